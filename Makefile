@@ -1,0 +1,59 @@
+# `make && make install` builds the extension with plain PGXS and needs only
+# the server headers.  docs/development.md describes the other targets.
+
+EXTENSION = saga_ext
+EXTVERSION := $(shell sed -n "s/^default_version *= *'\(.*\)'/\1/p" $(EXTENSION).control)
+
+MODULE_big = $(EXTENSION)
+SOURCES := $(wildcard saga_ext.c src/*.c src/*/*.c src/*/*/*.c)
+OBJS = $(SOURCES:%.c=build/extension/%.o)
+
+INSTALL_PARTS := $(sort $(wildcard sql/install/*.sql))
+DATA_built = build/$(EXTENSION)--$(EXTVERSION).sql
+DATA = $(wildcard sql/updates/$(EXTENSION)--*--*.sql)
+
+PG_CPPFLAGS = -Isrc
+PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement
+EXTRA_CLEAN = build
+NO_INSTALLCHECK = 1
+
+# Nothing here is worth inlining into a query, and bitcode would need clang.
+override with_llvm = no
+
+PG_CONFIG ?= pg_config
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
+
+# These targets install what they need, so they must work before PGXS exists.
+SELF_SUFFICIENT = packages test demo lint format
+
+ifneq ($(PGXS),)
+include $(PGXS)
+else ifneq ($(filter-out $(SELF_SUFFICIENT),$(or $(MAKECMDGOALS),all)),)
+$(error PostgreSQL's server headers were not found through "$(PG_CONFIG)". \
+Install them (postgresql-server-dev-NN on Debian) or set PG_CONFIG)
+endif
+
+build/extension/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP -c -o $@ $<
+
+-include $(OBJS:.o=.d)
+
+# The directory is a prerequisite so that removing a part rebuilds the script.
+$(DATA_built): $(INSTALL_PARTS) $(wildcard sql/install)
+	@mkdir -p $(@D)
+	cat $(INSTALL_PARTS) </dev/null >$@
+
+# The extension's files, laid out as `make install` would, under build/stage.
+.PHONY: stage
+stage: all
+	rm -rf build/stage
+	$(MAKE) install DESTDIR='$(CURDIR)/build/stage'
+
+# Each program has a Makefile of its own and writes only under build/.
+PROGRAM_DIRS := $(patsubst %/Makefile,%,$(wildcard worker/Makefile console/Makefile test/*/Makefile))
+
+.PHONY: programs $(PROGRAM_DIRS)
+programs: $(PROGRAM_DIRS)
+$(PROGRAM_DIRS):
+	$(MAKE) -C $@
