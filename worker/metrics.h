@@ -1,0 +1,23 @@
+/* Counters and gauges for /metrics. */
+#ifndef METRICS_H
+#define METRICS_H
+
+#include <jansson.h>
+
+/* Define one statically with its first three fields. It is listed from its first use. */
+struct metric {
+    const char *name; /* a counter if it ends in _total, else a gauge */
+    const char *help;
+    const char *labels[3]; /* up to two names */
+    json_t *series;
+    struct metric *next;
+};
+
+/* Pass NULL for a label that the metric does not have. */
+void metric_add(struct metric *metric, double amount, const char *first, const char *second);
+void metric_set(struct metric *metric, double value, const char *first, const char *second);
+
+/* Prometheus's text format. The caller frees it. */
+char *metrics_render(void);
+
+#endif

@@ -1,0 +1,43 @@
+/* A PostgreSQL connection that never blocks the loop. It connects when it has a query and no connection. */
+#ifndef PG_H
+#define PG_H
+
+#include <libpq-fe.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct pg;
+
+/* Valid during the callback only. */
+struct pg_reply {
+    const PGresult *rows; /* NULL on failure */
+    const char *error;    /* NULL on success */
+    const char *sqlstate; /* "" unless the server refused the statement and the connection still stands */
+    bool sent;            /* false: it certainly never left */
+    int64_t sent_ms;      /* clock_ms() just before it left */
+};
+
+typedef void pg_callback(void *arg, const struct pg_reply *reply);
+
+/* Either may be NULL; libpq's PG* variables fill in the rest. */
+struct pg *pg_open(const char *conninfo, const char *password);
+
+/* Drops waiting queries without calling back. Not from one of this connection's callbacks. */
+void pg_close(struct pg *pg);
+
+/*
+ * Queues one statement with text parameters, all copied; NULL is SQL's NULL. `done` is called once, later,
+ * and may queue the next. Nothing is sent after `deadline_ms`, and with no answer by then the connection is
+ * dropped. A lost connection fails every queued statement, so the rest of a transaction never runs on a new
+ * one. Keep no session state: the server may be PgBouncer.
+ */
+void pg_query(struct pg *pg, const char *sql, int count, const char *const *params, int64_t deadline_ms,
+              pg_callback *done, void *arg);
+
+/* A serialization failure or a deadlock: run the transaction again. */
+bool pg_should_retry(const struct pg_reply *reply);
+
+/* For --check: whether libpq can read it. Its message is withheld, as it may quote a password. */
+bool pg_conninfo_valid(const char *conninfo);
+
+#endif

@@ -1,0 +1,48 @@
+/* Strings and JSON. Allocation never fails here: the process ends instead, which loses nothing. */
+#ifndef TEXT_H
+#define TEXT_H
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#define LENGTH_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
+
+/* Returns the result of an allocation, or ends the process if it is NULL. */
+void *must(void *allocated) __attribute__((returns_nonnull));
+
+/* Zeroed memory. */
+void *allocate(size_t size) __attribute__((returns_nonnull));
+
+/* False if either is NULL. */
+bool text_equal(const char *a, const char *b);
+
+/* The caller frees every `char *` that these return. */
+char *text_format(const char *format, ...) PRINTF_LIKE(1);
+char *text_base64(const void *bytes, size_t size);
+char *url_escape(const char *text);
+
+/* Any bytes as text that PostgreSQL takes: NUL and invalid UTF-8 become U+FFFD. */
+char *text_clean(const char *bytes, size_t size);
+
+/* A JSON string of the first 2,000 bytes, cleaned and without secrets. */
+json_t *text_excerpt(const char *bytes, size_t size);
+
+/* Parses bytes from outside, after text_clean(). NULL if they are not JSON. */
+json_t *json_from_bytes(const char *bytes, size_t size);
+
+/* Follows a dotted path, such as "data.object.id". NULL if anything on the way is missing. */
+json_t *json_at(const json_t *root, const char *path);
+const char *json_text_at(const json_t *root, const char *path);
+
+/* Compact JSON, in which 19.99 stays 19.99. */
+char *json_to_text(const json_t *value);
+
+/* Names a value that must reach no log and no result. */
+void secret_remember(const char *secret);
+
+/* A copy that is fit to log or store: no remembered secret and no NUL, in keys or values. */
+json_t *json_scrubbed(const json_t *value);
+
+#endif

@@ -1,0 +1,94 @@
+/*
+ * How a way of delivering commands plugs into the worker. The worker claims, limits, watches for outages and
+ * reports; a transport only carries calls. It does its I/O through loop.h and pg.h.
+ */
+#ifndef TRANSPORT_H
+#define TRANSPORT_H
+
+#include "command.h"
+#include "config.h"
+#include "pg.h"
+
+struct queue;
+struct database;
+
+/* One claimed command. The worker owns it; it is valid until call_finish() or call_release(). */
+struct call {
+    struct command command;
+    int64_t start_by_ms;  /* by clock_ms(): send nothing after this, a little before the lease ends */
+    int64_t lease_end_ms; /* the transport must end the call by about now */
+    bool
+        provider_failed; /* set before ending it if the other side seems down; a few in a row are an outage */
+    struct queue *queue;
+    struct database *database;
+    int64_t started_ms;
+    struct call *next;
+};
+
+/* Reports the outcome. Takes over `result`, which may be NULL. `retry_after_ms` is 0 for none. */
+void call_finish(struct call *call, enum outcome outcome, json_t *result, int64_t retry_after_ms);
+
+/* Ends the call with no outcome: the answer will come through report_submit(), or the lease will run out. */
+void call_release(struct call *call);
+
+struct transport {
+    const char *name;                           /* connector = NAME */
+    const struct config_key *keys;              /* its own keys in [queue] */
+    void (*check)(const struct section *queue); /* optional; no network. All sections have their settings */
+    void *(*open)(const struct section *queue); /* once a queue, after every service has started */
+    void (*start)(void *state, struct call *call); /* may end the call at once */
+    /* Optional: in an outage, find out without a command whether the other side is back; call queue_probed().
+     */
+    void (*probe)(void *state, struct queue *queue);
+    void (*close)(void *state); /* optional; at exit, when calls may still be open: just drop them */
+};
+
+void queue_probed(struct queue *queue, bool up);
+
+/* A part of the worker with sections of its own, or a life of its own. Every function is optional. */
+struct service {
+    const char *section; /* the kind of section it reads, [kind] or [kind NAME]; may be NULL */
+    const struct config_key *keys;
+    bool works_alone;                             /* such a section is reason to run with no [queue] */
+    void (*check)(const struct section *section); /* once a section; no network */
+    bool (*start)(void); /* once, sections or not; log why and return false to exit */
+    void (*drain)(void); /* SIGTERM: take no new work */
+    bool (*busy)(void);  /* while true, a draining worker waits, up to drain_timeout */
+    void (*stop)(void);  /* at exit, after transports close; no callback follows */
+};
+
+void transport_register(const struct transport *transport);
+void service_register(const struct service *service);
+
+#define REGISTER_TRANSPORT(transport)                                                                        \
+    __attribute__((constructor)) static void register_##transport(void)                                      \
+    {                                                                                                        \
+        transport_register(&(transport));                                                                    \
+    }
+
+#define REGISTER_SERVICE(service)                                                                            \
+    __attribute__((constructor)) static void register_##service(void)                                        \
+    {                                                                                                        \
+        service_register(&(service));                                                                        \
+    }
+
+enum report_fate {
+    REPORT_COMMITTED,   /* `detail` is the disposition */
+    REPORT_INVALID,     /* every database refused it, for good; `detail` says why */
+    REPORT_UNAVAILABLE, /* a database that may have the saga did not answer: submit it again later */
+};
+
+typedef void report_callback(void *arg, enum report_fate fate, const char *detail);
+
+/*
+ * Records a fact from outside, made with report_new(), in whichever database has its saga. Takes over
+ * `report`. Reports are batched. `done` is called once, later, and only after the commit.
+ */
+void report_submit(json_t *report, report_callback *done, void *arg);
+
+/* The [database] sections. A service that has queries of its own opens its own connection to each. */
+size_t database_count(void);
+const char *database_name(size_t index);
+struct pg *database_connect(size_t index);
+
+#endif
