@@ -51,9 +51,41 @@ stage: all
 	$(MAKE) install DESTDIR='$(CURDIR)/build/stage'
 
 # Each program has a Makefile of its own and writes only under build/.
-PROGRAM_DIRS := $(patsubst %/Makefile,%,$(wildcard worker/Makefile console/Makefile test/*/Makefile))
+PROGRAM_MAKEFILES := $(wildcard worker/Makefile console/Makefile test/*/Makefile)
+PROGRAM_DIRS := $(PROGRAM_MAKEFILES:%/Makefile=%)
+UNIT_DIRS := $(patsubst %/Makefile,%,$(shell grep -l '^unit *:' $(PROGRAM_MAKEFILES) </dev/null))
 
-.PHONY: programs $(PROGRAM_DIRS)
+.PHONY: programs unit $(PROGRAM_DIRS)
 programs: $(PROGRAM_DIRS)
 $(PROGRAM_DIRS):
 	$(MAKE) -C $@
+
+unit:
+	set -e; for directory in $(UNIT_DIRS); do $(MAKE) -C $$directory unit; done
+
+PREFIX ?= /usr/local
+
+.PHONY: install-worker install-console uninstall-worker uninstall-console
+install-worker install-console: install-%: %
+	install -D build/saga-$* '$(DESTDIR)$(PREFIX)/bin/saga-$*'
+
+uninstall-worker uninstall-console: uninstall-%:
+	rm -f '$(DESTDIR)$(PREFIX)/bin/saga-$*'
+
+export PG_CONFIG
+
+.PHONY: $(SELF_SUFFICIENT)
+packages:
+	@scripts/install-packages demo test lint
+
+test:
+	@scripts/install-packages demo test
+	@scripts/test $(TESTS)
+
+lint:
+	@scripts/install-packages demo lint
+	@scripts/lint
+
+format:
+	@scripts/install-packages lint
+	@scripts/lint --format
