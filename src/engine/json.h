@@ -1,0 +1,32 @@
+/* Short ways to read and build jsonb. */
+#ifndef SAGA_JSON_H
+#define SAGA_JSON_H
+
+#include "postgres.h"
+
+#include "utils/jsonb.h"
+
+extern JsonbValue *JsonRoot(Jsonb *json); /* a scalar comes unwrapped */
+extern bool JsonIsObject(const JsonbValue *value);
+extern bool JsonIsArray(const JsonbValue *value);
+extern int JsonLength(const JsonbValue *container);
+extern JsonbValue *JsonElement(const JsonbValue *array, int index);
+extern JsonbValue *JsonField(const JsonbValue *object, const char *key); /* NULL if absent */
+extern char *JsonString(const JsonbValue *value);                        /* NULL for anything else */
+extern bool JsonInteger(const JsonbValue *value, int64 *integer);        /* false for anything else */
+
+/* The first key of the object that is not in the NULL-terminated list, or NULL. */
+extern char *JsonUnknownKey(const JsonbValue *object, const char *const *known);
+
+/* An object under construction. Starts out zeroed; NULL values become JSON null. */
+typedef struct JsonObject {
+    JsonbParseState *state;
+} JsonObject;
+
+extern void JsonPutText(JsonObject *object, const char *key, const char *string);
+extern void JsonPutInteger(JsonObject *object, const char *key, int64 integer);
+extern void JsonPutBool(JsonObject *object, const char *key, bool value);
+extern void JsonPutJsonb(JsonObject *object, const char *key, Jsonb *json);
+extern Jsonb *JsonFinish(JsonObject *object);
+
+#endif

@@ -1,0 +1,120 @@
+/*
+ * Kept plans over the extension's own tables, run as their owner. Only between
+ * EngineEnter and EngineLeave, and never on a user's table or function.
+ *
+ *     static Query query = {.sql = "SELECT ... WHERE saga_id = $1"};
+ *     Result result = RUN(&query, TextValue(id));
+ *
+ * Plans use index scans and nested loops whatever the statistics say, since
+ * the live tables are often analyzed while empty.
+ */
+#ifndef SAGA_QUERY_H
+#define SAGA_QUERY_H
+
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+#include "utils/timestamp.h"
+
+typedef struct Value {
+    Oid type;
+    bool isNull;
+    Datum datum;
+} Value;
+
+typedef struct Query {
+    const char *sql;
+    bool readsLatest; /* sees all that is committed, at any isolation level; read-only */
+    SPIPlanPtr plan;
+    SPIPlanPtr batchPlan;
+} Query;
+
+typedef struct Result {
+    uint64 count; /* rows returned, or else changed */
+    SPITupleTable *table;
+} Result;
+
+/* Rows for one statement to handle together. Starts out zeroed. */
+typedef struct Rows {
+    Value *values;
+    int width;
+    int count;
+    int capacity;
+} Rows;
+
+#define VALUE_LIST(...) (Value[]){__VA_ARGS__}, (int)(sizeof((Value[]){__VA_ARGS__}) / sizeof(Value))
+#define RUN(query, ...) QueryRun(query, VALUE_LIST(__VA_ARGS__))
+#define ADD_ROW(rows, ...) RowsAdd(rows, VALUE_LIST(__VA_ARGS__))
+
+extern Result QueryRun(Query *query, const Value *values, int count);
+
+/* The query names the rows as "%s AS r (a, b)". With no rows it is not run. */
+extern Result QueryRunRows(Query *query, const Rows *rows);
+extern void RowsAdd(Rows *rows, const Value *values, int width);
+
+/* True while one of these queries runs; the guard triggers let nothing else write. */
+extern bool QueryIsRunning(void);
+
+/* Rows and columns count from 0. Values live until ResultFree or EngineLeave. */
+extern bool ResultIsNull(Result result, uint64 row, int column);
+extern Datum ResultDatum(Result result, uint64 row, int column);  /* 0 for NULL */
+extern char *ResultText(Result result, uint64 row, int column);   /* a copy, or NULL */
+extern Jsonb *ResultJsonb(Result result, uint64 row, int column); /* or NULL */
+extern void ResultFree(Result result);
+
+extern Value TextArrayValue(char *const *strings, int count);
+
+static inline Value DatumValue(Oid type, Datum datum)
+{
+    return (Value){.type = type, .datum = datum};
+}
+
+static inline Value NullValue(Oid type)
+{
+    return (Value){.type = type, .isNull = true};
+}
+
+static inline Value NullIf(bool isNull, Value value)
+{
+    return isNull ? NullValue(value.type) : value;
+}
+
+static inline Value TextValue(const char *string)
+{
+    return string ? DatumValue(TEXTOID, CStringGetTextDatum(string)) : NullValue(TEXTOID);
+}
+
+static inline Value JsonbDatumValue(const Jsonb *json)
+{
+    return json ? DatumValue(JSONBOID, PointerGetDatum(json)) : NullValue(JSONBOID);
+}
+
+static inline Value BoolValue(bool value)
+{
+    return DatumValue(BOOLOID, BoolGetDatum(value));
+}
+
+static inline Value SmallintValue(int value)
+{
+    return DatumValue(INT2OID, Int16GetDatum((int16)value));
+}
+
+static inline Value IntValue(int32 value)
+{
+    return DatumValue(INT4OID, Int32GetDatum(value));
+}
+
+static inline Value BigintValue(int64 value)
+{
+    return DatumValue(INT8OID, Int64GetDatum(value));
+}
+
+static inline Value TimeValue(TimestampTz value)
+{
+    return DatumValue(TIMESTAMPTZOID, TimestampTzGetDatum(value));
+}
+
+#endif

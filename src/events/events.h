@@ -1,0 +1,12 @@
+/* The transactional outbox for events. */
+#ifndef SAGA_EVENTS_H
+#define SAGA_EVENTS_H
+
+#include "postgres.h"
+
+#include "utils/jsonb.h"
+
+/* saga_emit, for a caller inside the engine. The headers may be NULL. */
+extern void EmitEvent(const char *topic, const char *key, const Jsonb *payload, const Jsonb *headers);
+
+#endif
