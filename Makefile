@@ -12,7 +12,7 @@ INSTALL_PARTS := $(sort $(wildcard sql/install/*.sql))
 DATA_built = build/$(EXTENSION)--$(EXTVERSION).sql
 DATA = $(wildcard sql/updates/$(EXTENSION)--*--*.sql)
 
-PG_CPPFLAGS = -Isrc
+PG_CPPFLAGS = -Isrc -DSAGA_VERSION=\"$(EXTVERSION)\"
 PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement
 EXTRA_CLEAN = build
 NO_INSTALLCHECK = 1
@@ -24,7 +24,7 @@ PG_CONFIG ?= pg_config
 PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
 
 # These targets install what they need, so they must work before PGXS exists.
-SELF_SUFFICIENT = packages test demo lint format
+SELF_SUFFICIENT = packages test demo lint format test-install test-upgrade test-versions deb dist
 
 ifneq ($(PGXS),)
 include $(PGXS)
@@ -43,6 +43,23 @@ build/extension/%.o: %.c
 $(DATA_built): $(INSTALL_PARTS) $(wildcard sql/install)
 	@mkdir -p $(@D)
 	cat $(INSTALL_PARTS) </dev/null >$@
+
+# What scripts/lint needs to read the extension's sources.
+.PHONY: flags
+flags:
+	@echo '$(PG_CPPFLAGS) -isystem $(includedir_server) -fno-strict-aliasing -fwrapv'
+
+# Against the running server that the PG* variables name.  Every file expects a
+# database of its own, which PGXS's rule would not give it.
+.PHONY: installcheck
+installcheck:
+	set -e; for file in $(wildcard sql/*.sql); do \
+		$(pg_regress_installcheck) $(INSTALLCHECK_OPTS) $$(basename $$file .sql); done
+	set -e; for file in $(wildcard test/isolation/specs/*.spec); do \
+		$(pg_isolation_regress_installcheck) $(INSTALLCHECK_OPTS) --inputdir=test/isolation \
+			$$(basename $$file .spec); done
+
+INSTALLCHECK_OPTS = --load-extension=$(EXTENSION) --outputdir=build/installcheck --encoding=UTF8
 
 # The extension's files, laid out as `make install` would, under build/stage.
 .PHONY: stage
@@ -76,7 +93,7 @@ export PG_CONFIG
 
 .PHONY: $(SELF_SUFFICIENT)
 packages:
-	@scripts/install-packages demo test lint
+	@scripts/install-packages demo test lint packaging
 
 test:
 	@scripts/install-packages demo test
@@ -89,3 +106,33 @@ lint:
 format:
 	@scripts/install-packages lint
 	@scripts/lint --format
+
+test-install:
+	@scripts/install-packages demo packaging
+	@test/install/run
+
+test-upgrade:
+	@scripts/install-packages demo test
+	@test/upgrade/run
+
+VERSIONS ?= 15 16 17 18
+
+test-versions:
+	@scripts/install-packages demo test
+	@scripts/test-versions $(VERSIONS)
+
+# Both package the last commit, not the working tree.
+DIST = $(EXTENSION)-$(EXTVERSION)
+
+dist:
+	@mkdir -p build
+	git archive --prefix=$(DIST)/ --output=build/$(DIST).zip HEAD
+
+deb:
+	@scripts/install-packages demo packaging
+	rm -rf build/deb
+	mkdir -p build/deb/$(DIST)
+	git archive HEAD | tar -x -C build/deb/$(DIST)
+	cd build/deb/$(DIST) && pg_buildext updatecontrol && \
+		env -u MAKEFLAGS -u PG_CONFIG dpkg-buildpackage --build=binary --no-sign
+	@ls build/deb/*.deb

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# What the scripts share: a scratch directory, and a private installation of
-# PostgreSQL that holds the extension as built from this checkout.
+# What the scripts share: scratch directories, and private installations of
+# PostgreSQL that hold the extension as built from this checkout.
 
 set -euo pipefail
 
@@ -10,6 +10,11 @@ export PG_CONFIG=${PG_CONFIG:-pg_config}
 die() {
 	echo "${0##*/}: $*" >&2
 	exit 1
+}
+
+# The major version of the PostgreSQL that the pg_config $1 belongs to.
+postgresql_major() {
+	"$1" --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/'
 }
 
 # Runs make in the checkout, quietly and one caller at a time.
@@ -63,37 +68,39 @@ clean_up() {
 	rm -rf "$scratch"
 }
 
-# Mirrors the PostgreSQL of $PG_CONFIG under the directory $1, without any
-# saga_ext that it has.  A server finds its files relative to its executable, so
-# the programs are copied and the rest is linked.
-mirror_postgresql() {
-	local mirror=$1 bindir sharedir pkglibdir
-	bindir=$("$PG_CONFIG" --bindir)
-	sharedir=$("$PG_CONFIG" --sharedir)
-	pkglibdir=$("$PG_CONFIG" --pkglibdir)
-	[[ -x $bindir/postgres ]] || die "there is no PostgreSQL server in $bindir; run \"make packages\""
-
-	mkdir -p "$mirror$bindir" "$mirror$sharedir/extension" "$mirror$pkglibdir"
-	cp -R "$bindir/." "$mirror$bindir"
-	local directory
-	for directory in "$sharedir" "$sharedir/extension" "$pkglibdir"; do
-		find "$directory/" -mindepth 1 -maxdepth 1 ! -name extension ! -name 'saga_ext*' \
-			-exec ln -s -t "$mirror$directory" {} +
-	done
+# Copies the checkout's sources, committed or not, to the new directory $1.
+copy_sources() {
+	mkdir "$1"
+	tar -c -C "$root" --exclude=./.git --exclude=./build --exclude=./saga_ext.so . | tar -x -C "$1" --no-same-owner
 }
 
-# Builds the extension into a mirror under $scratch, and makes an empty cluster
-# for servers to copy.  Scripts started from here on inherit both.
-prepare_installation() {
-	[[ -z ${SAGA_BINDIR:-} ]] || return 0
+# Mirrors the PostgreSQL of $PG_CONFIG, without any saga_ext that it has, under
+# the directory $1, and sets $mirror_bindir.  PostgreSQL finds its files relative
+# to its executables, so those are copied and the rest is linked.
+mirror_postgresql() {
+	local mirror=$1 bindir sharedir directory
+	bindir=$("$PG_CONFIG" --bindir)
+	sharedir=$("$PG_CONFIG" --sharedir)
+	[[ -x $bindir/postgres ]] || die "there is no PostgreSQL server in $bindir; run \"make packages\""
 
-	local mirror=$scratch/installation
-	mirror_postgresql "$mirror"
-	build install DESTDIR="$mirror"
+	mirror_bindir=$mirror$bindir
+	mkdir -p "$mirror_bindir"
+	cp -R "$bindir/." "$mirror_bindir"
+	for directory in "$sharedir" "$sharedir/extension" "$("$PG_CONFIG" --pkglibdir)" \
+		"$("$PG_CONFIG" --pkgincludedir)"; do
+		mkdir -p "$mirror$directory"
+		find "$directory/" -mindepth 1 -maxdepth 1 ! -name extension ! -name 'saga_*' \
+			-exec ln -s -t "$mirror$directory" {} +
+	done
 	give_to_server_user "$mirror"
+}
 
-	SAGA_BINDIR=$mirror$("$PG_CONFIG" --bindir)
-	export SAGA_BINDIR SAGA_EMPTY_CLUSTER=$scratch/empty-cluster PATH=$SAGA_BINDIR:$PATH
+# Makes the installation in $1 the one that servers start from, here and in the
+# scripts that we run, and creates the empty cluster that each of them copies.
+use_installation() {
+	export SAGA_BINDIR=$1 PATH=$1:$PATH
+	SAGA_EMPTY_CLUSTER=$(as_server_user mktemp -d "$scratch/empty-cluster.XXX")
+	export SAGA_EMPTY_CLUSTER
 
 	# No setting meant for a real server may reach a throwaway one's clients.
 	local name
@@ -102,5 +109,35 @@ prepare_installation() {
 	done
 
 	as_server_user initdb --pgdata="$SAGA_EMPTY_CLUSTER" --username=postgres --encoding=UTF8 \
-		--locale=C --auth=trust --wal-segsize=1 --no-sync >/dev/null
+		--locale=C --auth=trust --data-checksums --wal-segsize=1 --no-sync >/dev/null
+}
+
+# Builds the extension into a mirror under $scratch, unless a calling script has.
+prepare_installation() {
+	[[ -z ${SAGA_BINDIR:-} ]] || return 0
+	mirror_postgresql "$scratch/installation"
+	build install DESTDIR="$scratch/installation"
+	give_to_server_user "$scratch/installation"
+	use_installation "$mirror_bindir"
+}
+
+# Installs conda-forge's PostgreSQL $1 under $scratch, and sets $conda_pg_config.
+# It builds extensions with the system's compiler, and warnings are errors.
+install_conda_postgresql() {
+	command -v micromamba >/dev/null ||
+		die "micromamba is not on the PATH. It is needed to install PostgreSQL $1 from conda-forge."
+
+	local prefix=$scratch/postgresql-$1
+	(umask 022 && micromamba create --yes --quiet --prefix "$prefix" --override-channels \
+		--channel conda-forge "postgresql=$1" >&2)
+	printf '%s\n' 'CC = gcc' 'COPT += -Werror' >"$prefix/lib/pgxs/src/Makefile.custom"
+
+	# The build was configured against a glibc that still had this header.
+	echo '#include <locale.h>' >"$prefix/include/xlocale.h"
+
+	# pgTAP is plain SQL, so the system's copy serves every version.
+	cp "$("$PG_CONFIG" --sharedir)"/extension/pgtap* "$prefix/share/extension"
+
+	# shellcheck disable=SC2034 # Set for the caller.
+	conda_pg_config=$prefix/bin/pg_config
 }
