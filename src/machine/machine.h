@@ -173,6 +173,7 @@ typedef struct Command {
     bool retrying;
     bool wasUncertain; /* ever pending or in doubt */
     bool hasSucceeded; /* a success is on record under the current key */
+    bool keyIsSpent;   /* the provider would only replay its refusal */
 
     /* An undo whose step succeeded after the undo's key was first claimed. */
     bool overtaken;

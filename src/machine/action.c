@@ -1,0 +1,206 @@
+/* Work inside the transaction: what is asked of the caller, and what its answers mean. */
+#include "turn.h"
+
+static bool IsReady(const Command *command, Micros now)
+{
+    return command->phase == PHASE_OPEN && !command->blocked && command->dueAt <= now;
+}
+
+static bool Ask(Action *action, ActionKind kind, int step, bool undo)
+{
+    *action = (Action){.kind = kind, .step = step, .undo = undo};
+    return true;
+}
+
+static bool ActionOfStep(const Plan *plan, const Saga *saga, int index, Micros now, Action *action)
+{
+    const StepPlan *step = &plan->steps[index];
+    const Step *state = &saga->steps[index];
+
+    if (state->forward.phase == PHASE_PREPARING)
+        return Ask(action, ACTION_PREPARE, index, false);
+    if (state->wantsNewGrant)
+        return Ask(action, ACTION_REHOLD, index, false);
+    if (step->kind != STEP_QUEUE && IsReady(&state->undo, now))
+        return Ask(action, step->kind == STEP_HOLD ? ACTION_RELEASE : ACTION_CALL, index, true);
+    if (!IsReady(&state->forward, now))
+        return false;
+
+    if (step->kind == STEP_FUNCTION)
+        return Ask(action, ACTION_CALL, index, false);
+    if (step->kind == STEP_HOLD)
+        return Ask(action, ACTION_HOLD, index, false);
+    if (step->kind != STEP_CONFIRM)
+        return false;
+    if (!saga->steps[step->partner].holdLost)
+        return Ask(action, ACTION_CONFIRM, index, false);
+    return plan->steps[step->partner].onLost == ON_LOST_REHOLD &&
+           Ask(action, ACTION_REHOLD, step->partner, false);
+}
+
+bool MachineNextAction(const Plan *plan, const Saga *saga, Micros now, Action *action)
+{
+    if (saga->halted)
+        return false;
+    for (int step = 0; step < plan->stepCount; step++) {
+        if (ActionOfStep(plan, saga, step, now, action))
+            return true;
+    }
+    return false;
+}
+
+static void RecordAnswer(Turn *turn, const char *entry)
+{
+    Record(turn, entry, turn->event->step, turn->event->undo);
+}
+
+static void Succeed(Turn *turn, Command *command)
+{
+    RecordAnswer(turn, OutcomeNames[OUTCOME_SUCCEEDED]);
+    CloseCommand(command, PHASE_SUCCEEDED, CAUSE_NONE);
+    command->hasSucceeded = true;
+    if (turn->event->hasResult && !turn->event->undo)
+        turn->saga->steps[turn->event->step].resultVersion = turn->saga->version;
+}
+
+static void Reject(Turn *turn, Command *command, Cause cause)
+{
+    RecordAnswer(turn, OutcomeNames[OUTCOME_REJECTED]);
+    CloseCommand(command, PHASE_REJECTED, cause);
+}
+
+static void Break(Turn *turn, Command *command)
+{
+    RecordAnswer(turn, "error");
+    CloseCommand(command, PHASE_BROKEN, CAUSE_FAILED);
+}
+
+/* Going on without the confirm would ship stock that is about to be sold again. */
+static bool SkipsNeededConfirm(const Turn *turn, int first)
+{
+    for (int index = first; index <= first + turn->plan->steps[first].branches; index++) {
+        const StepPlan *step = &turn->plan->steps[index];
+
+        if (step->kind == STEP_CONFIRM && turn->saga->steps[step->partner].forward.phase != PHASE_SKIPPED)
+            return true;
+    }
+    return false;
+}
+
+static void AnswerPrepare(Turn *turn, int index, Step *step)
+{
+    const StepPlan *plan = &turn->plan->steps[index];
+
+    if (turn->event->answer == ANSWER_REFUSED) {
+        if (SkipsNeededConfirm(turn, index)) {
+            Break(turn, &step->forward);
+            return;
+        }
+        RecordAnswer(turn, "skipped");
+        for (int skipped = index; skipped <= index + plan->branches; skipped++)
+            turn->saga->steps[skipped].forward.phase = PHASE_SKIPPED;
+        return;
+    }
+
+    /* Otherwise issuing the step belongs to the version that reached it. */
+    if (plan->kind == STEP_PARALLEL)
+        RecordAnswer(turn, "entered");
+    OpenCommand(turn, index, false);
+    if (step->earlyOutcome == OUTCOME_SUCCEEDED)
+        Succeed(turn, &step->forward);
+    else if (step->earlyOutcome == OUTCOME_REJECTED)
+        Reject(turn, &step->forward, CAUSE_REJECTED);
+    step->earlyOutcome = OUTCOME_NONE;
+}
+
+static void AnswerCall(Turn *turn, Command *command)
+{
+    const Event *event = turn->event;
+
+    if (event->answer == ANSWER_DONE) {
+        Succeed(turn, command);
+    } else if (event->answer == ANSWER_REFUSED) {
+        Reject(turn, command, CAUSE_REJECTED);
+    } else {
+        RecordAnswer(turn, OutcomeNames[OUTCOME_RETRY]);
+        command->spent++;
+        CloseAttempt(turn, event->step, event->undo, OUTCOME_RETRY);
+    }
+}
+
+static void AnswerRehold(Turn *turn, int index, Step *hold)
+{
+    bool wasAsked = hold->wantsNewGrant;
+
+    hold->wantsNewGrant = false;
+    if (turn->event->answer == ANSWER_DONE) {
+        RecordAnswer(turn, "regranted");
+        hold->holdLost = hold->lossHasCase = false;
+        hold->holdExpiresAt = turn->now + turn->plan->steps[index].duration;
+        return;
+    }
+    RecordAnswer(turn, "regrant_refused");
+    if (!wasAsked)
+        WishToTurnBack(turn->saga, CAUSE_HOLD_LOST, index);
+}
+
+static void AnswerHold(Turn *turn, int index, Step *hold)
+{
+    if (turn->event->answer != ANSWER_DONE) {
+        Reject(turn, &hold->forward, CAUSE_INSUFFICIENT_STOCK);
+        return;
+    }
+    Succeed(turn, &hold->forward);
+    hold->holdExpiresAt = turn->now + turn->plan->steps[index].duration;
+}
+
+static void AnswerConfirm(Turn *turn, int index, Command *confirm)
+{
+    int hold = turn->plan->steps[index].partner;
+
+    if (turn->event->answer == ANSWER_DONE) {
+        Succeed(turn, confirm);
+        turn->saga->steps[hold].holdExpiresAt = 0;
+    } else {
+        Record(turn, "hold_expired", hold, false);
+        turn->saga->steps[hold].holdLost = true;
+    }
+}
+
+void HandleAnswer(Turn *turn)
+{
+    const Event *event = turn->event;
+    Step *step = &turn->saga->steps[event->step];
+    Command *command = CommandOf(turn->saga, event->step, event->undo);
+
+    if (event->answer == ANSWER_BROKEN) {
+        Break(turn, command);
+        return;
+    }
+    if (event->action != ACTION_PREPARE) {
+        command->executions++;
+        turn->decision->attempt = ++command->attempt;
+    }
+
+    switch (event->action) {
+    case ACTION_PREPARE:
+        AnswerPrepare(turn, event->step, step);
+        break;
+    case ACTION_CALL:
+        AnswerCall(turn, command);
+        break;
+    case ACTION_HOLD:
+        AnswerHold(turn, event->step, step);
+        break;
+    case ACTION_REHOLD:
+        AnswerRehold(turn, event->step, step);
+        break;
+    case ACTION_CONFIRM:
+        AnswerConfirm(turn, event->step, command);
+        break;
+    case ACTION_RELEASE:
+        Succeed(turn, command);
+        step->holdExpiresAt = 0;
+        break;
+    }
+}

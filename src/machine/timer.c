@@ -1,0 +1,142 @@
+/* Timers. None is stored: each follows from where the saga stands. */
+#include "turn.h"
+
+typedef enum TimerKind {
+    TIMER_LEASE,
+    TIMER_DEADLINE,
+    TIMER_HOLD,
+    TIMER_WAIT,
+    TIMER_SLEEP,
+    TIMER_REVIEW,
+    TIMER_PENDING,
+    TIMER_CALL /* a function's next try, which is an action and no event */
+} TimerKind;
+
+typedef struct Timer {
+    Micros at;
+    TimerKind kind;
+    int step;
+    bool undo;
+} Timer;
+
+typedef struct Search {
+    Timer earliest;
+    TimerKind ignored;
+} Search;
+
+static void Consider(Search *search, TimerKind kind, Micros at, int step, bool undo)
+{
+    if (kind != search->ignored && at < search->earliest.at)
+        search->earliest = (Timer){.at = at, .kind = kind, .step = step, .undo = undo};
+}
+
+static void ConsiderCommand(Search *search, const StepPlan *plan, const Command *command, int step, bool undo)
+{
+    if (plan->kind == STEP_WAIT)
+        Consider(search, TIMER_WAIT, command->dueAt, step, undo);
+    else if (plan->kind == STEP_SLEEP)
+        Consider(search, TIMER_SLEEP, command->dueAt, step, undo);
+    else if (plan->kind == STEP_FUNCTION && !command->blocked)
+        Consider(search, TIMER_CALL, command->dueAt, step, undo);
+    if (plan->kind != STEP_QUEUE)
+        return;
+
+    if (command->leased)
+        Consider(search, TIMER_LEASE, command->dueAt, step, undo);
+    if (command->blocked || (command->cases & CASE_BIT(CASE_OUTCOME_UNKNOWN)))
+        return;
+    if (command->pending)
+        Consider(search, TIMER_PENDING, command->pendingSince + plan->pendingFor, step, undo);
+    else if (command->firstClaimAt != 0)
+        Consider(search, TIMER_REVIEW, command->firstClaimAt + plan->reviewAfter, step, undo);
+}
+
+static bool CanTurnBackNow(const Plan *plan, const Saga *saga)
+{
+    return !saga->turnedBack && !saga->pivotPassed && !PivotIsUndecided(plan, saga);
+}
+
+static Timer EarliestTimer(const Plan *plan, const Saga *saga, TimerKind ignored)
+{
+    Search search = {.earliest = {.at = NEVER}, .ignored = ignored};
+
+    if (saga->halted || StatusIsFinished(saga->status))
+        return search.earliest;
+
+    for (int step = 0; step < plan->stepCount; step++) {
+        const Step *state = &saga->steps[step];
+
+        if (state->forward.phase == PHASE_OPEN)
+            ConsiderCommand(&search, &plan->steps[step], &state->forward, step, false);
+        if (state->undo.phase == PHASE_OPEN)
+            ConsiderCommand(&search, &plan->steps[step], &state->undo, step, true);
+        if (state->holdExpiresAt != 0 && HoldMayExpire(plan, saga, step))
+            Consider(&search, TIMER_HOLD, state->holdExpiresAt, step, false);
+    }
+    if (CanTurnBackNow(plan, saga))
+        Consider(&search, TIMER_DEADLINE, saga->deadline, NO_STEP, false);
+    return search.earliest;
+}
+
+Micros MachineWakeAt(const Plan *plan, const Saga *saga)
+{
+    return EarliestTimer(plan, saga, TIMER_LEASE).at;
+}
+
+static void ExpireLease(Turn *turn, Timer timer)
+{
+    const Command *command = CommandOf(turn->saga, timer.step, timer.undo);
+
+    Record(turn, "lease_expired", timer.step, timer.undo);
+    turn->decision->attempt = command->attempt;
+    turn->decision->wasLookup = command->leaseIsLookup;
+    CloseAttempt(turn, timer.step, timer.undo, OUTCOME_UNKNOWN);
+}
+
+static void AskForReview(Turn *turn, Timer timer)
+{
+    Record(turn, "overdue", timer.step, timer.undo);
+    OpenCase(turn, timer.step, timer.undo, CASE_OUTCOME_UNKNOWN);
+}
+
+Disposition HandleTimer(Turn *turn)
+{
+    Timer timer = EarliestTimer(turn->plan, turn->saga, TIMER_CALL);
+
+    if (timer.at > turn->now)
+        return DISPOSITION_STALE;
+
+    switch (timer.kind) {
+    case TIMER_LEASE:
+        ExpireLease(turn, timer);
+        break;
+    case TIMER_DEADLINE: /* Settle reads the clock for these two, whatever the event */
+        Record(turn, "deadline", NO_STEP, false);
+        break;
+    case TIMER_HOLD:
+        Record(turn, "hold_expired", timer.step, false);
+        break;
+    case TIMER_WAIT:
+        Record(turn, "timed_out", timer.step, false);
+        CloseCommand(&turn->saga->steps[timer.step].forward, PHASE_FAILED, CAUSE_TIMED_OUT);
+        break;
+    case TIMER_SLEEP:
+        Record(turn, OutcomeNames[OUTCOME_SUCCEEDED], timer.step, false);
+        ApplySuccess(turn, timer.step);
+        break;
+    case TIMER_PENDING:
+        if (CanTurnBackNow(turn->plan, turn->saga)) {
+            Record(turn, "timed_out", timer.step, false);
+            WishToTurnBack(turn->saga, CAUSE_TIMED_OUT, timer.step);
+        } else {
+            AskForReview(turn, timer);
+        }
+        break;
+    case TIMER_REVIEW:
+        AskForReview(turn, timer);
+        break;
+    case TIMER_CALL:
+        break;
+    }
+    return DISPOSITION_APPLIED;
+}

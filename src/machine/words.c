@@ -1,0 +1,169 @@
+/* A saga in the words that users see. */
+#include <stdio.h>
+
+#include "turn.h"
+
+const char *const StepKindNames[STEP_PARALLEL + 1] = {"queue", "function", "hold",    "confirm",
+                                                      "wait",  "sleep",    "parallel"};
+
+const char *const StatusNames[STATUS_CANCELLED + 1] = {"RUNNING", "COMPENSATING", "NEEDS_REVIEW", "COMPLETED",
+                                                       "CANCELLED"};
+
+const char *const StepStatusNames[STEP_STATUSES] = {
+    "not_started", "skipped",         "running",     "pending",      "unknown",  "succeeded",
+    "rejected",    "failed",          "given_up",    "reversed",     "accepted", "undoing",
+    "undone",      "nothing_to_undo", "undo_failed", "undo_accepted"};
+
+const char *const OutcomeNames[OUTCOMES] = {NULL,      "succeeded", "rejected", "retry",
+                                            "unknown", "pending",   "absent",   "reversed"};
+
+const char *const ResolutionNames[RESOLUTIONS] = {"retry", "succeeded", "rejected", "accept"};
+
+const char *const DispositionNames[DISPOSITION_INVALID + 1] = {"applied",          "duplicate",  "stale",
+                                                               "version_conflict", "unexpected", "deferred",
+                                                               "too_late",         "conflict",   "invalid"};
+
+const char *const CaseKindNames[CASE_KINDS] = {
+    "outcome_unknown", "step_failed", "undo_failed",        "conflict",       "error",
+    "hold_lost",       "late_effect", "unexpected_success", "cancel_too_late"};
+
+static const char *StepState(const char *name, const char *suffix, char buffer[LABEL_SIZE])
+{
+    (void)snprintf(buffer, LABEL_SIZE, "%s_%s", name, suffix);
+    /* Not toupper(), which in a Turkish locale leaves the "i" alone. */
+    for (char *letter = buffer; *letter != '\0'; letter++) {
+        if (*letter >= 'a' && *letter <= 'z')
+            *letter = (char)(*letter - 'a' + 'A');
+    }
+    return buffer;
+}
+
+const char *MachineState(const Plan *plan, const Saga *saga, char buffer[LABEL_SIZE])
+{
+    const char *reached = "ACCEPTED";
+    int pending = NO_STEP;
+
+    if (saga->status != STATUS_RUNNING)
+        return StatusNames[saga->status];
+
+    for (int index = 0; index < plan->stepCount; index++) {
+        const StepPlan *step = &plan->steps[index];
+        const Command *command = &saga->steps[index].forward;
+
+        if (command->phase == PHASE_OPEN && command->inDoubt)
+            return StepState(step->name, "UNKNOWN", buffer);
+        if (command->phase == PHASE_OPEN && (command->pending || command->retrying) && pending == NO_STEP)
+            pending = index;
+        if (command->phase != PHASE_SUCCEEDED || step->state == NULL)
+            continue;
+
+        /* A parallel step finishes after its branches. */
+        const StepPlan *stage = &plan->steps[step->stage];
+        bool stageSpeaks = stage->state != NULL && saga->steps[step->stage].forward.phase == PHASE_SUCCEEDED;
+
+        reached = stageSpeaks ? stage->state : step->state;
+    }
+    return pending == NO_STEP ? reached : StepState(plan->steps[pending].name, "PENDING", buffer);
+}
+
+static const char *CauseInWords(const Plan *plan, const Saga *saga, Cause cause, int step,
+                                char buffer[LABEL_SIZE])
+{
+    const char *suffix = "failed";
+
+    switch (cause) {
+    case CAUSE_CANCELLED:
+        return "cancelled";
+    case CAUSE_DEADLINE:
+        return "deadline";
+    case CAUSE_INSUFFICIENT_STOCK:
+        return "insufficient_stock";
+    case CAUSE_HOLD_LOST:
+        return QueueStepSucceededAfter(plan, saga, step) ? "payment_succeeded_but_hold_lost" : "hold_lost";
+    case CAUSE_REJECTED:
+        suffix = "rejected";
+        break;
+    case CAUSE_TIMED_OUT:
+        suffix = "timed_out";
+        break;
+    case CAUSE_UNKNOWN:
+        suffix = "unknown";
+        break;
+    case CAUSE_REVERSED:
+        suffix = "reversed";
+        break;
+    default:
+        break;
+    }
+    (void)snprintf(buffer, LABEL_SIZE, "%s_%s", plan->steps[step].name, suffix);
+    return buffer;
+}
+
+const char *MachineReason(const Plan *plan, const Saga *saga, char buffer[LABEL_SIZE])
+{
+    if (saga->turnedBack)
+        return CauseInWords(plan, saga, saga->wish, saga->wishStep, buffer);
+    if (saga->status != STATUS_NEEDS_REVIEW)
+        return NULL;
+
+    for (int step = 0; step < plan->stepCount; step++) {
+        unsigned holding = HoldingCases(plan, saga, step, false);
+        Cause cause = saga->steps[step].forward.cause;
+
+        if (holding & CASE_BIT(CASE_HOLD_LOST))
+            cause = CAUSE_HOLD_LOST;
+        else if ((holding & CASE_BIT(CASE_OUTCOME_UNKNOWN)) || cause == CAUSE_NONE)
+            cause = CAUSE_UNKNOWN;
+        if (holding != 0)
+            return CauseInWords(plan, saga, cause, step, buffer);
+    }
+    return NULL;
+}
+
+static StepStatus UndoStatus(const Command *undo)
+{
+    switch (undo->phase) {
+    case PHASE_OPEN:
+        return STEP_UNDOING;
+    case PHASE_SUCCEEDED:
+        return STEP_UNDONE;
+    case PHASE_ABSENT:
+        return STEP_NOTHING_TO_UNDO;
+    case PHASE_ACCEPTED:
+        return STEP_UNDO_ACCEPTED;
+    default:
+        return STEP_UNDO_FAILED;
+    }
+}
+
+StepStatus MachineStepStatus(const Step *step)
+{
+    const Command *command = &step->forward;
+
+    if (step->undo.phase != PHASE_NONE && command->phase != PHASE_OPEN)
+        return UndoStatus(&step->undo);
+
+    switch (command->phase) {
+    case PHASE_NONE:
+        return STEP_NOT_STARTED;
+    case PHASE_OPEN:
+    case PHASE_PREPARING:
+        if (command->inDoubt)
+            return STEP_UNKNOWN;
+        return command->pending ? STEP_PENDING : STEP_RUNNING;
+    case PHASE_SUCCEEDED:
+        return STEP_SUCCEEDED;
+    case PHASE_REJECTED:
+        return STEP_REJECTED;
+    case PHASE_GIVEN_UP:
+        return STEP_GIVEN_UP;
+    case PHASE_REVERSED:
+        return STEP_REVERSED;
+    case PHASE_ACCEPTED:
+        return STEP_ACCEPTED;
+    case PHASE_SKIPPED:
+        return STEP_SKIPPED;
+    default:
+        return STEP_FAILED;
+    }
+}
