@@ -33,6 +33,9 @@ struct call {
     bool lookup;
     bool undo;
     json_t *object; /* the stored object that the request is about, if any */
+    const struct route *route;
+    const char *path_id; /* what the route's star matched */
+    json_t *kept;        /* owns strings that the fields above point to */
 
     const json_t *fault; /* the rule that struck, if any */
 
@@ -50,7 +53,24 @@ struct provider {
     void (*busy)(struct call *call); /* the reply while an earlier call with this key is still open */
 };
 
-extern const struct provider service_provider;
+extern const struct provider service_provider, stripe_provider, toss_provider, easypost_provider;
+
+/* rest.c. A table of routes ends with {0}. */
+struct route {
+    const char *method;
+    const char *path; /* a star stands for an id */
+    const char *action;
+    bool undo;
+    void (*serve)(struct call *call);
+};
+
+bool route_find(struct call *call, const struct route *routes);
+bool basic_user_begins(const struct call *call, const char *prefix);
+
+/* Answers stored under the call's idempotency key, which is unique within `scope`. */
+const json_t *replay_find(const struct call *call, const char *scope, int64_t life_ms);
+void replay_store(const struct call *call, const char *scope, const char *request);
+void replay_reply(struct call *call, const json_t *stored);
 
 /* util.c. Allocation failure ends the process. */
 void *must(void *allocated) __attribute__((returns_nonnull));

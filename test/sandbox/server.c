@@ -10,7 +10,8 @@
 #define MAX_REQUEST_BYTES (8L << 20)
 #define MAX_CONNECTIONS 20000
 
-static const struct provider *const providers[] = {&service_provider};
+static const struct provider *const providers[] = {&service_provider, &stripe_provider, &toss_provider,
+                                                   &easypost_provider};
 
 enum phase {
     PHASE_READING,
@@ -178,6 +179,7 @@ static enum MHD_Result handle(void *unused, struct MHD_Connection *connection, c
                                       .action = "",
                                       .saga_id = "",
                                       .key = "",
+                                      .kept = json_object(),
                                       .reply_headers = json_pack("{ss}", "Content-Type", "application/json")};
         request->upload = must(open_memstream(&request->body, &request->call.size));
         return MHD_YES;
@@ -208,6 +210,7 @@ static void finish(void *unused, struct MHD_Connection *connection, void **state
         return;
     (void)fclose(request->upload);
     json_decref(request->call.params);
+    json_decref(request->call.kept);
     json_decref(request->call.reply_headers);
     free(request->call.reply);
     free(request->open_key);

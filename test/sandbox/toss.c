@@ -1,0 +1,248 @@
+/*
+ * Toss Payments, with its traps: a key replays its first answer, errors too and whatever the body, a checkout
+ * expires after ten minutes, nothing stops a late confirmation, and webhooks are unsigned.
+ */
+#include "sandbox.h"
+
+#define KEY_LIFE_MS (15 * DAY_MS)
+#define CHECKOUT_LIFE_MS (10 * MINUTE_MS)
+#define ORDER_ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
+
+/* A checkout is {"payment": what Toss shows, "saga_id", "virtual_account", "visible"}. */
+static json_t *by_payment_key;
+static json_t *by_order_id;
+
+static void reply_error(struct call *call, unsigned status, const char *code)
+{
+    reply_json(call, status, json_pack("{ss ss}", "code", code, "message", "요청을 처리할 수 없습니다."));
+}
+
+static json_t *payment_of(const json_t *checkout)
+{
+    return json_object_get(checkout, "payment");
+}
+
+static bool is(const json_t *checkout, const char *statuses)
+{
+    return among(text_of(payment_of(checkout), "status"), statuses);
+}
+
+static void set_status(json_t *checkout, const char *status)
+{
+    set_text(payment_of(checkout), "status", status);
+    webhook_send("toss",
+                 json_pack("{ss sO}", "eventType", "PAYMENT_STATUS_CHANGED", "data", payment_of(checkout)));
+}
+
+static void record(const json_t *checkout, const char *action, int change, json_int_t amount)
+{
+    ledger_add((struct entry){"toss", "payment", action, text_of(checkout, "saga_id"), "",
+                              text_of(payment_of(checkout), "paymentKey"), change, amount, "KRW"});
+}
+
+static void expire(void *checkout)
+{
+    if (is(checkout, "IN_PROGRESS"))
+        set_status(checkout, "EXPIRED");
+}
+
+/* Stands in for the buyer's browser. */
+static void check_out(struct call *call)
+{
+    const char *order_id = text_of(call->params, "orderId");
+    json_int_t amount = number_of(call->params, "amount");
+
+    if (amount <= 0 || strlen(order_id) < 6 || strlen(order_id) > 64 ||
+        order_id[strspn(order_id, ORDER_ID_CHARACTERS)]) {
+        reply_error(call, 400, "INVALID_REQUEST");
+        return;
+    }
+
+    json_t *key = new_id("tpay");
+    json_t *checkout = member(&by_payment_key, json_string_value(key), json_object);
+    json_t *orders = member(&by_order_id, order_id, json_array);
+
+    set_text(checkout, "saga_id", order_id);
+    json_object_update(checkout, call->params);
+    json_object_set_new(checkout, "payment",
+                        json_pack("{sO ss ss sI sI ss ss}", "paymentKey", key, "orderId", order_id, "status",
+                                  "IN_PROGRESS", "totalAmount", amount, "balanceAmount", amount, "currency",
+                                  "KRW", "secret", "ps_sandbox_secret"));
+    json_array_append(orders, checkout);
+    timer_add(CHECKOUT_LIFE_MS, expire, checkout);
+    reply_json(call, 200, json_pack("{so}", "paymentKey", key));
+}
+
+static bool is_approved(const json_t *checkout)
+{
+    return is(checkout, "DONE|WAITING_FOR_DEPOSIT|CANCELED|PARTIAL_CANCELED");
+}
+
+/* The order's approved checkout, else its latest. */
+static json_t *checkout_of(const char *order_id)
+{
+    json_t *found = NULL;
+    size_t index;
+    json_t *checkout;
+
+    json_array_foreach (json_object_get(by_order_id, order_id), index, checkout)
+        found = is_approved(found) ? found : checkout;
+    return found;
+}
+
+static void take_money(json_t *checkout, const char *action)
+{
+    record(checkout, action, 1, number_of(payment_of(checkout), "totalAmount"));
+    set_status(checkout, "DONE");
+}
+
+static void decide_deposit(json_t *checkout, bool succeed)
+{
+    if (is(checkout, "WAITING_FOR_DEPOSIT") && succeed)
+        take_money(checkout, "deposit");
+    else if (is(checkout, "WAITING_FOR_DEPOSIT"))
+        set_status(checkout, "EXPIRED");
+}
+
+static void approve(struct call *call)
+{
+    json_t *payment = payment_of(call->object);
+    json_int_t amount = number_of(payment, "totalAmount") + fault_is(call, "wrong_amount");
+
+    set_number(payment, "totalAmount", amount);
+    set_number(payment, "balanceAmount", amount);
+    if (fault_is(call, "pending") || json_is_true(json_object_get(call->object, "virtual_account"))) {
+        json_object_set_new(payment, "virtualAccount",
+                            json_pack("{ss ss}", "bankCode", "20", "accountNumber", "X6505636518308"));
+        set_status(call->object, "WAITING_FOR_DEPOSIT");
+        pending_add(call, decide_deposit, call->object);
+    } else {
+        take_money(call->object, "confirm");
+    }
+    reply_json(call, 200, json_incref(payment));
+}
+
+static const char *code_or(const struct call *call, const char *fallback)
+{
+    return *text_of(call->fault, "code") ? text_of(call->fault, "code") : fallback;
+}
+
+static void confirm(struct call *call)
+{
+    json_t *payment = payment_of(call->object);
+    const char *order_id = text_of(call->params, "orderId");
+
+    if (!payment) {
+        reply_error(call, 404, "NOT_FOUND_PAYMENT");
+    } else if (is_approved(call->object)) {
+        reply_error(call, 400, "ALREADY_PROCESSED_PAYMENT");
+    } else if (!is(call->object, "IN_PROGRESS")) {
+        reply_error(call, 404, "NOT_FOUND_PAYMENT_SESSION");
+    } else if (!same(order_id, text_of(payment, "orderId")) ||
+               number_of(call->params, "amount") != number_of(payment, "totalAmount")) {
+        reply_error(call, 403, "FORBIDDEN_REQUEST");
+    } else if (is_approved(checkout_of(order_id))) {
+        reply_error(call, 400, "DUPLICATED_ORDER_ID");
+    } else if (fault_is(call, "decline")) {
+        set_status(call->object, "ABORTED");
+        reply_error(call, 403, code_or(call, "REJECT_CARD_PAYMENT"));
+    } else {
+        approve(call);
+    }
+}
+
+static void cancel(struct call *call)
+{
+    json_t *payment = payment_of(call->object);
+    json_int_t balance = number_of(payment, "balanceAmount");
+    json_int_t amount =
+        json_object_get(call->params, "cancelAmount") ? number_of(call->params, "cancelAmount") : balance;
+    bool paid = !is(call->object, "WAITING_FOR_DEPOSIT");
+
+    if (!is_approved(call->object)) {
+        reply_error(call, 404, "NOT_FOUND_PAYMENT");
+    } else if (!*text_of(call->params, "cancelReason")) {
+        reply_error(call, 400, "INVALID_REQUEST");
+    } else if (is(call->object, "CANCELED")) {
+        reply_error(call, 400, "ALREADY_CANCELED_PAYMENT");
+    } else if (amount <= 0 || amount > balance) {
+        reply_error(call, 403, "NOT_CANCELABLE_AMOUNT");
+    } else if (fault_is(call, "decline")) {
+        reply_error(call, 403, code_or(call, "NOT_CANCELABLE_PAYMENT"));
+    } else if (paid && json_object_get(payment, "virtualAccount") &&
+               !json_object_get(call->params, "refundReceiveAccount")) {
+        reply_error(call, 400, "INVALID_REFUND_ACCOUNT_INFO");
+    } else {
+        amount -= fault_is(call, "wrong_amount");
+        set_number(payment, "balanceAmount", balance - amount);
+        json_array_append_new(member(&payment, "cancels", json_array),
+                              json_pack("{so sI}", "transactionKey", new_id("txn"), "cancelAmount", amount));
+        if (paid)
+            record(call->object, "cancel", amount == balance ? -1 : 0, amount);
+        set_status(call->object, amount == balance ? "CANCELED" : "PARTIAL_CANCELED");
+        reply_json(call, 200, json_incref(payment));
+    }
+}
+
+/* Toss documents this for approved payments only, so the checkout chooses whether others show. */
+static void retrieve(struct call *call)
+{
+    if (is_approved(call->object) || json_object_get(payment_of(call->object), "virtualAccount") ||
+        json_is_true(json_object_get(call->object, "visible")))
+        reply_json(call, 200, json_incref(payment_of(call->object)));
+    else
+        reply_error(call, 404, "NOT_FOUND_PAYMENT");
+}
+
+static const struct route routes[] = {
+    {"POST", "/toss/v1/payments/confirm", "confirm", false, confirm},
+    {"GET", "/toss/v1/payments/orders/*", "retrieve", false, retrieve},
+    {"POST", "/toss/v1/payments/*/cancel", "cancel", true, cancel},
+    {0},
+};
+
+static bool identify(struct call *call)
+{
+    call->service = "payment";
+    call->params = json_loadb(call->body, call->size, 0, NULL);
+    if (same(call->path, "/toss/checkout")) {
+        check_out(call);
+    } else if (!basic_user_begins(call, "test_sk_")) {
+        reply_error(call, 401, "UNAUTHORIZED_KEY");
+    } else if (!route_find(call, routes)) {
+        reply_error(call, 404, "NOT_FOUND");
+    } else if (strlen(call->key) > 300) {
+        reply_error(call, 400, "INVALID_IDEMPOTENCY_KEY");
+    } else {
+        call->object =
+            call->lookup ? checkout_of(call->path_id)
+                         : json_object_get(by_payment_key,
+                                           call->undo ? call->path_id : text_of(call->params, "paymentKey"));
+        call->saga_id = text_of(call->object, "saga_id");
+        return true;
+    }
+    return false;
+}
+
+static void serve(struct call *call)
+{
+    const json_t *stored = replay_find(call, call->path, KEY_LIFE_MS);
+    json_int_t status = number_of(call->fault, "status");
+
+    if (stored) {
+        replay_reply(call, stored);
+        return;
+    }
+    if (!fault_is(call, "stored_error"))
+        call->route->serve(call);
+    if (fault_is(call, "stored_error") || fault_is(call, "stored_error_after"))
+        reply_error(call, status ? status : 500, code_or(call, "FAILED_INTERNAL_SYSTEM_PROCESSING"));
+    replay_store(call, call->path, "");
+}
+
+static void busy(struct call *call)
+{
+    reply_error(call, 409, "IDEMPOTENT_REQUEST_PROCESSING");
+}
+
+const struct provider toss_provider = {"toss", "/toss", identify, serve, busy};
