@@ -18,7 +18,7 @@ COMPILE = $(CC) $(WORKER_CPPFLAGS) $(CPPFLAGS) $(WORKER_CFLAGS) $(CFLAGS)
 
 .PHONY: all unit flags clean
 
-all: $(if $(wildcard main.c),$(BUILD)/saga-worker,$(OBJECTS))
+all: $(BUILD)/saga-worker
 
 $(BUILD)/saga-worker: $(OBJECTS)
 	$(CC) $(WORKER_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(WORKER_LIBS)

@@ -43,6 +43,10 @@ enum outcome {
     OUTCOME_REVERSED,
 };
 
+/* The delay after a failure that says nothing about the command. Naming any delay spares the attempt. */
+#define FREE_RETRY_MS 1000
+#define LONGEST_RETRY_AFTER_MS 86400000
+
 const char *outcome_name(enum outcome outcome);
 bool outcome_parse(const char *name, enum outcome *outcome);
 

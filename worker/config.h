@@ -44,6 +44,7 @@ bool setting_flag(const json_t *settings, const char *key);
 
 /* The next section of a kind, in the file's order; begin with NULL. */
 struct section *config_next(const char *kind, const struct section *after);
+size_t config_count(const char *kind);
 struct section *config_find(const char *kind, const char *name);
 
 /* Prints "FILE:LINE: message" and fails the configuration. With a NULL key the line is the section's. */

@@ -34,6 +34,7 @@ struct http_response {
     char *body;      /* cleaned; never NULL. Unless answered, what went wrong */
     json_t *json;    /* the body parsed, or NULL */
     bool cut;        /* the body was longer than MAX_BODY_BYTES */
+    bool of_write;   /* the request was not a GET */
     int64_t retry_after_ms;
 };
 
@@ -74,6 +75,7 @@ struct decision {
     json_t *result;
     int64_t retry_after_ms; /* may be set after decide_outcome(); a `retry` with one costs no attempt */
     json_t *report;
+    json_t *report_if_stale; /* may be set after decide_report(): sent next if the first is `stale` */
     unsigned status;
     const char *reason;
 };

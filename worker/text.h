@@ -3,10 +3,13 @@
 #define TEXT_H
 
 #include <jansson.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/param.h>
 
 #define LENGTH_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define WHITE_SPACE " \t\r\n"
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
 
 /* Returns the result of an allocation, or ends the process if it is NULL. */
@@ -18,10 +21,23 @@ void *allocate(size_t size) __attribute__((returns_nonnull));
 /* False if either is NULL. */
 bool text_equal(const char *a, const char *b);
 
+/* The text without its byte order mark, if it has one. */
+const char *after_bom(const char *text);
+
+/* Lowers ASCII letters in place. */
+char *text_lowercase(char *text);
+
+/* Grows a buffer, which may start as NULL, and keeps a NUL after it. */
+void bytes_append(char **buffer, size_t *size, const char *bytes, size_t length);
+
 /* The caller frees every `char *` that these return. */
 char *text_format(const char *format, ...) PRINTF_LIKE(1);
+char *text_vformat(const char *format, va_list args) __attribute__((format(printf, 1, 0)));
 char *text_base64(const void *bytes, size_t size);
 char *url_escape(const char *text);
+
+/* Percent-encodes control characters, those in `also`, and if asked everything beyond ASCII. */
+char *percent_encode(const char *text, const char *also, bool beyond_ascii);
 
 /* Any bytes as text that PostgreSQL takes: NUL and invalid UTF-8 become U+FFFD. */
 char *text_clean(const char *bytes, size_t size);

@@ -1,0 +1,282 @@
+#include "http_client.h"
+
+#include "loop.h"
+
+#include <curl/curl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_HEADERS 100
+#define RECEIVE_BUFFER_BYTES 4096L
+#define SEND_BUFFER_BYTES 16384L
+
+struct transfer {
+    CURL *easy;
+    struct curl_slist *request_headers;
+    json_t *headers;
+    char *body;
+    size_t size;
+    bool sent;           /* a connection stood ready and libcurl was let loose on it */
+    const char *stopped; /* why we stopped it */
+};
+
+struct talk {
+    struct conversation conversation;
+    struct decision decision;
+    struct transfer transfer;
+    struct http_response *responses;
+    size_t count;
+    char error[CURL_ERROR_SIZE];
+};
+
+static CURLM *multi;
+static struct timer multi_timer;
+
+static void proceed(struct talk *talk);
+
+static bool only_reads(const struct talk *talk)
+{
+    return text_equal(talk->decision.request.method, "GET");
+}
+
+/* The last moment at which the request is known not to have left. */
+static int before_sending(void *arg, char *ip, char *local_ip, int port,
+                          int local_port) /* NOLINT(readability-non-const-parameter) */
+{
+    struct talk *talk = arg;
+
+    (void)ip, (void)local_ip, (void)port, (void)local_port;
+
+    /* When a kept connection dies unanswered, libcurl sends again. The first copy may have been acted on. */
+    if (talk->transfer.sent && !only_reads(talk))
+        talk->transfer.stopped = "the connection closed without an answer";
+    else if (clock_ms() > talk->conversation.start_by_ms)
+        talk->transfer.stopped = "the lease ended while connecting";
+    else
+        talk->transfer.sent = true;
+    return talk->transfer.stopped ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
+}
+
+static size_t on_header(const char *line, size_t one, size_t length, void *arg)
+{
+    struct transfer *transfer = arg;
+    char *name = text_clean(line, length);
+    char *value = strchr(name, ':');
+
+    (void)one;
+    if (strncmp(name, "HTTP/", 5) == 0) {
+        json_object_clear(transfer->headers);
+    } else if (value && json_object_size(transfer->headers) < MAX_HEADERS) {
+        *value++ = '\0';
+        value += strspn(value, WHITE_SPACE);
+        json_object_set_new(transfer->headers, text_lowercase(name),
+                            json_stringn(value, strcspn(value, "\r\n")));
+    }
+    free(name);
+    return length;
+}
+
+static size_t on_body(const char *bytes, size_t one, size_t length, void *arg)
+{
+    struct transfer *transfer = arg;
+
+    (void)one;
+    bytes_append(&transfer->body, &transfer->size, bytes, length);
+    return transfer->size > MAX_BODY_BYTES ? 0 : length;
+}
+
+static void add_headers(struct transfer *transfer, json_t *headers)
+{
+    const char *name;
+    json_t *value;
+
+    json_object_foreach (headers, name, value) {
+        char *line = text_format("%s: %s", name, json_string_value(value));
+
+        transfer->request_headers = must(curl_slist_append(transfer->request_headers, line));
+        free(line);
+    }
+}
+
+static void set_tls(CURL *easy, const json_t *settings)
+{
+    if (setting_text(settings, "ca_file")) {
+        curl_easy_setopt(easy, CURLOPT_CAINFO, setting_text(settings, "ca_file"));
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    }
+    curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    curl_easy_setopt(easy, CURLOPT_SSLCERT, setting_text(settings, "cert_file"));
+    curl_easy_setopt(easy, CURLOPT_SSLKEY, setting_text(settings, "key_file"));
+    curl_easy_setopt(easy, CURLOPT_KEYPASSWD, setting_text(settings, "key_password"));
+}
+
+/* libcurl's defaults verify the certificate and follow no redirect. */
+static void start_transfer(struct talk *talk)
+{
+    const struct http_request *request = &talk->decision.request;
+    const json_t *settings = talk->conversation.settings;
+    struct transfer *transfer = &talk->transfer;
+    CURL *easy = must(curl_easy_init());
+    int64_t left_ms = talk->conversation.end_ms - clock_ms();
+    int64_t timeout_ms = setting_number(settings, "timeout");
+
+    *transfer = (struct transfer){.easy = easy, .headers = must(json_object())};
+    transfer->request_headers = must(curl_slist_append(NULL, "Expect:"));
+    add_headers(transfer, request->headers);
+    add_headers(transfer, json_object_get(settings, "header."));
+
+    curl_easy_setopt(easy, CURLOPT_URL, request->url);
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->request_headers);
+    if (!only_reads(talk)) {
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body ? request->body : "");
+        curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
+    }
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "saga-worker/" SAGA_VERSION);
+    /* A connection to each request, so that one failure puts one request in doubt. */
+    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)MAX(timeout_ms ? MIN(timeout_ms, left_ms) : left_ms, 1));
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)setting_number(settings, "connect_timeout"));
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    /* Otherwise a timeout waits for the DNS lookup that caused it, and the loop waits too. */
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+#endif
+    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, RECEIVE_BUFFER_BYTES);
+    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, SEND_BUFFER_BYTES);
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, before_sending);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, talk);
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, talk->error);
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, talk);
+    set_tls(easy, settings);
+    curl_multi_add_handle(multi, easy);
+}
+
+static void add_response(struct talk *talk, struct http_response response)
+{
+    response.of_write = !only_reads(talk);
+    talk->responses = must(reallocarray(talk->responses, talk->count + 1, sizeof(response)));
+    talk->responses[talk->count++] = response;
+    decision_free(&talk->decision);
+}
+
+static void end_transfer(struct talk *talk, CURLcode code)
+{
+    struct transfer *transfer = &talk->transfer;
+    struct http_response response;
+
+    if (code == CURLE_OK || transfer->size > MAX_BODY_BYTES) {
+        long status = 0;
+        curl_off_t retry_after = 0;
+
+        curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
+        curl_easy_getinfo(transfer->easy, CURLINFO_RETRY_AFTER, &retry_after);
+        response = response_answered(status, json_incref(transfer->headers),
+                                     transfer->body ? transfer->body : "", transfer->size);
+        response.retry_after_ms = MIN(MAX(retry_after, 0), LONGEST_RETRY_AFTER_MS / 1000) * 1000;
+    } else {
+        const char *error = talk->error[0] ? talk->error : curl_easy_strerror(code);
+
+        response = response_failed(transfer->sent ? HTTP_LOST : HTTP_NOT_SENT,
+                                   transfer->stopped ? transfer->stopped : error);
+    }
+    curl_multi_remove_handle(multi, transfer->easy);
+    curl_easy_cleanup(transfer->easy);
+    curl_slist_free_all(transfer->request_headers);
+    json_decref(transfer->headers);
+    free(transfer->body);
+    add_response(talk, response);
+    proceed(talk);
+}
+
+static void proceed(struct talk *talk)
+{
+    const struct conversation *conversation = &talk->conversation;
+
+    for (;;) {
+        conversation->decide(conversation->arg, talk->responses, talk->count, &talk->decision);
+        if (talk->decision.kind == DECIDED_REQUEST && talk->count == MAX_REQUESTS)
+            decision_free(&talk->decision);
+        if (talk->decision.kind != DECIDED_REQUEST)
+            break;
+        if (clock_ms() <= conversation->start_by_ms) {
+            start_transfer(talk);
+            return;
+        }
+        add_response(talk, response_failed(HTTP_NOT_SENT, "the lease ended before the request could leave"));
+    }
+    conversation->done(conversation->arg, talk->responses, talk->count, &talk->decision);
+    decision_free(&talk->decision);
+    for (size_t i = 0; i < talk->count; i++)
+        response_free(&talk->responses[i]);
+    free(talk->responses);
+    free(talk);
+}
+
+static void run_multi(void *arg, int fd, unsigned events)
+{
+    int ignored;
+
+    (void)arg;
+    curl_multi_socket_action(multi, fd,
+                             (events & WATCH_READ ? CURL_CSELECT_IN : 0) |
+                                 (events & WATCH_WRITE ? CURL_CSELECT_OUT : 0),
+                             &ignored);
+    for (const CURLMsg *message; (message = curl_multi_info_read(multi, &ignored));) {
+        char *talk = NULL;
+
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &talk);
+        end_transfer((struct talk *)talk, message->data.result);
+    }
+}
+
+static void on_multi_timeout(void *arg)
+{
+    run_multi(arg, CURL_SOCKET_TIMEOUT, 0);
+}
+
+static int set_multi_timer(CURLM *handle, long delay_ms, void *arg)
+{
+    (void)handle;
+    if (delay_ms < 0)
+        timer_stop(&multi_timer);
+    else
+        timer_start(&multi_timer, delay_ms, on_multi_timeout, arg);
+    return 0;
+}
+
+static int set_multi_watch(CURL *easy, curl_socket_t fd, int what, void *arg, void *socket_arg)
+{
+    (void)easy, (void)socket_arg;
+    if (what == CURL_POLL_REMOVE)
+        watch_clear(fd);
+    else
+        watch_set(fd, (what & CURL_POLL_IN ? WATCH_READ : 0) | (what & CURL_POLL_OUT ? WATCH_WRITE : 0),
+                  run_multi, arg);
+    return 0;
+}
+
+static void open_multi(void)
+{
+    long connections = 0;
+
+    for (const struct section *queue = NULL; (queue = config_next("queue", queue));)
+        connections += setting_number(queue->settings, "concurrency");
+    multi = must(curl_multi_init());
+    curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, set_multi_watch);
+    curl_multi_setopt(multi, CURLMOPT_TIMERFUNCTION, set_multi_timer);
+    curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, connections);
+}
+
+void http_converse(const struct conversation *conversation)
+{
+    struct talk *talk = allocate(sizeof(*talk));
+
+    if (!multi)
+        open_multi();
+    talk->conversation = *conversation;
+    proceed(talk);
+}

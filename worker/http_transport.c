@@ -1,0 +1,131 @@
+#include "http_transport.h"
+
+#include "http_client.h"
+#include "queue.h"
+
+#include <string.h>
+
+#define PROBE_TIMEOUT_MS 5000
+#define HEADER_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+
+static const struct config_key keys[] = {
+    {.name = "timeout", .type = CONFIG_DURATION},
+    {.name = "connect_timeout", .type = CONFIG_DURATION, .fallback = "5s"},
+    {.name = "probe_url", .type = CONFIG_URL},
+    {.name = "ca_file", .type = CONFIG_FILE},
+    {.name = "cert_file", .type = CONFIG_FILE},
+    {.name = "key_file", .type = CONFIG_FILE},
+    {.name = "key_password", .type = CONFIG_SECRET},
+    {.name = "header.", .type = CONFIG_SENSITIVE},
+    {0},
+};
+
+const struct connector *connector_of(const struct section *queue)
+{
+    return connector_find(setting_text(queue->settings, "connector"));
+}
+
+static void check(const struct section *queue)
+{
+    const char *name;
+    json_t *entry;
+
+    json_object_foreach (queue->written, name, entry) {
+        if (strncmp(name, "header.", strlen("header.")) != 0)
+            continue;
+
+        const char *value =
+            setting_text(json_object_get(queue->settings, "header."), name + strlen("header."));
+
+        if (name[strspn(name, HEADER_NAME_CHARACTERS)] || strpbrk(value, "\r\n"))
+            config_error(queue, name, "%s is not a header: it needs a plain name and a value of one line",
+                         name);
+    }
+    if (setting_text(queue->settings, "key_file") && !setting_text(queue->settings, "cert_file"))
+        config_error(queue, "key_file", "key_file needs cert_file");
+    if (connector_of(queue)->check)
+        connector_of(queue)->check(queue);
+}
+
+static void *open_queue(const struct section *queue)
+{
+    return (void *)connector_of(queue);
+}
+
+static bool is_outage(const struct http_response *response)
+{
+    return response->delivery != HTTP_ANSWERED || (response->status >= 500 && response->status != 501);
+}
+
+static void decide_call(void *arg, const struct http_response *responses, size_t count,
+                        struct decision *decision)
+{
+    const struct call *call = arg;
+    const struct connector *connector = call->queue->state;
+
+    connector->next(
+        &(struct exchange){&call->command, call->queue->section->settings, responses, count, time(NULL)},
+        decision);
+}
+
+static void finish_call(void *arg, const struct http_response *responses, size_t count,
+                        struct decision *decision)
+{
+    struct call *call = arg;
+    enum outcome outcome = decision->outcome;
+
+    if (decision->kind != DECIDED_OUTCOME) {
+        call_finish(call, call->command.lookup ? OUTCOME_RETRY : OUTCOME_UNKNOWN,
+                    error_result("no outcome after %zu requests", count), 0);
+        return;
+    }
+
+    /* Whatever a connector makes of it, a write that may have arrived is never "nothing happened". */
+    for (size_t i = 0; i < count; i++)
+        if (outcome == OUTCOME_RETRY && !call->command.lookup && responses[i].of_write &&
+            responses[i].delivery == HTTP_LOST)
+            outcome = OUTCOME_UNKNOWN;
+
+    /* A refused credential fails every command alike, as an outage does. */
+    if (count > 0 && (outcome == OUTCOME_RETRY || outcome == OUTCOME_UNKNOWN))
+        call->provider_failed = is_outage(&responses[count - 1]) || responses[count - 1].status == 401;
+    call_finish(call, outcome, json_incref(decision->result), decision->retry_after_ms);
+}
+
+static void start(void *state, struct call *call)
+{
+    (void)state;
+    http_converse(&(struct conversation){call->queue->section->settings, call->start_by_ms,
+                                         call->lease_end_ms, decide_call, finish_call, call});
+}
+
+static void decide_probe(void *arg, const struct http_response *responses, size_t count,
+                         struct decision *decision)
+{
+    const json_t *settings = ((const struct queue *)arg)->section->settings;
+
+    (void)responses;
+    if (count == 0)
+        decide_request(decision, "GET",
+                       setting_text(settings, setting_text(settings, "probe_url") ? "probe_url" : "url"),
+                       "%s", "");
+}
+
+static void finish_probe(void *arg, const struct http_response *responses, size_t count,
+                         struct decision *decision)
+{
+    (void)count, (void)decision;
+    queue_probed(arg, !is_outage(&responses[0]));
+}
+
+static void probe(void *state, struct queue *queue)
+{
+    int64_t end_ms = clock_ms() + PROBE_TIMEOUT_MS;
+
+    (void)state;
+    http_converse(
+        &(struct conversation){queue->section->settings, end_ms, end_ms, decide_probe, finish_probe, queue});
+}
+
+const struct transport http_transport = {
+    .name = "http", .keys = keys, .check = check, .open = open_queue, .start = start, .probe = probe};

@@ -1,0 +1,102 @@
+#include "listener.h"
+
+#include "database.h"
+#include "metrics.h"
+#include "queue.h"
+#include "webhook.h"
+
+static const struct config_key keys[] = {
+    {.name = "name"},
+    {.name = "metrics_listen"},
+    {.name = "webhook_listen"},
+    {.name = "drain_timeout", .type = CONFIG_DURATION, .fallback = "30s"},
+    {.name = "log_level", .fallback = "info", .choices = "debug|info|warn|error"},
+    {0},
+};
+
+static bool draining;
+
+/* 200 while it can do any work at all: a restart would bring back neither a shard nor a provider. */
+static void answer_health(struct incoming *request)
+{
+    json_t *databases = must(json_object());
+    json_t *queues = must(json_object());
+    bool any_database = false;
+    bool everything = true;
+
+    for (size_t i = 0; i < database_count(); i++) {
+        any_database |= database_up(i);
+        everything &= database_up(i);
+        json_object_set_new(databases, database_name(i), json_string(database_up(i) ? "up" : "down"));
+    }
+    for (size_t i = 0; i < queue_count(); i++) {
+        bool up = queue_at(i)->provider != PROVIDER_DOWN;
+
+        everything &= up;
+        json_object_set_new(queues, queue_at(i)->name, json_string(up ? "up" : "down"));
+    }
+
+    const char *status = draining ? "draining" : everything ? "ok" : any_database ? "degraded" : "down";
+    json_t *body =
+        must(json_pack("{s:s, s:o, s:o}", "status", status, "databases", databases, "queues", queues));
+
+    http_respond(request, any_database && !draining ? 200 : 503, "application/json", json_to_text(body));
+    json_decref(body);
+}
+
+static void handle_status(struct incoming *request)
+{
+    if (text_equal(request->path, "/healthz"))
+        answer_health(request);
+    else if (text_equal(request->path, "/metrics"))
+        http_respond(request, 200, "text/plain; version=0.0.4; charset=utf-8", metrics_render());
+    else
+        http_respond_message(request, 404, "there are /healthz and /metrics");
+}
+
+static void handle_webhook(struct incoming *request)
+{
+    if (draining)
+        http_respond_message(request, 503, "shutting down; send it again");
+    else
+        webhook_handle(request);
+}
+
+static void check_address(const struct section *section, const char *key)
+{
+    const char *address = setting_text(section->settings, key);
+
+    if (address && !http_address_valid(address))
+        config_error(section, key,
+                     "%s must be a port, or an address and a port such as 0.0.0.0:8080 or [::1]:8080", key);
+}
+
+static void check(const struct section *section)
+{
+    if (*section->name)
+        config_error(section, NULL, "write [worker] alone, and the name under it: name = %s", section->name);
+    check_address(section, "metrics_listen");
+    check_address(section, "webhook_listen");
+}
+
+static bool start(void)
+{
+    const json_t *settings = config_next("worker", NULL)->settings;
+    const char *metrics = setting_text(settings, "metrics_listen");
+    const char *webhooks = setting_text(settings, "webhook_listen");
+
+    return (!metrics || http_serve(metrics, handle_status)) &&
+           (!webhooks || http_serve(webhooks, handle_webhook));
+}
+
+static void drain(void)
+{
+    draining = true;
+}
+
+const struct service listener_service = {.section = "worker",
+                                         .keys = keys,
+                                         .check = check,
+                                         .start = start,
+                                         .drain = drain,
+                                         .busy = http_server_busy};

@@ -1,0 +1,9 @@
+/* The [worker] section, and the two ports that it may open: one for webhooks, one for health and metrics. */
+#ifndef LISTENER_H
+#define LISTENER_H
+
+#include "transport.h"
+
+extern const struct service listener_service;
+
+#endif

@@ -1,0 +1,54 @@
+#include "log.h"
+
+#include "text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+static const char *const level_names[] = {"debug", "info", "warn", "error"};
+static enum log_level threshold = LEVEL_INFO;
+
+void log_set_level(const char *name)
+{
+    for (size_t i = 0; i < LENGTH_OF(level_names); i++)
+        if (text_equal(name, level_names[i]))
+            threshold = (enum log_level)i;
+}
+
+static json_t *timestamp(void)
+{
+    struct timespec now;
+    struct tm utc;
+    char seconds[32];
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    (void)strftime(seconds, sizeof(seconds), "%FT%T", gmtime_r(&now.tv_sec, &utc));
+    return json_sprintf("%s.%03ldZ", seconds, now.tv_nsec / 1000000);
+}
+
+void log_write(enum log_level level, const char *message, ...)
+{
+    if (level < threshold)
+        return;
+
+    json_t *entry = must(json_pack("{s:o, s:s, s:o}", "time", timestamp(), "level", level_names[level],
+                                   "message", text_excerpt(message, strlen(message))));
+    va_list args;
+
+    va_start(args, message);
+    for (const char *name; (name = va_arg(args, const char *));) {
+        const char *value = va_arg(args, const char *);
+
+        if (value)
+            json_object_set_new(entry, name, text_excerpt(value, strlen(value)));
+    }
+    va_end(args);
+
+    char *line = json_to_text(entry);
+
+    (void)fprintf(stderr, "%s\n", line);
+    free(line);
+    json_decref(entry);
+}

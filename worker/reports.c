@@ -1,0 +1,149 @@
+#include "reports.h"
+
+#include "log.h"
+#include "metrics.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_BATCH_BYTES (4L << 20)
+#define SMALL_REPORT_BYTES 65536
+
+struct submission {
+    size_t unsettled;
+    bool unavailable;
+    report_callback *done; /* NULL once called */
+    void *arg;
+};
+
+static struct metric reports_total = {.name = "saga_worker_reports_total",
+                                      .help = "Reports made to a database, by its answer.",
+                                      .labels = {"disposition"}};
+
+struct submission *submission_new(size_t copies, report_callback *done, void *arg)
+{
+    struct submission *submission = allocate(sizeof(*submission));
+
+    *submission = (struct submission){.unsettled = copies, .done = done, .arg = arg};
+    return submission;
+}
+
+static void encode(struct report *report, const json_t *element)
+{
+    json_t *scrubbed = json_scrubbed(element);
+
+    free(report->text);
+    report->text = json_to_text(scrubbed);
+    report->size = strlen(report->text);
+    json_decref(scrubbed);
+}
+
+struct report *report_encode(const json_t *element, struct submission *submission)
+{
+    struct report *report = allocate(sizeof(*report));
+
+    report->submission = submission;
+    encode(report, element);
+    return report;
+}
+
+bool report_shorten(struct report *report, const char *refusal)
+{
+    /* A small report from outside is refused for what it names, as it is by every shard but one. */
+    if (report->shortened || (report->submission && report->size < SMALL_REPORT_BYTES))
+        return false;
+
+    json_t *element = json_loads(report->text, 0, NULL);
+
+    report->shortened = true;
+    if (element) {
+        json_object_set_new(element, "result", error_result("the result could not be stored: %s", refusal));
+        encode(report, element);
+        json_decref(element);
+    }
+    return true;
+}
+
+static void conclude(const struct report *report, enum report_fate fate, const char *detail)
+{
+    bool troubling =
+        fate != REPORT_COMMITTED || text_equal(detail, "conflict") || text_equal(detail, "unexpected");
+    const char *disposition = fate == REPORT_COMMITTED ? detail
+                              : fate == REPORT_INVALID ? "invalid"
+                                                       : "unavailable";
+
+    metric_add(&reports_total, 1, disposition, NULL);
+    if (troubling) {
+        json_t *element = json_loads(report->text, 0, NULL);
+
+        log_event(LEVEL_WARN, "report was not applied", "saga_id", json_text_at(element, "saga_id"),
+                  "command", json_text_at(element, "command"), "outcome", json_text_at(element, "outcome"),
+                  "disposition", disposition, "error", fate == REPORT_COMMITTED ? NULL : detail);
+        json_decref(element);
+    }
+}
+
+static void settle_copy(const struct report *report, enum report_fate fate, const char *detail)
+{
+    struct submission *submission = report->submission;
+    report_callback *done = submission->done;
+
+    submission->unsettled--;
+    submission->unavailable |= fate == REPORT_UNAVAILABLE;
+    if (fate == REPORT_INVALID && submission->unavailable) {
+        fate = REPORT_UNAVAILABLE;
+        detail = "a database that may have the saga did not answer";
+    }
+    if (done && (fate == REPORT_COMMITTED || submission->unsettled == 0)) {
+        submission->done = NULL;
+        conclude(report, fate, detail);
+        done(submission->arg, fate, detail);
+    }
+    if (submission->unsettled == 0)
+        free(submission);
+}
+
+void report_settle(struct report *report, enum report_fate fate, const char *detail)
+{
+    if (report->submission)
+        settle_copy(report, fate, detail);
+    else
+        conclude(report, fate, detail);
+    free(report->text);
+    free(report);
+}
+
+void reports_append(struct report_list *list, struct report *report)
+{
+    report->next = NULL;
+    *(list->first ? &list->last->next : &list->first) = report;
+    list->last = report;
+}
+
+struct report *reports_take(struct report_list *list)
+{
+    struct report *report = list->first;
+
+    if (report)
+        list->first = report->next;
+    return report;
+}
+
+char *reports_batch(struct report_list *list, size_t most, struct report_list *batch)
+{
+    char *array = NULL;
+    size_t size;
+    FILE *out = must(open_memstream(&array, &size));
+
+    (void)fputc('[', out);
+    for (size_t count = 0; list->first && count < most && ftell(out) < MAX_BATCH_BYTES; count++) {
+        struct report *report = reports_take(list);
+
+        (void)fprintf(out, "%s%s", count ? "," : "", report->text);
+        reports_append(batch, report);
+    }
+    (void)fputc(']', out);
+    (void)fclose(out);
+    return array;
+}

@@ -1,0 +1,291 @@
+#include "text.h"
+
+#include <ctype.h>
+#include <curl/curl.h>
+#include <openssl/evp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EXCERPT_BYTES 2000
+#define REPLACEMENT "\xEF\xBF\xBD"
+
+/* Anything shorter would match by chance, and spoil the ids in a provider's result. */
+#define SHORTEST_SECRET 8
+
+/* Filled while the configuration is read, and only read afterwards. */
+static json_t *secrets;
+
+void *must(void *allocated)
+{
+    if (!allocated) {
+        (void)fputs("{\"level\":\"error\",\"message\":\"out of memory\"}\n", stderr);
+        _Exit(EXIT_FAILURE);
+    }
+    return allocated;
+}
+
+void *allocate(size_t size)
+{
+    return must(calloc(1, size));
+}
+
+bool text_equal(const char *a, const char *b)
+{
+    return a && b && strcmp(a, b) == 0;
+}
+
+char *text_vformat(const char *format, va_list args)
+{
+    char *text = NULL;
+
+    return must(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
+char *text_format(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    char *text = text_vformat(format, args);
+    va_end(args);
+    return text;
+}
+
+char *text_base64(const void *bytes, size_t size)
+{
+    char *text = allocate((size + 2) / 3 * 4 + 1);
+
+    EVP_EncodeBlock((unsigned char *)text, bytes, (int)size);
+    return text;
+}
+
+char *url_escape(const char *text)
+{
+    char *escaped = must(curl_easy_escape(NULL, text, 0));
+    char *copy = must(strdup(escaped));
+
+    curl_free(escaped);
+    return copy;
+}
+
+char *percent_encode(const char *text, const char *also, bool beyond_ascii)
+{
+    char *encoded = allocate(strlen(text) * 3 + 1);
+    char *end = encoded;
+
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        if (iscntrl(*at) || strchr(also, *at) || (beyond_ascii && *at >= 0x80))
+            end += snprintf(end, 4, "%%%02X", *at);
+        else
+            *end++ = (char)*at;
+    }
+    return encoded;
+}
+
+char *text_lowercase(char *text)
+{
+    for (char *at = text; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return text;
+}
+
+void bytes_append(char **buffer, size_t *size, const char *bytes, size_t length)
+{
+    *buffer = must(realloc(*buffer, *size + length + 1));
+    *(char *)mempcpy(*buffer + *size, bytes, length) = '\0';
+    *size += length;
+}
+
+/* The length of the well-formed character at `at`; 0 for NUL and for anything else. */
+static size_t character_length(const unsigned char *at, size_t left)
+{
+    static const unsigned least[] = {0, 0, 0x80, 0x800, 0x10000};
+
+    if (at[0] < 0x80)
+        return at[0] != 0;
+
+    size_t length = at[0] >= 0xF0 ? 4 : at[0] >= 0xE0 ? 3 : 2;
+    unsigned code = at[0] & (0x7FU >> length);
+
+    if (at[0] < 0xC0 || at[0] > 0xF4 || length > left)
+        return 0;
+    for (size_t i = 1; i < length; i++) {
+        if ((at[i] & 0xC0) != 0x80)
+            return 0;
+        code = code << 6 | (at[i] & 0x3FU);
+    }
+    return code < least[length] || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000) ? 0 : length;
+}
+
+char *text_clean(const char *bytes, size_t size)
+{
+    char *text = must(malloc(size * strlen(REPLACEMENT) + 1));
+    char *end = text;
+
+    for (size_t at = 0; at < size;) {
+        size_t length = character_length((const unsigned char *)bytes + at, size - at);
+
+        end = length ? mempcpy(end, bytes + at, length) : stpcpy(end, REPLACEMENT);
+        at += length ? length : 1;
+    }
+    *end = '\0';
+    return must(realloc(text, (size_t)(end - text) + 1));
+}
+
+static void remember(const char *secret, size_t length)
+{
+    if (!secrets)
+        secrets = must(json_array());
+    if (length >= SHORTEST_SECRET)
+        json_array_append_new(secrets, json_stringn(secret, length));
+}
+
+void secret_remember(const char *secret)
+{
+    char *user = text_format("%s:", secret);
+    char *basic = text_base64(user, strlen(user));
+
+    /* A provider may echo the header, or only the token of "Bearer TOKEN". */
+    remember(secret, strlen(secret));
+    if (strlen(secret) >= SHORTEST_SECRET)
+        remember(basic, strlen(basic));
+    for (const char *word = secret; strpbrk(secret, WHITE_SPACE) && *word;
+         word += strspn(word, WHITE_SPACE)) {
+        size_t length = strcspn(word, WHITE_SPACE);
+
+        remember(word, length);
+        word += length;
+    }
+    free(basic);
+    free(user);
+}
+
+/* Masks in place and byte for byte, so the text never grows. */
+static char *scrubbed_text(const char *bytes, size_t size)
+{
+    char *text = text_clean(bytes, size);
+    size_t index;
+    json_t *secret;
+
+    json_array_foreach (secrets, index, secret) {
+        for (char *at = text; (at = strstr(at, json_string_value(secret)));)
+            for (size_t left = json_string_length(secret); left > 0; left--)
+                *at++ = '*';
+    }
+    return text;
+}
+
+json_t *text_excerpt(const char *bytes, size_t size)
+{
+    char *text = scrubbed_text(bytes, size);
+    size_t length = strnlen(text, EXCERPT_BYTES);
+
+    while ((text[length] & 0xC0) == 0x80)
+        length--;
+
+    json_t *excerpt = must(json_stringn(text, length));
+
+    free(text);
+    return excerpt;
+}
+
+json_t *json_scrubbed(const json_t *value) /* NOLINT(misc-no-recursion): as deep as the parser allows */
+{
+    json_t *copy;
+    json_t *member;
+    const char *key;
+    size_t index;
+
+    if (json_is_string(value)) {
+        char *text = scrubbed_text(json_string_value(value), json_string_length(value));
+
+        copy = must(json_string(text));
+        free(text);
+    } else if (json_is_array(value)) {
+        copy = must(json_array());
+        json_array_foreach (value, index, member)
+            json_array_append_new(copy, json_scrubbed(member));
+    } else if (json_is_object(value)) {
+        copy = must(json_object());
+        json_object_foreach ((json_t *)value, key, member) {
+            char *name = scrubbed_text(key, strlen(key));
+
+            json_object_set_new(copy, name, json_scrubbed(member));
+            free(name);
+        }
+    } else {
+        copy = json_deep_copy(value);
+    }
+    return copy;
+}
+
+/* The UTF-16 unit that \uXXXX at `at` stands for, or -1. */
+static long escaped_unit(const char *at)
+{
+    char digits[5] = {0};
+
+    if (at[0] != '\\' || at[1] != 'u' || strnlen(at, 6) < 6)
+        return -1;
+    mempcpy(digits, at + 2, 4);
+    return strspn(digits, "0123456789abcdefABCDEF") == 4 ? strtol(digits, NULL, 16) : -1;
+}
+
+/* jsonb has no \u0000 and no half of a surrogate pair. */
+static void clean_escapes(char *text)
+{
+    for (char *at = text; (at = strchr(at, '\\')) && at[1]; at += 2) {
+        long unit = escaped_unit(at);
+
+        if (unit >> 10 == 0xD800 >> 10 && escaped_unit(at + 6) >> 10 == 0xDC00 >> 10)
+            at += 6;
+        else if (unit == 0 || (unit >= 0xD800 && unit < 0xE000))
+            mempcpy(at + 2, "fffd", 4);
+    }
+}
+
+json_t *json_from_bytes(const char *bytes, size_t size)
+{
+    char *text = text_clean(bytes, size);
+    const char *start = after_bom(text);
+    json_error_t error;
+
+    clean_escapes(text);
+
+    json_t *value = json_loads(start, JSON_DECODE_ANY, &error);
+
+    if (!value && json_error_code(&error) == json_error_numeric_overflow)
+        value = json_loads(start, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
+    free(text);
+    return value;
+}
+
+const char *after_bom(const char *text)
+{
+    return strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? text + 3 : text;
+}
+
+json_t *json_at(const json_t *root, const char *path)
+{
+    for (;;) {
+        size_t length = strcspn(path, ".");
+        json_t *member = json_object_getn(root, path, length);
+
+        if (!path[length])
+            return member;
+        root = member;
+        path += length + 1;
+    }
+}
+
+const char *json_text_at(const json_t *root, const char *path)
+{
+    return json_string_value(json_at(root, path));
+}
+
+char *json_to_text(const json_t *value)
+{
+    /* Any decimal of up to 15 digits survives a double; the default of 17 would show the error. */
+    return must(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)));
+}
