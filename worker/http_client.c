@@ -40,8 +40,7 @@ static bool only_reads(const struct talk *talk)
 }
 
 /* The last moment at which the request is known not to have left. */
-static int before_sending(void *arg, char *ip, char *local_ip, int port,
-                          int local_port) /* NOLINT(readability-non-const-parameter) */
+static int before_sending(void *arg, char *ip, char *local_ip, int port, int local_port)
 {
     struct talk *talk = arg;
 

@@ -20,9 +20,9 @@
 static const char usage[] =
     "saga-worker carries out the commands of sagas that run in PostgreSQL.\n"
     "\n"
-    "Usage: saga-worker [OPTION]...\n"
+    "Usage: saga-worker [OPTION]... [FILE]\n"
     "\n"
-    "  -c, --config=FILE  the configuration (default " DEFAULT_CONFIG ")\n"
+    "  -c, --config=FILE  the configuration, as is FILE (default " DEFAULT_CONFIG ")\n"
     "      --check        check the configuration and exit; connects to nothing\n"
     "  -V, --version      print the version and exit\n"
     "  -h, --help         print this help and exit\n"
@@ -149,8 +149,10 @@ int main(int argc, char **argv)
             return EXIT_USAGE;
         }
     }
+    if (optind < argc)
+        path = argv[optind++];
     if (optind < argc) {
-        (void)fprintf(stderr, "saga-worker: unexpected argument \"%s\"; name the configuration with -c\n",
+        (void)fprintf(stderr, "saga-worker: unexpected argument \"%s\"; there is one configuration file\n",
                       argv[optind]);
         return EXIT_USAGE;
     }

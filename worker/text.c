@@ -191,7 +191,7 @@ json_t *text_excerpt(const char *bytes, size_t size)
     return excerpt;
 }
 
-json_t *json_scrubbed(const json_t *value) /* NOLINT(misc-no-recursion): as deep as the parser allows */
+json_t *json_scrubbed(const json_t *value)
 {
     json_t *copy;
     json_t *member;

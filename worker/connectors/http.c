@@ -87,7 +87,6 @@ static bool named_outcome(const struct http_response *response, enum outcome *ou
     if (!response->cut)
         return outcome_parse(json_text_at(response->json, "outcome"), outcome);
 
-    /* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.DeprecatedOrUnsafeBufferHandling): it is bounded */
     return sscanf(after_bom(response->body), " { \"outcome\" : \"%15[a-z]%c", word, &quote) == 2 &&
            quote == '"' && outcome_parse(word, outcome);
 }
