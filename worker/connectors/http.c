@@ -108,8 +108,9 @@ static void read_reply(const struct command *command, const struct http_response
 
     /* An object that cannot be read, or a word that we do not know, may be a refusal. */
     bool bare = response->json ? !json_object_get(response->json, "outcome") : body[0] != '{';
+    bool named = named_outcome(response, &outcome);
 
-    if (named_outcome(response, &outcome) && may_say(command, response->status, outcome))
+    if (named && may_say(command, response->status, outcome))
         decide_outcome(decision, outcome,
                        response->cut ? response_summary(response)
                                      : json_incref(json_object_get(response->json, "result")));
@@ -118,6 +119,11 @@ static void read_reply(const struct command *command, const struct http_response
                        response->json || !*body ? json_incref(response->json) : response_summary(response));
     else
         decide_failure(decision, command, response);
+
+    /* A 4xx is no proof that nothing happened when its body says otherwise. */
+    if (named && !command->lookup && !response_ok(response) && outcome != OUTCOME_RETRY &&
+        outcome != OUTCOME_REJECTED)
+        decision->outcome = OUTCOME_UNKNOWN;
     if (response->retry_after_ms)
         decision->retry_after_ms = response->retry_after_ms;
 }
