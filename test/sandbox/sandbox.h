@@ -100,7 +100,7 @@ void reply_json(struct call *call, unsigned status, json_t *body);  /* takes ove
 void reply_header(struct call *call, const char *name, const char *value);
 
 /* faults.c */
-void faults_seed(uint64_t seed);
+void faults_seed(uint64_t value);
 char *faults_add(json_t *rules); /* NULL, or why none was added */
 void faults_clear(void);
 const json_t *faults_choose(const struct call *call);

@@ -1,0 +1,151 @@
+#include "script.h"
+
+#define PAYLOAD "{'amount': 45000, 'currency': 'KRW', 'payment_key': 'tp1'}"
+
+/* A later member replaces an earlier one of the same name. */
+#define PAYMENT(status, more)                                                                                \
+    "{'paymentKey': 'tp1', 'orderId': 'order-17', 'totalAmount': 45000, 'balanceAmount': 45000, "            \
+    "'currency': 'KRW',"                                                                                     \
+    " 'secret': 'hush', 'status': '" status "'" more "}"
+#define DONE PAYMENT("DONE", "")
+#define OPEN PAYMENT("IN_PROGRESS", "")
+#define WAITING                                                                                              \
+    PAYMENT("WAITING_FOR_DEPOSIT", ", 'virtualAccount': {'bankCode': '20', 'accountNumber': 'X65'}")
+#define CANCELED PAYMENT("CANCELED", ", 'balanceAmount': 0")
+#define OTHER_AMOUNT PAYMENT("DONE", ", 'totalAmount': 450")
+#define OTHER_ORDER PAYMENT("DONE", ", 'orderId': 'order-18'")
+#define OTHER_KEY PAYMENT("DONE", ", 'paymentKey': 'tp2'")
+#define ERROR(code) "{'code': '" code "', 'message': '안 됩니다.'}"
+
+#define GET "GET /v1/payments/orders/order-17"
+#define NOT_FOUND                                                                                            \
+    {                                                                                                        \
+        GET, 404, ERROR("NOT_FOUND_PAYMENT")                                                                 \
+    }
+#define CONFIRM "POST /v1/payments/confirm"
+#define CANCEL "POST /v1/payments/tp1/cancel"
+
+/* clang-format off */
+static const struct script scripts[] = {
+    {"confirm", "confirm", {{CONFIRM " K {'paymentKey':'tp1','orderId':'order-17','amount':45000}", 200, DONE}}, "succeeded", "{'id': 'tp1', 'amount': 45000}"},
+    {"an order id of its own", "find_payment", {{"GET /v1/payments/orders/A-000001", LOST}}, "retry", .payload = "{'order_id': 'A-000001'}"},
+    {"a short order id", "confirm", .outcome = "rejected", .payload = "{'order_id': 'o-17'}"},
+    {"a Korean order id", "confirm", .outcome = "rejected", .payload = "{'order_id': '주문-000017'}"},
+    {"no payment key", "confirm", .outcome = "rejected", .payload = "{'payment_key': ''}"},
+    {"dollars", "confirm", .outcome = "rejected", .payload = "{'currency': 'USD'}"},
+    {"a float", "confirm", .outcome = "rejected", .payload = "{'amount': 45000.5}"},
+    {"a virtual account", "confirm", {{CONFIRM, 200, WAITING}}, "pending", "{'bank_code': '20', 'account_number': 'X65'}"},
+    {"a replayed virtual account is read again", "confirm", {{CONFIRM, 200, WAITING}, {GET, 200, DONE}}, "succeeded", .attempt = 2},
+    {"a decline comes as a 403", "confirm", {{CONFIRM, 403, ERROR("REJECT_CARD_PAYMENT")}}, "rejected", "{'code': 'REJECT_CARD_PAYMENT'}"},
+    {"a stopped card", "confirm", {{CONFIRM, 400, ERROR("INVALID_STOPPED_CARD")}}, "rejected"},
+    {"an expired checkout", "confirm", {{CONFIRM, 404, ERROR("NOT_FOUND_PAYMENT_SESSION")}}, "rejected"},
+    {"a later attempt's refusal is checked", "confirm", {{CONFIRM, 404, ERROR("NOT_FOUND_PAYMENT_SESSION")}, {GET, 200, DONE}}, "succeeded", .attempt = 3},
+    {"and then believed", "confirm", {{CONFIRM, 404, ERROR("NOT_FOUND_PAYMENT_SESSION")}, NOT_FOUND}, "rejected", .attempt = 3},
+    {"another 403 is not final", "confirm", {{CONFIRM, 403, ERROR("NOT_AVAILABLE_BANK")}, NOT_FOUND}, "retry"},
+    {"a 400 may have charged", "confirm", {{CONFIRM, 400, ERROR("PROVIDER_ERROR")}, {GET, 200, DONE}}, "succeeded"},
+    {"or may yet", "confirm", {{CONFIRM, 400, ERROR("PROVIDER_ERROR")}, NOT_FOUND}, "unknown"},
+    {"an unlisted code", "confirm", {{CONFIRM, 403, ERROR("SOMETHING_NEW")}, {GET, LOST}}, "unknown"},
+    {"already processed", "confirm", {{CONFIRM, 400, ERROR("ALREADY_PROCESSED_PAYMENT")}, {GET, 200, DONE}}, "succeeded"},
+    {"still in progress", "confirm", {{CONFIRM, 409, ERROR("IDEMPOTENT_REQUEST_PROCESSING")}}, "unknown", .attempt = 2},
+    {"a lost reply", "confirm", {{CONFIRM, LOST}}, "unknown"},
+    {"a request that never left", "confirm", {{CONFIRM, NOT_SENT}}, "retry"},
+    {"a bad API key", "confirm", {{CONFIRM, 401, ERROR("UNAUTHORIZED_KEY")}}, "retry"},
+    {"a new key comes only after a lookup", "confirm", {{CONFIRM " K", 500, ERROR("COMMON_ERROR")}, NOT_FOUND, {CONFIRM " K-2", 200, DONE}}, "succeeded", .attempt = 2},
+    {"and not after one that failed", "confirm", {{CONFIRM " K", 500, ERROR("COMMON_ERROR")}, {GET, 500, ERROR("COMMON_ERROR")}}, "unknown", .attempt = 2},
+    {"and once an attempt", "confirm", {{CONFIRM " K", 500, ERROR("COMMON_ERROR")}, NOT_FOUND, {CONFIRM " K-2", 500, ERROR("COMMON_ERROR")}, NOT_FOUND}, "unknown", .attempt = 2},
+    {"another order's reply", "confirm", {{CONFIRM, 200, OTHER_ORDER}, NOT_FOUND}, "unknown"},
+    {"another amount", "confirm", {{CONFIRM, 200, OTHER_AMOUNT}, {GET, 200, OTHER_AMOUNT}}, "unknown"},
+    {"a checkout for another amount", "confirm", {{CONFIRM, 403, ERROR("FORBIDDEN_REQUEST")}, {GET, 200, PAYMENT("IN_PROGRESS", ", 'totalAmount': 450")}}, "rejected"},
+
+    {"a lookup finds it", "find_payment", {{GET, 200, DONE}}, "succeeded"},
+    {"a lookup finds nothing", "find_payment", {NOT_FOUND}, "absent"},
+    {"a lookup finds it unconfirmed", "find_payment", {{GET, 200, OPEN}}, "absent"},
+    {"a lookup finds it unpaid", "find_payment", {{GET, 200, WAITING}}, "pending"},
+    {"a lookup finds it expired", "find_payment", {{GET, 200, PAYMENT("EXPIRED", "")}}, "rejected"},
+    {"a lookup finds it partly canceled", "find_payment", {{GET, 200, PAYMENT("PARTIAL_CANCELED", "")}}, "unknown"},
+    {"a lookup finds another payment", "find_payment", {{GET, 200, OTHER_KEY}}, "rejected"},
+    {"a lookup answered with another order", "find_payment", {{GET, 200, OTHER_ORDER}}, "retry"},
+    {"another 404 is not absence", "find_payment", {{GET, 404, ERROR("NOT_FOUND")}}, "retry"},
+    {"confirm cannot be a lookup", "confirm", .outcome = "retry", .as_lookup = true},
+
+    {"cancel", "cancel", {{GET, 200, DONE}, {CANCEL " K {'cancelReason':'주문 취소'}", 200, CANCELED}}, "succeeded"},
+    {"cancel to the buyer's account", "cancel", {{GET, 200, DONE}, {CANCEL " K {'cancelReason':'a\\nb','refundReceiveAccount':{'bank':'20'}}", 200, CANCELED}}, "succeeded",
+     .payload = "{'cancel_reason': 'a\\nb', 'refund_account': {'bank': '20'}}"},
+    {"cancel closes an unpaid account", "cancel", {{GET, 200, WAITING}, {CANCEL, 200, CANCELED}}, "succeeded"},
+    {"cancel returns another amount in full", "cancel",
+     {{GET, 200, OTHER_AMOUNT}, {CANCEL, 200, PAYMENT("CANCELED", ", 'totalAmount': 450, 'balanceAmount': 0")},
+      {GET, 200, PAYMENT("CANCELED", ", 'totalAmount': 450, 'balanceAmount': 0")}}, "succeeded"},
+    {"cancel twice", "cancel", {{GET, 200, CANCELED}}, "succeeded"},
+    {"cancel with nothing to cancel", "cancel", {NOT_FOUND}, "absent"},
+    {"cancel leaves another payment", "cancel", {{GET, 200, OTHER_KEY}}, "absent"},
+    {"cancel outwaits an open checkout", "cancel", {{GET, 200, OPEN}}, "pending"},
+    {"cancel is refused", "cancel", {{GET, 200, DONE}, {CANCEL, 403, ERROR("EXCEED_MAX_REFUND_DUE")}}, "rejected"},
+    {"cancel lost a race", "cancel", {{GET, 200, DONE}, {CANCEL, 400, ERROR("ALREADY_CANCELED_PAYMENT")}, {GET, 200, CANCELED}}, "succeeded"},
+    {"cancel of a part", "cancel", {{GET, 200, DONE}, {CANCEL, 200, PAYMENT("PARTIAL_CANCELED", "")}, {GET, 200, PAYMENT("PARTIAL_CANCELED", "")}}, "unknown"},
+    {"cancel leaves a balance", "cancel", {{GET, 200, DONE}, {CANCEL, 200, PAYMENT("CANCELED", "")}}, "unknown"},
+    {"cancel's lost reply", "cancel", {{GET, 200, DONE}, {CANCEL, LOST}}, "unknown"},
+    {"cancel gets past a replayed error", "cancel",
+     {{GET, 200, DONE}, {CANCEL " K", 403, ERROR("FORBIDDEN_CONSECUTIVE_REQUEST")}, {GET, 200, DONE}, {CANCEL " K-2", 200, CANCELED}}, "succeeded", .attempt = 2},
+    {"cancel is looked up", "find_cancel", {{GET, 200, CANCELED}}, "succeeded"},
+    {"cancel never arrived", "find_cancel", {{GET, 200, DONE}}, "absent"},
+};
+
+#define CLAIM "{'eventType': 'PAYMENT_STATUS_CHANGED', 'data': " DONE "}"
+
+static const struct {
+    const char *name;
+    const char *body;
+    struct turn lookup;
+    enum decision_kind kind;
+    bool success_if_stale;
+} events[] = {
+    {"a payment", CLAIM, {GET, 200, DONE}, DECIDED_REPORT, true},
+    {"a deposit callback", "{'orderId': 'order-17', 'status': 'DONE'}", {GET, 200, DONE}, DECIDED_REPORT, true},
+    {"a claim of payment, for an expired one", CLAIM, {GET, 200, PAYMENT("EXPIRED", "")}, DECIDED_REPORT},
+    {"a claim of payment, for an unpaid one", CLAIM, {GET, 200, WAITING}, DECIDED_IGNORE},
+    {"a claim of payment, for none", CLAIM, NOT_FOUND, DECIDED_IGNORE},
+    {"a claim that cannot be checked", CLAIM, {GET, LOST}, DECIDED_REFUSAL},
+    {"an order id that is a path", "{'orderId': '../../v1/payments'}", .kind = DECIDED_IGNORE},
+    {"not JSON", "<html>", .kind = DECIDED_REFUSAL},
+};
+/* clang-format on */
+
+int main(void)
+{
+    const struct connector *toss = connector_find("toss");
+    json_t *settings = test_settings();
+
+    for (size_t i = 0; i < LENGTH_OF(scripts); i++)
+        run_script(toss, &scripts[i], PAYLOAD);
+    for (size_t i = 0; i < LENGTH_OF(events); i++) {
+        char *body = requoted(events[i].body);
+        struct http_response response = response_of(&events[i].lookup);
+        struct webhook webhook = {
+            .body = body, .size = strlen(body), .settings = settings, .responses = &response};
+        struct decision decision = {0};
+        char *name = text_format("webhook: %s", events[i].name);
+        bool passed = true;
+
+        toss->webhook(&webhook, &decision);
+        if (events[i].lookup.request) {
+            passed = is_request(&decision, events[i].lookup.request);
+            decision_free(&decision);
+            decision = (struct decision){0};
+            webhook.count = 1;
+            toss->webhook(&webhook, &decision);
+        }
+        if (decision.kind == DECIDED_REPORT)
+            passed &= has_members(
+                decision.report, "{'saga_id': 'order/order-17', 'command': 'payment', 'outcome': 'pending'}");
+        tap_ok(passed && decision.kind == events[i].kind &&
+                   json_text_is(decision.report_if_stale, "outcome", "succeeded") ==
+                       events[i].success_if_stale,
+               name);
+        decision_free(&decision);
+        response_free(&response);
+        free(name);
+        free(body);
+    }
+    json_decref(settings);
+    return tap_done();
+}

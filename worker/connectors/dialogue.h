@@ -1,0 +1,71 @@
+/*
+ * What the provider connectors share. Each is written as straight-line code that asks and reads the answer,
+ * and is run again from the top whenever a response arrives. A helper that returns NULL has made the
+ * decision, a request or an outcome, and its caller just returns.
+ */
+#ifndef DIALOGUE_H
+#define DIALOGUE_H
+
+#include "connector.h"
+
+struct dialogue {
+    const struct command *command; /* NULL for a webhook */
+    const json_t *settings;
+    const struct http_response *responses;
+    size_t count;
+    size_t taken;
+    struct decision *decision;
+    const char *code_path; /* where this provider's errors keep their code and message */
+    const char *message_path;
+    bool doubt; /* a request of this attempt may have had the effect */
+};
+
+/* A table of these ends with {0}. */
+struct action {
+    const char *name;
+    const char *lookup; /* the name of its lookup, if it has one */
+    bool undo;
+    void (*run)(struct dialogue *dialogue); /* for both; it only reads when the command is a lookup */
+};
+
+/* Runs the command's action, unless the definition uses it in a way that it was not made for. */
+void dialogue_run(const struct exchange *exchange, struct decision *decision, const struct action *actions,
+                  const char *code_path, const char *message_path);
+
+/* The next response, or NULL if its request is still to be decided. */
+const struct http_response *dialogue_take(struct dialogue *dialogue);
+
+/* Decides on a request to the queue's `url` followed by `path`, in which a %s stands for `id`. */
+struct http_request *dialogue_request(struct dialogue *dialogue, const char *method, const char *path,
+                                      const char *id);
+
+/* Whether the response's error code is one of `codes`, which are separated by spaces. */
+bool dialogue_code_in(const struct dialogue *dialogue, const struct http_response *response,
+                      const char *codes);
+
+/* For a response that settles nothing: `unknown` if there is doubt, else `retry`. */
+void dialogue_fail(struct dialogue *dialogue, const struct http_response *response);
+
+/* For a response that is the provider's final refusal. */
+void dialogue_reject(struct dialogue *dialogue, const struct http_response *response);
+
+/* For a payload that no attempt can send. */
+void dialogue_refuse(struct dialogue *dialogue, const char *why);
+
+/* Takes over `result` and adds "error" to it. Returns true, for callers that say whether they decided. */
+bool dialogue_decide(struct dialogue *dialogue, enum outcome outcome, json_t *result, const char *error);
+
+/* False if the request never left, or was turned away at the door with a 401, 403, 404 or 429. */
+bool response_may_have_acted(const struct http_response *response);
+
+/* Whether `word` is one of `words`, which are separated by spaces. False for NULL. */
+bool word_in(const char *word, const char *words);
+
+/* Whether the value at `path` is exactly this text, or exactly this integer. */
+bool json_text_is(const json_t *root, const char *path, const char *text);
+bool json_integer_is(const json_t *root, const char *path, int64_t number);
+
+/* Whether there is a value other than null at `path`. */
+bool json_has(const json_t *root, const char *path);
+
+#endif

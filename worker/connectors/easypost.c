@@ -1,0 +1,266 @@
+/*
+ * EasyPost, which has no idempotency key. One step creates a shipment, which costs nothing, and a later one
+ * buys its label. The shipment's id is thus committed before money is spent, a shipment takes one label, and
+ * every execution and lookup begins by reading it. A reference is not unique, so none is ever looked up.
+ */
+#include "dialogue.h"
+#include "money.h"
+
+#include <string.h>
+
+#define UNDECIDED_CODES                                                                                      \
+    "SHIPMENT.PURCHASE.IN_PROGRESS SHIPMENT.POSTAGE.TIMED_OUT SHIPMENT.POSTAGE.NO_RESPONSE"
+
+static struct http_request *start_request(struct dialogue *dialogue, const char *method, const char *path)
+{
+    struct http_request *request =
+        dialogue_request(dialogue, method, path, json_text_at(dialogue->command->payload, "shipment"));
+
+    request_basic_auth(request, setting_text(dialogue->settings, "api_key"), "");
+    return request;
+}
+
+/* Takes over `body`. */
+static const struct http_response *post(struct dialogue *dialogue, const char *path, json_t *body)
+{
+    const struct http_response *response = dialogue_take(dialogue);
+
+    if (response)
+        json_decref(body);
+    else
+        request_json(start_request(dialogue, "POST", path), body);
+    return response;
+}
+
+/* A 402 is not one: the account can be topped up. */
+static bool is_refusal(const struct dialogue *dialogue, const struct http_response *response)
+{
+    return (response->status == 400 || response->status == 422) &&
+           json_text_at(response->json, "error.code") &&
+           !dialogue_code_in(dialogue, response, UNDECIDED_CODES);
+}
+
+static bool is_shipment_id(const char *id)
+{
+    return id && strncmp(id, "shp_", 4) == 0;
+}
+
+static bool price_of(const json_t *rate, struct money *price)
+{
+    return money_from_decimal(json_text_at(rate, "rate"), json_text_at(rate, "currency"), price);
+}
+
+static json_t *result_of(const json_t *shipment, const json_t *rate)
+{
+    struct money price;
+    bool priced = price_of(rate, &price);
+
+    return json_pack("{ss* ss* ss* ss* so* ss* ss* ss* ss*}", "id", json_text_at(shipment, "id"), "rate",
+                     json_text_at(rate, "id"), "carrier", json_text_at(rate, "carrier"), "service",
+                     json_text_at(rate, "service"), "amount", priced ? json_integer(price.amount) : NULL,
+                     "currency", priced ? price.currency : NULL, "tracking_code",
+                     json_text_at(shipment, "tracking_code"), "label_url",
+                     json_text_at(shipment, "postage_label.label_url"), "refund_status",
+                     json_text_at(shipment, "refund_status"));
+}
+
+static bool conclude(struct dialogue *dialogue, enum outcome outcome, const json_t *shipment,
+                     const char *error)
+{
+    return dialogue_decide(dialogue, outcome, result_of(shipment, json_at(shipment, "selected_rate")), error);
+}
+
+static bool is_wanted(const json_t *payload, const json_t *rate, const char *key)
+{
+    return !json_has(payload, key) || json_text_is(rate, key, json_text_at(payload, key));
+}
+
+/* Prices in different currencies do not compare, so the first wanted rate sets the currency. */
+static const json_t *cheapest_rate(const json_t *payload, const json_t *rates)
+{
+    const json_t *cheapest = NULL;
+    struct money lowest = {0};
+    struct money price;
+    size_t index;
+    json_t *rate;
+
+    json_array_foreach (rates, index, rate) {
+        if (json_text_at(rate, "id") && is_wanted(payload, rate, "carrier") &&
+            is_wanted(payload, rate, "service") && price_of(rate, &price) && price.amount > 0 &&
+            (!cheapest || (money_is_in(&lowest, price.currency) && price.amount < lowest.amount))) {
+            cheapest = rate;
+            lowest = price;
+        }
+    }
+    return cheapest;
+}
+
+/* A shipment that nobody buys is no effect, so a lost reply leaves no doubt. */
+static void create(struct dialogue *dialogue)
+{
+    const json_t *payload = dialogue->command->payload;
+
+    if (!json_has(payload, "to_address") || !json_has(payload, "from_address") ||
+        !json_has(payload, "parcel")) {
+        dialogue_refuse(dialogue, "\"to_address\", \"from_address\" and \"parcel\" are needed");
+        return;
+    }
+
+    json_t *shipment = json_deep_copy(payload);
+
+    /* With these, EasyPost would buy the label in the same call. */
+    json_object_del(shipment, "carrier");
+    json_object_del(shipment, "service");
+    if (!json_has(shipment, "reference"))
+        json_object_set_new(shipment, "reference", json_string(dialogue->command->effect_id));
+
+    const struct http_response *response =
+        post(dialogue, "/v2/shipments", json_pack("{so}", "shipment", shipment));
+
+    if (!response)
+        return;
+
+    const json_t *rates = json_at(response->json, "rates");
+    const json_t *rate = cheapest_rate(payload, rates);
+
+    if (is_refusal(dialogue, response))
+        dialogue_reject(dialogue, response);
+    else if (!response_ok(response) || !is_shipment_id(json_text_at(response->json, "id")))
+        dialogue_fail(dialogue, response);
+    else if (!rate) /* a carrier that is briefly away just gives no rates */
+        conclude(dialogue, OUTCOME_RETRY, response->json, "no rate was offered for this carrier and service");
+    else
+        dialogue_decide(dialogue, OUTCOME_SUCCEEDED, result_of(response->json, rate), NULL);
+}
+
+static const json_t *shipment_in(const struct dialogue *dialogue, const struct http_response *response)
+{
+    return response_ok(response) &&
+                   json_text_is(response->json, "id", json_text_at(dialogue->command->payload, "shipment"))
+               ? response->json
+               : NULL;
+}
+
+static const json_t *fetch_shipment(struct dialogue *dialogue)
+{
+    if (!is_shipment_id(json_text_at(dialogue->command->payload, "shipment"))) {
+        dialogue_refuse(
+            dialogue, "\"shipment\" must be the id that an earlier step with the action \"create\" returned");
+        return NULL;
+    }
+
+    const struct http_response *response = dialogue_take(dialogue);
+    const json_t *shipment = response ? shipment_in(dialogue, response) : NULL;
+
+    if (!response)
+        start_request(dialogue, "GET", "/v2/shipments/%s");
+    else if (!shipment)
+        dialogue_fail(dialogue, response);
+    return shipment;
+}
+
+/* Reads the shipment and, unless `judge` finds the command settled, posts `body`, which it takes over. */
+static void change_shipment(struct dialogue *dialogue, const char *path, json_t *body,
+                            bool (*judge)(struct dialogue *, const json_t *))
+{
+    const json_t *shipment = fetch_shipment(dialogue);
+    const struct http_response *response = NULL;
+
+    if (shipment && !judge(dialogue, shipment)) {
+        if (dialogue->command->lookup)
+            conclude(dialogue, OUTCOME_ABSENT, shipment, NULL);
+        else
+            response = post(dialogue, path, json_incref(body));
+    }
+    json_decref(body);
+    if (!response)
+        return;
+
+    /* With no key, the refusal may be of a second copy of this very request, whose first went through. */
+    dialogue->doubt = dialogue_code_in(dialogue, response, UNDECIDED_CODES) ||
+                      (response_may_have_acted(response) && response->status != 402);
+    if (is_refusal(dialogue, response)) {
+        shipment = fetch_shipment(dialogue);
+        if (!shipment || judge(dialogue, shipment))
+            return;
+        if (dialogue_code_in(dialogue, response, "SHIPMENT.POSTAGE.EXISTS"))
+            dialogue_fail(dialogue, response);
+        else
+            dialogue_reject(dialogue, response);
+        return;
+    }
+    shipment = shipment_in(dialogue, response);
+    if (!shipment || !judge(dialogue, shipment))
+        dialogue_fail(dialogue, response);
+}
+
+static bool judge_purchase(struct dialogue *dialogue, const json_t *shipment)
+{
+    struct money quoted;
+    struct money paid;
+
+    if (!json_has(shipment, "postage_label"))
+        return false;
+    if (money_read(dialogue->command->payload, &quoted) ||
+        !price_of(json_at(shipment, "selected_rate"), &paid) || paid.amount != quoted.amount ||
+        !money_is_in(&quoted, paid.currency))
+        return conclude(dialogue, OUTCOME_UNKNOWN, shipment, "the label was bought for another amount");
+    return conclude(dialogue, OUTCOME_SUCCEEDED, shipment, NULL);
+}
+
+static void buy(struct dialogue *dialogue)
+{
+    struct money quoted;
+    const char *rate = json_text_at(dialogue->command->payload, "rate");
+    const char *problem =
+        rate ? money_read(dialogue->command->payload, &quoted) : "\"rate\" must be a rate's id";
+
+    if (problem)
+        dialogue_refuse(dialogue, problem);
+    else
+        change_shipment(dialogue, "/v2/shipments/%s/buy", json_pack("{s{ss}}", "rate", "id", rate),
+                        judge_purchase);
+}
+
+static bool judge_refund(struct dialogue *dialogue, const json_t *shipment)
+{
+    const char *status = json_text_at(shipment, "refund_status");
+    bool waits = !text_equal(dialogue->command->action, "request_refund");
+
+    if (word_in(status, "refunded submitted"))
+        return conclude(dialogue,
+                        waits && text_equal(status, "submitted") ? OUTCOME_PENDING : OUTCOME_SUCCEEDED,
+                        shipment, NULL);
+    if (word_in(status, "rejected not_applicable"))
+        return conclude(dialogue, OUTCOME_REJECTED, shipment, "the carrier does not refund this label");
+    return !dialogue->doubt && !json_has(shipment, "postage_label") &&
+           conclude(dialogue, OUTCOME_ABSENT, shipment, NULL);
+}
+
+static void refund(struct dialogue *dialogue)
+{
+    change_shipment(dialogue, "/v2/shipments/%s/refund", json_object(), judge_refund);
+}
+
+static void easypost_next(const struct exchange *exchange, struct decision *decision)
+{
+    static const struct action actions[] = {
+        {"create", NULL, false, create},
+        {"buy", "find_label", false, buy},
+        {"refund", "find_refund", true, refund},
+        {"request_refund", NULL, true, refund},
+        {0},
+    };
+
+    dialogue_run(exchange, decision, actions, "error.code", "error.message");
+}
+
+static const struct config_key easypost_keys[] = {
+    {.name = "url", .type = CONFIG_URL, .fallback = "https://api.easypost.com"},
+    {.name = "api_key", .type = CONFIG_SECRET, .required = true},
+    {0},
+};
+
+static const struct connector easypost = {.name = "easypost", .keys = easypost_keys, .next = easypost_next};
+
+REGISTER_CONNECTOR(easypost)
