@@ -81,19 +81,33 @@ unit:
 	set -e; for directory in $(UNIT_DIRS); do $(MAKE) -C $$directory unit; done
 
 PREFIX ?= /usr/local
+SYSTEMD_UNIT_DIR ?= $(PREFIX)/lib/systemd/system
 
 .PHONY: install-worker install-console uninstall-worker uninstall-console
-install-worker install-console: install-%: %
-	install -D build/saga-$* '$(DESTDIR)$(PREFIX)/bin/saga-$*'
+install-worker: worker
+	install -D -t '$(DESTDIR)$(PREFIX)/bin' build/saga-worker
+	install -D -m 644 -t '$(DESTDIR)$(SYSTEMD_UNIT_DIR)' worker/saga-worker.service
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/saga-worker' worker/saga-worker.conf
 
-uninstall-worker uninstall-console: uninstall-%:
-	rm -f '$(DESTDIR)$(PREFIX)/bin/saga-$*'
+uninstall-worker:
+	rm -f '$(DESTDIR)$(PREFIX)/bin/saga-worker' '$(DESTDIR)$(SYSTEMD_UNIT_DIR)/saga-worker.service'
+	rm -rf '$(DESTDIR)$(PREFIX)/share/saga-worker'
+
+install-console: console
+	install -D -t '$(DESTDIR)$(PREFIX)/bin' build/saga-console
+
+uninstall-console:
+	rm -f '$(DESTDIR)$(PREFIX)/bin/saga-console'
 
 export PG_CONFIG
 
 .PHONY: $(SELF_SUFFICIENT)
 packages:
 	@scripts/install-packages demo test lint packaging
+
+demo:
+	@scripts/install-packages demo
+	@demo/run $(if $(filter-out 0 no false,$(KEEP)),--keep) $${ORDERS:+"$$ORDERS"}
 
 test:
 	@scripts/install-packages demo test

@@ -23,6 +23,13 @@ build() {
 	MAKEFLAGS='' flock "$root/build/.lock" make -s -C "$root" -j"$(nproc)" "$@" >&2
 }
 
+# A loopback port that nothing listens on, from below the kernel's ephemeral range.
+free_port() {
+	perl -MIO::Socket::INET -e '
+		do { $port = 20000 + int rand 12000 } until IO::Socket::INET->new(LocalAddr => "127.0.0.1:$port");
+		print "$port\n"'
+}
+
 # PostgreSQL refuses to run as root, so root lends its servers to this account.
 server_account() {
 	if id postgres >/dev/null 2>&1; then echo postgres; else echo nobody; fi
