@@ -15,6 +15,9 @@ extern JsonbValue *JsonField(const JsonbValue *object, const char *key); /* NULL
 extern char *JsonString(const JsonbValue *value);                        /* NULL for anything else */
 extern bool JsonInteger(const JsonbValue *value, int64 *integer);        /* false for anything else */
 
+/* Steps through the object that the iterator was made for. */
+extern bool JsonNextField(JsonbIterator **iterator, char **key, JsonbValue *value);
+
 /* The first key of the object that is not in the NULL-terminated list, or NULL. */
 extern char *JsonUnknownKey(const JsonbValue *object, const char *const *known);
 

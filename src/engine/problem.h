@@ -25,6 +25,8 @@
 #define MAX_NOTE_BYTES 10000
 #define MAX_JSON_BYTES ((Size)1024 * 1024)
 #define MAX_BATCH 10000
+#define MAX_NAMES 1000 /* queues or topics in one call */
+#define MIN_DURATION 1000
 #define MAX_DURATION (USECS_PER_DAY * 1827) /* five years, with their leap days */
 
 typedef struct Problem {
@@ -37,6 +39,10 @@ typedef struct Problem {
 extern Problem *MakeProblem(int code, const char *detail, const char *hint, const char *format, ...)
     pg_attribute_printf(4, 5);
 
+/* A caller's text, cut to a length that a message can quote. */
+extern const char *Excerpt(const char *string);
+extern char *ListChoices(const char *const *names, int count);
+
 /* Does nothing with NULL. */
 extern void RaiseIfProblem(const Problem *problem);
 
@@ -48,6 +54,9 @@ extern Problem *CheckJson(const char *what, const Jsonb *json); /* may be NULL *
 extern Problem *CheckCount(const char *what, int64 count);      /* 0 to MAX_BATCH */
 extern Problem *CheckDuration(const char *what, const Interval *interval, int64 least, int64 *micros);
 extern Problem *ParseDuration(const char *what, const char *string, int64 least, int64 *micros);
+
+extern ErrorData *TryParseInterval(const char *string, Interval **interval);
+extern double IntervalMicros(const Interval *interval); /* as extract(epoch) counts it */
 
 /* Finds the string among the names, of which some may be NULL. */
 extern Problem *CheckChoice(const char *what, const char *string, const char *const *names, int count,

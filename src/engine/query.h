@@ -59,6 +59,7 @@ extern void RowsAdd(Rows *rows, const Value *values, int width);
 extern bool QueryIsRunning(void);
 
 /* Rows and columns count from 0. Values live until ResultFree or EngineLeave. */
+extern Value ResultValue(Result result, uint64 row, int column);
 extern bool ResultIsNull(Result result, uint64 row, int column);
 extern Datum ResultDatum(Result result, uint64 row, int column);  /* 0 for NULL */
 extern char *ResultText(Result result, uint64 row, int column);   /* a copy, or NULL */

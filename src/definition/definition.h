@@ -1,0 +1,65 @@
+/* Definitions: the machine's plan, and the names and paths that the machine does not need. */
+#ifndef SAGA_DEFINITION_H
+#define SAGA_DEFINITION_H
+
+#include "postgres.h"
+
+#include "nodes/bitmapset.h"
+#include "utils/jsonb.h"
+
+#include "definition/path.h"
+#include "engine/problem.h"
+#include "machine/machine.h"
+
+typedef struct CommandSpec {
+    const char *name;   /* "payment" or "payment.undo" */
+    const char *action; /* or the function */
+    const char *lookup;
+} CommandSpec;
+
+typedef struct StepSpec {
+    const char *queue;
+    CommandSpec forward;
+    CommandSpec undo;
+    Path *condition;
+    Path *items;
+    Template *args;
+    Bitmapset *resultsRead; /* the steps whose results its paths read */
+    bool isConditional;     /* by its own "when", or its parallel step's */
+    Micros staleAfter;      /* or 0 */
+} StepSpec;
+
+typedef struct Definition {
+    Plan plan;
+    const StepSpec *specs;
+    const char *publishTopic;
+    const char *deadLetterTopic;
+
+    /* Of a stored definition. */
+    int32 id;
+    int32 version;
+    const char *name;
+    const char *definedBy;
+    const char *searchPath;
+} Definition;
+
+/* Raises an error that names the step and the key. Allocates in the current context and points into json. */
+extern Definition *ParseDefinition(Jsonb *json);
+
+/* From the cache, inside the engine. Good until the transaction ends. */
+extern const Definition *DefinitionById(int32 id);
+extern const Definition *LatestDefinition(const char *name); /* or NULL */
+extern Problem *NoSuchDefinition(const char *name);
+
+/* Whether the input has what the unconditional steps will read. */
+extern Problem *CheckInput(const Definition *definition, const char *sagaId, Jsonb *input);
+
+/* Finds "schema.name" as (jsonb) RETURNS jsonb for the role to call; else returns a phrase that says why not. */
+extern const char *FindStepFunction(const char *name, Oid role, Oid *function);
+
+static inline const CommandSpec *CommandSpecOf(const Definition *definition, int step, bool undo)
+{
+    return undo ? &definition->specs[step].undo : &definition->specs[step].forward;
+}
+
+#endif

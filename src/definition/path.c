@@ -1,0 +1,210 @@
+#include "definition/path.h"
+
+#include "utils/builtins.h"
+
+#include "engine/engine.h"
+#include "engine/json.h"
+
+static bool StartsWith(const char *string, const char *prefix)
+{
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+static const char *SkipQuoted(const char *quote)
+{
+    for (quote++; *quote != '"'; quote++)
+        quote += *quote == '\\';
+    return quote + 1;
+}
+
+/* Reads a ."key" accessor, if that is what comes next. */
+static char *TakeKey(const char **text)
+{
+    if (!StartsWith(*text, ".\""))
+        return NULL;
+
+    const char *start = *text + 2;
+
+    *text = SkipQuoted(*text + 1);
+    return pnstrdup(start, *text - 1 - start);
+}
+
+/* Finds what the path reads, in the form that PostgreSQL prints, where every key is quoted. */
+static const char *NoteReferences(Path *path)
+{
+    const char *text = DatumGetCString(DirectFunctionCall1(jsonpath_out, path->compiled));
+
+    while (*text != '\0') {
+        if (*text == '"') {
+            text = SkipQuoted(text);
+            continue;
+        }
+        if (*text++ != '$')
+            continue;
+        if (*text == '"')
+            return "uses a variable, and there are none";
+
+        char *root = TakeKey(&text);
+
+        if (root != NULL && (strcmp(root, "id") == 0 || strcmp(root, "input") == 0))
+            continue;
+        if (root != NULL && strcmp(root, "results") != 0)
+            return "must begin with $.id, $.input or $.results";
+
+        char *step = root == NULL ? NULL : TakeKey(&text);
+
+        if (step == NULL)
+            path->readsAnyResult = true;
+        else
+            path->resultNames = lappend(path->resultNames, step);
+    }
+    return NULL;
+}
+
+static const char *Complain(const char *source, const char *complaint)
+{
+    return complaint == NULL ? NULL : psprintf("path \"%s\" %s", Excerpt(source), complaint);
+}
+
+const char *CompilePath(const char *source, Path **compiled)
+{
+    Path *path = palloc0(sizeof(Path));
+
+    path->source = source;
+    path->isLax = StartsWith(source, "lax ");
+
+    Datum text = CStringGetDatum(path->isLax || StartsWith(source, "strict ") ? source : psprintf("strict %s", source));
+    ErrorData *error = TryFunctionCall(jsonpath_in, 1, &text, &path->compiled);
+
+    *compiled = path;
+    return Complain(source, error != NULL ? "is not valid jsonpath" : NoteReferences(path));
+}
+
+static bool IsPath(JsonbIteratorToken token, const JsonbValue *value)
+{
+    if ((token != WJB_VALUE && token != WJB_ELEM) || value->type != jbvString)
+        return false;
+
+    const char *string = value->val.string.val;
+    int length = value->val.string.len;
+
+    return (length >= 1 && string[0] == '$') || (length >= 5 && memcmp(string, "lax $", 5) == 0);
+}
+
+const char *CompileTemplate(JsonbValue *shape, Template **compiled)
+{
+    Template *template = palloc0(sizeof(Template));
+    JsonbIteratorToken token;
+    JsonbValue value;
+
+    template->shape = JsonbValueToJsonb(shape);
+    *compiled = template;
+
+    JsonbIterator *iterator = JsonbIteratorInit(&template->shape->root);
+
+    while ((token = JsonbIteratorNext(&iterator, &value, false)) != WJB_DONE) {
+        if (!IsPath(token, &value))
+            continue;
+
+        Path *path;
+        const char *complaint = CompilePath(JsonString(&value), &path);
+
+        if (complaint != NULL)
+            return complaint;
+        template->paths = lappend(template->paths, path);
+    }
+    return NULL;
+}
+
+/* Exactly one value, so that a payload's shape never depends on how many things matched. */
+const char *EvaluatePath(const Path *path, Jsonb *document, JsonbValue **value)
+{
+    JsonObject noVariables = {0};
+    Datum arguments[] = {JsonbPGetDatum(document), path->compiled, JsonbPGetDatum(JsonFinish(&noVariables)),
+                         BoolGetDatum(false)};
+    Datum found = 0;
+    ErrorData *error = TryFunctionCall(jsonb_path_query_array, lengthof(arguments), arguments, &found);
+
+    if (error != NULL)
+        return Complain(path->source, psprintf("failed: %s", Excerpt(error->message)));
+
+    JsonbValue *values = JsonRoot(DatumGetJsonbP(found));
+
+    if (JsonLength(values) > 1)
+        return Complain(path->source, "found more than one value");
+    if (JsonLength(values) == 1) {
+        *value = JsonElement(values, 0);
+        return NULL;
+    }
+    if (!path->isLax)
+        return Complain(path->source, "found nothing");
+    *value = palloc(sizeof(JsonbValue));
+    (*value)->type = jbvNull;
+    return NULL;
+}
+
+const char *EvaluateCondition(const Path *path, Jsonb *document, bool *holds)
+{
+    JsonbValue *value = NULL;
+    const char *complaint = EvaluatePath(path, document, &value);
+
+    if (value == NULL)
+        return complaint;
+    if (value->type != jbvBool)
+        return Complain(path->source, "is neither true nor false");
+    *holds = value->val.boolean;
+    return NULL;
+}
+
+static Size SizeOfValue(const JsonbValue *value)
+{
+    if (value->type == jbvBinary)
+        return value->val.binary.len;
+    if (value->type == jbvNumeric)
+        return VARSIZE_ANY(value->val.numeric);
+    return value->type == jbvString ? value->val.string.len : 0;
+}
+
+const char *RenderTemplate(const Template *template, Jsonb *document, Jsonb **payload)
+{
+    JsonbIterator *iterator = JsonbIteratorInit(&template->shape->root);
+    JsonbParseState *state = NULL;
+    JsonbValue *rendered = NULL;
+    JsonbIteratorToken token;
+    JsonbValue literal;
+    Size size = 0;
+    int nextPath = 0;
+
+    while ((token = JsonbIteratorNext(&iterator, &literal, false)) != WJB_DONE) {
+        JsonbValue *value = &literal;
+
+        if (IsPath(token, &literal)) {
+            const Path *path = list_nth(template->paths, nextPath++);
+            const char *complaint = EvaluatePath(path, document, &value);
+
+            if (complaint != NULL)
+                return complaint;
+            size += SizeOfValue(value);
+            if (size > MAX_PAYLOAD_BYTES)
+                return Complain(path->source, "takes the payload past its limit of 4 MB");
+        }
+        if (JB_ROOT_IS_SCALAR(template->shape) && token == WJB_ELEM) {
+            *payload = JsonbValueToJsonb(value);
+            return NULL;
+        }
+        rendered = pushJsonbValue(&state, token, token < WJB_BEGIN_ARRAY ? value : NULL);
+    }
+    *payload = JsonbValueToJsonb(rendered);
+    return NULL;
+}
+
+Jsonb *PathDocument(const char *sagaId, Jsonb *input, Jsonb *results)
+{
+    JsonObject document = {0};
+    JsonObject none = {0};
+
+    JsonPutText(&document, "id", sagaId);
+    JsonPutJsonb(&document, "input", input);
+    JsonPutJsonb(&document, "results", results != NULL ? results : JsonFinish(&none));
+    return JsonFinish(&document);
+}

@@ -1,0 +1,42 @@
+/* Paths over {"id", "input", "results"}, and the payload templates made of them. */
+#ifndef SAGA_PATH_H
+#define SAGA_PATH_H
+
+#include "postgres.h"
+
+#include "nodes/pg_list.h"
+#include "utils/jsonb.h"
+
+#include "engine/problem.h"
+
+#define MAX_PAYLOAD_BYTES (4 * MAX_JSON_BYTES)
+
+typedef struct Path {
+    const char *source;
+    Datum compiled;
+    bool isLax;
+    bool readsAnyResult; /* one that it does not name */
+    List *resultNames;
+} Path;
+
+typedef struct Template {
+    Jsonb *shape;
+    List *paths; /* in the order in which they stand in it */
+} Template;
+
+/* Each returns NULL, or the reason why not: a phrase that quotes the path. */
+extern const char *CompilePath(const char *source, Path **path);
+extern const char *CompileTemplate(JsonbValue *shape, Template **template);
+extern const char *EvaluatePath(const Path *path, Jsonb *document, JsonbValue **value);
+extern const char *EvaluateCondition(const Path *path, Jsonb *document, bool *holds);
+extern const char *RenderTemplate(const Template *template, Jsonb *document, Jsonb **payload);
+
+/* The results may be NULL. */
+extern Jsonb *PathDocument(const char *sagaId, Jsonb *input, Jsonb *results);
+
+static inline bool PathReadsResults(const Path *path)
+{
+    return path->readsAnyResult || path->resultNames != NIL;
+}
+
+#endif

@@ -1,0 +1,29 @@
+/* Reads the keys of one object of a definition. Every complaint names the place and the key. */
+#ifndef SAGA_DEFINITION_READER_H
+#define SAGA_DEFINITION_READER_H
+
+#include "postgres.h"
+
+#include "utils/jsonb.h"
+
+#include "definition/path.h"
+
+typedef struct Reader {
+    const JsonbValue *object;
+    const char *place; /* such as: step "payment"; NULL at the top level */
+} Reader;
+
+/* The hint may be NULL. */
+extern void RefuseKey(const Reader *reader, const char *key, const char *complaint, const char *hint)
+    __attribute__((noreturn));
+extern void RefuseUnknownKeys(const Reader *reader, const char *const *known);
+
+/* An absent key gives NULL, false or the fallback. */
+extern char *ReadName(const Reader *reader, const char *key);
+extern bool ReadFlag(const Reader *reader, const char *key);
+extern int64 ReadDuration(const Reader *reader, const char *key, int64 fallback);
+extern int ReadChoice(const Reader *reader, const char *key, const char *const *names, int count); /* or 0 */
+extern Path *ReadPath(const Reader *reader, const char *key);
+extern bool ReadObject(const Reader *reader, const char *key, Reader *inner);
+
+#endif

@@ -1,0 +1,143 @@
+#include "engine/json.h"
+
+#include "utils/builtins.h"
+#include "utils/numeric.h"
+
+#include "engine/engine.h"
+
+JsonbValue *JsonRoot(Jsonb *json)
+{
+    JsonbValue *root = palloc(sizeof(JsonbValue));
+
+    if (!JsonbExtractScalar(&json->root, root))
+        JsonbToJsonbValue(json, root);
+    return root;
+}
+
+bool JsonIsObject(const JsonbValue *value)
+{
+    return value != NULL && value->type == jbvBinary && JsonContainerIsObject(value->val.binary.data);
+}
+
+bool JsonIsArray(const JsonbValue *value)
+{
+    return value != NULL && value->type == jbvBinary && JsonContainerIsArray(value->val.binary.data);
+}
+
+int JsonLength(const JsonbValue *container)
+{
+    return (int) JsonContainerSize(container->val.binary.data);
+}
+
+JsonbValue *JsonElement(const JsonbValue *array, int index)
+{
+    return getIthJsonbValueFromContainer(array->val.binary.data, index);
+}
+
+JsonbValue *JsonField(const JsonbValue *object, const char *key)
+{
+    if (!JsonIsObject(object))
+        return NULL;
+    return getKeyJsonValueFromContainer(object->val.binary.data, key, (int) strlen(key), NULL);
+}
+
+char *JsonString(const JsonbValue *value)
+{
+    if (value == NULL || value->type != jbvString)
+        return NULL;
+    return pnstrdup(value->val.string.val, value->val.string.len);
+}
+
+bool JsonInteger(const JsonbValue *value, int64 *integer)
+{
+    if (value == NULL || value->type != jbvNumeric)
+        return false;
+
+    Datum number = NumericGetDatum(value->val.numeric);
+    Datum rounded = 0;
+
+    if (TryFunctionCall(numeric_int8, 1, &number, &rounded) != NULL)
+        return false;
+    *integer = DatumGetInt64(rounded);
+    return DatumGetBool(DirectFunctionCall2(numeric_eq, number, NumericGetDatum(int64_to_numeric(*integer))));
+}
+
+bool JsonNextField(JsonbIterator **iterator, char **key, JsonbValue *value)
+{
+    JsonbIteratorToken token;
+
+    while ((token = JsonbIteratorNext(iterator, value, true)) != WJB_DONE) {
+        if (token == WJB_KEY) {
+            *key = JsonString(value);
+            JsonbIteratorNext(iterator, value, true);
+            return true;
+        }
+    }
+    return false;
+}
+
+char *JsonUnknownKey(const JsonbValue *object, const char *const *known)
+{
+    JsonbIterator *iterator = JsonbIteratorInit(object->val.binary.data);
+    JsonbValue value;
+    char *key;
+
+    while (JsonNextField(&iterator, &key, &value)) {
+        const char *const *candidate = known;
+
+        while (*candidate != NULL && strcmp(*candidate, key) != 0)
+            candidate++;
+        if (*candidate == NULL)
+            return key;
+        pfree(key);
+    }
+    return NULL;
+}
+
+static JsonbValue StringValue(const char *string)
+{
+    if (string == NULL)
+        return (JsonbValue){.type = jbvNull};
+    return (JsonbValue){.type = jbvString, .val.string = {.len = (int) strlen(string), .val = (char *) string}};
+}
+
+static void Begin(JsonObject *object)
+{
+    if (object->state == NULL)
+        pushJsonbValue(&object->state, WJB_BEGIN_OBJECT, NULL);
+}
+
+static void Put(JsonObject *object, const char *key, JsonbValue value)
+{
+    JsonbValue name = StringValue(key);
+
+    Begin(object);
+    pushJsonbValue(&object->state, WJB_KEY, &name);
+    pushJsonbValue(&object->state, WJB_VALUE, &value);
+}
+
+void JsonPutText(JsonObject *object, const char *key, const char *string)
+{
+    Put(object, key, StringValue(string));
+}
+
+void JsonPutInteger(JsonObject *object, const char *key, int64 integer)
+{
+    Put(object, key, (JsonbValue){.type = jbvNumeric, .val.numeric = int64_to_numeric(integer)});
+}
+
+void JsonPutBool(JsonObject *object, const char *key, bool value)
+{
+    Put(object, key, (JsonbValue){.type = jbvBool, .val.boolean = value});
+}
+
+void JsonPutJsonb(JsonObject *object, const char *key, Jsonb *json)
+{
+    Put(object, key, json == NULL ? StringValue(NULL) : *JsonRoot(json));
+}
+
+Jsonb *JsonFinish(JsonObject *object)
+{
+    Begin(object);
+    return JsonbValueToJsonb(pushJsonbValue(&object->state, WJB_END_OBJECT, NULL));
+}

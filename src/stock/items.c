@@ -1,0 +1,91 @@
+#include "stock/items.h"
+
+#include "utils/array.h"
+
+#include "engine/json.h"
+
+#define ITEMS_HINT "Items look like [{\"sku\": \"SKU-A\", \"quantity\": 1}]."
+
+static int CompareLines(const void *left, const void *right)
+{
+    return strcmp(((const Line *) left)->sku, ((const Line *) right)->sku);
+}
+
+static Problem *ReadLine(const JsonbValue *json, int number, Line *line)
+{
+    line->sku = JsonString(JsonField(json, "sku"));
+    if (line->sku == NULL || CheckId("sku", line->sku) != NULL)
+        return MakeProblem(ERRCODE_SAGA_STOCK, NULL, ITEMS_HINT, "line %d of the items needs a \"sku\" of 1 to %d bytes", number, MAX_ID_BYTES);
+    if (!JsonInteger(JsonField(json, "quantity"), &line->quantity) || line->quantity < 1 || line->quantity > MAX_QUANTITY)
+        return MakeProblem(ERRCODE_SAGA_STOCK, NULL, ITEMS_HINT, "line %d of the items needs a whole \"quantity\" from 1 to 10^15", number);
+    return NULL;
+}
+
+Problem *ReadItems(const JsonbValue *json, Items *items)
+{
+    if (!JsonIsArray(json) || JsonLength(json) == 0)
+        return MakeProblem(ERRCODE_SAGA_STOCK, NULL, ITEMS_HINT, "the items must be an array of at least one line");
+
+    int given = JsonLength(json);
+
+    if (given > MAX_LINES)
+        return MakeProblem(ERRCODE_PROGRAM_LIMIT_EXCEEDED, psprintf("There are %d, and the limit is %d.", given, MAX_LINES),
+                           "Split the order.", "the items have too many lines");
+
+    Line *lines = palloc(sizeof(Line) * given);
+
+    for (int i = 0; i < given; i++) {
+        Problem *problem = ReadLine(JsonElement(json, i), i + 1, &lines[i]);
+
+        if (problem != NULL)
+            return problem;
+    }
+    qsort(lines, given, sizeof(Line), CompareLines);
+
+    *items = (Items){.lines = lines, .count = 1};
+    for (int i = 1; i < given; i++) {
+        if (CompareLines(&lines[i], &lines[items->count - 1]) == 0)
+            lines[items->count - 1].quantity += lines[i].quantity;
+        else
+            lines[items->count++] = lines[i];
+    }
+    return NULL;
+}
+
+Value SkusValue(Items items)
+{
+    char **skus = palloc(sizeof(char *) * items.count);
+
+    for (int i = 0; i < items.count; i++)
+        skus[i] = items.lines[i].sku;
+    return TextArrayValue(skus, items.count);
+}
+
+Value QuantitiesValue(Items items)
+{
+    Datum *quantities = palloc(sizeof(Datum) * items.count);
+
+    for (int i = 0; i < items.count; i++)
+        quantities[i] = Int64GetDatum(items.lines[i].quantity);
+    return DatumValue(INT8ARRAYOID, PointerGetDatum(construct_array(quantities, items.count, INT8OID, sizeof(int64),
+                                                                    FLOAT8PASSBYVAL, TYPALIGN_DOUBLE)));
+}
+
+Items ItemsOfArrays(Datum skuArray, Datum quantityArray)
+{
+    Datum *skus;
+    Datum *quantities;
+    int quantityCount;
+    Items items;
+
+    deconstruct_array(DatumGetArrayTypeP(skuArray), TEXTOID, -1, false, TYPALIGN_INT, &skus, NULL, &items.count);
+    deconstruct_array(DatumGetArrayTypeP(quantityArray), INT8OID, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE,
+                      &quantities, NULL, &quantityCount);
+    if (quantityCount != items.count)
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("a hold has %d SKUs but %d quantities", items.count, quantityCount));
+
+    items.lines = palloc(sizeof(Line) * items.count);
+    for (int i = 0; i < items.count; i++)
+        items.lines[i] = (Line){.sku = TextDatumGetCString(skus[i]), .quantity = DatumGetInt64(quantities[i])};
+    return items;
+}
