@@ -53,6 +53,7 @@ CREATE TABLE saga.saga (
     steps         bytea NOT NULL -- the machine's state; saga.step_states() reads it
 ) WITH (fillfactor = 70, toast_tuple_target = 8160);
 CREATE INDEX saga_unfinished ON saga.saga (wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX saga_finished ON saga.saga (finished_at) WHERE finished_at IS NOT NULL;
 
 -- One row for each version of a saga. Only data, meta and note hold what customers or operators wrote.
 CREATE TABLE saga.history (
@@ -159,6 +160,7 @@ CREATE TABLE saga.hold (
 );
 CREATE INDEX hold_expiry ON saga.hold (expires_at) WHERE status = 'held';
 CREATE INDEX hold_of_saga ON saga.hold (saga_id) WHERE saga_id IS NOT NULL;
+CREATE INDEX hold_settled ON saga.hold (updated_at) WHERE saga_id IS NULL AND status <> 'held';
 CREATE SEQUENCE saga.hold_generation;
 
 CREATE TABLE saga.paused_queue (

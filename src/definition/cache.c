@@ -39,15 +39,17 @@ static void OpenCache(void)
 
 static const Definition *Load(int32 id)
 {
-    static Query query = {.sql = "SELECT definition, name, version, defined_by, search_path FROM saga.definition WHERE definition_id = $1",
-                          .readsLatest = true};
-    Result result = RUN(&query, IntValue(id));
+    static KeptQuery query = {.sql = "SELECT definition, name, version, defined_by, search_path FROM "
+                                     "saga.definition WHERE definition_id = $1",
+                              .readsLatest = true};
+    QueryResult result = RUN(&query, IntValue(id));
 
     if (result.count != 1)
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("saga definition %d is missing", id));
 
     /* It joins the cache only once it is whole. */
-    MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "saga_ext definition", ALLOCSET_SMALL_SIZES);
+    MemoryContext context =
+        AllocSetContextCreate(CurrentMemoryContext, "saga_ext definition", ALLOCSET_SMALL_SIZES);
     MemoryContext previous = MemoryContextSwitchTo(context);
     Definition *definition = ParseDefinition(DatumGetJsonbPCopy(ResultDatum(result, 0, 0)));
 
@@ -80,8 +82,9 @@ const Definition *DefinitionById(int32 id)
 
 const Definition *LatestDefinition(const char *name)
 {
-    static Query query = {.sql = "SELECT definition_id FROM saga.definition WHERE name = $1 ORDER BY version DESC LIMIT 1",
-                          .readsLatest = true};
+    static KeptQuery query = {
+        .sql = "SELECT definition_id FROM saga.definition WHERE name = $1 ORDER BY version DESC LIMIT 1",
+        .readsLatest = true};
 
     if (strlen(name) > MAX_ID_BYTES)
         return NULL;
@@ -90,7 +93,7 @@ const Definition *LatestDefinition(const char *name)
     ByName *entry = hash_search(Names, name, HASH_FIND, NULL);
 
     if (entry == NULL) {
-        Result result = RUN(&query, TextValue(name));
+        QueryResult result = RUN(&query, TextValue(name));
 
         if (result.count == 0)
             return NULL;
@@ -105,6 +108,7 @@ const Definition *LatestDefinition(const char *name)
 
 Problem *NoSuchDefinition(const char *name)
 {
-    return MakeProblem(ERRCODE_SAGA_DEFINITION_NOT_FOUND, NULL, "Create it with saga_define(). The view saga_definitions lists them.",
+    return MakeProblem(ERRCODE_SAGA_DEFINITION_NOT_FOUND, NULL,
+                       "Create it with saga_define(). The view saga_definitions lists them.",
                        "saga definition \"%s\" does not exist", Excerpt(name));
 }

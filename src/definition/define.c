@@ -26,10 +26,12 @@ const char *FindStepFunction(const char *name, Oid role, Oid *function)
                                 PointerGetDatum(buildoidvector(&argument, 1)), ObjectIdGetDatum(schema));
     if (!OidIsValid(*function) || isAnyTempNamespace(schema))
         return psprintf("function %s(jsonb) does not exist", name);
-    if (get_func_prokind(*function) != PROKIND_FUNCTION || get_func_rettype(*function) != JSONBOID || get_func_retset(*function))
+    if (get_func_prokind(*function) != PROKIND_FUNCTION || get_func_rettype(*function) != JSONBOID ||
+        get_func_retset(*function))
         return psprintf("%s(jsonb) is not a function that returns one jsonb", name);
     if (!RoleMayUseSchema(role, schema) || !RoleMayExecute(role, *function))
-        return psprintf("role \"%s\" may not execute function %s(jsonb)", GetUserNameFromId(role, false), name);
+        return psprintf("role \"%s\" may not execute function %s(jsonb)", GetUserNameFromId(role, false),
+                        name);
     return NULL;
 }
 
@@ -40,14 +42,15 @@ static void CheckFunction(const StepPlan *step, const char *key, const char *nam
 
     if (complaint != NULL)
         RefuseKey(&(Reader){.place = psprintf("step \"%s\"", step->name)}, key, complaint,
-                  "A step's function is declared (command jsonb) RETURNS jsonb, and runs as the role that calls saga_define().");
+                  "A step's function is declared (command jsonb) RETURNS jsonb, and runs as the role that "
+                  "calls saga_define().");
 }
 
 static void StoreSteps(int32 id, const Definition *definition)
 {
-    static Query query = {
-        .sql = "INSERT INTO saga.step (definition_id, step_number, name, kind, branch_of, queue, action, undo, state, "
-               "is_pivot, is_conditional, stale_after) SELECT * FROM %s AS r"};
+    static KeptQuery query = {.sql = "INSERT INTO saga.step (definition_id, step_number, name, kind, "
+                                     "branch_of, queue, action, undo, state, "
+                                     "is_pivot, is_conditional, stale_after) SELECT * FROM %s AS r"};
     Rows rows = {0};
 
     for (int index = 0; index < definition->plan.stepCount; index++) {
@@ -56,10 +59,11 @@ static void StoreSteps(int32 id, const Definition *definition)
         Interval *staleAfter = palloc0(sizeof(Interval));
 
         staleAfter->time = spec->staleAfter;
-        ADD_ROW(&rows, IntValue(id), IntValue(index + 1), TextValue(step->name), TextValue(StepKindNames[step->kind]),
-                NullIf(step->stage == index, IntValue(step->stage + 1)), TextValue(spec->queue),
-                TextValue(spec->forward.action), TextValue(spec->undo.action), TextValue(step->state),
-                BoolValue(index == definition->plan.pivot), BoolValue(spec->isConditional),
+        ADD_ROW(&rows, IntValue(id), IntValue(index + 1), TextValue(step->name),
+                TextValue(StepKindNames[step->kind]), NullIf(step->stage == index, IntValue(step->stage + 1)),
+                TextValue(spec->queue), TextValue(spec->forward.action), TextValue(spec->undo.action),
+                TextValue(step->state), BoolValue(index == definition->plan.pivot),
+                BoolValue(spec->isConditional),
                 NullIf(spec->staleAfter == 0, DatumValue(INTERVALOID, IntervalPGetDatum(staleAfter))));
     }
     QueryRunRows(&query, &rows);
@@ -69,19 +73,22 @@ static void StoreSteps(int32 id, const Definition *definition)
 static int32 TryToStore(const char *name, Jsonb *json, const Definition *definition, const char *searchPath)
 {
     /* A version whose role is gone can run no function, so the same JSON then makes a new one. */
-    static Query latest = {.sql = "SELECT version, definition = $2 AND to_regrole(quote_ident(defined_by)) IS NOT NULL "
-                                  "FROM saga.definition WHERE name = $1 ORDER BY version DESC LIMIT 1"};
-    static Query insert = {
-        .sql = "INSERT INTO saga.definition (name, version, definition, defined_at, defined_by, search_path) "
-               "VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name, version) DO NOTHING RETURNING definition_id"};
-    Result found = RUN(&latest, TextValue(name), JsonbDatumValue(json));
+    static KeptQuery latest = {
+        .sql = "SELECT version, definition = $2 AND to_regrole(quote_ident(defined_by)) IS NOT NULL "
+               "FROM saga.definition WHERE name = $1 ORDER BY version DESC LIMIT 1"};
+    static KeptQuery insert = {
+        .sql =
+            "INSERT INTO saga.definition (name, version, definition, defined_at, defined_by, search_path) "
+            "VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name, version) DO NOTHING RETURNING definition_id"};
+    QueryResult found = RUN(&latest, TextValue(name), JsonbDatumValue(json));
     int32 version = found.count == 0 ? 0 : DatumGetInt32(ResultDatum(found, 0, 0));
 
     if (found.count == 1 && DatumGetBool(ResultDatum(found, 0, 1)))
         return version;
 
-    Result stored = RUN(&insert, TextValue(name), IntValue(version + 1), JsonbDatumValue(json), TimeValue(EngineNow()),
-                        TextValue(GetUserNameFromId(GetUserId(), false)), TextValue(searchPath));
+    QueryResult stored =
+        RUN(&insert, TextValue(name), IntValue(version + 1), JsonbDatumValue(json), TimeValue(EngineNow()),
+            TextValue(GetUserNameFromId(GetUserId(), false)), TextValue(searchPath));
 
     if (stored.count == 0)
         return 0;

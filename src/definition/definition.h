@@ -21,8 +21,8 @@ typedef struct StepSpec {
     const char *queue;
     CommandSpec forward;
     CommandSpec undo;
-    Path *condition;
-    Path *items;
+    SagaPath *condition;
+    SagaPath *items;
     Template *args;
     Bitmapset *resultsRead; /* the steps whose results its paths read */
     bool isConditional;     /* by its own "when", or its parallel step's */
@@ -30,7 +30,7 @@ typedef struct StepSpec {
 } StepSpec;
 
 typedef struct Definition {
-    Plan plan;
+    SagaPlan plan;
     const StepSpec *specs;
     const char *publishTopic;
     const char *deadLetterTopic;
@@ -54,7 +54,8 @@ extern Problem *NoSuchDefinition(const char *name);
 /* Whether the input has what the unconditional steps will read. */
 extern Problem *CheckInput(const Definition *definition, const char *sagaId, Jsonb *input);
 
-/* Finds "schema.name" as (jsonb) RETURNS jsonb for the role to call; else returns a phrase that says why not. */
+/* Finds "schema.name" as (jsonb) RETURNS jsonb for the role to call; else returns a phrase that says why not.
+ */
 extern const char *FindStepFunction(const char *name, Oid role, Oid *function);
 
 static inline const CommandSpec *CommandSpecOf(const Definition *definition, int step, bool undo)

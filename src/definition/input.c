@@ -9,7 +9,7 @@ typedef struct InputCheck {
     Jsonb *document; /* built on first use */
 } InputCheck;
 
-static Problem *CheckPath(InputCheck *check, const char *step, const Path *path, bool isHold)
+static Problem *CheckPath(InputCheck *check, const char *step, const SagaPath *path, bool isHold)
 {
     JsonbValue *value;
     Items items;
@@ -24,15 +24,17 @@ static Problem *CheckPath(InputCheck *check, const char *step, const Path *path,
     if (complaint != NULL)
         return MakeProblem(ERRCODE_SAGA_INVALID_INPUT, NULL,
                            "Add the value to the input, or begin the path with \"lax\" if it is optional.",
-                           "invalid input for step \"%s\" of saga \"%s\": %s", step, check->sagaId, complaint);
+                           "invalid input for step \"%s\" of saga \"%s\": %s", step, check->sagaId,
+                           complaint);
 
     Problem *problem = isHold ? ReadItems(value, &items) : NULL;
 
     if (problem == NULL)
         return NULL;
-    return MakeProblem(problem->code == ERRCODE_PROGRAM_LIMIT_EXCEEDED ? problem->code : ERRCODE_SAGA_INVALID_INPUT,
-                       problem->detail, problem->hint, "invalid input for step \"%s\" of saga \"%s\": %s", step,
-                       check->sagaId, problem->message);
+    return MakeProblem(problem->code == ERRCODE_PROGRAM_LIMIT_EXCEEDED ? problem->code
+                                                                       : ERRCODE_SAGA_INVALID_INPUT,
+                       problem->detail, problem->hint, "invalid input for step \"%s\" of saga \"%s\": %s",
+                       step, check->sagaId, problem->message);
 }
 
 Problem *CheckInput(const Definition *definition, const char *sagaId, Jsonb *input)

@@ -12,7 +12,9 @@
 #define COMMON_KEYS "name", "state", "when", "pivot", "stale_after", NULL
 
 static const char *const *const KeysOfKind[] = {
-    [STEP_QUEUE] = (const char *const[]){"queue", "action", "lookup", "undo", "undo_lookup", "args", "timeout", "retry", "undo_retry", "pending_for", "review_after", COMMON_KEYS},
+    [STEP_QUEUE] =
+        (const char *const[]){"queue", "action", "lookup", "undo", "undo_lookup", "args", "timeout", "retry",
+                              "undo_retry", "pending_for", "review_after", COMMON_KEYS},
     [STEP_FUNCTION] = (const char *const[]){"function", "undo", "args", "retry", "undo_retry", COMMON_KEYS},
     [STEP_HOLD] = (const char *const[]){"hold", "ttl", COMMON_KEYS},
     [STEP_CONFIRM] = (const char *const[]){"confirm", "on_lost", COMMON_KEYS},
@@ -40,14 +42,16 @@ static int FindStep(const Parser *parser, const char *name, int before)
 
 static StepKind ReadKind(const Reader *reader)
 {
-    const char *hint = psprintf("Give each step exactly one of: %s.", ListChoices(StepKindNames, lengthof(StepKindNames)));
+    const char *hint =
+        psprintf("Give each step exactly one of: %s.", ListChoices(StepKindNames, lengthof(StepKindNames)));
     int found = -1;
 
-    for (int kind = 0; kind < (int) lengthof(StepKindNames); kind++) {
+    for (int kind = 0; kind < (int)lengthof(StepKindNames); kind++) {
         if (JsonField(reader->object, StepKindNames[kind]) == NULL)
             continue;
         if (found >= 0)
-            RefuseKey(reader, StepKindNames[kind], psprintf("the step is already a \"%s\" step", StepKindNames[found]), hint);
+            RefuseKey(reader, StepKindNames[kind],
+                      psprintf("the step is already a \"%s\" step", StepKindNames[found]), hint);
         found = kind;
     }
     if (found < 0) {
@@ -55,7 +59,7 @@ static StepKind ReadKind(const Reader *reader)
 
         RefuseKey(reader, stray != NULL ? stray : "queue", "the step has no kind", hint);
     }
-    return (StepKind) found;
+    return (StepKind)found;
 }
 
 static const char *ReadStepName(const Parser *parser, const Reader *reader, int index)
@@ -68,9 +72,11 @@ static const char *ReadStepName(const Parser *parser, const Reader *reader, int 
         RefuseKey(reader, "name", "is missing", "Reports and views know a step by its name.");
     if (name[0] < 'a' || name[0] > 'z' || strlen(name) > MAX_STEP_NAME ||
         name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")] != '\0')
-        RefuseKey(reader, "name", psprintf("\"%s\" is not a step name", name), "A name matches [a-z][a-z0-9_]{0,39}.");
+        RefuseKey(reader, "name", psprintf("\"%s\" is not a step name", name),
+                  "A name matches [a-z][a-z0-9_]{0,39}.");
     if (FindStep(parser, name, index) != NO_STEP)
-        RefuseKey(reader, "name", psprintf("another step is named \"%s\"", name), "Give each step its own name.");
+        RefuseKey(reader, "name", psprintf("another step is named \"%s\"", name),
+                  "Give each step its own name.");
     return name;
 }
 
@@ -80,7 +86,8 @@ static const char *ReadState(const Reader *reader)
     int status;
 
     if (state != NULL && CheckChoice("state", state, StatusNames, lengthof(StatusNames), &status) == NULL)
-        RefuseKey(reader, "state", psprintf("\"%s\" is a status", state), "Choose a name that cannot be mistaken for the saga's status.");
+        RefuseKey(reader, "state", psprintf("\"%s\" is a status", state),
+                  "Choose a name that cannot be mistaken for the saga's status.");
     return state;
 }
 
@@ -100,7 +107,7 @@ static void ReadRetry(const Reader *step, const char *key, int defaultAttempts, 
 
     if (given != NULL && (!JsonInteger(given, &attempts) || attempts < 1 || attempts > MAX_ATTEMPTS))
         RefuseKey(&reader, "attempts", "must be a whole number from 1 to 1000000", NULL);
-    plan->attempts = (int32) attempts;
+    plan->attempts = (int32)attempts;
     plan->delay = ReadDuration(&reader, "delay", plan->delay);
     plan->maxDelay = ReadDuration(&reader, "max_delay", Max(plan->maxDelay, plan->delay));
 }
@@ -111,10 +118,12 @@ static void ReadUndo(const Reader *reader, bool isReversible, StepPlan *step, St
 
     if (undo == NULL && isReversible)
         RefuseKey(reader, "undo", "is missing from a step before the pivot",
-                  "Name its undo, write \"undo\": null if it has no effect, or mark the first step that cannot be undone with \"pivot\": true.");
+                  "Name its undo, write \"undo\": null if it has no effect, or mark the first step that "
+                  "cannot be undone with \"pivot\": true.");
     step->hasUndo = undo != NULL && undo->type != jbvNull;
     if (step->hasUndo && !isReversible)
-        RefuseKey(reader, "undo", "the pivot and later steps are never undone", "Remove the undo, or move the pivot.");
+        RefuseKey(reader, "undo", "the pivot and later steps are never undone",
+                  "Remove the undo, or move the pivot.");
     if (step->hasUndo)
         spec->undo.action = ReadName(reader, "undo");
     else if (JsonField(reader->object, "undo_lookup") != NULL)
@@ -134,10 +143,12 @@ static void ReadCall(Parser *parser, int index)
     const char *complaint = args == NULL ? NULL : CompileTemplate(args, &spec->args);
 
     if (complaint != NULL)
-        RefuseKey(reader, "args", complaint, "A string that begins with $ is jsonpath, such as $.input.amount.");
+        RefuseKey(reader, "args", complaint,
+                  "A string that begins with $ is jsonpath, such as $.input.amount.");
     step->hasArgs = args != NULL;
     ReadUndo(reader, parser->pivot == NO_STEP, step, spec);
-    ReadRetry(reader, "retry", isAfterPivot ? ATTEMPTS_WITH_NO_WAY_BACK : ATTEMPTS_BEFORE_PIVOT, &step->forward);
+    ReadRetry(reader, "retry", isAfterPivot ? ATTEMPTS_WITH_NO_WAY_BACK : ATTEMPTS_BEFORE_PIVOT,
+              &step->forward);
     ReadRetry(reader, "undo_retry", ATTEMPTS_WITH_NO_WAY_BACK, &step->undo);
 }
 
@@ -145,7 +156,8 @@ static const char *ReadLookup(const Reader *reader, const char *key, const StepS
 {
     const char *lookup = ReadName(reader, key);
 
-    if (lookup != NULL && (strcmp(lookup, spec->forward.action) == 0 || (spec->undo.action != NULL && strcmp(lookup, spec->undo.action) == 0)))
+    if (lookup != NULL && (strcmp(lookup, spec->forward.action) == 0 ||
+                           (spec->undo.action != NULL && strcmp(lookup, spec->undo.action) == 0)))
         RefuseKey(reader, key, psprintf("\"%s\" is also an action that has an effect", lookup),
                   "Give the lookup its own action, so that no worker executes it by mistake.");
     return lookup;
@@ -179,14 +191,17 @@ static void ReadConfirmStep(Parser *parser, int index)
     int hold = FindStep(parser, name, parser->steps[index].stage);
 
     if (hold == NO_STEP || parser->steps[hold].kind != STEP_HOLD)
-        RefuseKey(reader, "confirm", psprintf("\"%s\" is not an earlier hold step", name), "Name a step that has \"hold\" and finishes before this one starts.");
+        RefuseKey(reader, "confirm", psprintf("\"%s\" is not an earlier hold step", name),
+                  "Name a step that has \"hold\" and finishes before this one starts.");
     if (parser->steps[hold].partner != NO_STEP)
-        RefuseKey(reader, "confirm", psprintf("hold \"%s\" already has a confirm", name), "Every hold needs exactly one confirm.");
+        RefuseKey(reader, "confirm", psprintf("hold \"%s\" already has a confirm", name),
+                  "Every hold needs exactly one confirm.");
     if (parser->pivot != NO_STEP)
-        RefuseKey(reader, "confirm", "must come before the pivot", "A lost hold has to be able to turn the saga back.");
+        RefuseKey(reader, "confirm", "must come before the pivot",
+                  "A lost hold has to be able to turn the saga back.");
     parser->steps[index].partner = hold;
     parser->steps[hold].partner = index;
-    parser->steps[hold].onLost = (OnLost) ReadChoice(reader, "on_lost", policies, lengthof(policies));
+    parser->steps[hold].onLost = (OnLost)ReadChoice(reader, "on_lost", policies, lengthof(policies));
 }
 
 static void ReadPivot(Parser *parser, int index)
@@ -196,15 +211,17 @@ static void ReadPivot(Parser *parser, int index)
     if (!ReadFlag(reader, "pivot"))
         return;
     if (parser->steps[index].kind == STEP_PARALLEL || parser->steps[index].stage != index)
-        RefuseKey(reader, "pivot", "neither a parallel step nor a branch can be the pivot", "Put the pivot before or after the parallel step.");
+        RefuseKey(reader, "pivot", "neither a parallel step nor a branch can be the pivot",
+                  "Put the pivot before or after the parallel step.");
     if (parser->pivot != NO_STEP)
-        RefuseKey(reader, "pivot", psprintf("step \"%s\" is already the pivot", parser->steps[parser->pivot].name),
+        RefuseKey(reader, "pivot",
+                  psprintf("step \"%s\" is already the pivot", parser->steps[parser->pivot].name),
                   "Mark only the first step that cannot be undone.");
     parser->pivot = index;
 }
 
 /* A misspelt result is caught here, and not in the middle of an order. */
-static void NoteResultsRead(Parser *parser, int index, const char *key, const Path *path)
+static void NoteResultsRead(Parser *parser, int index, const char *key, const SagaPath *path)
 {
     StepSpec *spec = &parser->specs[index];
     int stage = parser->steps[index].stage;
@@ -254,7 +271,8 @@ static void ReadKindKeys(Parser *parser, int index)
         break;
     case STEP_PARALLEL:
         if (step->stage != index)
-            RefuseKey(reader, "parallel", "cannot be nested", "List all the branches in the outer parallel step.");
+            RefuseKey(reader, "parallel", "cannot be nested",
+                      "List all the branches in the outer parallel step.");
         break;
     }
 }
@@ -263,9 +281,10 @@ static void ReadKindKeys(Parser *parser, int index)
 static int ReadStep(Parser *parser, const JsonbValue *object, int stage)
 {
     if (parser->count == MAX_STEPS)
-        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("saga definition has too many steps"),
-                errdetail("The limit is %d, counting each parallel step and each of its branches.", MAX_STEPS),
-                errhint("Split the work into several sagas."));
+        ereport(
+            ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("saga definition has too many steps"),
+            errdetail("The limit is %d, counting each parallel step and each of its branches.", MAX_STEPS),
+            errhint("Split the work into several sagas."));
 
     int index = parser->count++;
     Reader *reader = &parser->readers[index];
@@ -306,7 +325,9 @@ static JsonbValue *ReadStepList(const Reader *reader, const char *key)
     for (int i = 0; isGood && i < JsonLength(list); i++)
         isGood = JsonIsObject(JsonElement(list, i));
     if (!isGood)
-        RefuseKey(reader, key, "must be an array of at least one step", "A step is an object, such as {\"name\": \"receipt\", \"queue\": \"mail\", \"undo\": null}.");
+        RefuseKey(
+            reader, key, "must be an array of at least one step",
+            "A step is an object, such as {\"name\": \"receipt\", \"queue\": \"mail\", \"undo\": null}.");
     return list;
 }
 
@@ -332,8 +353,9 @@ static void CheckHoldsAreConfirmed(const Parser *parser)
 {
     for (int index = 0; index < parser->count; index++) {
         if (parser->steps[index].kind == STEP_HOLD && parser->steps[index].partner == NO_STEP)
-            RefuseKey(&parser->readers[index], "hold", "no step confirms it",
-                      psprintf("Add a step with \"confirm\": \"%s\" before the pivot.", parser->steps[index].name));
+            RefuseKey(
+                &parser->readers[index], "hold", "no step confirms it",
+                psprintf("Add a step with \"confirm\": \"%s\" before the pivot.", parser->steps[index].name));
     }
 }
 
@@ -365,7 +387,8 @@ static void CheckDeadlineCoversWaits(const Parser *parser, Micros deadline)
 /* {locale: {phase: text}}, for saga_explain. */
 static void CheckMessages(const Reader *top)
 {
-    static const char *const phases[] = {"processing", "confirmed", "checking", "undoing", "undone", "undo_failed", NULL};
+    static const char *const phases[] = {"processing", "confirmed",   "checking", "undoing",
+                                         "undone",     "undo_failed", NULL};
     Reader messages;
     Reader locale;
     JsonbValue value;
@@ -398,15 +421,18 @@ Definition *ParseDefinition(Jsonb *json)
     Reader top = {.object = JsonRoot(json)};
 
     if (!JsonIsObject(top.object))
-        ereport(ERROR, errcode(ERRCODE_SAGA_INVALID_DEFINITION), errmsg("invalid saga definition: not a JSON object"),
+        ereport(ERROR, errcode(ERRCODE_SAGA_INVALID_DEFINITION),
+                errmsg("invalid saga definition: not a JSON object"),
                 errhint("A definition looks like {\"steps\": [...]}."));
-    RefuseUnknownKeys(&top, (const char *const[]){"steps", "deadline", "on_undo_failure", "publish", "dead_letter", "messages", NULL});
+    RefuseUnknownKeys(&top, (const char *const[]){"steps", "deadline", "on_undo_failure", "publish",
+                                                  "dead_letter", "messages", NULL});
 
     Definition *definition = palloc0(sizeof(Definition));
     Parser *parser = palloc0(sizeof(Parser));
 
     definition->plan.deadline = ReadDuration(&top, "deadline", USECS_PER_DAY);
-    definition->plan.stopOnUndoFailure = ReadChoice(&top, "on_undo_failure", undoPolicies, lengthof(undoPolicies)) == 1;
+    definition->plan.stopOnUndoFailure =
+        ReadChoice(&top, "on_undo_failure", undoPolicies, lengthof(undoPolicies)) == 1;
     definition->publishTopic = ReadName(&top, "publish");
     definition->deadLetterTopic = ReadName(&top, "dead_letter");
     CheckMessages(&top);

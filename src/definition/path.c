@@ -30,7 +30,7 @@ static char *TakeKey(const char **text)
 }
 
 /* Finds what the path reads, in the form that PostgreSQL prints, where every key is quoted. */
-static const char *NoteReferences(Path *path)
+static const char *NoteReferences(SagaPath *path)
 {
     const char *text = DatumGetCString(DirectFunctionCall1(jsonpath_out, path->compiled));
 
@@ -66,14 +66,15 @@ static const char *Complain(const char *source, const char *complaint)
     return complaint == NULL ? NULL : psprintf("path \"%s\" %s", Excerpt(source), complaint);
 }
 
-const char *CompilePath(const char *source, Path **compiled)
+const char *CompilePath(const char *source, SagaPath **compiled)
 {
-    Path *path = palloc0(sizeof(Path));
+    SagaPath *path = palloc0(sizeof(SagaPath));
 
     path->source = source;
     path->isLax = StartsWith(source, "lax ");
 
-    Datum text = CStringGetDatum(path->isLax || StartsWith(source, "strict ") ? source : psprintf("strict %s", source));
+    Datum text = CStringGetDatum(
+        path->isLax || StartsWith(source, "strict ") ? source : psprintf("strict %s", source));
     ErrorData *error = TryFunctionCall(jsonpath_in, 1, &text, &path->compiled);
 
     *compiled = path;
@@ -106,7 +107,7 @@ const char *CompileTemplate(JsonbValue *shape, Template **compiled)
         if (!IsPath(token, &value))
             continue;
 
-        Path *path;
+        SagaPath *path;
         const char *complaint = CompilePath(JsonString(&value), &path);
 
         if (complaint != NULL)
@@ -117,7 +118,7 @@ const char *CompileTemplate(JsonbValue *shape, Template **compiled)
 }
 
 /* Exactly one value, so that a payload's shape never depends on how many things matched. */
-const char *EvaluatePath(const Path *path, Jsonb *document, JsonbValue **value)
+const char *EvaluatePath(const SagaPath *path, Jsonb *document, JsonbValue **value)
 {
     JsonObject noVariables = {0};
     Datum arguments[] = {JsonbPGetDatum(document), path->compiled, JsonbPGetDatum(JsonFinish(&noVariables)),
@@ -143,7 +144,7 @@ const char *EvaluatePath(const Path *path, Jsonb *document, JsonbValue **value)
     return NULL;
 }
 
-const char *EvaluateCondition(const Path *path, Jsonb *document, bool *holds)
+const char *EvaluateCondition(const SagaPath *path, Jsonb *document, bool *holds)
 {
     JsonbValue *value = NULL;
     const char *complaint = EvaluatePath(path, document, &value);
@@ -179,7 +180,7 @@ const char *RenderTemplate(const Template *template, Jsonb *document, Jsonb **pa
         JsonbValue *value = &literal;
 
         if (IsPath(token, &literal)) {
-            const Path *path = list_nth(template->paths, nextPath++);
+            const SagaPath *path = list_nth(template->paths, nextPath++);
             const char *complaint = EvaluatePath(path, document, &value);
 
             if (complaint != NULL)

@@ -11,13 +11,13 @@
 
 #define MAX_PAYLOAD_BYTES (4 * MAX_JSON_BYTES)
 
-typedef struct Path {
+typedef struct SagaPath {
     const char *source;
     Datum compiled;
     bool isLax;
     bool readsAnyResult; /* one that it does not name */
     List *resultNames;
-} Path;
+} SagaPath;
 
 typedef struct Template {
     Jsonb *shape;
@@ -25,16 +25,16 @@ typedef struct Template {
 } Template;
 
 /* Each returns NULL, or the reason why not: a phrase that quotes the path. */
-extern const char *CompilePath(const char *source, Path **path);
+extern const char *CompilePath(const char *source, SagaPath **path);
 extern const char *CompileTemplate(JsonbValue *shape, Template **template);
-extern const char *EvaluatePath(const Path *path, Jsonb *document, JsonbValue **value);
-extern const char *EvaluateCondition(const Path *path, Jsonb *document, bool *holds);
+extern const char *EvaluatePath(const SagaPath *path, Jsonb *document, JsonbValue **value);
+extern const char *EvaluateCondition(const SagaPath *path, Jsonb *document, bool *holds);
 extern const char *RenderTemplate(const Template *template, Jsonb *document, Jsonb **payload);
 
 /* The results may be NULL. */
 extern Jsonb *PathDocument(const char *sagaId, Jsonb *input, Jsonb *results);
 
-static inline bool PathReadsResults(const Path *path)
+static inline bool PathReadsResults(const SagaPath *path)
 {
     return path->readsAnyResult || path->resultNames != NIL;
 }

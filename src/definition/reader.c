@@ -75,10 +75,10 @@ int ReadChoice(const Reader *reader, const char *key, const char *const *names, 
     return choice;
 }
 
-Path *ReadPath(const Reader *reader, const char *key)
+SagaPath *ReadPath(const Reader *reader, const char *key)
 {
     char *source = ReadString(reader, key);
-    Path *path = NULL;
+    SagaPath *path = NULL;
     const char *complaint = source == NULL ? NULL : CompilePath(source, &path);
 
     if (complaint != NULL)
@@ -93,6 +93,7 @@ bool ReadObject(const Reader *reader, const char *key, Reader *inner)
         return false;
     if (!JsonIsObject(inner->object))
         RefuseKey(reader, key, "must be an object", NULL);
-    inner->place = psprintf("%s%sin \"%s\"", reader->place ? reader->place : "", reader->place ? ", " : "", Excerpt(key));
+    inner->place = psprintf("%s%sin \"%s\"", reader->place ? reader->place : "", reader->place ? ", " : "",
+                            Excerpt(key));
     return true;
 }

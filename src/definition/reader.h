@@ -23,7 +23,7 @@ extern char *ReadName(const Reader *reader, const char *key);
 extern bool ReadFlag(const Reader *reader, const char *key);
 extern int64 ReadDuration(const Reader *reader, const char *key, int64 fallback);
 extern int ReadChoice(const Reader *reader, const char *key, const char *const *names, int count); /* or 0 */
-extern Path *ReadPath(const Reader *reader, const char *key);
+extern SagaPath *ReadPath(const Reader *reader, const char *key);
 extern bool ReadObject(const Reader *reader, const char *key, Reader *inner);
 
 #endif

@@ -11,9 +11,6 @@
 
 #include "engine/query.h"
 
-/* The version of the SQL objects that this library was written for. */
-#define SCHEMA_VERSION "0.1.0"
-
 /*
  * Changes are announced as invalidations of saga.definition. PostgreSQL sends
  * those at commit, replays them locally on rollback, and ships them to standbys.
@@ -47,7 +44,7 @@ static Oid OwnerOf(Oid table)
     if (!HeapTupleIsValid(tuple))
         elog(ERROR, "cache lookup failed for relation %u", table);
 
-    Oid owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
+    Oid owner = ((Form_pg_class)GETSTRUCT(tuple))->relowner;
 
     ReleaseSysCache(tuple);
     return owner;
@@ -55,13 +52,15 @@ static Oid OwnerOf(Oid table)
 
 static void CheckSchemaVersion(void)
 {
-    static Query query = {.sql = "SELECT extversion FROM pg_extension WHERE extname = 'saga_ext'", .readsLatest = true};
-    Result result = QueryRun(&query, NULL, 0);
+    static KeptQuery query = {.sql = "SELECT extversion FROM pg_extension WHERE extname = 'saga_ext'",
+                              .readsLatest = true};
+    QueryResult result = QueryRun(&query, NULL, 0);
     const char *installed = result.count == 1 ? ResultText(result, 0, 0) : "unknown";
 
-    if (strcmp(installed, SCHEMA_VERSION) != 0)
+    if (strcmp(installed, SAGA_VERSION) != 0)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("the saga_ext library has version %s, but this database has version %s", SCHEMA_VERSION, installed),
+                errmsg("the saga_ext library has version %s, but this database has version %s", SAGA_VERSION,
+                       installed),
                 errhint("Run ALTER EXTENSION saga_ext UPDATE, or reconnect if that has been done."));
 }
 
@@ -72,7 +71,7 @@ void CatalogRefresh(void)
         return;
 
     if (Epoch == 0)
-        CacheRegisterRelcacheCallback(OnInvalidation, (Datum) 0);
+        CacheRegisterRelcacheCallback(OnInvalidation, (Datum)0);
     Epoch++;
     IsVerified = false;
     /* Set first: a change that arrives during the refresh must bring another. */

@@ -1,7 +1,7 @@
 /*
  * Memory for what a backend caches of rarely changed tables: definitions,
  * attachments, paused queues. A table joins with a statement trigger on
- * saga.catalog_changed(), and is read with a Query that has readsLatest.
+ * saga.catalog_changed(), and is read with a KeptQuery that has readsLatest.
  */
 #ifndef SAGA_CATALOG_H
 #define SAGA_CATALOG_H

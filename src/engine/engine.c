@@ -71,19 +71,20 @@ static bool CheckTimeShift(char **setting, void **extra, GucSource source)
     *extra = SettingExtraAllocate(sizeof(int64));
     if (*extra == NULL)
         return false;
-    *(int64 *) *extra = (int64) shift;
+    *(int64 *)*extra = (int64)shift;
     return true;
 }
 
 static void AssignTimeShift(const char *setting, void *extra)
 {
-    TimeShift = *(int64 *) extra;
+    TimeShift = *(int64 *)extra;
 }
 
 void EngineDefineSettings(void)
 {
-    DefineCustomStringVariable("saga.time_shift", "Added to the clock of saga_ext, so that tests can skip time.",
-                               NULL, &TimeShiftSetting, "0", PGC_SUSET, 0, CheckTimeShift, AssignTimeShift, NULL);
+    DefineCustomStringVariable("saga.time_shift",
+                               "Added to the clock of saga_ext, so that tests can skip time.", NULL,
+                               &TimeShiftSetting, "0", PGC_SUSET, 0, CheckTimeShift, AssignTimeShift, NULL);
     MarkGUCPrefixReserved("saga");
 }
 
@@ -113,8 +114,9 @@ char *CallerSearchPath(void)
 
 static bool IsCallersBusiness(int code)
 {
-    return ERRCODE_TO_CATEGORY(code) == ERRCODE_OPERATOR_INTERVENTION || code == ERRCODE_T_R_DEADLOCK_DETECTED ||
-           code == ERRCODE_T_R_SERIALIZATION_FAILURE || code == ERRCODE_LOCK_NOT_AVAILABLE;
+    return ERRCODE_TO_CATEGORY(code) == ERRCODE_OPERATOR_INTERVENTION ||
+           code == ERRCODE_T_R_DEADLOCK_DETECTED || code == ERRCODE_T_R_SERIALIZATION_FAILURE ||
+           code == ERRCODE_LOCK_NOT_AVAILABLE;
 }
 
 ErrorData *TryInSubtransaction(bool (*work)(void *), void *argument)
@@ -153,7 +155,8 @@ static bool IsAboutData(int code)
     int category = ERRCODE_TO_CATEGORY(code);
 
     return category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_FEATURE_NOT_SUPPORTED ||
-           category == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION || category == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
+           category == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION ||
+           category == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
 }
 
 ErrorData *TryFunctionCall(PGFunction function, int argumentCount, const Datum *arguments, Datum *result)

@@ -12,7 +12,7 @@ static TriggerData *TriggerOf(FunctionCallInfo fcinfo)
 {
     if (!CALLED_AS_TRIGGER(fcinfo))
         elog(ERROR, "a guard was not called as a trigger");
-    return (TriggerData *) fcinfo->context;
+    return (TriggerData *)fcinfo->context;
 }
 
 PG_FUNCTION_INFO_V1(saga_guard_write);
@@ -23,7 +23,8 @@ Datum saga_guard_write(PG_FUNCTION_ARGS)
     if (!QueryIsRunning())
         ereport(ERROR, errcode(ERRCODE_SAGA_WRITE_REFUSED),
                 errmsg("cannot change table saga.%s directly", RelationGetRelationName(trigger->tg_relation)),
-                errhint("Use saga_advance(), saga_cancel(), saga_resolve(), saga_restock(), saga_erase() or saga_purge()."));
+                errhint("Use saga_advance(), saga_cancel(), saga_resolve(), saga_restock(), saga_erase() or "
+                        "saga_purge()."));
     return PointerGetDatum(NULL);
 }
 
@@ -33,7 +34,8 @@ static Datum Column(const TriggerData *trigger, HeapTuple tuple, int number)
     Datum value = SPI_getbinval(tuple, RelationGetDescr(trigger->tg_relation), number, &isNull);
 
     if (isNull)
-        ereport(ERROR, errcode(ERRCODE_SAGA_WRITE_REFUSED), errmsg("a saga must have a status and a version"));
+        ereport(ERROR, errcode(ERRCODE_SAGA_WRITE_REFUSED),
+                errmsg("a saga must have a status and a version"));
     return value;
 }
 
@@ -41,8 +43,9 @@ static Status StatusOf(Datum name)
 {
     int status;
 
-    RaiseIfProblem(CheckChoice("status", TextDatumGetCString(name), StatusNames, lengthof(StatusNames), &status));
-    return (Status) status;
+    RaiseIfProblem(
+        CheckChoice("status", TextDatumGetCString(name), StatusNames, lengthof(StatusNames), &status));
+    return (Status)status;
 }
 
 /* This one binds the engine too. */
@@ -62,10 +65,12 @@ Datum saga_guard_transition(PG_FUNCTION_ARGS)
     int64 oldVersion = DatumGetInt64(Column(trigger, trigger->tg_trigtuple, versionColumn));
     int64 newVersion = DatumGetInt64(Column(trigger, trigger->tg_newtuple, versionColumn));
 
-    if (!MachineStatusMayFollow(before, after) || newVersion < oldVersion || (before != after && newVersion == oldVersion))
+    if (!MachineStatusMayFollow(before, after) || newVersion < oldVersion ||
+        (before != after && newVersion == oldVersion))
         ereport(ERROR, errcode(ERRCODE_SAGA_WRITE_REFUSED),
                 errmsg("saga \"%s\" cannot go from %s at version %lld to %s at version %lld",
                        SPI_getvalue(trigger->tg_trigtuple, columns, SPI_fnumber(columns, "saga_id")),
-                       StatusNames[before], (long long) oldVersion, StatusNames[after], (long long) newVersion));
+                       StatusNames[before], (long long)oldVersion, StatusNames[after],
+                       (long long)newVersion));
     return PointerGetDatum(trigger->tg_newtuple);
 }

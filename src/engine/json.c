@@ -26,7 +26,7 @@ bool JsonIsArray(const JsonbValue *value)
 
 int JsonLength(const JsonbValue *container)
 {
-    return (int) JsonContainerSize(container->val.binary.data);
+    return (int)JsonContainerSize(container->val.binary.data);
 }
 
 JsonbValue *JsonElement(const JsonbValue *array, int index)
@@ -38,7 +38,7 @@ JsonbValue *JsonField(const JsonbValue *object, const char *key)
 {
     if (!JsonIsObject(object))
         return NULL;
-    return getKeyJsonValueFromContainer(object->val.binary.data, key, (int) strlen(key), NULL);
+    return getKeyJsonValueFromContainer(object->val.binary.data, key, (int)strlen(key), NULL);
 }
 
 char *JsonString(const JsonbValue *value)
@@ -98,7 +98,7 @@ static JsonbValue StringValue(const char *string)
 {
     if (string == NULL)
         return (JsonbValue){.type = jbvNull};
-    return (JsonbValue){.type = jbvString, .val.string = {.len = (int) strlen(string), .val = (char *) string}};
+    return (JsonbValue){.type = jbvString, .val.string = {.len = (int)strlen(string), .val = (char *)string}};
 }
 
 static void Begin(JsonObject *object)

@@ -1,6 +1,5 @@
 #include "engine/problem.h"
 
-
 #include "catalog/pg_type.h"
 #include "lib/qunique.h"
 #include "mb/pg_wchar.h"
@@ -39,7 +38,7 @@ void RaiseIfProblem(const Problem *problem)
 
 const char *Excerpt(const char *string)
 {
-    int length = (int) strnlen(string, MAX_ID_BYTES + MAX_MULTIBYTE_CHAR_LEN);
+    int length = (int)strnlen(string, MAX_ID_BYTES + MAX_MULTIBYTE_CHAR_LEN);
 
     if (length <= MAX_ID_BYTES)
         return string;
@@ -48,15 +47,17 @@ const char *Excerpt(const char *string)
 
 Problem *CheckGiven(const char *what, bool isGiven)
 {
-    return isGiven ? NULL : MakeProblem(ERRCODE_NULL_VALUE_NOT_ALLOWED, NULL, NULL, "%s must not be null", what);
+    return isGiven ? NULL
+                   : MakeProblem(ERRCODE_NULL_VALUE_NOT_ALLOWED, NULL, NULL, "%s must not be null", what);
 }
 
 static Problem *CheckSize(const char *what, Size size, Size limit, const char *hint)
 {
     if (size <= limit)
         return NULL;
-    return MakeProblem(ERRCODE_PROGRAM_LIMIT_EXCEEDED, psprintf("It has %zu bytes, and the limit is %zu.", size, limit),
-                       hint, "%s is too long", what);
+    return MakeProblem(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+                       psprintf("It has %zu bytes, and the limit is %zu.", size, limit), hint,
+                       "%s is too long", what);
 }
 
 Problem *CheckId(const char *what, const char *id)
@@ -64,20 +65,24 @@ Problem *CheckId(const char *what, const char *id)
     if (id == NULL)
         return CheckGiven(what, false);
     if (*id == '\0')
-        return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, "Use 1 to 200 bytes.", "%s must not be empty", what);
+        return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, "Use 1 to 200 bytes.",
+                           "%s must not be empty", what);
     return CheckSize(what, strlen(id), MAX_ID_BYTES, "Use 1 to 200 bytes.");
 }
 
 Problem *CheckNote(const char *what, const char *note)
 {
-    return note == NULL ? NULL : CheckSize(what, strlen(note), MAX_NOTE_BYTES, "Keep the full text elsewhere, and refer to it.");
+    return note == NULL ? NULL
+                        : CheckSize(what, strlen(note), MAX_NOTE_BYTES,
+                                    "Keep the full text elsewhere, and refer to it.");
 }
 
 Problem *CheckJson(const char *what, const Jsonb *json)
 {
     if (json == NULL)
         return NULL;
-    return CheckSize(what, VARSIZE(json), MAX_JSON_BYTES, "Keep large values in a table of your own, and pass their key.");
+    return CheckSize(what, VARSIZE(json), MAX_JSON_BYTES,
+                     "Keep large values in a table of your own, and pass their key.");
 }
 
 Problem *CheckCount(const char *what, int64 count)
@@ -86,16 +91,18 @@ Problem *CheckCount(const char *what, int64 count)
         return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL, "%s must not be negative", what);
     if (count <= MAX_BATCH)
         return NULL;
-    return MakeProblem(ERRCODE_PROGRAM_LIMIT_EXCEEDED, psprintf("It is %lld, and the limit is %d.", (long long) count, MAX_BATCH),
+    return MakeProblem(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+                       psprintf("It is %lld, and the limit is %d.", (long long)count, MAX_BATCH),
                        "Make several calls.", "%s is too high", what);
 }
 
 double IntervalMicros(const Interval *interval)
 {
     int years = interval->month / MONTHS_PER_YEAR;
-    double days = years * DAYS_PER_YEAR + (double) (interval->month % MONTHS_PER_YEAR) * DAYS_PER_MONTH + interval->day;
+    double days =
+        years * DAYS_PER_YEAR + (double)(interval->month % MONTHS_PER_YEAR) * DAYS_PER_MONTH + interval->day;
 
-    return days * USECS_PER_DAY + (double) interval->time;
+    return days * USECS_PER_DAY + (double)interval->time;
 }
 
 Problem *CheckDuration(const char *what, const Interval *interval, int64 least, int64 *micros)
@@ -103,11 +110,11 @@ Problem *CheckDuration(const char *what, const Interval *interval, int64 least, 
     double length = IntervalMicros(interval);
     const char *hint = least > 0 ? "A duration is 1 millisecond to 5 years." : "It can be 0 to 5 years.";
 
-    if (length < (double) least)
+    if (length < (double)least)
         return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, hint, "%s is too short", what);
     if (length > MAX_DURATION)
         return MakeProblem(ERRCODE_PROGRAM_LIMIT_EXCEEDED, NULL, hint, "%s is too long", what);
-    *micros = (int64) length;
+    *micros = (int64)length;
     return NULL;
 }
 
@@ -126,7 +133,8 @@ Problem *ParseDuration(const char *what, const char *string, int64 least, int64 
     Interval *interval;
 
     if (TryParseInterval(string, &interval) != NULL)
-        return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, "Write a duration as an interval, such as \"90 seconds\".",
+        return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL,
+                           "Write a duration as an interval, such as \"90 seconds\".",
                            "%s is not a duration: \"%s\"", what, Excerpt(string));
     return CheckDuration(what, interval, least, micros);
 }
@@ -152,8 +160,9 @@ Problem *CheckChoice(const char *what, const char *string, const char *const *na
             return NULL;
     }
     *choice = 0;
-    return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, psprintf("Use one of: %s.", ListChoices(names, count)),
-                       "unknown %s \"%s\"", what, Excerpt(string));
+    return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL,
+                       psprintf("Use one of: %s.", ListChoices(names, count)), "unknown %s \"%s\"", what,
+                       Excerpt(string));
 }
 
 char *TextArgument(FunctionCallInfo fcinfo, int position)
@@ -214,6 +223,6 @@ char **IdArrayArgument(FunctionCallInfo fcinfo, int position, const char *what, 
             RaiseIfProblem(CheckId(psprintf("an element of %s", what), ids[i]));
     }
     qsort(ids, given, sizeof(char *), pg_qsort_strcmp);
-    *count = (int) qunique(ids, given, sizeof(char *), pg_qsort_strcmp);
+    *count = (int)qunique(ids, given, sizeof(char *), pg_qsort_strcmp);
     return ids;
 }

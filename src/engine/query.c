@@ -20,9 +20,10 @@ static const struct {
     bool *setting;
     bool value;
 } PlannerChoices[] = {
-    {&enable_seqscan, false}, {&enable_bitmapscan, false}, {&enable_hashjoin, false},
-    {&enable_mergejoin, false}, {&enable_material, false}, {&enable_memoize, false},
-    {&jit_enabled, false}, {&enable_indexscan, true}, {&enable_tidscan, true}, {&enable_nestloop, true},
+    {&enable_seqscan, false},   {&enable_bitmapscan, false}, {&enable_hashjoin, false},
+    {&enable_mergejoin, false}, {&enable_material, false},   {&enable_memoize, false},
+    {&jit_enabled, false},      {&enable_indexscan, true},   {&enable_tidscan, true},
+    {&enable_nestloop, true},
 };
 
 static bool IsRunning;
@@ -56,12 +57,14 @@ static int Execute(SPIPlanPtr plan, bool readsLatest, const Value *values, int c
         nulls[i] = values[i].isNull ? 'n' : ' ';
     }
     if (readsLatest)
-        return SPI_execute_snapshot(plan, datums, nulls, GetLatestSnapshot(), InvalidSnapshot, false, true, 0);
+        return SPI_execute_snapshot(plan, datums, nulls, GetLatestSnapshot(), InvalidSnapshot, false, true,
+                                    0);
     return SPI_execute_plan(plan, datums, nulls, false, 0);
 }
 
 /* The one place that acts as the owner. */
-static Result Run(const Query *query, SPIPlanPtr *plan, const char *sql, const Value *values, int count)
+static QueryResult Run(const KeptQuery *query, SPIPlanPtr *plan, const char *sql, const Value *values,
+                       int count)
 {
     MemoryContext context = CurrentMemoryContext;
     bool savedChoices[lengthof(PlannerChoices)];
@@ -100,10 +103,10 @@ static Result Run(const Query *query, SPIPlanPtr *plan, const char *sql, const V
     PG_END_TRY();
 
     MemoryContextSwitchTo(context);
-    return (Result){.count = SPI_processed, .table = SPI_tuptable};
+    return (QueryResult){.count = SPI_processed, .table = SPI_tuptable};
 }
 
-Result QueryRun(Query *query, const Value *values, int count)
+QueryResult QueryRun(KeptQuery *query, const Value *values, int count)
 {
     return Run(query, &query->plan, query->sql, values, count);
 }
@@ -118,7 +121,7 @@ void RowsAdd(Rows *rows, const Value *values, int width)
         rows->values = rows->count == 0 ? palloc(size) : repalloc_huge(rows->values, size);
         rows->width = width;
     }
-    memcpy(&rows->values[(Size) rows->count++ * width], values, sizeof(Value) * width);
+    memcpy(&rows->values[(Size)rows->count++ * width], values, sizeof(Value) * width);
 }
 
 /* One row is plain parameters, which the planner folds in. Several are an array for each column. */
@@ -128,7 +131,7 @@ static char *SqlOverRows(const char *sql, int width, bool isBatch)
     StringInfoData text;
 
     initStringInfo(&text);
-    appendStringInfo(&text, "%.*s(SELECT ", (int) (marker - sql), sql);
+    appendStringInfo(&text, "%.*s(SELECT ", (int)(marker - sql), sql);
     for (int column = 1; column <= width; column++)
         appendStringInfo(&text, isBatch ? "unnest($%d)%s" : "$%d%s", column, column < width ? ", " : ")");
     appendStringInfoString(&text, marker + 2);
@@ -145,7 +148,7 @@ static Value ColumnArray(const Rows *rows, int column, Datum *datums, bool *null
     char alignment;
 
     for (int row = 0; row < rows->count; row++) {
-        const Value *value = &rows->values[(Size) row * rows->width + column];
+        const Value *value = &rows->values[(Size)row * rows->width + column];
 
         datums[row] = value->datum;
         nulls[row] = value->isNull;
@@ -156,10 +159,10 @@ static Value ColumnArray(const Rows *rows, int column, Datum *datums, bool *null
                                                          byValue, alignment)));
 }
 
-Result QueryRunRows(Query *query, const Rows *rows)
+QueryResult QueryRunRows(KeptQuery *query, const Rows *rows)
 {
     if (rows->count == 0)
-        return (Result){0};
+        return (QueryResult){0};
 
     bool isBatch = rows->count > 1;
     SPIPlanPtr *plan = isBatch ? &query->batchPlan : &query->plan;
@@ -175,14 +178,14 @@ Result QueryRunRows(Query *query, const Rows *rows)
     for (int column = 0; column < rows->width; column++)
         arrays[column] = ColumnArray(rows, column, datums, nulls);
 
-    Result result = Run(query, plan, sql, arrays, rows->width);
+    QueryResult result = Run(query, plan, sql, arrays, rows->width);
 
     for (int column = 0; column < rows->width; column++)
         pfree(DatumGetPointer(arrays[column].datum));
     return result;
 }
 
-Value ResultValue(Result result, uint64 row, int column)
+Value ResultValue(QueryResult result, uint64 row, int column)
 {
     Value value = {.type = TupleDescAttr(result.table->tupdesc, column)->atttypid};
 
@@ -190,33 +193,33 @@ Value ResultValue(Result result, uint64 row, int column)
     return value;
 }
 
-bool ResultIsNull(Result result, uint64 row, int column)
+bool ResultIsNull(QueryResult result, uint64 row, int column)
 {
     return heap_attisnull(result.table->vals[row], column + 1, result.table->tupdesc);
 }
 
-Datum ResultDatum(Result result, uint64 row, int column)
+Datum ResultDatum(QueryResult result, uint64 row, int column)
 {
     Value value = ResultValue(result, row, column);
 
-    return value.isNull ? (Datum) 0 : value.datum;
+    return value.isNull ? (Datum)0 : value.datum;
 }
 
-char *ResultText(Result result, uint64 row, int column)
+char *ResultText(QueryResult result, uint64 row, int column)
 {
     Value value = ResultValue(result, row, column);
 
     return value.isNull ? NULL : TextDatumGetCString(value.datum);
 }
 
-Jsonb *ResultJsonb(Result result, uint64 row, int column)
+Jsonb *ResultJsonb(QueryResult result, uint64 row, int column)
 {
     Value value = ResultValue(result, row, column);
 
     return value.isNull ? NULL : DatumGetJsonbP(value.datum);
 }
 
-void ResultFree(Result result)
+void ResultFree(QueryResult result)
 {
     SPI_freetuptable(result.table);
 }

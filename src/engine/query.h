@@ -2,8 +2,8 @@
  * Kept plans over the extension's own tables, run as their owner. Only between
  * EngineEnter and EngineLeave, and never on a user's table or function.
  *
- *     static Query query = {.sql = "SELECT ... WHERE saga_id = $1"};
- *     Result result = RUN(&query, TextValue(id));
+ *     static KeptQuery query = {.sql = "SELECT ... WHERE saga_id = $1"};
+ *     QueryResult result = RUN(&query, TextValue(id));
  *
  * Plans use index scans and nested loops whatever the statistics say, since
  * the live tables are often analyzed while empty.
@@ -25,17 +25,17 @@ typedef struct Value {
     Datum datum;
 } Value;
 
-typedef struct Query {
+typedef struct KeptQuery {
     const char *sql;
     bool readsLatest; /* sees all that is committed, at any isolation level; read-only */
     SPIPlanPtr plan;
     SPIPlanPtr batchPlan;
-} Query;
+} KeptQuery;
 
-typedef struct Result {
+typedef struct QueryResult {
     uint64 count; /* rows returned, or else changed */
     SPITupleTable *table;
-} Result;
+} QueryResult;
 
 /* Rows for one statement to handle together. Starts out zeroed. */
 typedef struct Rows {
@@ -49,22 +49,22 @@ typedef struct Rows {
 #define RUN(query, ...) QueryRun(query, VALUE_LIST(__VA_ARGS__))
 #define ADD_ROW(rows, ...) RowsAdd(rows, VALUE_LIST(__VA_ARGS__))
 
-extern Result QueryRun(Query *query, const Value *values, int count);
+extern QueryResult QueryRun(KeptQuery *query, const Value *values, int count);
 
 /* The query names the rows as "%s AS r (a, b)". With no rows it is not run. */
-extern Result QueryRunRows(Query *query, const Rows *rows);
+extern QueryResult QueryRunRows(KeptQuery *query, const Rows *rows);
 extern void RowsAdd(Rows *rows, const Value *values, int width);
 
 /* True while one of these queries runs; the guard triggers let nothing else write. */
 extern bool QueryIsRunning(void);
 
 /* Rows and columns count from 0. Values live until ResultFree or EngineLeave. */
-extern Value ResultValue(Result result, uint64 row, int column);
-extern bool ResultIsNull(Result result, uint64 row, int column);
-extern Datum ResultDatum(Result result, uint64 row, int column);  /* 0 for NULL */
-extern char *ResultText(Result result, uint64 row, int column);   /* a copy, or NULL */
-extern Jsonb *ResultJsonb(Result result, uint64 row, int column); /* or NULL */
-extern void ResultFree(Result result);
+extern Value ResultValue(QueryResult result, uint64 row, int column);
+extern bool ResultIsNull(QueryResult result, uint64 row, int column);
+extern Datum ResultDatum(QueryResult result, uint64 row, int column);  /* 0 for NULL */
+extern char *ResultText(QueryResult result, uint64 row, int column);   /* a copy, or NULL */
+extern Jsonb *ResultJsonb(QueryResult result, uint64 row, int column); /* or NULL */
+extern void ResultFree(QueryResult result);
 
 extern Value TextArrayValue(char *const *strings, int count);
 

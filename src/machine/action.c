@@ -12,7 +12,7 @@ static bool Ask(Action *action, ActionKind kind, int step, bool undo)
     return true;
 }
 
-static bool ActionOfStep(const Plan *plan, const Saga *saga, int index, Micros now, Action *action)
+static bool ActionOfStep(const SagaPlan *plan, const Saga *saga, int index, Micros now, Action *action)
 {
     const StepPlan *step = &plan->steps[index];
     const Step *state = &saga->steps[index];
@@ -38,7 +38,7 @@ static bool ActionOfStep(const Plan *plan, const Saga *saga, int index, Micros n
            Ask(action, ACTION_REHOLD, step->partner, false);
 }
 
-bool MachineNextAction(const Plan *plan, const Saga *saga, Micros now, Action *action)
+bool MachineNextAction(const SagaPlan *plan, const Saga *saga, Micros now, Action *action)
 {
     if (saga->halted)
         return false;

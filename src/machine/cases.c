@@ -33,7 +33,7 @@ void CloseCases(Turn *turn, int step, bool undo, unsigned kinds, bool byOperator
     }
 }
 
-unsigned HoldingCases(const Plan *plan, const Saga *saga, int step, bool undo)
+unsigned HoldingCases(const SagaPlan *plan, const Saga *saga, int step, bool undo)
 {
     unsigned holding = ALWAYS_HOLDING;
 
@@ -44,7 +44,7 @@ unsigned HoldingCases(const Plan *plan, const Saga *saga, int step, bool undo)
     return CommandOf(saga, step, undo)->cases & holding;
 }
 
-bool PivotCameLate(const Plan *plan, const Saga *saga)
+bool PivotCameLate(const SagaPlan *plan, const Saga *saga)
 {
     return plan->pivot != NO_STEP &&
            (HoldingCases(plan, saga, plan->pivot, false) & CASE_BIT(CASE_LATE_EFFECT));

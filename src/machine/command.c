@@ -175,7 +175,7 @@ void CloseAttempt(Turn *turn, int step, bool undo, Outcome outcome)
     ScheduleAfter(turn, step, undo, delay);
 }
 
-static Micros EarliestFatalHoldExpiry(const Plan *plan, const Saga *saga)
+static Micros EarliestFatalHoldExpiry(const SagaPlan *plan, const Saga *saga)
 {
     Micros earliest = NEVER;
 
@@ -187,7 +187,7 @@ static Micros EarliestFatalHoldExpiry(const Plan *plan, const Saga *saga)
     return earliest;
 }
 
-bool MachineOffer(const Plan *plan, const Saga *saga, int step, bool undo, Offer *offer)
+bool MachineOffer(const SagaPlan *plan, const Saga *saga, int step, bool undo, Offer *offer)
 {
     const Command *command = CommandOf(saga, step, undo);
 
@@ -211,7 +211,8 @@ bool MachineOffer(const Plan *plan, const Saga *saga, int step, bool undo, Offer
     return saga->wish == CAUSE_NONE;
 }
 
-void MachineNoteClaim(const Plan *plan, Saga *saga, int step, bool undo, Micros claimedAt, Micros expiresAt)
+void MachineNoteClaim(const SagaPlan *plan, Saga *saga, int step, bool undo, Micros claimedAt,
+                      Micros expiresAt)
 {
     Command *command = CommandOf(saga, step, undo);
 

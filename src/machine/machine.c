@@ -40,7 +40,7 @@ static Disposition Handle(Turn *turn)
     return DISPOSITION_APPLIED;
 }
 
-void MachineDecide(const Plan *plan, Saga *saga, const Event *event, Decision *decision)
+void MachineDecide(const SagaPlan *plan, Saga *saga, const Event *event, Decision *decision)
 {
     Turn turn = {.plan = plan, .saga = saga, .event = event, .decision = decision, .now = event->now};
 

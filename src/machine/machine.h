@@ -67,13 +67,13 @@ typedef struct StepPlan {
     CommandPlan undo;
 } StepPlan;
 
-typedef struct Plan {
+typedef struct SagaPlan {
     const StepPlan *steps;
     int stepCount;
     int pivot; /* or NO_STEP */
     Micros deadline;
     bool stopOnUndoFailure;
-} Plan;
+} SagaPlan;
 
 /* ---- Where a saga stands. The numbers of these enums are stored: only append. ---- */
 
@@ -345,18 +345,18 @@ typedef struct Offer {
 } Offer;
 
 /* The saga must be all zero before EVENT_START. Even an unrecorded event may leave a note in it. */
-extern void MachineDecide(const Plan *plan, Saga *saga, const Event *event, Decision *decision);
+extern void MachineDecide(const SagaPlan *plan, Saga *saga, const Event *event, Decision *decision);
 
-extern bool MachineNextAction(const Plan *plan, const Saga *saga, Micros now, Action *action);
+extern bool MachineNextAction(const SagaPlan *plan, const Saga *saga, Micros now, Action *action);
 
-extern bool MachineOffer(const Plan *plan, const Saga *saga, int step, bool undo, Offer *offer);
+extern bool MachineOffer(const SagaPlan *plan, const Saga *saga, int step, bool undo, Offer *offer);
 
 /* Notes that an offer was taken. saga_claim leaves the saga alone, so this runs when it is next loaded. */
-extern void MachineNoteClaim(const Plan *plan, Saga *saga, int step, bool undo, Micros claimedAt,
+extern void MachineNoteClaim(const SagaPlan *plan, Saga *saga, int step, bool undo, Micros claimedAt,
                              Micros expiresAt);
 
 /* The earliest timer other than a lease's end, or NEVER. */
-extern Micros MachineWakeAt(const Plan *plan, const Saga *saga);
+extern Micros MachineWakeAt(const SagaPlan *plan, const Saga *saga);
 
 static inline Command *CommandOf(const Saga *saga, int step, bool undo)
 {
@@ -373,8 +373,8 @@ static inline bool StatusIsFinished(Status status)
 #define LABEL_SIZE 64
 
 /* Both return a constant or the buffer. The reason is NULL while there is none. */
-extern const char *MachineState(const Plan *plan, const Saga *saga, char buffer[LABEL_SIZE]);
-extern const char *MachineReason(const Plan *plan, const Saga *saga, char buffer[LABEL_SIZE]);
+extern const char *MachineState(const SagaPlan *plan, const Saga *saga, char buffer[LABEL_SIZE]);
+extern const char *MachineReason(const SagaPlan *plan, const Saga *saga, char buffer[LABEL_SIZE]);
 extern StepStatus MachineStepStatus(const Step *step);
 
 extern bool MachineStatusMayFollow(Status before, Status after);

@@ -23,14 +23,15 @@
 /* Those of a finished command come first, for a one-byte mask. */
 #define COMMAND_FIELDS(FLAG, NUMBER)                                                                         \
     NUMBER(phase)                                                                                            \
-    NUMBER(issuedVersion) NUMBER(attempt) NUMBER(executions) FLAG(hasSucceeded) NUMBER(succeededAttempts)    \
-        NUMBER(dueAt) NUMBER(cause) NUMBER(cases) FLAG(leased) FLAG(leaseIsLookup) FLAG(blocked)             \
-            FLAG(inDoubt) FLAG(pending) FLAG(retrying) FLAG(wasUncertain) FLAG(keyIsSpent) NUMBER(spent)     \
-                NUMBER(polls) NUMBER(claimedAt) NUMBER(firstClaimAt) NUMBER(executionEndsAt)                 \
-                    NUMBER(pendingSince) FLAG(overtaken) FLAG(mustExecute) FLAG(undoneOnce)                  \
-                        NUMBER(firstFinishingAttempt) NUMBER(key) NUMBER(attemptsBeforeKey)                  \
-                            NUMBER(reversedKey) NUMBER(reversedAfterAttempt) NUMBER(reversedLastAttempt)     \
-                                NUMBER(strayKey) NUMBER(lastSucceededAttempt)
+    NUMBER(issuedVersion)                                                                                    \
+    NUMBER(attempt) NUMBER(executions) FLAG(hasSucceeded) NUMBER(succeededAttempts) NUMBER(dueAt)            \
+        NUMBER(cause) NUMBER(cases) FLAG(leased) FLAG(leaseIsLookup) FLAG(blocked) FLAG(inDoubt)             \
+            FLAG(pending) FLAG(retrying) FLAG(wasUncertain) FLAG(keyIsSpent) NUMBER(spent) NUMBER(polls)     \
+                NUMBER(claimedAt) NUMBER(firstClaimAt) NUMBER(executionEndsAt) NUMBER(pendingSince)          \
+                    FLAG(overtaken) FLAG(mustExecute) FLAG(undoneOnce) NUMBER(firstFinishingAttempt)         \
+                        NUMBER(key) NUMBER(attemptsBeforeKey) NUMBER(reversedKey)                            \
+                            NUMBER(reversedAfterAttempt) NUMBER(reversedLastAttempt) NUMBER(strayKey)        \
+                                NUMBER(lastSucceededAttempt)
 
 typedef struct Reader {
     const uint8_t *next;

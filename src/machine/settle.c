@@ -14,7 +14,7 @@ void WishToTurnBack(Saga *saga, Cause cause, int step)
     saga->wishStep = step == NO_STEP ? 0 : step;
 }
 
-bool PivotIsUndecided(const Plan *plan, const Saga *saga)
+bool PivotIsUndecided(const SagaPlan *plan, const Saga *saga)
 {
     if (plan->pivot == NO_STEP || saga->pivotPassed || saga->turnedBack)
         return false;
@@ -25,7 +25,7 @@ bool PivotIsUndecided(const Plan *plan, const Saga *saga)
 }
 
 /* Past the deadline, the deadline is the cause. */
-bool HoldMayExpire(const Plan *plan, const Saga *saga, int step)
+bool HoldMayExpire(const SagaPlan *plan, const Saga *saga, int step)
 {
     const Step *hold = &saga->steps[step];
 
@@ -33,7 +33,7 @@ bool HoldMayExpire(const Plan *plan, const Saga *saga, int step)
            !saga->turnedBack && hold->holdExpiresAt < saga->deadline;
 }
 
-bool QueueStepSucceededAfter(const Plan *plan, const Saga *saga, int hold)
+bool QueueStepSucceededAfter(const SagaPlan *plan, const Saga *saga, int hold)
 {
     for (int step = plan->steps[hold].stage; step < plan->stepCount; step++) {
         if (plan->steps[step].kind == STEP_QUEUE && saga->steps[step].forward.hasSucceeded)
@@ -55,7 +55,7 @@ static void PassPivot(Turn *turn)
 
 static void ChooseDirection(Turn *turn)
 {
-    const Plan *plan = turn->plan;
+    const SagaPlan *plan = turn->plan;
     Saga *saga = turn->saga;
 
     if (plan->pivot != NO_STEP && IsFinished(&saga->steps[plan->pivot].forward)) {
@@ -132,7 +132,7 @@ static bool AdvanceParallel(Turn *turn, int first, bool mustWait)
 /* Returns whether every step is finished. */
 static bool GoForward(Turn *turn)
 {
-    const Plan *plan = turn->plan;
+    const SagaPlan *plan = turn->plan;
     bool mustWait = false;
 
     for (int step = 0; step < plan->stepCount; step += 1 + plan->steps[step].branches) {
@@ -196,7 +196,7 @@ static bool AdvanceUndo(Turn *turn, int index, bool mustWait, bool isFrozen)
 
 static void GoBack(Turn *turn)
 {
-    const Plan *plan = turn->plan;
+    const SagaPlan *plan = turn->plan;
     bool isFrozen = PivotCameLate(plan, turn->saga);
     bool mustWait = isFrozen;
 

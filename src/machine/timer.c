@@ -51,12 +51,12 @@ static void ConsiderCommand(Search *search, const StepPlan *plan, const Command 
         Consider(search, TIMER_REVIEW, command->firstClaimAt + plan->reviewAfter, step, undo);
 }
 
-static bool CanTurnBackNow(const Plan *plan, const Saga *saga)
+static bool CanTurnBackNow(const SagaPlan *plan, const Saga *saga)
 {
     return !saga->turnedBack && !saga->pivotPassed && !PivotIsUndecided(plan, saga);
 }
 
-static Timer EarliestTimer(const Plan *plan, const Saga *saga, TimerKind ignored)
+static Timer EarliestTimer(const SagaPlan *plan, const Saga *saga, TimerKind ignored)
 {
     Search search = {.earliest = {.at = NEVER}, .ignored = ignored};
 
@@ -78,7 +78,7 @@ static Timer EarliestTimer(const Plan *plan, const Saga *saga, TimerKind ignored
     return search.earliest;
 }
 
-Micros MachineWakeAt(const Plan *plan, const Saga *saga)
+Micros MachineWakeAt(const SagaPlan *plan, const Saga *saga)
 {
     return EarliestTimer(plan, saga, TIMER_LEASE).at;
 }

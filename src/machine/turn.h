@@ -5,7 +5,7 @@
 #include "machine.h"
 
 typedef struct Turn {
-    const Plan *plan;
+    const SagaPlan *plan;
     Saga *saga;
     const Event *event;
     Decision *decision;
@@ -32,8 +32,8 @@ extern Micros PollDelay(Turn *turn, int step, bool undo);
 extern void OpenCase(Turn *turn, int step, bool undo, CaseKind kind);
 extern void CloseCases(Turn *turn, int step, bool undo, unsigned kinds, bool byOperator);
 extern void NoteCaseChange(Turn *turn, CaseChange change);
-extern unsigned HoldingCases(const Plan *plan, const Saga *saga, int step, bool undo);
-extern bool PivotCameLate(const Plan *plan, const Saga *saga);
+extern unsigned HoldingCases(const SagaPlan *plan, const Saga *saga, int step, bool undo);
+extern bool PivotCameLate(const SagaPlan *plan, const Saga *saga);
 extern void SyncCases(Turn *turn);
 
 /* report.c, success.c */
@@ -54,11 +54,11 @@ extern Disposition HandleTimer(Turn *turn);
 /* settle.c */
 extern void Settle(Turn *turn);
 extern void WishToTurnBack(Saga *saga, Cause cause, int step);
-extern bool PivotIsUndecided(const Plan *plan, const Saga *saga);
-extern bool HoldMayExpire(const Plan *plan, const Saga *saga, int step);
-extern bool QueueStepSucceededAfter(const Plan *plan, const Saga *saga, int hold);
+extern bool PivotIsUndecided(const SagaPlan *plan, const Saga *saga);
+extern bool HoldMayExpire(const SagaPlan *plan, const Saga *saga, int step);
+extern bool QueueStepSucceededAfter(const SagaPlan *plan, const Saga *saga, int hold);
 
-static inline const CommandPlan *CommandPlanOf(const Plan *plan, int step, bool undo)
+static inline const CommandPlan *CommandPlanOf(const SagaPlan *plan, int step, bool undo)
 {
     return undo ? &plan->steps[step].undo : &plan->steps[step].forward;
 }

@@ -38,7 +38,7 @@ static const char *StepState(const char *name, const char *suffix, char buffer[L
     return buffer;
 }
 
-const char *MachineState(const Plan *plan, const Saga *saga, char buffer[LABEL_SIZE])
+const char *MachineState(const SagaPlan *plan, const Saga *saga, char buffer[LABEL_SIZE])
 {
     const char *reached = "ACCEPTED";
     int pending = NO_STEP;
@@ -66,7 +66,7 @@ const char *MachineState(const Plan *plan, const Saga *saga, char buffer[LABEL_S
     return pending == NO_STEP ? reached : StepState(plan->steps[pending].name, "PENDING", buffer);
 }
 
-static const char *CauseInWords(const Plan *plan, const Saga *saga, Cause cause, int step,
+static const char *CauseInWords(const SagaPlan *plan, const Saga *saga, Cause cause, int step,
                                 char buffer[LABEL_SIZE])
 {
     const char *suffix = "failed";
@@ -99,7 +99,7 @@ static const char *CauseInWords(const Plan *plan, const Saga *saga, Cause cause,
     return buffer;
 }
 
-const char *MachineReason(const Plan *plan, const Saga *saga, char buffer[LABEL_SIZE])
+const char *MachineReason(const SagaPlan *plan, const Saga *saga, char buffer[LABEL_SIZE])
 {
     if (saga->turnedBack)
         return CauseInWords(plan, saga, saga->wish, saga->wishStep, buffer);

@@ -8,13 +8,13 @@
 #define LEAST_SHARE 8 /* a bucket is worth having if it can serve this many takes */
 #define MAX_STOCKED INT64CONST(1000000000000000000)
 
-#define TAKE_FROM(choice) \
-    "UPDATE saga.stock SET available = available - $2, reserved = reserved + $2 " \
-    "WHERE sku = $1 AND available >= $2 AND bucket = (SELECT bucket FROM saga.stock WHERE sku = $1 AND " \
+#define TAKE_FROM(choice)                                                                                    \
+    "UPDATE saga.stock SET available = available - $2, reserved = reserved + $2 "                            \
+    "WHERE sku = $1 AND available >= $2 AND bucket = (SELECT bucket FROM saga.stock WHERE sku = $1 AND "     \
     "available >= $2 AND " choice ")"
 
 typedef struct Take {
-    Query *query;
+    KeptQuery *query;
     const char *sku;
     int64 wanted;
     bool isDone;
@@ -32,7 +32,7 @@ static bool RunTake(void *argument)
  * A bucket that ran low just as we locked it stays locked, and waiting at the
  * gate with it could deadlock. Rolling back a subtransaction lets it go.
  */
-static bool TakeOrLetGo(Query *query, const char *sku, int64 wanted)
+static bool TakeOrLetGo(KeptQuery *query, const char *sku, int64 wanted)
 {
     Take take = {.query = query, .sku = sku, .wanted = wanted};
     ErrorData *error = TryInSubtransaction(RunTake, &take);
@@ -42,12 +42,12 @@ static bool TakeOrLetGo(Query *query, const char *sku, int64 wanted)
     return take.isDone;
 }
 
-static int64 Column(Result result, uint64 row, int column)
+static int64 Column(QueryResult result, uint64 row, int column)
 {
     return DatumGetInt64(ResultDatum(result, row, column));
 }
 
-static void AddRow(StockChange *sum, Result result, uint64 row)
+static void AddRow(StockChange *sum, QueryResult result, uint64 row)
 {
     sum->available += Column(result, row, 0);
     sum->reserved += Column(result, row, 1);
@@ -55,13 +55,14 @@ static void AddRow(StockChange *sum, Result result, uint64 row)
     sum->stocked += Column(result, row, 3);
 }
 
-static void Rewrite(const char *sku, Result others, StockChange total, int64 buckets)
+static void Rewrite(const char *sku, QueryResult others, StockChange total, int64 buckets)
 {
-    static Query remove = {.sql = "DELETE FROM saga.stock s USING %s AS r (tid) WHERE s.ctid = r.tid"};
-    static Query gate = {.sql = "UPDATE saga.stock SET available = $2, reserved = $3, confirmed = $4, stocked = $5 "
-                                "WHERE sku = $1 AND bucket = 0"};
-    static Query spread = {.sql = "INSERT INTO saga.stock (sku, available, reserved, confirmed, stocked) "
-                                  "SELECT $1, $2, 0, 0, $2 FROM generate_series(2, $3)"};
+    static KeptQuery remove = {.sql = "DELETE FROM saga.stock s USING %s AS r (tid) WHERE s.ctid = r.tid"};
+    static KeptQuery gate = {
+        .sql = "UPDATE saga.stock SET available = $2, reserved = $3, confirmed = $4, stocked = $5 "
+               "WHERE sku = $1 AND bucket = 0"};
+    static KeptQuery spread = {.sql = "INSERT INTO saga.stock (sku, available, reserved, confirmed, stocked) "
+                                      "SELECT $1, $2, 0, 0, $2 FROM generate_series(2, $3)"};
     int64 share = total.available / buckets;
     int64 elsewhere = share * (buckets - 1);
     Rows removed = {0};
@@ -78,9 +79,10 @@ static void Rewrite(const char *sku, Result others, StockChange total, int64 buc
 /* With the gate locked, nobody else moves stock between buckets. */
 static int64 Gather(const char *sku, int64 wanted, StockChange total)
 {
-    static Query lockOthers = {.sql = "SELECT available, reserved, confirmed, stocked, ctid FROM saga.stock "
-                                      "WHERE sku = $1 AND bucket > 0 ORDER BY bucket FOR UPDATE"};
-    Result others = RUN(&lockOthers, TextValue(sku));
+    static KeptQuery lockOthers = {.sql =
+                                       "SELECT available, reserved, confirmed, stocked, ctid FROM saga.stock "
+                                       "WHERE sku = $1 AND bucket > 0 ORDER BY bucket FOR UPDATE"};
+    QueryResult others = RUN(&lockOthers, TextValue(sku));
     /* If the gate had enough, we came here only because another buyer had it locked. */
     bool isHot = total.available >= wanted || others.count >= LEAST_SHARE;
 
@@ -100,19 +102,20 @@ static int64 Gather(const char *sku, int64 wanted, StockChange total)
 
 int64 BucketsTake(const char *sku, int64 wanted)
 {
-    static Query freeGate = {.sql = TAKE_FROM("bucket = 0 FOR NO KEY UPDATE SKIP LOCKED")};
-    static Query freeBucket = {.sql = TAKE_FROM("bucket > 0 LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED")};
+    static KeptQuery freeGate = {.sql = TAKE_FROM("bucket = 0 FOR NO KEY UPDATE SKIP LOCKED")};
+    static KeptQuery freeBucket = {.sql = TAKE_FROM("bucket > 0 LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED")};
     /* With only a few buckets, it is better to go to the gate and make more. */
-    static Query busyBucket = {.sql = TAKE_FROM("bucket > 0 ORDER BY random() OFFSET 7 LIMIT 1")};
-    static Query lockGate = {.sql = "SELECT available, reserved, confirmed, stocked FROM saga.stock "
-                                    "WHERE sku = $1 AND bucket = 0 FOR NO KEY UPDATE"};
-    static Query countUseful = {.sql = "SELECT count(*) FROM saga.stock WHERE sku = $1 AND available >= $2"};
+    static KeptQuery busyBucket = {.sql = TAKE_FROM("bucket > 0 ORDER BY random() OFFSET 7 LIMIT 1")};
+    static KeptQuery lockGate = {.sql = "SELECT available, reserved, confirmed, stocked FROM saga.stock "
+                                        "WHERE sku = $1 AND bucket = 0 FOR NO KEY UPDATE"};
+    static KeptQuery countUseful = {.sql =
+                                        "SELECT count(*) FROM saga.stock WHERE sku = $1 AND available >= $2"};
     Take atGate = {.query = &freeGate, .sku = sku, .wanted = wanted};
 
     if (RunTake(&atGate) || TakeOrLetGo(&freeBucket, sku, wanted) || TakeOrLetGo(&busyBucket, sku, wanted))
         return wanted;
 
-    Result gate = RUN(&lockGate, TextValue(sku));
+    QueryResult gate = RUN(&lockGate, TextValue(sku));
     StockChange total = {0};
 
     if (gate.count == 0)
@@ -121,7 +124,8 @@ int64 BucketsTake(const char *sku, int64 wanted)
     ResultFree(gate);
 
     /* Whoever we waited for may have spread it already. */
-    if (total.available >= wanted && Column(RUN(&countUseful, TextValue(sku), BigintValue(wanted)), 0, 0) > LEAST_SHARE &&
+    if (total.available >= wanted &&
+        Column(RUN(&countUseful, TextValue(sku), BigintValue(wanted)), 0, 0) > LEAST_SHARE &&
         RunTake(&atGate))
         return wanted;
     return Gather(sku, wanted, total);
@@ -129,11 +133,12 @@ int64 BucketsTake(const char *sku, int64 wanted)
 
 void BucketsChange(const char *sku, StockChange change)
 {
-    static Query update = {
+    static KeptQuery update = {
         .sql = "UPDATE saga.stock SET available = available + $2, reserved = reserved + $3, "
                "confirmed = confirmed + $4, stocked = stocked + $5 WHERE sku = $1 AND bucket = "
                "(SELECT bucket FROM saga.stock WHERE sku = $1 LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED)"};
-    static Query insert = {.sql = "INSERT INTO saga.stock (sku, available, reserved, confirmed, stocked) VALUES ($1, $2, $3, $4, $5)"};
+    static KeptQuery insert = {.sql = "INSERT INTO saga.stock (sku, available, reserved, confirmed, stocked) "
+                                      "VALUES ($1, $2, $3, $4, $5)"};
     Value values[] = {TextValue(sku), BigintValue(change.available), BigintValue(change.reserved),
                       BigintValue(change.confirmed), BigintValue(change.stocked)};
 
@@ -143,19 +148,22 @@ void BucketsChange(const char *sku, StockChange change)
 
 void BucketsRestock(const char *sku, int64 quantity)
 {
-    static Query upsert = {
-        .sql = "INSERT INTO saga.stock AS s (sku, bucket, available, reserved, confirmed, stocked) VALUES ($1, 0, $2, 0, 0, $2) "
-               "ON CONFLICT (sku, bucket) DO UPDATE SET available = s.available + $2, stocked = s.stocked + $2"};
-    static Query total = {.sql = "SELECT sum(stocked)::bigint FROM saga.stock WHERE sku = $1"};
+    static KeptQuery upsert = {
+        .sql =
+            "INSERT INTO saga.stock AS s (sku, bucket, available, reserved, confirmed, stocked) VALUES ($1, "
+            "0, $2, 0, 0, $2) "
+            "ON CONFLICT (sku, bucket) DO UPDATE SET available = s.available + $2, stocked = s.stocked + $2"};
+    static KeptQuery total = {.sql = "SELECT sum(stocked)::bigint FROM saga.stock WHERE sku = $1"};
 
     RUN(&upsert, TextValue(sku), BigintValue(quantity));
     if (Column(RUN(&total, TextValue(sku)), 0, 0) > MAX_STOCKED)
-        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("SKU \"%s\" cannot have more than 10^18 units", sku));
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+                errmsg("SKU \"%s\" cannot have more than 10^18 units", sku));
 }
 
 int64 BucketsAvailable(const char *sku)
 {
-    static Query query = {.sql = "SELECT sum(available)::bigint FROM saga.stock WHERE sku = $1"};
+    static KeptQuery query = {.sql = "SELECT sum(available)::bigint FROM saga.stock WHERE sku = $1"};
 
     return Column(RUN(&query, TextValue(sku)), 0, 0);
 }

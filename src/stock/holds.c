@@ -7,17 +7,19 @@ const char *const HoldStatusNames[HOLD_RELEASED + 1] = {"held", "confirmed", "ex
 
 bool HoldLock(Stockroom *room, const char *id, Hold *hold)
 {
-    static Query query = {.sql = "SELECT saga_id, status, generation, expires_at, skus, quantities FROM saga.hold "
-                                 "WHERE hold_id = $1 FOR NO KEY UPDATE"};
-    Result result = RUN(&query, TextValue(id));
+    static KeptQuery query = {
+        .sql = "SELECT saga_id, status, generation, expires_at, skus, quantities FROM saga.hold "
+               "WHERE hold_id = $1 FOR NO KEY UPDATE"};
+    QueryResult result = RUN(&query, TextValue(id));
     int status;
 
     if (result.count == 0)
         return false;
-    RaiseIfProblem(CheckChoice("hold status", ResultText(result, 0, 1), HoldStatusNames, lengthof(HoldStatusNames), &status));
+    RaiseIfProblem(CheckChoice("hold status", ResultText(result, 0, 1), HoldStatusNames,
+                               lengthof(HoldStatusNames), &status));
     *hold = (Hold){.id = id,
                    .sagaId = ResultText(result, 0, 0),
-                   .status = (HoldStatus) status,
+                   .status = (HoldStatus)status,
                    .generation = DatumGetInt64(ResultDatum(result, 0, 2)),
                    .expiresAt = DatumGetTimestampTz(ResultDatum(result, 0, 3)),
                    .items = ItemsOfArrays(ResultDatum(result, 0, 4), ResultDatum(result, 0, 5))};
@@ -28,7 +30,7 @@ bool HoldLock(Stockroom *room, const char *id, Hold *hold)
     return true;
 }
 
-static bool TakeGeneration(Hold *hold, Result result)
+static bool TakeGeneration(Hold *hold, QueryResult result)
 {
     bool isStored = result.count == 1;
 
@@ -40,27 +42,31 @@ static bool TakeGeneration(Hold *hold, Result result)
 
 bool HoldInsert(Hold *hold)
 {
-    static Query query = {
-        .sql = "INSERT INTO saga.hold (hold_id, saga_id, status, generation, expires_at, updated_at, skus, quantities) "
-               "VALUES ($1, $2, $3, CASE WHEN $4 IS NOT NULL THEN nextval('saga.hold_generation') END, $4, $5, $6, $7) "
-               "ON CONFLICT DO NOTHING RETURNING generation"};
+    static KeptQuery query = {.sql = "INSERT INTO saga.hold (hold_id, saga_id, status, generation, "
+                                     "expires_at, updated_at, skus, quantities) "
+                                     "VALUES ($1, $2, $3, CASE WHEN $4 IS NOT NULL THEN "
+                                     "nextval('saga.hold_generation') END, $4, $5, $6, $7) "
+                                     "ON CONFLICT DO NOTHING RETURNING generation"};
 
-    return TakeGeneration(hold, RUN(&query, TextValue(hold->id), TextValue(hold->sagaId), TextValue(HoldStatusNames[hold->status]),
-                                    NullIf(hold->status != HOLD_HELD, TimeValue(hold->expiresAt)), TimeValue(EngineNow()),
-                                    SkusValue(hold->items), QuantitiesValue(hold->items)));
+    return TakeGeneration(hold,
+                          RUN(&query, TextValue(hold->id), TextValue(hold->sagaId),
+                              TextValue(HoldStatusNames[hold->status]),
+                              NullIf(hold->status != HOLD_HELD, TimeValue(hold->expiresAt)),
+                              TimeValue(EngineNow()), SkusValue(hold->items), QuantitiesValue(hold->items)));
 }
 
 void HoldDelete(const Hold *hold)
 {
-    static Query query = {.sql = "DELETE FROM saga.hold WHERE hold_id = $1"};
+    static KeptQuery query = {.sql = "DELETE FROM saga.hold WHERE hold_id = $1"};
 
     RUN(&query, TextValue(hold->id));
 }
 
 void HoldGrantAnew(Hold *hold, TimestampTz expiresAt)
 {
-    static Query query = {.sql = "UPDATE saga.hold SET status = 'held', generation = nextval('saga.hold_generation'), "
-                                 "expires_at = $2, updated_at = $3 WHERE hold_id = $1 RETURNING generation"};
+    static KeptQuery query = {
+        .sql = "UPDATE saga.hold SET status = 'held', generation = nextval('saga.hold_generation'), "
+               "expires_at = $2, updated_at = $3 WHERE hold_id = $1 RETURNING generation"};
 
     hold->status = HOLD_HELD;
     hold->expiresAt = expiresAt;
@@ -69,7 +75,8 @@ void HoldGrantAnew(Hold *hold, TimestampTz expiresAt)
 
 void HoldExtend(Hold *hold, TimestampTz expiresAt)
 {
-    static Query query = {.sql = "UPDATE saga.hold SET expires_at = $2, updated_at = $3 WHERE hold_id = $1"};
+    static KeptQuery query = {.sql =
+                                  "UPDATE saga.hold SET expires_at = $2, updated_at = $3 WHERE hold_id = $1"};
 
     hold->expiresAt = expiresAt;
     RUN(&query, TextValue(hold->id), TimeValue(expiresAt), TimeValue(EngineNow()));
@@ -77,7 +84,7 @@ void HoldExtend(Hold *hold, TimestampTz expiresAt)
 
 void HoldSettle(Stockroom *room, Hold *hold, HoldStatus status)
 {
-    static Query query = {.sql = "UPDATE saga.hold SET status = $2, updated_at = $3 WHERE hold_id = $1"};
+    static KeptQuery query = {.sql = "UPDATE saga.hold SET status = $2, updated_at = $3 WHERE hold_id = $1"};
 
     if (hold->status == status)
         return;
@@ -86,29 +93,30 @@ void HoldSettle(Stockroom *room, Hold *hold, HoldStatus status)
     RUN(&query, TextValue(hold->id), TextValue(HoldStatusNames[status]), TimeValue(EngineNow()));
 }
 
-#define EXPIRE(rest) \
-    "UPDATE saga.hold SET status = 'expired', updated_at = $1 WHERE hold_id = ANY (ARRAY(" \
-    "SELECT hold_id FROM saga.hold WHERE status = 'held' AND expires_at <= $1 " rest \
+#define EXPIRE(rest)                                                                                         \
+    "UPDATE saga.hold SET status = 'expired', updated_at = $1 WHERE hold_id = ANY (ARRAY("                   \
+    "SELECT hold_id FROM saga.hold WHERE status = 'held' AND expires_at <= $1 " rest                         \
     " FOR NO KEY UPDATE SKIP LOCKED)) RETURNING skus, quantities"
 
-static int GiveBack(Stockroom *room, Result expired)
+static int GiveBack(Stockroom *room, QueryResult expired)
 {
     for (uint64 row = 0; row < expired.count; row++)
-        StockMove(room, ItemsOfArrays(ResultDatum(expired, row, 0), ResultDatum(expired, row, 1)), HOLD_HELD, HOLD_EXPIRED);
+        StockMove(room, ItemsOfArrays(ResultDatum(expired, row, 0), ResultDatum(expired, row, 1)), HOLD_HELD,
+                  HOLD_EXPIRED);
     ResultFree(expired);
-    return (int) expired.count;
+    return (int)expired.count;
 }
 
 int ExpireHolds(Stockroom *room, int limit)
 {
-    static Query query = {.sql = EXPIRE("ORDER BY expires_at LIMIT $2")};
+    static KeptQuery query = {.sql = EXPIRE("ORDER BY expires_at LIMIT $2")};
 
     return GiveBack(room, RUN(&query, TimeValue(EngineNow()), BigintValue(limit)));
 }
 
 int ExpireHoldsOf(Stockroom *room, char *const *skus, int count)
 {
-    static Query query = {.sql = EXPIRE("AND skus && $2")};
+    static KeptQuery query = {.sql = EXPIRE("AND skus && $2")};
 
     return GiveBack(room, RUN(&query, TimeValue(EngineNow()), TextArrayValue(skus, count)));
 }

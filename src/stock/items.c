@@ -8,28 +8,33 @@
 
 static int CompareLines(const void *left, const void *right)
 {
-    return strcmp(((const Line *) left)->sku, ((const Line *) right)->sku);
+    return strcmp(((const Line *)left)->sku, ((const Line *)right)->sku);
 }
 
 static Problem *ReadLine(const JsonbValue *json, int number, Line *line)
 {
     line->sku = JsonString(JsonField(json, "sku"));
     if (line->sku == NULL || CheckId("sku", line->sku) != NULL)
-        return MakeProblem(ERRCODE_SAGA_STOCK, NULL, ITEMS_HINT, "line %d of the items needs a \"sku\" of 1 to %d bytes", number, MAX_ID_BYTES);
-    if (!JsonInteger(JsonField(json, "quantity"), &line->quantity) || line->quantity < 1 || line->quantity > MAX_QUANTITY)
-        return MakeProblem(ERRCODE_SAGA_STOCK, NULL, ITEMS_HINT, "line %d of the items needs a whole \"quantity\" from 1 to 10^15", number);
+        return MakeProblem(ERRCODE_SAGA_STOCK, NULL, ITEMS_HINT,
+                           "line %d of the items needs a \"sku\" of 1 to %d bytes", number, MAX_ID_BYTES);
+    if (!JsonInteger(JsonField(json, "quantity"), &line->quantity) || line->quantity < 1 ||
+        line->quantity > MAX_QUANTITY)
+        return MakeProblem(ERRCODE_SAGA_STOCK, NULL, ITEMS_HINT,
+                           "line %d of the items needs a whole \"quantity\" from 1 to 10^15", number);
     return NULL;
 }
 
 Problem *ReadItems(const JsonbValue *json, Items *items)
 {
     if (!JsonIsArray(json) || JsonLength(json) == 0)
-        return MakeProblem(ERRCODE_SAGA_STOCK, NULL, ITEMS_HINT, "the items must be an array of at least one line");
+        return MakeProblem(ERRCODE_SAGA_STOCK, NULL, ITEMS_HINT,
+                           "the items must be an array of at least one line");
 
     int given = JsonLength(json);
 
     if (given > MAX_LINES)
-        return MakeProblem(ERRCODE_PROGRAM_LIMIT_EXCEEDED, psprintf("There are %d, and the limit is %d.", given, MAX_LINES),
+        return MakeProblem(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+                           psprintf("There are %d, and the limit is %d.", given, MAX_LINES),
                            "Split the order.", "the items have too many lines");
 
     Line *lines = palloc(sizeof(Line) * given);
@@ -67,8 +72,9 @@ Value QuantitiesValue(Items items)
 
     for (int i = 0; i < items.count; i++)
         quantities[i] = Int64GetDatum(items.lines[i].quantity);
-    return DatumValue(INT8ARRAYOID, PointerGetDatum(construct_array(quantities, items.count, INT8OID, sizeof(int64),
-                                                                    FLOAT8PASSBYVAL, TYPALIGN_DOUBLE)));
+    return DatumValue(INT8ARRAYOID,
+                      PointerGetDatum(construct_array(quantities, items.count, INT8OID, sizeof(int64),
+                                                      FLOAT8PASSBYVAL, TYPALIGN_DOUBLE)));
 }
 
 Items ItemsOfArrays(Datum skuArray, Datum quantityArray)
@@ -78,14 +84,17 @@ Items ItemsOfArrays(Datum skuArray, Datum quantityArray)
     int quantityCount;
     Items items;
 
-    deconstruct_array(DatumGetArrayTypeP(skuArray), TEXTOID, -1, false, TYPALIGN_INT, &skus, NULL, &items.count);
-    deconstruct_array(DatumGetArrayTypeP(quantityArray), INT8OID, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE,
-                      &quantities, NULL, &quantityCount);
+    deconstruct_array(DatumGetArrayTypeP(skuArray), TEXTOID, -1, false, TYPALIGN_INT, &skus, NULL,
+                      &items.count);
+    deconstruct_array(DatumGetArrayTypeP(quantityArray), INT8OID, sizeof(int64), FLOAT8PASSBYVAL,
+                      TYPALIGN_DOUBLE, &quantities, NULL, &quantityCount);
     if (quantityCount != items.count)
-        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("a hold has %d SKUs but %d quantities", items.count, quantityCount));
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("a hold has %d SKUs but %d quantities", items.count, quantityCount));
 
     items.lines = palloc(sizeof(Line) * items.count);
     for (int i = 0; i < items.count; i++)
-        items.lines[i] = (Line){.sku = TextDatumGetCString(skus[i]), .quantity = DatumGetInt64(quantities[i])};
+        items.lines[i] =
+            (Line){.sku = TextDatumGetCString(skus[i]), .quantity = DatumGetInt64(quantities[i])};
     return items;
 }

@@ -29,8 +29,9 @@ static void TakeAway(char *sku, int64 quantity)
         StockWriteOff(&room, items);
     StockWrite(&room);
     if (!isEnough)
-        ereport(ERROR, errcode(ERRCODE_SAGA_STOCK), errmsg("cannot take %lld of SKU \"%s\" away", (long long) quantity, sku),
-                errdetail("Only %lld are available.", (long long) BucketsAvailable(sku)),
+        ereport(ERROR, errcode(ERRCODE_SAGA_STOCK),
+                errmsg("cannot take %lld of SKU \"%s\" away", (long long)quantity, sku),
+                errdetail("Only %lld are available.", (long long)BucketsAvailable(sku)),
                 errhint("Reserved and confirmed stock comes back only when its hold is released."));
 }
 
@@ -65,7 +66,8 @@ static bool LockOwnHold(Stockroom *room, const char *id, Hold *hold)
     if (!HoldLock(room, id, hold))
         return false;
     if (hold->sagaId != NULL)
-        ereport(ERROR, errcode(ERRCODE_SAGA_STOCK), errmsg("hold \"%s\" belongs to saga \"%s\"", id, hold->sagaId),
+        ereport(ERROR, errcode(ERRCODE_SAGA_STOCK),
+                errmsg("hold \"%s\" belongs to saga \"%s\"", id, hold->sagaId),
                 errhint("The saga confirms and releases it. Use saga_cancel() to give the stock back."));
     return true;
 }

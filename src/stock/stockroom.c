@@ -16,9 +16,11 @@ static Shelf *ShelfOf(Stockroom *room, const char *sku)
     bool isKnown;
 
     if (room->shelves == NULL) {
-        HASHCTL options = {.keysize = MAX_ID_BYTES + 1, .entrysize = sizeof(Shelf), .hcxt = CurrentMemoryContext};
+        HASHCTL options = {
+            .keysize = MAX_ID_BYTES + 1, .entrysize = sizeof(Shelf), .hcxt = CurrentMemoryContext};
 
-        room->shelves = hash_create("saga_ext stockroom", 8, &options, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+        room->shelves =
+            hash_create("saga_ext stockroom", 8, &options, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
     }
 
     Shelf *shelf = hash_search(room->shelves, sku, HASH_ENTER, &isKnown);
@@ -32,7 +34,7 @@ static Shelf *ShelfOf(Stockroom *room, const char *sku)
 
 static int CompareShelves(const ListCell *left, const ListCell *right)
 {
-    return strcmp(((const Shelf *) lfirst(left))->sku, ((const Shelf *) lfirst(right))->sku);
+    return strcmp(((const Shelf *)lfirst(left))->sku, ((const Shelf *)lfirst(right))->sku);
 }
 
 static List *ShelvesInOrder(const Stockroom *room)

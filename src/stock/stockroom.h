@@ -14,7 +14,12 @@ typedef struct Stockroom {
     HTAB *shelves;
 } Stockroom;
 
-typedef enum HoldStatus { HOLD_HELD, HOLD_CONFIRMED, HOLD_EXPIRED, HOLD_RELEASED } HoldStatus;
+typedef enum HoldStatus {
+    HOLD_HELD,
+    HOLD_CONFIRMED,
+    HOLD_EXPIRED,
+    HOLD_RELEASED
+} HoldStatus;
 
 extern const char *const HoldStatusNames[HOLD_RELEASED + 1];
 
