@@ -1,0 +1,249 @@
+#include "kafka_format.h"
+
+#include "config.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_TOPIC_BYTES 249
+#define LIST_SEPARATORS ", \t"
+
+json_t *list_items(const char *list)
+{
+    json_t *items = must(json_array());
+
+    for (const char *at = list; at && *(at += strspn(at, LIST_SEPARATORS));) {
+        size_t length = strcspn(at, LIST_SEPARATORS);
+
+        json_array_append_new(items, json_stringn(at, length));
+        at += length;
+    }
+    return items;
+}
+
+bool list_has(const char *list, const char *item)
+{
+    json_t *items = list_items(list);
+    bool found = false;
+
+    for (size_t i = 0; i < json_array_size(items); i++)
+        found = found || text_equal(json_string_value(json_array_get(items, i)), item);
+    json_decref(items);
+    return found;
+}
+
+bool topic_name_valid(const char *name)
+{
+    size_t length = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-");
+
+    return length > 0 && length <= MAX_TOPIC_BYTES && !name[length] && !text_equal(name, ".") &&
+           !text_equal(name, "..");
+}
+
+static bool is_spring(const json_t *settings)
+{
+    return text_equal(setting_text(settings, "format"), "spring");
+}
+
+static json_t *recased(const char *text, int (*change)(int))
+{
+    char *copy = must(strdup(text));
+
+    for (char *at = copy; *at; at++)
+        *at = (char)change((unsigned char)*at);
+
+    json_t *value = json_string(copy);
+
+    free(copy);
+    return value;
+}
+
+/* Takes over `value`. A field that is configured without a name is left out. */
+static void set_field(json_t *message, const json_t *settings, const char *key, json_t *value)
+{
+    const char *name = setting_text(settings, key);
+
+    if (*name)
+        json_object_set(message, name, value);
+    json_decref(value);
+}
+
+static char *spring_command(const json_t *settings, const struct command *command, const char **why)
+{
+    /* A reply tells a step from its undo by the action alone. */
+    if (command->lookup)
+        *why = "format spring has no lookups";
+    else if (command->undo && !list_has(setting_text(settings, "undo_actions"), command->action))
+        *why = "the undo's action is not among undo_actions";
+    else if (!command->undo && !list_has(setting_text(settings, "forward_actions"), command->action))
+        *why = "the step's action is not among forward_actions";
+    if (*why)
+        return NULL;
+
+    bool upper = text_equal(setting_text(settings, "step_case"), "upper");
+    json_t *message =
+        must(json_is_object(command->payload) ? json_copy(command->payload)
+                                              : json_pack("{s:O*}", "payload", command->payload));
+
+    set_field(message, settings, "id_field", json_string(command->saga_id));
+    set_field(message, settings, "step_field", recased(command->step, upper ? toupper : tolower));
+    set_field(message, settings, "action_field", json_string(command->action));
+    set_field(message, settings, "attempt_field", json_integer(command->attempt));
+    set_field(message, settings, "key_field", json_string(command->idempotency_key));
+
+    char *text = json_to_text(message);
+
+    json_decref(message);
+    return text;
+}
+
+char *command_value(const json_t *settings, const struct command *command, const char **why)
+{
+    *why = NULL;
+    return is_spring(settings) ? spring_command(settings, command, why) : must(strdup(command->text));
+}
+
+json_t *command_headers(const struct command *command, const char *type_id)
+{
+    return must(json_pack("{s:s, s:o, s:s, s:s*, s:s*}", "content-type", "application/json", ATTEMPT_HEADER,
+                          json_sprintf("%" PRId64, command->attempt), KEY_HEADER, command->idempotency_key,
+                          "traceparent", command_traceparent(command), TYPE_HEADER, type_id));
+}
+
+/*
+ * Java writes a field that was never set as null, 0 or "". None of these is an echo, and neither is anything
+ * else that cannot be an attempt or a key: a success must not be lost to a bad echo.
+ */
+static int64_t echoed_attempt(const json_t *echo)
+{
+    int64_t attempt = json_integer_value(echo);
+
+    if (json_is_string(echo)) {
+        char *end;
+
+        errno = 0;
+        attempt = strtoll(json_string_value(echo), &end, 10);
+        if (*end || errno)
+            return 0;
+    }
+    return attempt > 0 ? attempt : 0;
+}
+
+static void add_echoes(json_t *report, const json_t *attempt_field, json_t *key_field, const json_t *headers)
+{
+    int64_t attempt = echoed_attempt(attempt_field);
+    json_t *key = json_string_length(key_field) ? key_field : json_object_get(headers, KEY_HEADER);
+
+    if (!attempt)
+        attempt = echoed_attempt(json_object_get(headers, ATTEMPT_HEADER));
+    if (attempt)
+        json_object_set_new(report, "attempt", json_integer(attempt));
+    if (json_string_length(key))
+        json_object_set(report, "idempotency_key", key);
+}
+
+static json_t *native_report(const json_t *reply, const json_t *headers, const char **why)
+{
+    static const char *const passed_on[] = {"result", "event_id", "retry_after"};
+    const char *saga_id = setting_text(reply, "saga_id");
+    const char *command = setting_text(reply, "command");
+    enum outcome outcome;
+
+    if (!saga_id || !command) {
+        *why = "the reply has no saga_id or no command";
+        return NULL;
+    }
+    if (!outcome_parse(setting_text(reply, "outcome"), &outcome)) {
+        *why = "the reply has no known outcome";
+        return NULL;
+    }
+
+    /* Kafka may deliver this attempt again, so nobody can be certain that it does nothing. */
+    json_t *report = report_new(saga_id, command, outcome == OUTCOME_RETRY ? OUTCOME_UNKNOWN : outcome, NULL);
+
+    for (size_t i = 0; i < LENGTH_OF(passed_on); i++)
+        if (!json_is_null(json_object_get(reply, passed_on[i])))
+            json_object_set(report, passed_on[i], json_object_get(reply, passed_on[i]));
+    add_echoes(report, json_object_get(reply, "attempt"), json_object_get(reply, "idempotency_key"), headers);
+    return report;
+}
+
+static json_t *field(const json_t *reply, const json_t *settings, const char *key)
+{
+    const char *name = setting_text(settings, key);
+
+    return *name ? json_object_get(reply, name) : NULL;
+}
+
+/* The reason, and whatever else the participant said beyond the envelope. NULL if that is nothing. */
+static json_t *spring_result(const json_t *settings, const json_t *reply)
+{
+    static const char *const envelope[] = {"id_field",     "step_field",    "action_field", "success_field",
+                                           "reason_field", "attempt_field", "key_field"};
+    json_t *result = must(json_copy((json_t *)reply));
+    json_t *reason = field(reply, settings, "reason_field");
+
+    for (size_t i = 0; i < LENGTH_OF(envelope); i++)
+        json_object_del(result, setting_text(settings, envelope[i]));
+    if (reason && !json_is_null(reason))
+        json_object_set(result, "reason", reason);
+    if (json_object_size(result) > 0)
+        return result;
+    json_decref(result);
+    return NULL;
+}
+
+static json_t *spring_report(const json_t *settings, const json_t *reply, const json_t *headers,
+                             const char **why)
+{
+    const json_t *id = field(reply, settings, "id_field");
+    const json_t *success = field(reply, settings, "success_field");
+    const char *step = json_string_value(field(reply, settings, "step_field"));
+    const char *action = json_string_value(field(reply, settings, "action_field"));
+    bool undo = list_has(setting_text(settings, "undo_actions"), action);
+
+    if (!json_is_string(id) && !json_is_integer(id))
+        *why = "the reply's id_field is neither text nor an integer";
+    else if (!step)
+        *why = "the reply's step_field is not text";
+    else if (!undo && !list_has(setting_text(settings, "forward_actions"), action))
+        *why = "the reply's action_field is among neither forward_actions nor undo_actions";
+    else if (!json_is_boolean(success))
+        *why = "the reply's success_field is neither true nor false";
+    if (*why)
+        return NULL;
+
+    /* A failed undo is not `rejected`, which is final, nor `retry`, which is stale without an attempt. */
+    enum outcome failure = undo ? OUTCOME_UNKNOWN : OUTCOME_REJECTED;
+    char *saga_id = json_is_string(id) ? must(strdup(json_string_value(id))) : json_to_text(id);
+    json_t *name = recased(step, tolower);
+    char *command = text_format("%s%s", json_string_value(name), undo ? ".undo" : "");
+    json_t *report = report_new(saga_id, command, json_is_true(success) ? OUTCOME_SUCCEEDED : failure,
+                                spring_result(settings, reply));
+
+    add_echoes(report, field(reply, settings, "attempt_field"), field(reply, settings, "key_field"), headers);
+    free(command);
+    json_decref(name);
+    free(saga_id);
+    return report;
+}
+
+json_t *reply_report(const json_t *settings, const char *value, size_t size, const json_t *headers,
+                     const char **why)
+{
+    json_t *reply = value ? json_from_bytes(value, size) : NULL;
+    json_t *report = NULL;
+
+    *why = NULL;
+    if (!json_is_object(reply))
+        *why = "the reply is not a JSON object";
+    else if (is_spring(settings))
+        report = spring_report(settings, reply, headers, why);
+    else
+        report = native_report(reply, headers, why);
+    json_decref(reply);
+    return report;
+}

@@ -1,0 +1,292 @@
+#include "kafka_producer.h"
+
+#include "loop.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#define PROBE_TIMEOUT_MS 2000
+
+/*
+ * librdkafka cannot withdraw one record, only purge them all, and a purge leaves a gap in an idempotent
+ * producer's sequence. So a purged handle takes no more records, and lives until its own are answered.
+ */
+struct handle {
+    rd_kafka_t *client;
+    struct bell bell;
+    struct producer *producer;
+    LIST_HEAD(, pending) records;
+    LIST_ENTRY(handle) link;
+};
+
+struct pending {
+    struct handle *handle;
+    struct timer timer;
+    bool overdue;
+    rd_kafka_resp_err_t refusal; /* if librdkafka did not take it */
+    record_callback *done;
+    void *arg;
+    LIST_ENTRY(pending) link;
+};
+
+/* Asking for metadata blocks, so a thread does it, with a client of its own. */
+struct probe {
+    pthread_t thread;
+    struct bell bell;
+    rd_kafka_t *client;
+    const char *topic;
+    bool up;
+    void (*done)(void *arg, bool up); /* NULL unless one is running */
+    void *arg;
+};
+
+struct producer {
+    const struct section *kafka;
+    struct handle *current;
+    LIST_HEAD(, handle) handles;
+    LIST_HEAD(, pending) refused;
+    struct probe probe;
+};
+
+static void pending_free(struct pending *pending)
+{
+    timer_stop(&pending->timer);
+    LIST_REMOVE(pending, link);
+    free(pending);
+}
+
+static enum record_fate fate_of(rd_kafka_resp_err_t error, rd_kafka_msg_status_t status, bool overdue)
+{
+    if (!error)
+        return RECORD_WRITTEN;
+    if (status != RD_KAFKA_MSG_STATUS_NOT_PERSISTED)
+        return RECORD_IN_DOUBT;
+    switch (error) {
+    case RD_KAFKA_RESP_ERR__PURGE_INFLIGHT:
+        return RECORD_IN_DOUBT;
+    case RD_KAFKA_RESP_ERR__PURGE_QUEUE:
+        return overdue ? RECORD_UNSENT : RECORD_WITHDRAWN;
+    case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
+    case RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE:
+    case RD_KAFKA_RESP_ERR_INVALID_RECORD:
+        return RECORD_REFUSED;
+    default:
+        return RECORD_UNSENT;
+    }
+}
+
+static void answer(struct pending *pending, rd_kafka_resp_err_t error, rd_kafka_msg_status_t status)
+{
+    const char *why = pending->overdue ? "Kafka did not acknowledge it in time" : rd_kafka_err2str(error);
+
+    pending->done(pending->arg, fate_of(error, status, pending->overdue), error ? why : NULL);
+    pending_free(pending);
+}
+
+static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *message, void *opaque)
+{
+    (void)client;
+    (void)opaque;
+    answer(message->_private, message->err, rd_kafka_message_status(message));
+}
+
+static void purge(struct handle *handle)
+{
+    rd_kafka_purge(handle->client,
+                   RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT | RD_KAFKA_PURGE_F_NON_BLOCKING);
+}
+
+static void handle_close(struct handle *handle)
+{
+    for (struct pending *next, *pending = LIST_FIRST(&handle->records); pending; pending = next) {
+        next = LIST_NEXT(pending, link);
+        pending_free(pending);
+    }
+    purge(handle);
+    bell_attach(NULL, rd_kafka_queue_get_main(handle->client));
+    bell_close(&handle->bell);
+    client_discard(handle->client);
+    LIST_REMOVE(handle, link);
+    free(handle);
+}
+
+static void serve(void *arg);
+
+static void handle_open(struct producer *producer)
+{
+    rd_kafka_t *client = client_new(producer->kafka, RD_KAFKA_PRODUCER, on_delivery);
+
+    producer->current = NULL;
+    if (!client)
+        return;
+
+    struct handle *handle = allocate(sizeof(*handle));
+
+    handle->client = client;
+    handle->producer = producer;
+    bell_open(&handle->bell, serve, handle);
+    bell_attach(&handle->bell, rd_kafka_queue_get_main(client));
+    LIST_INSERT_HEAD(&producer->handles, handle, link);
+    producer->current = handle;
+}
+
+static void retire(struct handle *handle)
+{
+    purge(handle);
+    if (handle == handle->producer->current)
+        handle_open(handle->producer);
+}
+
+static void serve(void *arg)
+{
+    struct handle *handle = arg;
+
+    while (rd_kafka_poll(handle->client, 0) > 0)
+        ;
+    if (handle == handle->producer->current && client_broken(handle->client))
+        retire(handle);
+    if (handle != handle->producer->current && LIST_EMPTY(&handle->records))
+        handle_close(handle);
+}
+
+static void on_deadline(void *arg)
+{
+    struct pending *pending = arg;
+
+    pending->overdue = true;
+    retire(pending->handle);
+}
+
+static void on_refusal(void *arg)
+{
+    struct pending *pending = arg;
+
+    answer(pending, pending->refusal, RD_KAFKA_MSG_STATUS_NOT_PERSISTED);
+}
+
+static rd_kafka_headers_t *headers_of(const struct record *record)
+{
+    rd_kafka_headers_t *headers =
+        record->raw_headers ? rd_kafka_headers_copy(record->raw_headers) : rd_kafka_headers_new(0);
+    const char *name;
+    json_t *value;
+
+    json_object_foreach ((json_t *)record->headers, name, value) {
+        char *json = json_is_string(value) || json_is_null(value) ? NULL : json_to_text(value);
+        const char *text = json ? json : json_string_value(value);
+
+        rd_kafka_header_add(headers, name, -1, text, text ? -1 : 0);
+        free(json);
+    }
+    return headers;
+}
+
+static rd_kafka_resp_err_t produce(rd_kafka_t *client, const struct record *record, struct pending *pending)
+{
+    rd_kafka_headers_t *headers = headers_of(record);
+    rd_kafka_resp_err_t error = rd_kafka_producev(
+        client, RD_KAFKA_V_TOPIC(record->topic), RD_KAFKA_V_KEY(record->key, record->key_size),
+        RD_KAFKA_V_VALUE((void *)record->value, record->value_size), RD_KAFKA_V_HEADERS(headers),
+        RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_OPAQUE(pending), RD_KAFKA_V_END);
+
+    if (error)
+        rd_kafka_headers_destroy(headers);
+    return error;
+}
+
+void producer_send(struct producer *producer, const struct record *record, int64_t deadline_ms,
+                   record_callback *done, void *arg)
+{
+    struct pending *pending = allocate(sizeof(*pending));
+    int64_t left_ms = deadline_ms - clock_ms();
+
+    if (!producer->current)
+        handle_open(producer);
+    *pending = (struct pending){.handle = producer->current, .done = done, .arg = arg};
+    pending->refusal = left_ms <= 0      ? RD_KAFKA_RESP_ERR__PURGE_QUEUE
+                       : pending->handle ? produce(pending->handle->client, record, pending)
+                                         : RD_KAFKA_RESP_ERR__CRIT_SYS_RESOURCE;
+    if (pending->refusal) {
+        LIST_INSERT_HEAD(&producer->refused, pending, link);
+        timer_start(&pending->timer, 0, on_refusal, pending);
+    } else {
+        LIST_INSERT_HEAD(&pending->handle->records, pending, link);
+        timer_start(&pending->timer, left_ms, on_deadline, pending);
+    }
+}
+
+static void *ask_for_metadata(void *arg)
+{
+    struct probe *probe = arg;
+    rd_kafka_topic_t *topic = probe->client ? rd_kafka_topic_new(probe->client, probe->topic, NULL) : NULL;
+    const struct rd_kafka_metadata *metadata;
+
+    probe->up = false;
+    if (topic && !rd_kafka_metadata(probe->client, false, topic, &metadata, PROBE_TIMEOUT_MS)) {
+        for (int i = 0; metadata->topic_cnt > 0 && i < metadata->topics->partition_cnt; i++)
+            probe->up = probe->up || metadata->topics->partitions[i].leader >= 0;
+        rd_kafka_metadata_destroy(metadata);
+    }
+    if (topic)
+        rd_kafka_topic_destroy(topic);
+    bell_ring(&probe->bell);
+    return NULL;
+}
+
+static void probe_end(struct probe *probe)
+{
+    pthread_join(probe->thread, NULL);
+    bell_close(&probe->bell);
+    if (probe->client)
+        client_discard(probe->client);
+    probe->done = NULL;
+}
+
+static void on_probed(void *arg)
+{
+    struct probe *probe = arg;
+    void (*done)(void *, bool) = probe->done;
+
+    probe_end(probe);
+    done(probe->arg, probe->up);
+}
+
+void producer_probe(struct producer *producer, const char *topic, void (*done)(void *arg, bool up), void *arg)
+{
+    struct probe *probe = &producer->probe;
+
+    *probe = (struct probe){
+        .client = client_new(producer->kafka, RD_KAFKA_PRODUCER, NULL),
+        .topic = topic,
+        .done = done,
+        .arg = arg,
+    };
+    bell_open(&probe->bell, on_probed, probe);
+    must(pthread_create(&probe->thread, NULL, ask_for_metadata, probe) == 0 ? probe : NULL);
+}
+
+struct producer *producer_open(const struct section *kafka)
+{
+    struct producer *producer = allocate(sizeof(*producer));
+
+    producer->kafka = kafka;
+    handle_open(producer);
+    return producer;
+}
+
+void producer_close(struct producer *producer)
+{
+    if (producer->probe.done)
+        probe_end(&producer->probe);
+    for (struct pending *next, *pending = LIST_FIRST(&producer->refused); pending; pending = next) {
+        next = LIST_NEXT(pending, link);
+        pending_free(pending);
+    }
+    for (struct handle *next, *handle = LIST_FIRST(&producer->handles); handle; handle = next) {
+        next = LIST_NEXT(handle, link);
+        handle_close(handle);
+    }
+    free(producer);
+}

@@ -1,0 +1,231 @@
+/* connector = postgres: runs each command as a function call in another database. */
+#include "postgres_transaction.h"
+
+#include "loop.h"
+#include "transport.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PROBE_TIMEOUT_MS 5000
+
+/* A connection and the call that it carries. There are as many as there have been calls at once. */
+struct session {
+    struct pg *pg;
+    const json_t *settings;
+    struct call *call;    /* NULL when idle */
+    struct queue *probed; /* NULL unless it carries a probe */
+    struct transaction transaction;
+    struct session *next;
+};
+
+struct participant {
+    const json_t *settings;
+    struct session *sessions;
+};
+
+/*
+ * The timeouts free the participant's locks when a worker hangs or is cut off. An answer must not be reported
+ * ahead of its commit's flush, or a crash of the participant would take back a recorded success.
+ */
+static const char set_limits_sql[] = "SELECT set_config('statement_timeout', $1, true),"
+                                     " set_config('idle_in_transaction_session_timeout', $1, true),"
+                                     " CASE current_setting('synchronous_commit') WHEN 'off'"
+                                     " THEN set_config('synchronous_commit', 'on', true) END";
+
+static const char *const fixed_sql[STAGE_DONE] = {
+    [STAGE_BEGIN] = "BEGIN",
+    [STAGE_SET_LIMITS] = set_limits_sql,
+    [STAGE_EFFECT_BEGIN] = "SELECT result, run, outcome FROM saga_effect_begin($1::jsonb)",
+    [STAGE_SAVEPOINT] = "SAVEPOINT effect",
+    [STAGE_REWIND] = "ROLLBACK TO SAVEPOINT effect",
+    [STAGE_STORE_REJECTION] = "SELECT saga_effect_end($1::jsonb, 'rejected', $2::jsonb)",
+    [STAGE_COMMIT] = "COMMIT",
+    [STAGE_ROLLBACK] = "ROLLBACK",
+};
+
+static const char *function_for(const json_t *settings, const char *action)
+{
+    const char *own = setting_text(json_object_get(settings, "function."), action);
+
+    return own ? own : setting_text(settings, "function");
+}
+
+static void on_reply(void *arg, const struct pg_reply *reply);
+
+static void send_statement(struct session *session)
+{
+    const struct call *call = session->call;
+    enum stage stage = session->transaction.stage;
+    const char *sql = fixed_sql[stage];
+    const char *params[] = {call->command.text, NULL};
+    int count = 0;
+    char *made = NULL;
+
+    if (stage == STAGE_SET_LIMITS) {
+        int64_t left_ms = call->start_by_ms - clock_ms();
+
+        left_ms = left_ms < 1 ? 1 : left_ms > INT32_MAX ? INT32_MAX : left_ms;
+        params[count++] = made = text_format("%" PRId64, left_ms);
+    } else if (stage == STAGE_EFFECT_BEGIN) {
+        count = 1;
+    } else if (stage == STAGE_CALL) {
+        count = 1;
+        sql = made = text_format("SELECT result, saga_effect_end($1::jsonb, 'succeeded', result)"
+                                 " FROM coalesce(%s($1::jsonb)) AS result",
+                                 function_for(session->settings, call->command.action));
+    } else if (stage == STAGE_STORE_REJECTION) {
+        count = 2;
+        params[1] = made = json_to_text(session->transaction.result);
+    }
+    pg_query(session->pg, sql, count, params, stage == STAGE_BEGIN ? call->start_by_ms : call->lease_end_ms,
+             on_reply, session);
+    free(made);
+}
+
+static const char *column(const PGresult *rows, const char *name)
+{
+    int number = PQfnumber(rows, name);
+
+    return number < 0 || PQntuples(rows) == 0 || PQgetisnull(rows, 0, number) ? NULL
+                                                                              : PQgetvalue(rows, 0, number);
+}
+
+static void on_reply(void *arg, const struct pg_reply *reply)
+{
+    struct session *session = arg;
+    struct transaction *transaction = &session->transaction;
+    struct call *call = session->call;
+
+    transaction_advance(transaction, &(struct statement_answer){
+                                         .error = reply->error,
+                                         .sqlstate = reply->sqlstate,
+                                         .sent = reply->sent,
+                                         .run = text_equal(column(reply->rows, "run"), "t"),
+                                         .outcome = column(reply->rows, "outcome"),
+                                         .result = column(reply->rows, "result"),
+                                     });
+
+    /* Queued from here, the next statement fails with the connection and never runs on a new one. */
+    if (transaction->stage != STAGE_DONE) {
+        send_statement(session);
+        return;
+    }
+    session->call = NULL;
+    call->provider_failed = transaction->server_down;
+    call_finish(call, transaction->outcome, transaction->result, transaction->retry_after_ms);
+}
+
+static struct session *idle_session(struct participant *participant)
+{
+    struct session **link = &participant->sessions;
+
+    while (*link && ((*link)->call || (*link)->probed))
+        link = &(*link)->next;
+    if (!*link) {
+        *link = allocate(sizeof(**link));
+        (*link)->settings = participant->settings;
+        (*link)->pg = pg_open(setting_text(participant->settings, "conninfo"),
+                              setting_text(participant->settings, "password"));
+    }
+    return *link;
+}
+
+static void start_call(void *state, struct call *call)
+{
+    struct session *session = idle_session(state);
+
+    session->call = call;
+    session->transaction = (struct transaction){
+        .lookup = call->command.lookup,
+        .has_function = function_for(session->settings, call->command.action) != NULL,
+    };
+    send_statement(session);
+}
+
+static void on_probed(void *arg, const struct pg_reply *reply)
+{
+    struct session *session = arg;
+    struct queue *queue = session->probed;
+
+    session->probed = NULL;
+    queue_probed(queue, text_equal(column(reply->rows, "transaction_read_only"), "off"));
+}
+
+static void probe(void *state, struct queue *queue)
+{
+    struct session *session = idle_session(state);
+
+    session->probed = queue;
+    pg_query(session->pg, "SHOW transaction_read_only", 0, NULL, clock_ms() + PROBE_TIMEOUT_MS, on_probed,
+             session);
+}
+
+static void check_function(const struct section *queue, const char *key, const char *name)
+{
+    if (name && !function_name_valid(name))
+        config_error(queue, key, "%s must be a function's name, such as hotel.reserve", key);
+}
+
+static void check_queue(const struct section *queue)
+{
+    json_t *functions = json_object_get(queue->settings, "function.");
+    const char *action;
+    json_t *name;
+
+    if (!pg_conninfo_valid(setting_text(queue->settings, "conninfo")))
+        config_error(queue, "conninfo", "conninfo is not a connection string that libpq can read");
+    if (!functions && !setting_text(queue->settings, "function"))
+        config_error(queue, NULL, "[queue %s] needs \"function\" or \"function.ACTION\"", queue->name);
+    check_function(queue, "function", setting_text(queue->settings, "function"));
+    json_object_foreach (functions, action, name) {
+        char *key = text_format("function.%s", action);
+
+        check_function(queue, key, json_string_value(name));
+        free(key);
+    }
+}
+
+static void *open_queue(const struct section *queue)
+{
+    struct participant *participant = allocate(sizeof(*participant));
+
+    participant->settings = queue->settings;
+    return participant;
+}
+
+static void close_queue(void *state)
+{
+    struct participant *participant = state;
+
+    for (struct session *session; (session = participant->sessions);) {
+        participant->sessions = session->next;
+        if (session->call)
+            json_decref(session->transaction.result);
+        pg_close(session->pg);
+        free(session);
+    }
+    free(participant);
+}
+
+static const struct config_key keys[] = {
+    {.name = "conninfo", .type = CONFIG_TEXT, .required = true},
+    {.name = "password", .type = CONFIG_SECRET},
+    {.name = "function", .type = CONFIG_TEXT},
+    {.name = "function.", .type = CONFIG_TEXT},
+    {.name = "concurrency", .type = CONFIG_COUNT, .fallback = "4"}, /* each call takes a connection */
+    {0},
+};
+
+static const struct transport postgres = {
+    .name = "postgres",
+    .keys = keys,
+    .check = check_queue,
+    .open = open_queue,
+    .start = start_call,
+    .probe = probe,
+    .close = close_queue,
+};
+
+REGISTER_TRANSPORT(postgres)

@@ -1,0 +1,104 @@
+#include "postgres_transaction.h"
+
+#include <regex.h>
+#include <string.h>
+
+#define SQLSTATE_REJECTED "SG011" /* saga_reject() */
+#define MAX_RERUNS 3
+
+#define IDENTIFIER "([A-Za-z_\x80-\xff][A-Za-z0-9_$\x80-\xff]*|\"([^\"]|\"\")+\")"
+
+bool function_name_valid(const char *name)
+{
+    regex_t pattern;
+
+    must(regcomp(&pattern, "^" IDENTIFIER "(\\." IDENTIFIER ")?$", REG_EXTENDED | REG_NOSUB) ? NULL
+                                                                                             : &pattern);
+
+    bool valid = regexec(&pattern, name, 0, NULL, 0) == 0;
+
+    regfree(&pattern);
+    return valid;
+}
+
+static void conclude(struct transaction *transaction, enum outcome outcome, json_t *result, enum stage next)
+{
+    json_decref(transaction->result);
+    transaction->outcome = outcome;
+    transaction->result = result;
+    transaction->stage = next;
+}
+
+static json_t *parsed_result(const struct statement_answer *answer)
+{
+    return answer->result ? json_from_bytes(answer->result, strlen(answer->result)) : NULL;
+}
+
+static bool connection_lost(const struct statement_answer *answer)
+{
+    return !*answer->sqlstate;
+}
+
+/* A server that refuses a COMMIT has rolled back. These codes come from a proxy that lost track of it. */
+static bool commit_may_have_happened(const struct statement_answer *answer)
+{
+    return answer->sent && (connection_lost(answer) || strncmp(answer->sqlstate, "08", 2) == 0 ||
+                            text_equal(answer->sqlstate, "40003"));
+}
+
+static void fail(struct transaction *transaction, const struct statement_answer *answer)
+{
+    bool in_doubt = transaction->stage == STAGE_COMMIT && commit_may_have_happened(answer);
+    bool lost_race = text_equal(answer->sqlstate, "40001") || text_equal(answer->sqlstate, "40P01");
+    bool read_only = text_equal(answer->sqlstate, "25006") && transaction->stage == STAGE_EFFECT_BEGIN;
+    json_t *result = error_result("%s", answer->error);
+
+    /* Later failures cost an attempt, since the command itself may be their cause. */
+    if (transaction->stage <= STAGE_SET_LIMITS || read_only) {
+        transaction->server_down = true;
+        transaction->retry_after_ms = FREE_RETRY_MS;
+    }
+    if (!connection_lost(answer))
+        json_object_set_new(result, "sqlstate", json_string(answer->sqlstate));
+    transaction->rerun_wanted = lost_race && transaction->reruns < MAX_RERUNS;
+    conclude(transaction, in_doubt && !transaction->lookup ? OUTCOME_UNKNOWN : OUTCOME_RETRY, result,
+             connection_lost(answer) ? STAGE_DONE : STAGE_ROLLBACK);
+}
+
+static void after_effect_begin(struct transaction *transaction, const struct statement_answer *answer)
+{
+    enum outcome stored;
+
+    /* An answer is given only after the commit, which may carry an undo's tombstone. */
+    if (!answer->run && outcome_parse(answer->outcome, &stored))
+        conclude(transaction, stored, parsed_result(answer), STAGE_COMMIT);
+    else if (!answer->run)
+        conclude(transaction, OUTCOME_RETRY, error_result("saga_effect_begin gave no outcome"),
+                 STAGE_ROLLBACK);
+    else if (!transaction->has_function)
+        conclude(transaction, OUTCOME_RETRY, error_result("the queue names no function for this action"),
+                 STAGE_ROLLBACK);
+    else
+        transaction->stage = STAGE_SAVEPOINT;
+}
+
+void transaction_advance(struct transaction *transaction, const struct statement_answer *answer)
+{
+    if (transaction->stage == STAGE_ROLLBACK) {
+        transaction->stage = transaction->rerun_wanted && !answer->error ? STAGE_BEGIN : STAGE_DONE;
+        transaction->reruns += transaction->stage == STAGE_BEGIN;
+        transaction->rerun_wanted = false;
+    } else if (transaction->stage == STAGE_CALL && text_equal(answer->sqlstate, SQLSTATE_REJECTED)) {
+        conclude(transaction, OUTCOME_REJECTED, error_result("%s", answer->error), STAGE_REWIND);
+    } else if (answer->error) {
+        fail(transaction, answer);
+    } else if (transaction->stage == STAGE_EFFECT_BEGIN) {
+        after_effect_begin(transaction, answer);
+    } else if (transaction->stage == STAGE_CALL) {
+        conclude(transaction, OUTCOME_SUCCEEDED, parsed_result(answer), STAGE_COMMIT);
+    } else if (transaction->stage == STAGE_COMMIT) {
+        transaction->stage = STAGE_DONE;
+    } else {
+        transaction->stage++;
+    }
+}
