@@ -24,7 +24,8 @@ PG_CONFIG ?= pg_config
 PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
 
 # These targets install what they need, so they must work before PGXS exists.
-SELF_SUFFICIENT = packages test demo lint format test-install test-upgrade test-versions deb dist
+SELF_SUFFICIENT = packages demo tour tour-kafka lint format test sanitize \
+	test-install test-upgrade test-versions deb dist
 
 ifneq ($(PGXS),)
 include $(PGXS)
@@ -43,6 +44,17 @@ build/extension/%.o: %.c
 $(DATA_built): $(INSTALL_PARTS) $(wildcard sql/install)
 	@mkdir -p $(@D)
 	cat $(INSTALL_PARTS) </dev/null >$@
+
+# The companion extension is SQL only, and needs PL/Proxy only where it is created.
+ifneq ($(wildcard proxy/Makefile),)
+.PHONY: all-proxy install-proxy uninstall-proxy
+all: all-proxy
+install: install-proxy
+install-proxy: all-proxy
+uninstall: uninstall-proxy
+all-proxy install-proxy uninstall-proxy: %-proxy:
+	$(MAKE) -C proxy $*
+endif
 
 # What scripts/lint needs to read the extension's sources.
 .PHONY: flags
@@ -109,9 +121,18 @@ demo:
 	@scripts/install-packages demo
 	@demo/run $(if $(filter-out 0 no false,$(KEEP)),--keep) $${ORDERS:+"$$ORDERS"}
 
+tour tour-kafka:
+	@scripts/install-packages demo
+	@$(MAKE) -s programs
+	@scripts/with-server examples/tour/run $(if $(findstring kafka,$@),--kafka)
+
 test:
 	@scripts/install-packages demo test
 	@scripts/test $(TESTS)
+
+sanitize:
+	@scripts/install-packages demo test
+	@scripts/sanitize $(TESTS)
 
 lint:
 	@scripts/install-packages demo lint
@@ -134,6 +155,13 @@ VERSIONS ?= 15 16 17 18
 test-versions:
 	@scripts/install-packages demo test
 	@scripts/test-versions $(VERSIONS)
+
+# The listing is a regression test's expected output.
+.PHONY: api
+api:
+	@scripts/test sql/api.sql >/dev/null 2>&1 || true
+	! grep ERROR: build/test/regress/api/results/api.out
+	cp build/test/regress/api/results/api.out expected/api.out
 
 # Both package the last commit, not the working tree.
 DIST = $(EXTENSION)-$(EXTVERSION)
