@@ -1,0 +1,220 @@
+/* Writes an attachment as triggers, and reads it back from them. */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/partition.h"
+#include "catalog/pg_trigger.h"
+#include "commands/defrem.h"
+#include "commands/trigger.h"
+#include "utils/lsyscache.h"
+
+#include "attach/attachment.h"
+
+/* The record's arguments. They are in users' dumps, so their order is permanent. */
+enum {
+    ARGUMENT_DEFINITION,
+    ARGUMENT_ID_PREFIX,
+    ARGUMENT_ON_INSERT,
+    ARGUMENT_ON_WRITE,
+    ARGUMENT_SEARCH_PATH,
+    ARGUMENT_STATES,
+    FIXED_ARGUMENTS
+};
+
+static List *AddString(List *strings, const char *string)
+{
+    return lappend(strings, makeString(pstrdup(string)));
+}
+
+static char *ChooseTriggerName(Relation table, const char *definition, const char *label)
+{
+    char *name = makeObjectName("saga", definition, label);
+
+    for (int n = 2; OidIsValid(get_trigger_oid(RelationGetRelid(table), name, true)); n++)
+        name = makeObjectName("saga", definition, psprintf("%s%d", label, n));
+    return name;
+}
+
+static void AddTrigger(Relation table, const char *label, CreateTrigStmt trigger)
+{
+    Oid function = TriggerFunction(trigger.row ? ROW_TRIGGER_FUNCTION : STATEMENT_TRIGGER_FUNCTION);
+
+    trigger.type = T_CreateTrigStmt;
+    trigger.trigname = ChooseTriggerName(table, strVal(linitial(trigger.args)), label);
+    CreateTrigger(&trigger, NULL, RelationGetRelid(table), InvalidOid, InvalidOid, InvalidOid, function,
+                  InvalidOid, NULL, false, false);
+    CommandCounterIncrement();
+}
+
+void AttachmentCreate(Relation table, const Attachment *attachment)
+{
+    List *definition = AddString(NIL, attachment->definition);
+    List *record = list_copy(definition);
+    ListCell *cell;
+
+    record = AddString(record, attachment->idPrefix);
+    record = AddString(record, attachment->startsOnInsert ? "start" : "no_start");
+    record = AddString(record, attachment->ignoresWrites ? "ignore" : "refuse");
+    record = AddString(record, attachment->searchPath);
+    record = AddString(record, attachment->mapsStates ? "mapped" : "verbatim");
+    foreach (cell, attachment->states)
+        record = AddString(record, lfirst(cell));
+
+    List *columns = AddString(NIL, get_attname(attachment->relation, attachment->idColumn, false));
+    if (attachment->stateColumn != InvalidAttrNumber)
+        columns = AddString(columns, get_attname(attachment->relation, attachment->stateColumn, false));
+
+    AddTrigger(table, "attachment",
+               (CreateTrigStmt){.row = true,
+                                .timing = TRIGGER_TYPE_BEFORE,
+                                .events = TRIGGER_TYPE_UPDATE,
+                                .columns = columns,
+                                .args = record});
+    AddTrigger(table, "row",
+               (CreateTrigStmt){.row = true,
+                                .timing = TRIGGER_TYPE_AFTER,
+                                .events = TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE,
+                                .args = definition});
+    AddTrigger(table, "before",
+               (CreateTrigStmt){.timing = TRIGGER_TYPE_BEFORE,
+                                .events = TRIGGER_TYPE_INSERT | TRIGGER_TYPE_TRUNCATE,
+                                .args = definition});
+    AddTrigger(
+        table, "after",
+        (CreateTrigStmt){.timing = TRIGGER_TYPE_AFTER, .events = TRIGGER_TYPE_INSERT, .args = definition});
+}
+
+/* Pointers into the relation cache: good only until the next lock or catalog read. */
+static List *OurTriggers(Relation table)
+{
+    Oid rowFunction = TriggerFunction(ROW_TRIGGER_FUNCTION);
+    Oid statementFunction = TriggerFunction(STATEMENT_TRIGGER_FUNCTION);
+    List *triggers = NIL;
+
+    for (int i = 0; table->trigdesc && i < table->trigdesc->numtriggers; i++) {
+        Trigger *trigger = &table->trigdesc->triggers[i];
+
+        if ((trigger->tgfoid == rowFunction || trigger->tgfoid == statementFunction) && trigger->tgnargs > 0)
+            triggers = lappend(triggers, trigger);
+    }
+    return triggers;
+}
+
+static bool IsFor(const Trigger *trigger, const char *definition)
+{
+    return strcmp(trigger->tgargs[ARGUMENT_DEFINITION], definition) == 0;
+}
+
+bool AttachmentDrop(Relation table, const char *definition)
+{
+    ObjectAddresses *doomed = new_object_addresses();
+    bool found = false;
+    ListCell *cell;
+
+    foreach (cell, OurTriggers(table)) {
+        const Trigger *trigger = lfirst(cell);
+
+        if (IsFor(trigger, definition)) {
+            add_exact_object_address(&(ObjectAddress){TriggerRelationId, trigger->tgoid, 0}, doomed);
+            found = true;
+        }
+    }
+    performMultipleDeletions(doomed, DROP_RESTRICT, 0);
+    CommandCounterIncrement();
+    return found;
+}
+
+const Trigger *AttachmentTrigger(Relation table, const char *definition, int16 level, int16 timing)
+{
+    ListCell *cell;
+
+    foreach (cell, OurTriggers(table)) {
+        const Trigger *trigger = lfirst(cell);
+
+        if ((trigger->tgtype & (TRIGGER_TYPE_LEVEL_MASK | TRIGGER_TYPE_TIMING_MASK)) == (level | timing) &&
+            IsFor(trigger, definition))
+            return trigger;
+    }
+    return NULL;
+}
+
+Attachment *AttachmentRead(Relation table, const char *definition)
+{
+    const Trigger *record = AttachmentTrigger(table, definition, TRIGGER_TYPE_ROW, TRIGGER_TYPE_BEFORE);
+
+    if (!record || record->tgnargs < FIXED_ARGUMENTS || record->tgnattr < 1)
+        return NULL;
+
+    Attachment *attachment = palloc(sizeof(Attachment));
+    *attachment = (Attachment){.definition = pstrdup(definition),
+                               .idPrefix = pstrdup(record->tgargs[ARGUMENT_ID_PREFIX]),
+                               .searchPath = pstrdup(record->tgargs[ARGUMENT_SEARCH_PATH]),
+                               .startsOnInsert = strcmp(record->tgargs[ARGUMENT_ON_INSERT], "start") == 0,
+                               .ignoresWrites = strcmp(record->tgargs[ARGUMENT_ON_WRITE], "ignore") == 0,
+                               .mapsStates = strcmp(record->tgargs[ARGUMENT_STATES], "mapped") == 0,
+                               .relation = RelationGetRelid(table),
+                               .owner = table->rd_rel->relowner,
+                               .isPartitioned = table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE,
+                               .isInherited = record->tgisclone,
+                               .idColumn = record->tgattr[0],
+                               .stateColumn = record->tgnattr > 1 ? record->tgattr[1] : InvalidAttrNumber};
+    for (int i = FIXED_ARGUMENTS; i < record->tgnargs; i++)
+        attachment->states = lappend(attachment->states, pstrdup(record->tgargs[i]));
+    attachment->idType =
+        getBaseType(TupleDescAttr(RelationGetDescr(table), attachment->idColumn - 1)->atttypid);
+    return attachment;
+}
+
+static int CompareNames(const ListCell *a, const ListCell *b)
+{
+    return strcmp(lfirst(a), lfirst(b));
+}
+
+List *AttachmentReadAll(Relation table)
+{
+    List *definitions = NIL;
+    List *attachments = NIL;
+    ListCell *cell;
+
+    foreach (cell, OurTriggers(table)) {
+        const Trigger *trigger = lfirst(cell);
+
+        if (trigger->tgnattr > 0)
+            definitions = lappend(definitions, pstrdup(trigger->tgargs[ARGUMENT_DEFINITION]));
+    }
+    list_sort(definitions, CompareNames);
+    foreach (cell, definitions) {
+        Attachment *attachment = AttachmentRead(table, lfirst(cell));
+
+        if (attachment)
+            attachments = lappend(attachments, attachment);
+    }
+    return attachments;
+}
+
+Attachment *AttachmentOfWholeTable(Attachment *attachment)
+{
+    while (attachment->isInherited) {
+        Relation parent = table_open(get_partition_parent(attachment->relation, true), AccessShareLock);
+
+        attachment = AttachmentRead(parent, attachment->definition);
+        if (!attachment)
+            elog(ERROR, "table \"%s\" lacks the trigger of its partition", RelationGetRelationName(parent));
+        table_close(parent, NoLock);
+    }
+    return attachment;
+}
+
+const char *AttachmentValue(const Attachment *attachment, const char *state)
+{
+    if (attachment->stateColumn == InvalidAttrNumber)
+        return NULL;
+    if (!attachment->mapsStates)
+        return state;
+    for (int i = 0; i + 1 < list_length(attachment->states); i += 2)
+        if (strcmp(list_nth(attachment->states, i), state) == 0)
+            return list_nth(attachment->states, i + 1);
+    return NULL;
+}

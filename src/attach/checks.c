@@ -1,0 +1,176 @@
+/* What saga_attach checks, so that no report fails later on a mistake that could have been seen now. */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_inherits.h"
+#include "utils/lsyscache.h"
+
+#include "attach/attachment.h"
+#include "engine/problem.h"
+
+static Form_pg_attribute Column(Relation table, AttrNumber column)
+{
+    return TupleDescAttr(RelationGetDescr(table), column - 1);
+}
+
+static void CheckTable(Relation table)
+{
+    const char *detail = NULL;
+
+    if (table->rd_rel->relpersistence == RELPERSISTENCE_TEMP)
+        detail = "Other sessions cannot write to a temporary table.";
+    else if (table->rd_rel->relispartition)
+        detail = "It is a partition. Attach the partitioned table.";
+    else if (table->rd_rel->relkind == RELKIND_RELATION &&
+             find_inheritance_children(RelationGetRelid(table), NoLock) != NIL)
+        detail = "Its inheritance children would not have its triggers.";
+
+    if (detail)
+        ereport(ERROR, errcode(ERRCODE_SAGA_ATTACHMENT),
+                errmsg("cannot attach table \"%s\"", RelationGetRelationName(table)),
+                errdetail("%s", detail));
+}
+
+static bool LeadsAnIndex(Relation table, AttrNumber column)
+{
+    bool found = false;
+    ListCell *cell;
+
+    foreach (cell, RelationGetIndexList(table)) {
+        Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+        found |= index->rd_index->indisvalid && index->rd_index->indkey.values[0] == column &&
+                 (index->rd_rel->relam == BTREE_AM_OID || index->rd_rel->relam == HASH_AM_OID) &&
+                 index->rd_indcollation[0] == Column(table, column)->attcollation &&
+                 RelationGetIndexPredicate(index) == NIL;
+        index_close(index, AccessShareLock);
+    }
+    return found;
+}
+
+static void CheckIdColumn(Relation table, const Attachment *attachment)
+{
+    Form_pg_attribute column = Column(table, attachment->idColumn);
+    const char *detail = NULL;
+
+    if (!OidIsValid(KeySearchType(attachment->idType)))
+        detail = psprintf("It is of type %s, and a key is an integer, uuid, text or varchar.",
+                          format_type_be(column->atttypid));
+    else if (OidIsValid(column->attcollation) && !get_collation_isdeterministic(column->attcollation))
+        detail = "Its collation is nondeterministic, and saga ids are compared byte by byte.";
+    else if (!LeadsAnIndex(table, attachment->idColumn))
+        detail = "No index begins with it, so every change of state would scan the table.";
+
+    if (detail)
+        ereport(ERROR, errcode(ERRCODE_SAGA_ATTACHMENT),
+                errmsg("column \"%s\" of table \"%s\" cannot be the id_column", NameStr(column->attname),
+                       RelationGetRelationName(table)),
+                errdetail("%s", detail));
+}
+
+static void CheckStateColumn(Relation table, const Attachment *attachment)
+{
+    Form_pg_attribute column = Column(table, attachment->stateColumn);
+    const char *detail = NULL;
+
+    if (attachment->stateColumn == attachment->idColumn)
+        detail = "It is the id_column.";
+    else if (column->attgenerated || column->attidentity)
+        detail = "It is generated.";
+
+    if (detail)
+        ereport(ERROR, errcode(ERRCODE_SAGA_ATTACHMENT),
+                errmsg("column \"%s\" of table \"%s\" cannot be the state_column", NameStr(column->attname),
+                       RelationGetRelationName(table)),
+                errdetail("%s", detail));
+}
+
+/* Every state that a saga of any version of the definition can show. */
+static List *StatesOf(const char *definition)
+{
+    static KeptQuery find = {
+        .sql = "SELECT DISTINCT possible.state COLLATE \"C\""
+               " FROM saga.definition d JOIN saga.step s USING (definition_id), unnest(ARRAY["
+               "   'ACCEPTED', 'COMPENSATING', 'NEEDS_REVIEW', 'COMPLETED', 'CANCELLED', s.state,"
+               "   CASE WHEN s.kind IN ('queue', 'function', 'wait') THEN upper(s.name) || '_PENDING' END,"
+               "   CASE WHEN s.kind = 'queue' THEN upper(s.name) || '_UNKNOWN' END]) possible (state)"
+               " WHERE d.name = $1 AND possible.state IS NOT NULL ORDER BY 1"};
+    QueryResult found = RUN(&find, TextValue(definition));
+    List *states = NIL;
+
+    if (found.count == 0)
+        ereport(ERROR, errcode(ERRCODE_SAGA_DEFINITION_NOT_FOUND),
+                errmsg("saga definition \"%s\" does not exist", definition));
+    for (uint64 row = 0; row < found.count; row++)
+        states = lappend(states, makeString(ResultText(found, row, 0)));
+    return states;
+}
+
+static void CheckStatesExist(const Attachment *attachment, List *states)
+{
+    for (int i = 0; i < list_length(attachment->states); i += 2) {
+        char *state = list_nth(attachment->states, i);
+        StringInfoData known;
+        ListCell *cell;
+
+        if (list_member(states, makeString(state)))
+            continue;
+        initStringInfo(&known);
+        foreach (cell, states)
+            appendStringInfo(&known, "%s%s", known.len > 0 ? ", " : "", strVal(lfirst(cell)));
+        ereport(ERROR, errcode(ERRCODE_SAGA_ATTACHMENT),
+                errmsg("saga definition \"%s\" has no state \"%s\"", attachment->definition, state),
+                errhint("Its states are %s.", known.data));
+    }
+}
+
+static void NameState(void *state)
+{
+    errcontext("checking that the state_column can hold the value for state \"%s\"", (const char *)state);
+}
+
+/* Tries the value on the column's type, and on each check constraint that reads only this column. */
+static void CheckValue(const Attachment *attachment, char *state, const char *value)
+{
+    static KeptQuery findChecks = {
+        .sql = "SELECT conname::text, pg_get_expr(conbin, conrelid) FROM pg_constraint"
+               " WHERE conrelid = $1 AND contype = 'c' AND conkey = ARRAY[$2]"};
+    QueryResult checks =
+        RUN(&findChecks, DatumValue(OIDOID, attachment->relation), SmallintValue(attachment->stateColumn));
+    Value parameter = DatumValue(UNKNOWNOID, CStringGetDatum(value));
+    ErrorContextCallback context = {error_context_stack, NameState, state};
+
+    error_context_stack = &context;
+    RunAsTableOwner(attachment, "SELECT $1", &parameter, 1);
+    for (uint64 row = 0; row < checks.count; row++) {
+        char *sql = psprintf("SELECT FROM (SELECT $1) r (%s) WHERE NOT (%s)",
+                             ColumnSql(attachment, attachment->stateColumn), ResultText(checks, row, 1));
+
+        if (RunAsTableOwner(attachment, sql, &parameter, 1).count > 0)
+            ereport(
+                ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+                errmsg("value \"%s\" violates check constraint \"%s\"", value, ResultText(checks, row, 0)));
+    }
+    error_context_stack = context.previous;
+}
+
+void CheckAttachment(Relation table, const Attachment *attachment)
+{
+    List *states = StatesOf(attachment->definition);
+    ListCell *cell;
+
+    CheckTable(table);
+    CheckIdColumn(table, attachment);
+    if (attachment->stateColumn == InvalidAttrNumber)
+        return;
+
+    CheckStateColumn(table, attachment);
+    CheckStatesExist(attachment, states);
+    foreach (cell, states) {
+        const char *value = AttachmentValue(attachment, strVal(lfirst(cell)));
+
+        if (value)
+            CheckValue(attachment, strVal(lfirst(cell)), value);
+    }
+}
