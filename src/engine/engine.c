@@ -112,14 +112,14 @@ char *CallerSearchPath(void)
     return psprintf("%s, pg_temp", isEmpty ? "pg_catalog" : namespace_search_path);
 }
 
-static bool IsCallersBusiness(int code)
+bool IsLostRace(const ErrorData *error)
 {
-    return ERRCODE_TO_CATEGORY(code) == ERRCODE_OPERATOR_INTERVENTION ||
-           code == ERRCODE_T_R_DEADLOCK_DETECTED || code == ERRCODE_T_R_SERIALIZATION_FAILURE ||
-           code == ERRCODE_LOCK_NOT_AVAILABLE;
+    return error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
+           error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE ||
+           error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
 }
 
-ErrorData *TryInSubtransaction(bool (*work)(void *), void *argument)
+ErrorData *TryEverything(bool (*work)(void *), void *argument)
 {
     MemoryContext context = CurrentMemoryContext;
     ResourceOwner owner = CurrentResourceOwner;
@@ -144,8 +144,15 @@ ErrorData *TryInSubtransaction(bool (*work)(void *), void *argument)
     PG_END_TRY();
     MemoryContextSwitchTo(context);
     CurrentResourceOwner = owner;
+    return error;
+}
 
-    if (error != NULL && IsCallersBusiness(error->sqlerrcode))
+ErrorData *TryInSubtransaction(bool (*work)(void *), void *argument)
+{
+    ErrorData *error = TryEverything(work, argument);
+
+    if (error != NULL &&
+        (IsLostRace(error) || ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION))
         ReThrowError(error);
     return error;
 }

@@ -77,7 +77,7 @@ static void Rewrite(const char *sku, QueryResult others, StockChange total, int6
 }
 
 /* With the gate locked, nobody else moves stock between buckets. */
-static int64 Gather(const char *sku, int64 wanted, StockChange total)
+static int64 TakeFromAll(const char *sku, int64 wanted, StockChange total)
 {
     static KeptQuery lockOthers = {.sql =
                                        "SELECT available, reserved, confirmed, stocked, ctid FROM saga.stock "
@@ -128,7 +128,7 @@ int64 BucketsTake(const char *sku, int64 wanted)
         Column(RUN(&countUseful, TextValue(sku), BigintValue(wanted)), 0, 0) > LEAST_SHARE &&
         RunTake(&atGate))
         return wanted;
-    return Gather(sku, wanted, total);
+    return TakeFromAll(sku, wanted, total);
 }
 
 void BucketsChange(const char *sku, StockChange change)

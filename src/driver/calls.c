@@ -1,0 +1,303 @@
+/* The SQL-callable functions that return saga_result: arguments in, requests through the road, rows out. */
+#include "driver/calls.h"
+
+#include "access/htup_details.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+
+#include "engine/engine.h"
+#include "engine/json.h"
+
+#define RESULT_COLUMNS 6
+
+typedef void (*Driver)(Request *requests, int count);
+typedef void (*ElementReader)(const JsonbValue *element, Request *request);
+
+/* Keeps a request's first problem. */
+static void Note(Request *request, Problem *problem)
+{
+    if (request->problem == NULL)
+        request->problem = problem;
+}
+
+static void CheckStart(Request *request)
+{
+    request->event.kind = EVENT_START;
+    Note(request, CheckId("definition", request->definition));
+    Note(request, CheckId("saga_id", request->sagaId));
+    Note(request, CheckGiven("input", request->data != NULL));
+    Note(request, CheckJson("input", request->data));
+    Note(request, CheckJson("meta", request->meta));
+}
+
+static void CheckReport(Request *request, const char *outcome, bool namesAttempt)
+{
+    int choice = 0;
+
+    Note(request, CheckId("saga_id", request->sagaId));
+    Note(request, CheckId("command", request->command));
+    Note(request, CheckChoice("outcome", outcome, OutcomeNames, OUTCOMES, &choice));
+    Note(request, CheckJson("result", request->data));
+    if (namesAttempt && request->event.attempt < 1)
+        Note(request, MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL,
+                                  "Pass the attempt that saga_claim() returned, or NULL.",
+                                  "attempt must be at least 1"));
+    if (request->idempotencyKey != NULL)
+        Note(request, CheckId("idempotency_key", request->idempotencyKey));
+    if (request->eventId != NULL)
+        Note(request, CheckId("event_id", request->eventId));
+    request->event.kind = EVENT_REPORT;
+    request->event.outcome = (Outcome)choice;
+}
+
+static void FillResult(const Request *request, Datum *values, bool *nulls)
+{
+    bool isInvalid = request->problem != NULL;
+    const char *texts[RESULT_COLUMNS - 1] = {
+        request->sagaId,
+        DispositionNames[isInvalid ? DISPOSITION_INVALID : request->disposition],
+        isInvalid ? NULL : StatusNames[request->status],
+        isInvalid ? NULL : request->state,
+        isInvalid ? request->problem->message : request->reason,
+    };
+
+    for (int i = 0; i < RESULT_COLUMNS - 1; i++) {
+        nulls[i] = texts[i] == NULL;
+        values[i] = nulls[i] ? (Datum)0 : CStringGetTextDatum(texts[i]);
+    }
+    values[RESULT_COLUMNS - 1] = Int64GetDatum(request->version);
+    nulls[RESULT_COLUMNS - 1] = isInvalid;
+}
+
+static TupleDesc ResultColumns(FunctionCallInfo fcinfo)
+{
+    if (fcinfo->flinfo->fn_extra == NULL) {
+        MemoryContext previous = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+        TupleDesc columns;
+
+        get_call_result_type(fcinfo, NULL, &columns);
+        fcinfo->flinfo->fn_extra = columns;
+        MemoryContextSwitchTo(previous);
+    }
+    return fcinfo->flinfo->fn_extra;
+}
+
+static Datum CallOne(FunctionCallInfo fcinfo, Driver driver, Request *request)
+{
+    Datum values[RESULT_COLUMNS];
+    bool nulls[RESULT_COLUMNS];
+    Engine engine;
+
+    RaiseIfProblem(request->problem);
+    EngineEnter(&engine);
+    driver(request, 1);
+    RaiseIfProblem(request->problem);
+
+    MemoryContextSwitchTo(engine.callerContext);
+    FillResult(request, values, nulls);
+    EngineLeave(&engine);
+    return HeapTupleGetDatum(heap_form_tuple(ResultColumns(fcinfo), values, nulls));
+}
+
+static Datum CallMany(FunctionCallInfo fcinfo, const char *what, ElementReader readElement, Driver driver)
+{
+    Engine engine;
+
+    RaiseIfProblem(CheckGiven(what, !PG_ARGISNULL(0)));
+    InitMaterializedSRF(fcinfo, 0);
+    EngineEnter(&engine);
+
+    const JsonbValue *elements = JsonRoot(PG_GETARG_JSONB_P(0));
+
+    if (!JsonIsArray(elements))
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s must be a JSON array", what),
+                errhint("Each element is an object with the argument names of the single call."));
+
+    int count = JsonLength(elements);
+
+    RaiseIfProblem(CheckCount(psprintf("the number of %s", what), count));
+
+    Request *requests = palloc0(sizeof(Request) * count);
+    const ReturnSetInfo *set = (ReturnSetInfo *)fcinfo->resultinfo;
+
+    for (int i = 0; i < count; i++) {
+        const JsonbValue *element = JsonElement(elements, i);
+
+        if (JsonIsObject(element))
+            readElement(element, &requests[i]);
+        else
+            Note(&requests[i],
+                 MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL, "each element must be an object"));
+    }
+    driver(requests, count);
+
+    for (int i = 0; i < count; i++) {
+        Datum values[RESULT_COLUMNS];
+        bool nulls[RESULT_COLUMNS];
+
+        FillResult(&requests[i], values, nulls);
+        tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
+    }
+    EngineLeave(&engine);
+    return (Datum)0;
+}
+
+/* In an element, JSON null stands for SQL NULL. */
+static JsonbValue *Field(const JsonbValue *element, const char *key)
+{
+    JsonbValue *value = JsonField(element, key);
+
+    return value == NULL || value->type == jbvNull ? NULL : value;
+}
+
+static const char *TextField(const JsonbValue *element, const char *key, Request *request)
+{
+    const JsonbValue *value = Field(element, key);
+
+    if (value != NULL && value->type != jbvString)
+        Note(request, MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL, "%s must be a string", key));
+    return JsonString(value);
+}
+
+static Jsonb *JsonbField(const JsonbValue *element, const char *key)
+{
+    JsonbValue *value = Field(element, key);
+
+    return value == NULL ? NULL : JsonbValueToJsonb(value);
+}
+
+static void CheckKeys(const JsonbValue *element, const char *const *known, Request *request)
+{
+    const char *key = JsonUnknownKey(element, known);
+
+    if (key != NULL)
+        Note(request, MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL, "unknown argument \"%s\"",
+                                  Excerpt(key)));
+}
+
+static void ReadStart(const JsonbValue *element, Request *request)
+{
+    CheckKeys(element, (const char *const[]){"definition", "saga_id", "input", "meta", NULL}, request);
+    request->sagaId = TextField(element, "saga_id", request);
+    request->definition = TextField(element, "definition", request);
+    request->data =
+        JsonField(element, "input") == NULL ? JsonFinish(&(JsonObject){0}) : JsonbField(element, "input");
+    request->meta = JsonbField(element, "meta");
+    CheckStart(request);
+}
+
+static void ReadReport(const JsonbValue *element, Request *request)
+{
+    const JsonbValue *attempt = Field(element, "attempt");
+
+    CheckKeys(element,
+              (const char *const[]){"saga_id", "command", "outcome", "result", "attempt", "idempotency_key",
+                                    "event_id", "retry_after", NULL},
+              request);
+    request->sagaId = TextField(element, "saga_id", request);
+    request->command = TextField(element, "command", request);
+    request->data = JsonbField(element, "result");
+    request->idempotencyKey = TextField(element, "idempotency_key", request);
+    request->eventId = TextField(element, "event_id", request);
+    if (attempt != NULL && !JsonInteger(attempt, &request->event.attempt))
+        Note(request,
+             MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL, "attempt must be a whole number"));
+
+    const char *retryAfter = TextField(element, "retry_after", request);
+
+    request->event.hasRetryAfter = retryAfter != NULL;
+    if (retryAfter != NULL)
+        Note(request, ParseDuration("retry_after", retryAfter, 0, &request->event.retryAfter));
+    CheckReport(request, TextField(element, "outcome", request), attempt != NULL);
+}
+
+PG_FUNCTION_INFO_V1(saga_start);
+Datum saga_start(PG_FUNCTION_ARGS)
+{
+    Request request = {.definition = TextArgument(fcinfo, 0),
+                       .sagaId = TextArgument(fcinfo, 1),
+                       .data = JsonbArgument(fcinfo, 2),
+                       .meta = JsonbArgument(fcinfo, 3)};
+
+    CheckStart(&request);
+    return CallOne(fcinfo, StartSagas, &request);
+}
+
+PG_FUNCTION_INFO_V1(saga_start_many);
+Datum saga_start_many(PG_FUNCTION_ARGS)
+{
+    return CallMany(fcinfo, "sagas", ReadStart, StartSagas);
+}
+
+PG_FUNCTION_INFO_V1(saga_advance);
+Datum saga_advance(PG_FUNCTION_ARGS)
+{
+    Request request = {.sagaId = TextArgument(fcinfo, 0),
+                       .command = TextArgument(fcinfo, 1),
+                       .data = JsonbArgument(fcinfo, 3),
+                       .event.attempt = PG_ARGISNULL(4) ? 0 : PG_GETARG_INT64(4),
+                       .idempotencyKey = TextArgument(fcinfo, 5),
+                       .eventId = TextArgument(fcinfo, 6),
+                       .event.hasRetryAfter = !PG_ARGISNULL(7)};
+
+    CheckReport(&request, TextArgument(fcinfo, 2), !PG_ARGISNULL(4));
+    if (request.event.hasRetryAfter)
+        request.event.retryAfter = DurationArgument(fcinfo, 7, "retry_after", 0);
+    return CallOne(fcinfo, MoveSagas, &request);
+}
+
+PG_FUNCTION_INFO_V1(saga_advance_many);
+Datum saga_advance_many(PG_FUNCTION_ARGS)
+{
+    return CallMany(fcinfo, "reports", ReadReport, MoveSagas);
+}
+
+/* What cancel, resolve and assign share. */
+static Request DecisionRequest(FunctionCallInfo fcinfo, EventKind kind, int notePosition, int versionPosition)
+{
+    Request request = {.sagaId = IdArgument(fcinfo, 0, "saga_id"),
+                       .note = TextArgument(fcinfo, notePosition),
+                       .event = {.kind = kind, .checksVersion = !PG_ARGISNULL(versionPosition)}};
+
+    if (request.event.checksVersion)
+        request.event.expectedVersion = PG_GETARG_INT64(versionPosition);
+    RaiseIfProblem(CheckNote("note", request.note));
+    return request;
+}
+
+PG_FUNCTION_INFO_V1(saga_cancel);
+Datum saga_cancel(PG_FUNCTION_ARGS)
+{
+    Request request = DecisionRequest(fcinfo, EVENT_CANCEL, 1, 2);
+
+    return CallOne(fcinfo, MoveSagas, &request);
+}
+
+PG_FUNCTION_INFO_V1(saga_resolve);
+Datum saga_resolve(PG_FUNCTION_ARGS)
+{
+    Request request = DecisionRequest(fcinfo, EVENT_RESOLVE, 3, 5);
+    int resolution = 0;
+
+    request.command = IdArgument(fcinfo, 1, "command");
+    request.data = JsonbArgument(fcinfo, 4);
+    Note(&request,
+         CheckChoice("resolution", TextArgument(fcinfo, 2), ResolutionNames, RESOLUTIONS, &resolution));
+    Note(&request, CheckJson("result", request.data));
+    if (request.note == NULL || request.note[strspn(request.note, " \t\r\n")] == '\0')
+        Note(&request, MakeProblem(request.note == NULL ? ERRCODE_NULL_VALUE_NOT_ALLOWED
+                                                        : ERRCODE_INVALID_PARAMETER_VALUE,
+                                   NULL, "Say what you checked, for whoever reads the history.",
+                                   "a resolution needs a note"));
+    request.event.resolution = (Resolution)resolution;
+    return CallOne(fcinfo, MoveSagas, &request);
+}
+
+PG_FUNCTION_INFO_V1(saga_assign);
+Datum saga_assign(PG_FUNCTION_ARGS)
+{
+    Request request = DecisionRequest(fcinfo, EVENT_ASSIGN, 2, 3);
+
+    request.owner = PG_ARGISNULL(1) ? NULL : IdArgument(fcinfo, 1, "owner");
+    return CallOne(fcinfo, MoveSagas, &request);
+}

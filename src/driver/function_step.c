@@ -1,0 +1,148 @@
+/* Runs a user's function as a step: in a subtransaction, as the role that defined the saga. */
+#include "driver/road.h"
+
+#include "access/xact.h"
+#include "mb/pg_wchar.h"
+#include "utils/acl.h"
+#include "utils/snapmgr.h"
+
+#include "driver/command.h"
+#include "engine/engine.h"
+#include "engine/json.h"
+
+/* The batches that are in the middle of a function step, innermost first. */
+typedef struct Caller {
+    const Road *road;
+    const Run *run;
+    const struct Caller *outer;
+} Caller;
+
+static const Caller *Callers;
+
+typedef struct Call {
+    Oid role;
+    Oid function;
+    const char *searchPath;
+    Jsonb *command;
+    Jsonb *result;
+} Call;
+
+static int CompareIdWithRun(const void *id, const void *run)
+{
+    return strcmp(id, ((const Run *)run)->id);
+}
+
+/* Those sagas are half written, so a nested call would read the past. */
+Problem *CheckNotReentered(const char *sagaId)
+{
+    for (const Caller *caller = Callers; caller != NULL; caller = caller->outer) {
+        const Run *run =
+            bsearch(sagaId, caller->road->runs, caller->road->count, sizeof(Run), CompareIdWithRun);
+
+        if (run == caller->run)
+            return MakeProblem(ERRCODE_SAGA_REENTRY, NULL,
+                               "Return a result to go on, or call saga_reject() to turn back.",
+                               "a function step cannot call back into its own saga \"%s\"", sagaId);
+        if (run != NULL)
+            return MakeProblem(
+                ERRCODE_SAGA_REENTRY, NULL, "The sweep runs the step again.",
+                "could not reach saga \"%s\" from a function step, as the same call is moving it", sagaId);
+    }
+    return NULL;
+}
+
+void RefuseInsideStepFunction(const char *function)
+{
+    if (Callers != NULL)
+        ereport(ERROR, errcode(ERRCODE_SAGA_REENTRY), errmsg("a function step cannot call %s()", function));
+}
+
+static bool Invoke(void *argument)
+{
+    Call *call = argument;
+    Impersonation impersonation;
+    FmgrInfo function;
+    LOCAL_FCINFO(info, 1);
+
+    /* Even a STABLE function must see what earlier steps wrote. */
+    CommandCounterIncrement();
+    PushActiveSnapshot(GetTransactionSnapshot());
+    ImpersonationBegin(&impersonation, call->role, call->searchPath);
+
+    fmgr_info(call->function, &function);
+    InitFunctionCallInfoData(*info, &function, 1, InvalidOid, NULL, NULL);
+    info->args[0] = (NullableDatum){.value = JsonbPGetDatum(call->command)};
+
+    Datum result = FunctionCallInvoke(info);
+
+    call->result = info->isnull ? NULL : DatumGetJsonbPCopy(result);
+    ImpersonationEnd(&impersonation);
+    PopActiveSnapshot();
+    RaiseIfProblem(CheckJson("the function's result", call->result));
+    return true;
+}
+
+static ErrorData *InvokeFor(const Road *road, const Run *run, Call *call)
+{
+    Caller caller = {.road = road, .run = run, .outer = Callers};
+    ErrorData *volatile error = NULL;
+
+    Callers = &caller;
+    PG_TRY();
+    {
+        error = TryInSubtransaction(Invoke, call);
+    }
+    PG_FINALLY();
+    {
+        Callers = caller.outer;
+    }
+    PG_END_TRY();
+    return error;
+}
+
+Jsonb *BodyOfError(const ErrorData *error)
+{
+    const char *message = error->message != NULL ? error->message : "";
+    int length = (int)strnlen(message, MAX_NOTE_BYTES + MAX_MULTIBYTE_CHAR_LEN);
+    JsonObject body = {0};
+
+    JsonPutText(&body, "message", pnstrdup(message, pg_mbcliplen(message, length, MAX_NOTE_BYTES)));
+    if (error->sqlerrcode != ERRCODE_SAGA_REJECTED)
+        JsonPutText(&body, "sqlstate", pstrdup(unpack_sql_state(error->sqlerrcode)));
+    return JsonFinish(&body);
+}
+
+Answer CallStepFunction(Road *road, Run *run, Action action, Jsonb **data)
+{
+    const Definition *definition = run->definition;
+    Call call = {.role = get_role_oid(definition->definedBy, true), .searchPath = definition->searchPath};
+    const char *complaint =
+        OidIsValid(call.role)
+            ? FindStepFunction(CommandSpecOf(definition, action.step, action.undo)->action, call.role,
+                               &call.function)
+            : psprintf("role \"%s\", which defined the saga, does not exist", definition->definedBy);
+
+    if (complaint != NULL) {
+        *data = ErrorBody(complaint);
+        return ANSWER_BROKEN;
+    }
+
+    call.command = CommandJson(run, action.step, action.undo,
+                               CommandOf(&run->saga, action.step, action.undo)->attempt + 1);
+
+    const ErrorData *error = InvokeFor(road, run, &call);
+
+    *data = error == NULL ? call.result : BodyOfError(error);
+    if (error == NULL)
+        return ANSWER_DONE;
+    return error->sqlerrcode == ERRCODE_SAGA_REJECTED ? ANSWER_REFUSED : ANSWER_FAILED;
+}
+
+PG_FUNCTION_INFO_V1(saga_reject);
+Datum saga_reject(PG_FUNCTION_ARGS)
+{
+    const char *message = TextArgument(fcinfo, 0);
+
+    ereport(ERROR, errcode(ERRCODE_SAGA_REJECTED), errmsg("%s", message != NULL ? message : "rejected"));
+    PG_RETURN_VOID();
+}

@@ -1,0 +1,67 @@
+/* Lets the views read the machine's packed state and history's step changes. */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "utils/builtins.h"
+
+#include "compat.h"
+#include "machine/machine.h"
+
+static Datum StatusText(int status)
+{
+    if (status >= STEP_STATUSES)
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("unknown step status %d", status));
+    return CStringGetTextDatum(StepStatusNames[status]);
+}
+
+/* Unreadable state gives no rows: the sweep opens a case for it, and the views must still work. */
+PG_FUNCTION_INFO_V1(saga_step_states);
+Datum saga_step_states(PG_FUNCTION_ARGS)
+{
+    bytea *packed = PG_GETARG_BYTEA_PP(0);
+    /* Each stored step takes at least three bytes. */
+    int capacity = (int)Min(VARSIZE_ANY_EXHDR(packed) / 3 + 1, MAX_STEPS);
+    Saga saga = {.steps = palloc0(sizeof(Step) * capacity)};
+    const ReturnSetInfo *set = (ReturnSetInfo *)fcinfo->resultinfo;
+
+    InitMaterializedSRF(fcinfo, 0);
+    if (!MachineUnpack(&saga, capacity, (uint8 *)VARDATA_ANY(packed), VARSIZE_ANY_EXHDR(packed)))
+        return (Datum)0;
+
+    while (capacity > 0 && saga.steps[capacity - 1].forward.phase == PHASE_NONE)
+        capacity--;
+    for (int index = 0; index < capacity; index++) {
+        const Step *step = &saga.steps[index];
+        Datum values[] = {Int32GetDatum(index + 1),
+                          StatusText(MachineStepStatus(step)),
+                          BoolGetDatum(step->forward.phase == PHASE_SUCCEEDED),
+                          Int64GetDatum(step->forward.issuedVersion),
+                          Int32GetDatum(step->forward.attempt),
+                          Int32GetDatum(step->forward.executions),
+                          Int64GetDatum(step->undo.issuedVersion),
+                          Int32GetDatum(step->undo.attempt),
+                          Int32GetDatum(step->undo.executions)};
+        bool nulls[lengthof(values)] = {
+            [3] = step->forward.issuedVersion == 0, [6] = step->undo.issuedVersion == 0};
+
+        tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
+    }
+    return (Datum)0;
+}
+
+PG_FUNCTION_INFO_V1(saga_step_changes);
+Datum saga_step_changes(PG_FUNCTION_ARGS)
+{
+    bytea *packed = PG_GETARG_BYTEA_PP(0);
+    const uint8 *pairs = (const uint8 *)VARDATA_ANY(packed);
+    const ReturnSetInfo *set = (ReturnSetInfo *)fcinfo->resultinfo;
+
+    InitMaterializedSRF(fcinfo, 0);
+    for (Size i = 0; i + 1 < VARSIZE_ANY_EXHDR(packed); i += 2) {
+        Datum values[] = {Int32GetDatum(pairs[i] + 1), StatusText(pairs[i + 1])};
+        bool nulls[lengthof(values)] = {0};
+
+        tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
+    }
+    return (Datum)0;
+}

@@ -1,0 +1,222 @@
+/* Locks sagas and reads them, and on demand their inputs, results and payloads. */
+#include "driver/road.h"
+
+#include "driver/command.h"
+#include "engine/json.h"
+
+#define OUTBOX_OF_SAGA                                                                                       \
+    "SELECT ctid, step_number, undo, attempt, claimed_at, due_at, worker, lane IS NULL FROM saga.outbox "    \
+    "WHERE saga_id = r.id"
+
+static void ReadOutboxRow(Run *run, QueryResult result, uint64 row, int first)
+{
+    OutboxRow *outbox = palloc(sizeof(OutboxRow));
+
+    *outbox = (OutboxRow){.tid = *(ItemPointer)DatumGetPointer(ResultDatum(result, row, first)),
+                          .step = DatumGetInt16(ResultDatum(result, row, first + 1)) - 1,
+                          .undo = DatumGetBool(ResultDatum(result, row, first + 2)),
+                          .attempt = DatumGetInt32(ResultDatum(result, row, first + 3)),
+                          .claimedAt = DatumGetTimestampTz(ResultDatum(result, row, first + 4)),
+                          .dueAt = DatumGetTimestampTz(ResultDatum(result, row, first + 5)),
+                          .worker = ResultText(result, row, first + 6),
+                          .isParked = DatumGetBool(ResultDatum(result, row, first + 7))};
+    if (outbox->step < 0 || outbox->step >= run->definition->plan.stepCount)
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("saga \"%s\" has a command for no step of its definition", run->id));
+    run->outbox = lappend(run->outbox, outbox);
+}
+
+static void ReadSagaRow(Run *run, QueryResult result, uint64 row)
+{
+    run->tid = *(ItemPointer)DatumGetPointer(ResultDatum(result, row, 1));
+    run->definition = DefinitionById(DatumGetInt32(ResultDatum(result, row, 2)));
+    run->token = DatumGetInt64(ResultDatum(result, row, 3));
+    run->saga.deadline = DatumGetTimestampTz(ResultDatum(result, row, 4));
+    run->wakeAt = DatumGetTimestampTz(ResultDatum(result, row, 5));
+    run->finishedAt = DatumGetTimestampTz(ResultDatum(result, row, 6));
+    run->updatedAt = DatumGetTimestampTz(ResultDatum(result, row, 7));
+    run->saga.version = DatumGetInt64(ResultDatum(result, row, 8));
+    run->saga.halted = DatumGetBool(ResultDatum(result, row, 9));
+    run->state = run->storedState = ResultText(result, row, 11);
+    run->owner = ResultText(result, row, 12);
+
+    int stepCount = run->definition->plan.stepCount;
+    bytea *packed = DatumGetByteaPP(ResultDatum(result, row, 13));
+    int status;
+
+    RaiseIfProblem(
+        CheckChoice("status", ResultText(result, row, 10), StatusNames, lengthof(StatusNames), &status));
+    run->saga.status = (uint8)status;
+    run->saga.steps = palloc0(sizeof(Step) * stepCount);
+    if (!MachineUnpack(&run->saga, stepCount, (uint8 *)VARDATA_ANY(packed), VARSIZE_ANY_EXHDR(packed)))
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("the stored state of saga \"%s\" is unreadable", run->id));
+
+    run->stepStatuses = palloc(stepCount);
+    for (int step = 0; step < stepCount; step++)
+        run->stepStatuses[step] = (uint8)MachineStepStatus(&run->saga.steps[step]);
+}
+
+static int CountOpenQueueCommands(const Run *run)
+{
+    int count = 0;
+
+    for (int step = 0; step < run->definition->plan.stepCount; step++) {
+        const Step *state = &run->saga.steps[step];
+
+        if (run->definition->plan.steps[step].kind == STEP_QUEUE)
+            count += (state->forward.phase == PHASE_OPEN) + (state->undo.phase == PHASE_OPEN);
+    }
+    return count;
+}
+
+/*
+ * The outbox was read as of before the saga's lock. A leased row changes only
+ * under that lock, so if each open command has its latest lease there, that is
+ * the truth. Otherwise a claim may be under way, and the rows must be locked.
+ */
+static bool OutboxIsCertain(const Run *run)
+{
+    ListCell *cell;
+
+    if (run->saga.halted || list_length(run->outbox) != CountOpenQueueCommands(run))
+        return false;
+    foreach (cell, run->outbox) {
+        const OutboxRow *row = lfirst(cell);
+        const Command *command = CommandOf(&run->saga, row->step, row->undo);
+
+        if (row->claimedAt == 0 || row->isParked || command->phase != PHASE_OPEN ||
+            row->attempt != command->attempt + !command->leased)
+            return false;
+    }
+    return true;
+}
+
+static void LockUncertainOutboxes(Road *road)
+{
+    static KeptQuery query = {.sql = "SELECT r.n, o.* FROM %s AS r (n, id), LATERAL (" OUTBOX_OF_SAGA
+                                     " FOR UPDATE) o"};
+    Rows ids = {0};
+
+    for (int i = 0; i < road->count; i++) {
+        Run *run = &road->runs[i];
+
+        if (run->definition != NULL && !OutboxIsCertain(run)) {
+            run->outbox = NIL;
+            ADD_ROW(&ids, IntValue(i), TextValue(run->id));
+        }
+    }
+
+    QueryResult result = QueryRunRows(&query, &ids);
+
+    for (uint64 row = 0; row < result.count; row++)
+        ReadOutboxRow(&road->runs[DatumGetInt32(ResultDatum(result, row, 0))], result, row, 1);
+}
+
+static void NoteClaims(Run *run)
+{
+    ListCell *cell;
+
+    foreach (cell, run->outbox) {
+        OutboxRow *row = lfirst(cell);
+        const Command *command = CommandOf(&run->saga, row->step, row->undo);
+
+        if (row->claimedAt == 0)
+            row->isListed = ListingOf(run, row->step, row->undo, &row->listing);
+        else if (command->phase == PHASE_OPEN && row->attempt > command->attempt)
+            MachineNoteClaim(&run->definition->plan, &run->saga, row->step, row->undo, row->claimedAt,
+                             row->dueAt);
+    }
+}
+
+void LoadRuns(Road *road)
+{
+    /* LATERAL fixes the order of locking. FOR UPDATE would block a user's foreign key to the saga. */
+    static KeptQuery query = {
+        .sql =
+            "SELECT r.n, s.*, o.* FROM %s AS r (n, id) CROSS JOIN LATERAL ("
+            "SELECT ctid, definition_id, token, deadline, wake_at, finished_at, updated_at, version, halted, "
+            "status, state, owner, steps FROM saga.saga WHERE saga_id = r.id FOR NO KEY UPDATE) s "
+            "LEFT JOIN LATERAL (" OUTBOX_OF_SAGA " OFFSET 0) o ON true"};
+    Rows ids = {0};
+
+    for (int i = 0; i < road->count; i++)
+        ADD_ROW(&ids, IntValue(i), TextValue(road->runs[i].id));
+
+    QueryResult result = QueryRunRows(&query, &ids);
+
+    for (uint64 row = 0; row < result.count; row++) {
+        Run *run = &road->runs[DatumGetInt32(ResultDatum(result, row, 0))];
+
+        if (run->definition == NULL)
+            ReadSagaRow(run, result, row);
+        if (!ResultIsNull(result, row, 14))
+            ReadOutboxRow(run, result, row, 14);
+    }
+    LockUncertainOutboxes(road);
+    for (int i = 0; i < road->count; i++)
+        NoteClaims(&road->runs[i]);
+}
+
+Jsonb *RunInput(Run *run)
+{
+    static KeptQuery query = {.sql =
+                                  "SELECT data, meta FROM saga.history WHERE saga_id = $1 AND version = 1"};
+
+    if (run->input != NULL)
+        return run->input;
+
+    QueryResult result = RUN(&query, TextValue(run->id));
+
+    if (result.count == 1) {
+        run->input = ResultJsonb(result, 0, 0);
+        run->meta = ResultJsonb(result, 0, 1);
+    }
+    if (run->input == NULL)
+        run->input = ErasedValue();
+    return run->input;
+}
+
+static Jsonb *FindValue(const Run *run, List *unwritten, KeptQuery *query, int64 number)
+{
+    for (int i = list_length(unwritten) - 1; i >= 0; i--) {
+        const Unwritten *value = list_nth(unwritten, i);
+
+        if (value->number == number)
+            return value->json;
+    }
+
+    QueryResult result = RUN(query, TextValue(run->id), BigintValue(number));
+
+    return result.count == 1 ? ResultJsonb(result, 0, 0) : NULL;
+}
+
+Jsonb *RunResult(Run *run, int step)
+{
+    static KeptQuery query = {.sql = "SELECT data FROM saga.history WHERE saga_id = $1 AND version = $2"};
+    int64 version = run->saga.steps[step].resultVersion;
+
+    return version == 0 ? NULL : FindValue(run, run->unwrittenResults, &query, version);
+}
+
+Jsonb *RunPayload(Run *run, int step)
+{
+    static KeptQuery query = {.sql =
+                                  "SELECT payload FROM saga.payload WHERE saga_id = $1 AND step_number = $2"};
+
+    if (!run->definition->plan.steps[step].hasArgs)
+        return RunInput(run);
+    return FindValue(run, run->unwrittenPayloads, &query, step + 1);
+}
+
+/* A step that did not succeed has no key, so a strict path to it fails. */
+Jsonb *RunResults(Run *run, const Bitmapset *steps)
+{
+    JsonObject results = {0};
+
+    for (int step = -1; (step = bms_next_member(steps, step)) >= 0;) {
+        if (run->saga.steps[step].forward.hasSucceeded)
+            JsonPutJsonb(&results, run->definition->plan.steps[step].name, RunResult(run, step));
+    }
+    return JsonFinish(&results);
+}

@@ -1,0 +1,171 @@
+/* Reports, cancels, resolutions and assignments: requests to sagas that exist. */
+#include "driver/road.h"
+
+#include "attach/attach.h"
+#include "driver/command.h"
+#include "engine/engine.h"
+
+static bool TakesReports(const StepPlan *step, bool undo)
+{
+    if (undo)
+        return step->kind == STEP_QUEUE && step->hasUndo;
+    return step->kind == STEP_QUEUE || step->kind == STEP_WAIT;
+}
+
+static bool IsAddressable(const StepPlan *step, bool undo, EventKind kind)
+{
+    return kind == EVENT_REPORT ? TakesReports(step, undo) : !undo || step->hasUndo;
+}
+
+static Problem *NoSuchCommand(const Run *run, const Request *request)
+{
+    const Definition *definition = run->definition;
+    const char **names = palloc0(sizeof(char *) * 2 * definition->plan.stepCount);
+
+    for (int index = 0; index < 2 * definition->plan.stepCount; index++) {
+        if (IsAddressable(&definition->plan.steps[index / 2], index % 2, request->event.kind))
+            names[index] = CommandSpecOf(definition, index / 2, index % 2)->name;
+    }
+
+    const char *choices = ListChoices(names, 2 * definition->plan.stepCount);
+
+    return MakeProblem(
+        ERRCODE_SAGA_COMMAND_NOT_FOUND,
+        psprintf("It runs version %d of definition \"%s\".", definition->version, definition->name),
+        *choices == '\0' ? "Only queue and wait steps take reports." : psprintf("Use one of: %s.", choices),
+        "saga \"%s\" has no command \"%s\"", run->id, request->command);
+}
+
+static Problem *FindCommand(const Run *run, const Request *request, Event *event)
+{
+    const SagaPlan *plan = &run->definition->plan;
+    const char *dot = strchr(request->command, '.');
+
+    event->step = NO_STEP;
+    event->undo = dot != NULL;
+    if (event->kind == EVENT_RESOLVE && strcmp(request->command, WHOLE_SAGA) == 0)
+        return NULL;
+
+    for (int step = 0; step < plan->stepCount; step++) {
+        if (strcmp(CommandSpecOf(run->definition, step, event->undo)->name, request->command) == 0 &&
+            IsAddressable(&plan->steps[step], event->undo, event->kind)) {
+            event->step = step;
+            return NULL;
+        }
+    }
+    return NoSuchCommand(run, request);
+}
+
+static bool WasReceivedBefore(const Road *road, const Request *request)
+{
+    static KeptQuery query = {.sql =
+                                  "INSERT INTO saga.report_inbox (saga_id, command, event_id, received_at) "
+                                  "VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"};
+
+    return request->eventId != NULL && RUN(&query, TextValue(request->sagaId), TextValue(request->command),
+                                           TextValue(request->eventId), TimeValue(road->now))
+                                               .count == 0;
+}
+
+static void ApplyReport(Road *road, Run *run, const Request *request, Event event, Decision *decision)
+{
+    const Command *command = CommandOf(&run->saga, event.step, event.undo);
+    uint8 before[sizeof(Command)];
+
+    event.key = KeyNamedBy(run, event.step, event.undo, request->idempotencyKey);
+    event.seenBefore = WasReceivedBefore(road, request);
+    memcpy(before, command, sizeof(before));
+    Decide(road, run, event, request, request->data, decision);
+    /* Even a duplicate can tell which attempt succeeded. */
+    run->needsWrite |= memcmp(before, (const uint8 *)command, sizeof(before)) != 0;
+}
+
+void ApplyRequest(Road *road, Run *run, Request *request)
+{
+    Event event = request->event;
+    Decision decision;
+
+    if (request->command != NULL)
+        request->problem = FindCommand(run, request, &event);
+    if (request->problem != NULL)
+        return;
+
+    if (event.kind == EVENT_REPORT)
+        ApplyReport(road, run, request, event, &decision);
+    else
+        Decide(road, run, event, request, request->data, &decision);
+
+    request->disposition = decision.disposition;
+    if (decision.disposition == DISPOSITION_INVALID)
+        request->problem = MakeProblem(ERRCODE_SAGA_RESOLUTION_REFUSED, decision.refusal,
+                                       "The views saga_cases and saga_steps show where the saga stands.",
+                                       "cannot resolve \"%s\" of saga \"%s\" as \"%s\"", request->command,
+                                       run->id, ResolutionNames[event.resolution]);
+}
+
+/* Business rows are locked before sagas. A saga never changes its definition, so this read needs no lock. */
+static void LockBusinessRows(const Road *road)
+{
+    static KeptQuery query = {
+        .sql = "SELECT (SELECT definition_id FROM saga.saga WHERE saga_id = r.id) FROM %s AS r (id)"};
+    Rows ids = {0};
+
+    if (!AttachExists(NULL))
+        return;
+    for (int i = 0; i < road->count; i++)
+        ADD_ROW(&ids, TextValue(road->runs[i].id));
+
+    QueryResult result = QueryRunRows(&query, &ids);
+    AttachedSaga *attached = palloc(sizeof(AttachedSaga) * road->count);
+    int count = 0;
+
+    for (int i = 0; i < road->count; i++) {
+        if (ResultIsNull(result, i, 0))
+            continue;
+
+        const char *definition = DefinitionById(DatumGetInt32(ResultDatum(result, i, 0)))->name;
+
+        if (AttachExists(definition))
+            attached[count++] = (AttachedSaga){.sagaId = road->runs[i].id, .definition = definition};
+    }
+    if (count > 0)
+        AttachLockRows(attached, count, false);
+}
+
+static void DropMissingSagas(Road *road)
+{
+    int kept = 0;
+
+    for (int i = 0; i < road->count; i++) {
+        const Run *run = &road->runs[i];
+
+        for (int j = 0; run->definition == NULL && j < run->requestCount; j++)
+            run->requests[j]->problem = MakeProblem(ERRCODE_SAGA_NOT_FOUND, NULL,
+                                                    "Check the id. The transaction that starts a saga must "
+                                                    "commit first, and a purged saga is gone.",
+                                                    "saga \"%s\" does not exist", run->id);
+        if (run->definition != NULL)
+            road->runs[kept++] = *run;
+    }
+    road->count = kept;
+}
+
+void MoveSagas(Request *requests, int count)
+{
+    Request **sorted = RequestsInIdOrder(requests, &count);
+    Road road;
+
+    RoadBegin(&road, count);
+    for (int i = 0; i < count; i++) {
+        if (i == 0 || strcmp(sorted[i]->sagaId, sorted[i - 1]->sagaId) != 0)
+            road.runs[road.count++] = (Run){.id = sorted[i]->sagaId, .requests = &sorted[i]};
+        road.runs[road.count - 1].requestCount++;
+    }
+
+    LockBusinessRows(&road);
+    LoadRuns(&road);
+    DropMissingSagas(&road);
+    road.now = EngineNow();
+    RoadTravel(&road);
+    StoreRuns(&road);
+}

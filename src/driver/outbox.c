@@ -1,0 +1,139 @@
+/* Makes saga.outbox say what the machine offers. */
+#include "driver/road.h"
+
+#include "driver/wake.h"
+
+#define LISTING_COLUMNS                                                                                      \
+    "(step_number, undo, is_lookup, attempt, key_number, version, result_version, lease_micros, deadline, "  \
+    "hold_expires_at, due_at, lane, "
+
+typedef struct Changes {
+    Rows inserted;
+    Rows replaced;
+    Rows deleted;
+    Rows unparked;
+} Changes;
+
+bool ListingOf(const Run *run, int step, bool undo, Listing *listing)
+{
+    const Command *command = CommandOf(&run->saga, step, undo);
+
+    if (command->phase != PHASE_OPEN ||
+        !MachineOffer(&run->definition->plan, &run->saga, step, undo, &listing->offer))
+        return false;
+    listing->attempt = command->attempt;
+    listing->key = command->key;
+    listing->issuedVersion = command->issuedVersion;
+    listing->resultVersion = run->saga.steps[step].resultVersion;
+    return true;
+}
+
+static bool ListingsAgree(const Listing *left, const Listing *right)
+{
+    return left->offer.isLookup == right->offer.isLookup && left->offer.dueAt == right->offer.dueAt &&
+           left->offer.deadline == right->offer.deadline &&
+           left->offer.holdExpiresAt == right->offer.holdExpiresAt && left->attempt == right->attempt &&
+           left->key == right->key && left->issuedVersion == right->issuedVersion &&
+           left->resultVersion == right->resultVersion;
+}
+
+static Value Tid(OutboxRow *row)
+{
+    return DatumValue(TIDOID, PointerGetDatum(&row->tid));
+}
+
+/* The target is the saga's id for a new row, or the place of a row to replace. */
+static void AddListing(Rows *rows, const Run *run, int step, bool undo, const Listing *listing, Value target)
+{
+    const Offer *offer = &listing->offer;
+    const char *queue = run->definition->specs[step].queue;
+
+    ADD_ROW(rows, SmallintValue(step + 1), BoolValue(undo), BoolValue(offer->isLookup),
+            IntValue(listing->attempt), NullIf(listing->key == 0, IntValue(listing->key)),
+            BigintValue(listing->issuedVersion),
+            NullIf(listing->resultVersion == 0, BigintValue(listing->resultVersion)),
+            BigintValue(offer->lease), NullIf(offer->deadline == NEVER, TimeValue(offer->deadline)),
+            NullIf(offer->holdExpiresAt == NEVER, TimeValue(offer->holdExpiresAt)), TimeValue(offer->dueAt),
+            TextValue(queue), target);
+    WakeAtCommit(queue);
+}
+
+/* Returns false if the row is of no more use. */
+static bool KeepRow(Changes *changes, const Run *run, OutboxRow *row)
+{
+    Listing listing;
+
+    if (row->claimedAt != 0 && CommandOf(&run->saga, row->step, row->undo)->leased) {
+        if (row->isParked && !run->saga.halted)
+            ADD_ROW(&changes->unparked, Tid(row));
+        return true;
+    }
+    if (!ListingOf(run, row->step, row->undo, &listing))
+        return false;
+    if (!row->isListed || !ListingsAgree(&row->listing, &listing))
+        AddListing(&changes->replaced, run, row->step, row->undo, &listing, Tid(row));
+    return true;
+}
+
+static void CollectChanges(Changes *changes, const Run *run)
+{
+    bool hasRow[MAX_STEPS][2] = {0};
+    List *spare = NIL;
+    ListCell *cell;
+
+    foreach (cell, run->outbox) {
+        OutboxRow *row = lfirst(cell);
+
+        hasRow[row->step][row->undo] = true;
+        if (!KeepRow(changes, run, row))
+            spare = lappend(spare, row);
+    }
+
+    for (int index = 0; index < 2 * run->definition->plan.stepCount; index++) {
+        int step = index / 2;
+        bool undo = index % 2;
+        Listing listing;
+
+        if (hasRow[step][undo] || !ListingOf(run, step, undo, &listing))
+            continue;
+        if (spare == NIL) {
+            AddListing(&changes->inserted, run, step, undo, &listing, TextValue(run->id));
+        } else {
+            /* The finished command's row becomes the next one's: one statement instead of two. */
+            AddListing(&changes->replaced, run, step, undo, &listing, Tid(llast(spare)));
+            spare = list_delete_last(spare);
+        }
+    }
+    foreach (cell, spare)
+        ADD_ROW(&changes->deleted, Tid(lfirst(cell)));
+}
+
+static void Apply(KeptQuery *query, const Rows *rows)
+{
+    if (QueryRunRows(query, rows).count != (uint64)rows->count)
+        elog(ERROR, "a locked saga's command changed during the call");
+}
+
+void StoreOutbox(const Road *road)
+{
+    static KeptQuery insert = {.sql = "INSERT INTO saga.outbox " LISTING_COLUMNS
+                                      "saga_id) SELECT * FROM %s AS r"};
+    static KeptQuery replace = {
+        .sql =
+            "UPDATE saga.outbox o SET step_number = r.step_number, undo = r.undo, is_lookup = r.is_lookup, "
+            "attempt = r.attempt, key_number = r.key_number, version = r.version, "
+            "result_version = r.result_version, lease_micros = r.lease_micros, deadline = r.deadline, "
+            "hold_expires_at = r.hold_expires_at, due_at = r.due_at, lane = r.lane, claimed_at = NULL, "
+            "worker = NULL FROM %s AS r " LISTING_COLUMNS "tid) WHERE o.ctid = r.tid"};
+    static KeptQuery delete = {.sql = "DELETE FROM saga.outbox o USING %s AS r (tid) WHERE o.ctid = r.tid"};
+    static KeptQuery unpark = {
+        .sql = "UPDATE saga.outbox o SET lane = '' FROM %s AS r (tid) WHERE o.ctid = r.tid"};
+    Changes changes = {0};
+
+    for (int i = 0; i < road->count; i++)
+        CollectChanges(&changes, &road->runs[i]);
+    Apply(&delete, &changes.deleted);
+    Apply(&replace, &changes.replaced);
+    Apply(&insert, &changes.inserted);
+    Apply(&unpark, &changes.unparked);
+}

@@ -1,0 +1,142 @@
+/* Starting sagas, and telling a repeated start from a reused id. */
+#include "driver/road.h"
+
+#include "attach/attach.h"
+#include "engine/engine.h"
+
+static void LockBusinessRows(const Road *road)
+{
+    if (!AttachExists(NULL))
+        return;
+
+    AttachedSaga *attached = palloc(sizeof(AttachedSaga) * road->count);
+    int count = 0;
+
+    for (int i = 0; i < road->count; i++) {
+        const Run *run = &road->runs[i];
+
+        if (AttachExists(run->definition->name))
+            attached[count++] = (AttachedSaga){.sagaId = run->id, .definition = run->definition->name};
+    }
+    if (count > 0)
+        AttachLockRows(attached, count, false);
+}
+
+/* The first good request for an id gets a run. */
+static void AddRun(Road *road, Request *request)
+{
+    if (road->count > 0 && strcmp(road->runs[road->count - 1].id, request->sagaId) == 0)
+        return;
+
+    const Definition *definition = LatestDefinition(request->definition);
+
+    request->problem = definition == NULL ? NoSuchDefinition(request->definition)
+                                          : CheckInput(definition, request->sagaId, request->data);
+    if (request->problem != NULL)
+        return;
+    road->runs[road->count++] = (Run){.id = request->sagaId,
+                                      .definition = definition,
+                                      .saga.steps = palloc0(sizeof(Step) * definition->plan.stepCount),
+                                      .stepStatuses = palloc0(definition->plan.stepCount),
+                                      .input = request->data,
+                                      .meta = request->meta,
+                                      .unanswered = request,
+                                      .isMoving = true};
+}
+
+static void DrawTokens(const Road *road)
+{
+    int64 *tokens = palloc(sizeof(int64) * road->count);
+
+    if (!pg_strong_random(tokens, sizeof(int64) * road->count))
+        ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not generate random values"));
+    for (int i = 0; i < road->count; i++)
+        road->runs[i].token = tokens[i];
+}
+
+/* Nothing that has an effect runs until the insert has shown that the id is new. */
+static void StartRuns(Road *road)
+{
+    Event start = {.kind = EVENT_START, .now = road->now};
+    char buffer[LABEL_SIZE];
+    Decision decision;
+
+    for (int i = 0; i < road->count; i++) {
+        Run *run = &road->runs[i];
+
+        MachineDecide(&run->definition->plan, &run->saga, &start, &decision);
+        run->state = pstrdup(MachineState(&run->definition->plan, &run->saga, buffer));
+    }
+    InsertRuns(road);
+    /* A start only ever records that it started, so the last decision stands for all. */
+    for (int i = 0; i < road->count; i++)
+        Journal(road, &road->runs[i], &start, NULL, road->runs[i].input, &decision);
+    RoadTravel(road);
+    StoreRuns(road);
+}
+
+static Problem *IdReused(const Request *request, const char *detail)
+{
+    return MakeProblem(
+        ERRCODE_SAGA_ID_REUSED, detail,
+        "All sagas of a database share one namespace. Give each kind a prefix, such as \"return/17\".",
+        "saga \"%s\" already exists", request->sagaId);
+}
+
+/* A repeat is judged by the saga that exists, whatever the latest definition thinks of its input. */
+static void AnswerRepeat(Request *request)
+{
+    static KeptQuery query = {
+        .sql =
+            "SELECT definition_id, status, state, reason, version, (SELECT h.data IS NULL OR h.data = $2 "
+            "FROM saga.history h WHERE h.saga_id = $1 AND h.version = 1) FROM saga.saga WHERE saga_id = $1"};
+    QueryResult found = RUN(&query, TextValue(request->sagaId), JsonbDatumValue(request->data));
+    int status;
+
+    if (found.count == 0) {
+        if (request->problem == NULL)
+            ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+                    errmsg("saga \"%s\" was purged while it was being started again", request->sagaId));
+        return;
+    }
+
+    const char *definition = DefinitionById(DatumGetInt32(ResultDatum(found, 0, 0)))->name;
+
+    if (strcmp(definition, request->definition) != 0) {
+        if (request->problem == NULL || request->problem->code != ERRCODE_SAGA_DEFINITION_NOT_FOUND)
+            request->problem =
+                IdReused(request, psprintf("It was started with definition \"%s\".", definition));
+    } else if (!DatumGetBool(ResultDatum(found, 0, 5))) {
+        request->problem = IdReused(request, "It was started with another input.");
+    } else {
+        request->problem =
+            CheckChoice("status", ResultText(found, 0, 1), StatusNames, lengthof(StatusNames), &status);
+        request->disposition = DISPOSITION_DUPLICATE;
+        request->status = (Status)status;
+        request->state = ResultText(found, 0, 2);
+        request->reason = ResultText(found, 0, 3);
+        request->version = DatumGetInt64(ResultDatum(found, 0, 4));
+    }
+    ResultFree(found);
+}
+
+void StartSagas(Request *requests, int count)
+{
+    Request **sorted = RequestsInIdOrder(requests, &count);
+    Road road;
+
+    RoadBegin(&road, count);
+    for (int i = 0; i < count; i++)
+        AddRun(&road, sorted[i]);
+
+    if (road.count > 0) {
+        DrawTokens(&road);
+        LockBusinessRows(&road);
+        road.now = EngineNow();
+        StartRuns(&road);
+    }
+    for (int i = 0; i < count; i++) {
+        if (sorted[i]->version == 0)
+            AnswerRepeat(sorted[i]);
+    }
+}

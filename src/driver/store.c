@@ -1,0 +1,131 @@
+/* Writes the rows of saga.saga, and passes each change of state on to the attached business row. */
+#include "driver/road.h"
+
+#include "attach/attach.h"
+
+static Value PackedSteps(const Run *run)
+{
+    int stepCount = run->definition->plan.stepCount;
+    uint8 *scratch = palloc(MachinePackedSizeLimit(stepCount));
+    size_t size = MachinePack(&run->saga, stepCount, scratch);
+    bytea *packed = palloc(VARHDRSZ + size);
+
+    SET_VARSIZE(packed, VARHDRSZ + size);
+    memcpy(VARDATA(packed), scratch, size);
+    pfree(scratch);
+    return DatumValue(BYTEAOID, PointerGetDatum(packed));
+}
+
+static Value ReasonOf(const Run *run)
+{
+    char buffer[LABEL_SIZE];
+
+    return TextValue(MachineReason(&run->definition->plan, &run->saga, buffer));
+}
+
+/* Only the sweep moves wake_at later. An early wake is harmless, and an unchanged index keeps the update
+ * heap-only. */
+static TimestampTz NextWake(const Road *road, const Run *run)
+{
+    if (StatusIsFinished(run->saga.status))
+        return 0;
+
+    TimestampTz wakeAt = MachineWakeAt(&run->definition->plan, &run->saga);
+
+    return road->isSweep || run->wakeAt == 0 ? wakeAt : Min(wakeAt, run->wakeAt);
+}
+
+static Value TimeOrNull(TimestampTz time)
+{
+    return NullIf(time == 0, TimeValue(time));
+}
+
+void InsertRuns(Road *road)
+{
+    static KeptQuery query = {
+        .sql = "INSERT INTO saga.saga (saga_id, definition_id, token, started_at, updated_at, deadline, "
+               "wake_at, "
+               "version, halted, status, state, steps) "
+               "SELECT id, definition, token, at, at, deadline, wake_at, 1, false, status, state, steps "
+               "FROM %s AS r (id, definition, token, at, deadline, wake_at, status, state, steps) "
+               "ON CONFLICT (saga_id) DO NOTHING RETURNING saga_id, ctid"};
+    Rows rows = {0};
+
+    for (int i = 0; i < road->count; i++) {
+        Run *run = &road->runs[i];
+
+        run->wakeAt = NextWake(road, run);
+        ADD_ROW(&rows, TextValue(run->id), IntValue(run->definition->id), BigintValue(run->token),
+                TimeValue(road->now), TimeValue(run->saga.deadline), TimeOrNull(run->wakeAt),
+                TextValue(StatusNames[run->saga.status]), TextValue(run->state), PackedSteps(run));
+    }
+
+    /* The rows come back in the order in which they went in. */
+    QueryResult inserted = QueryRunRows(&query, &rows);
+    int kept = 0;
+
+    for (int i = 0; i < road->count && (uint64)kept < inserted.count; i++) {
+        if (inserted.count < (uint64)road->count &&
+            strcmp(road->runs[i].id, ResultText(inserted, kept, 0)) != 0)
+            continue;
+        road->runs[kept] = road->runs[i];
+        road->runs[kept].tid = *(ItemPointer)DatumGetPointer(ResultDatum(inserted, kept, 1));
+        kept++;
+    }
+    road->count = kept;
+}
+
+static void UpdateRuns(const Road *road)
+{
+    static KeptQuery query = {
+        .sql =
+            "UPDATE saga.saga s SET wake_at = r.wake_at, finished_at = r.finished_at, updated_at = "
+            "r.updated_at, "
+            "version = r.version, halted = r.halted, status = r.status, state = r.state, reason = r.reason, "
+            "owner = r.owner, steps = r.steps FROM %s AS r (tid, wake_at, finished_at, updated_at, version, "
+            "halted, status, state, reason, owner, steps) WHERE s.ctid = r.tid"};
+    Rows rows = {0};
+
+    for (int i = 0; i < road->count; i++) {
+        Run *run = &road->runs[i];
+
+        if (!run->needsWrite && !road->isSweep)
+            continue;
+        ADD_ROW(&rows, DatumValue(TIDOID, PointerGetDatum(&run->tid)), TimeOrNull(NextWake(road, run)),
+                TimeOrNull(run->finishedAt), TimeValue(run->updatedAt), BigintValue(run->saga.version),
+                BoolValue(run->saga.halted), TextValue(StatusNames[run->saga.status]), TextValue(run->state),
+                ReasonOf(run), TextValue(run->owner), PackedSteps(run));
+    }
+    if (QueryRunRows(&query, &rows).count != (uint64)rows.count)
+        elog(ERROR, "a locked saga changed during the call");
+}
+
+static void WriteBusinessRows(const Road *road)
+{
+    if (!AttachExists(NULL))
+        return;
+
+    AttachedSaga *changed = palloc(sizeof(AttachedSaga) * road->count);
+    int count = 0;
+
+    for (int i = 0; i < road->count; i++) {
+        const Run *run = &road->runs[i];
+        bool isChanged = run->storedState == NULL || strcmp(run->storedState, run->state) != 0;
+
+        if (isChanged && AttachExists(run->definition->name))
+            changed[count++] =
+                (AttachedSaga){.sagaId = run->id, .definition = run->definition->name, .state = run->state};
+    }
+    if (count > 0)
+        AttachWriteStates(changed, count);
+}
+
+void StoreRuns(Road *road)
+{
+    StockWrite(&road->stock);
+    UpdateRuns(road);
+    StoreOutbox(road);
+    JournalWrite(road);
+    /* Last, as it can run a user's triggers. */
+    WriteBusinessRows(road);
+}

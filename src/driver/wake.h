@@ -1,0 +1,13 @@
+/* Waking idle workers. Only a hint: a missed one costs the rest of a saga_wait. */
+#ifndef SAGA_WAKE_H
+#define SAGA_WAKE_H
+
+#include "postgres.h"
+
+/* Call it when the queue gains a command. */
+extern void WakeAtCommit(const char *queue);
+
+/* Call it when a claim has found work. */
+extern void NoteFruitfulClaim(void);
+
+#endif
