@@ -78,6 +78,17 @@ static bool Proceed(Road *road, Run *run)
     }
 }
 
+/* The last unit goes to the element that was given first. A sweep has no requests, and keeps id order. */
+static int CompareArrivals(const ListCell *left, const ListCell *right)
+{
+    const Run *first = lfirst(left);
+    const Run *second = lfirst(right);
+
+    if (first->unanswered != second->unanswered)
+        return first->unanswered < second->unanswered ? -1 : 1;
+    return (first > second) - (first < second);
+}
+
 /* Sagas that want stock are served together, so that the batch locks its SKUs in one order. */
 void RoadTravel(Road *road)
 {
@@ -91,6 +102,7 @@ void RoadTravel(Road *road)
         List *served = waiting;
         ListCell *cell;
 
+        list_sort(served, CompareArrivals);
         ServeStock(road, served);
         waiting = NIL;
         foreach (cell, served) {
