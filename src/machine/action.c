@@ -102,8 +102,9 @@ static void AnswerPrepare(Turn *turn, int index, Step *step)
         return;
     }
 
-    /* Otherwise issuing the step belongs to the version that reached it. */
-    if (plan->kind == STEP_PARALLEL)
+    /* Issuing the step belongs to the version that reached it, unless more follows from it. */
+    if (plan->kind == STEP_PARALLEL ||
+        (plan->kind == STEP_CONFIRM && turn->saga->steps[plan->partner].holdLost))
         RecordAnswer(turn, "entered");
     OpenCommand(turn, index, false);
     if (step->earlyOutcome == OUTCOME_SUCCEEDED)

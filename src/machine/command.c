@@ -201,10 +201,11 @@ bool MachineOffer(const SagaPlan *plan, const Saga *saga, int step, bool undo, O
                      .deadline = NEVER,
                      .holdExpiresAt = NEVER};
 
-    /* Executing again is the only way to learn the fate of a pivot that has no lookup. */
-    bool isDrivenOn = step == plan->pivot && IsUncertain(command);
-
-    if (undo || offer->isLookup || saga->pivotPassed || isDrivenOn)
+    /*
+     * Executing again is the only way to learn the fate of a pivot that has no lookup. Until
+     * then nothing can turn back, so an earlier step that an operator retried goes out too.
+     */
+    if (undo || offer->isLookup || saga->pivotPassed || PivotIsUndecided(plan, saga))
         return true;
     offer->deadline = saga->deadline;
     offer->holdExpiresAt = EarliestFatalHoldExpiry(plan, saga);

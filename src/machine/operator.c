@@ -117,7 +117,7 @@ static Disposition ResolveRetry(Turn *turn, int step, Command *command, unsigned
 
     RecordResolution(turn, step, holding);
     if (command->issuedVersion == 0) {
-        command->phase = PHASE_NONE;
+        CloseCommand(command, PHASE_NONE, CAUSE_NONE);
     } else if (turn->plan->steps[step].kind == STEP_WAIT) {
         OpenCommand(turn, step, false);
         command->hasSucceeded = command->keyIsSpent = false;

@@ -30,9 +30,6 @@ static void RepeatUnderNewKey(Turn *turn, Command *undo)
 /* The effect may have come about after its undo ran, so nothing that undo has said so far counts. */
 static void OvertakeUndo(Turn *turn, Command *undo)
 {
-    /* An operator who accepted it may have made amends by hand. The case shows the rest. */
-    if (undo->phase == PHASE_ACCEPTED)
-        return;
     if (undo->phase == PHASE_ABSENT) {
         RepeatUnderNewKey(turn, undo);
         return;
@@ -44,6 +41,7 @@ static void OvertakeUndo(Turn *turn, Command *undo)
     } else if (undo->attempt == undo->attemptsBeforeKey && !IsUncertain(undo)) {
         return;
     }
+    /* One that an operator accepted stays closed, as they may have made amends. The case shows the rest. */
     undo->overtaken = undo->mustExecute = true;
 }
 
@@ -149,6 +147,9 @@ Disposition ReportSuccessUnderEarlierKey(Turn *turn)
     bool wasReversed = event->key != KEY_UNNAMED ? event->key == command->reversedKey
                                                  : event->attempt > command->reversedAfterAttempt &&
                                                        event->attempt <= command->reversedLastAttempt;
+    /* Only the latest reversal is remembered, so a key before it may have been reversed too. */
+    bool mayBeReversed = event->key != KEY_UNNAMED ? event->key < command->reversedKey
+                                                   : event->attempt <= command->reversedAfterAttempt;
     bool mayBeSecondEffect =
         command->attempt > command->attemptsBeforeKey || command->hasSucceeded || IsUncertain(command);
 
@@ -159,9 +160,9 @@ Disposition ReportSuccessUnderEarlierKey(Turn *turn)
 
     RecordSuccess(turn);
     command->strayKey = key;
-    if (!command->hasSucceeded)
+    if (!command->hasSucceeded && !mayBeReversed)
         ApplySuccess(turn, event->step);
-    if (!mayBeSecondEffect)
+    if (!mayBeSecondEffect && !mayBeReversed)
         return DISPOSITION_APPLIED;
     OpenCase(turn, event->step, false, CASE_CONFLICT);
     return DISPOSITION_CONFLICT;
