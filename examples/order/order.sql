@@ -1,0 +1,40 @@
+-- The order saga. The card is only authorized until the label is bought, so turning back costs the
+-- buyer nothing. Creating an intent or a shipment has no effect, which "undo": null says.
+SELECT saga_define('order', '{
+  "deadline": "30 minutes",
+  "steps": [
+    {"name": "inventory", "hold": "$.input.items", "ttl": "10 minutes", "state": "INVENTORY_HELD"},
+
+    {"name": "coupon", "when": "$.input.coupon != null", "args": {"code": "$.input.coupon"},
+     "function": "public.redeem_coupon", "undo": "public.return_coupon"},
+
+    {"name": "intent", "queue": "payments", "action": "create", "undo": null,
+     "args": {"amount": "$.input.amount", "currency": "$.input.currency"}},
+
+    {"name": "payment", "queue": "payments", "action": "authorize", "lookup": "find_payment",
+     "undo": "refund", "undo_lookup": "find_refund", "state": "PAYMENT_AUTHORIZED",
+     "args": {"payment_intent": "$.results.intent.id", "payment_method": "$.input.payment_method",
+              "amount": "$.input.amount", "currency": "$.input.currency"}},
+
+    {"name": "allocation", "confirm": "inventory"},
+
+    {"name": "shipment", "queue": "shipping", "action": "create", "undo": null,
+     "args": {"to_address": "$.input.address", "parcel": {"weight": "$.input.weight_oz"},
+              "from_address": {"company": "Example Shop", "street1": "1 Warehouse Way", "city": "Torrance",
+                               "state": "CA", "zip": "90501", "country": "US"},
+              "options": {"invoice_number": "$.id"}}},
+
+    {"name": "shipping", "queue": "shipping", "action": "buy", "lookup": "find_label",
+     "pivot": true, "retry": {"attempts": 5}, "state": "SHIPPING_CREATED",
+     "args": {"shipment": "$.results.shipment.id", "rate": "$.results.shipment.rate",
+              "amount": "$.results.shipment.amount", "currency": "$.results.shipment.currency"}},
+
+    {"name": "capture", "queue": "payments", "lookup": "find_capture", "state": "PAYMENT_CAPTURED",
+     "args": {"payment_intent": "$.results.intent.id", "amount": "$.input.amount", "currency": "$.input.currency"}},
+
+    {"name": "receipt", "queue": "mail", "action": "send",
+     "args": {"to": "$.input.email", "order": "$.id", "tracking_code": "$.results.shipping.tracking_code"}}
+  ]
+}');
+
+SELECT saga_attach('orders', 'order', id_column => 'id', state_column => 'status', id_prefix => 'o-');

@@ -1,0 +1,81 @@
+-- A shop's own tables, and what it adds to them for the order saga. Money is in minor units.
+CREATE TABLE products (
+    sku       text PRIMARY KEY,
+    name      text NOT NULL,
+    weight_oz int NOT NULL
+);
+
+CREATE TABLE prices (
+    sku      text REFERENCES products,
+    currency text,
+    price    bigint NOT NULL,
+    PRIMARY KEY (sku, currency)
+);
+
+CREATE TABLE coupons (
+    code        text PRIMARY KEY,
+    percent_off int NOT NULL CHECK (percent_off BETWEEN 1 AND 99),
+    uses_left   int NOT NULL CHECK (uses_left >= 0)
+);
+
+CREATE TABLE orders (
+    id             bigint PRIMARY KEY,
+    customer       text NOT NULL,
+    email          text NOT NULL,
+    address        jsonb NOT NULL,
+    currency       text NOT NULL,
+    payment_method text NOT NULL,
+    coupon         text REFERENCES coupons,
+    total          bigint,
+    status         text -- The saga writes this column, and nobody else can.
+);
+
+CREATE TABLE order_lines (
+    order_id bigint REFERENCES orders,
+    sku      text REFERENCES products,
+    quantity int NOT NULL CHECK (quantity > 0),
+    PRIMARY KEY (order_id, sku)
+);
+
+-- A function step and its undo. Each commits together with the saga's record of it, so it runs once.
+CREATE FUNCTION redeem_coupon(command jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE coupons SET uses_left = uses_left - 1 WHERE code = command #>> '{payload,code}' AND uses_left > 0;
+    IF NOT FOUND THEN
+        PERFORM saga_reject('this coupon is used up');
+    END IF;
+    RETURN '{}';
+END $$;
+
+CREATE FUNCTION return_coupon(command jsonb) RETURNS jsonb LANGUAGE sql AS $$
+    UPDATE coupons SET uses_left = uses_left + 1 WHERE code = command #>> '{payload,code}' RETURNING '{}'::jsonb
+$$;
+
+-- The application calls this in the transaction that inserts an order and its lines.
+CREATE FUNCTION submit_order(order_id bigint) RETURNS saga_result LANGUAGE plpgsql AS $$
+DECLARE
+    placed orders;
+    basket record;
+BEGIN
+    SELECT jsonb_agg(jsonb_build_object('sku', sku, 'quantity', quantity) ORDER BY sku) AS items,
+           sum(quantity * price)::bigint AS subtotal, sum(quantity * weight_oz) AS weight_oz,
+           bool_and(price IS NOT NULL) AS is_priced
+    INTO basket
+    FROM orders o
+    JOIN order_lines l ON l.order_id = o.id
+    JOIN products USING (sku)
+    LEFT JOIN prices USING (sku, currency)
+    WHERE o.id = submit_order.order_id;
+    IF basket.is_priced IS NOT TRUE THEN
+        RAISE 'order % has no lines, or a line has no price in its currency', order_id;
+    END IF;
+
+    UPDATE orders
+    SET total = basket.subtotal * (100 - coalesce((SELECT percent_off FROM coupons WHERE code = coupon), 0)) / 100
+    WHERE id = order_id RETURNING * INTO placed;
+
+    RETURN saga_start('order', 'o-' || order_id, jsonb_build_object(
+        'items', basket.items, 'weight_oz', basket.weight_oz, 'coupon', placed.coupon,
+        'amount', placed.total, 'currency', placed.currency, 'payment_method', placed.payment_method,
+        'email', placed.email, 'address', placed.address || jsonb_build_object('name', placed.customer)));
+END $$;
