@@ -17,7 +17,8 @@ SELECT s.saga_id, d.name AS definition, d.version AS definition_version, s.statu
                  JOIN saga.history entered ON entered.saga_id = s.saga_id AND entered.version = other.version + 1
                  WHERE other.saga_id = s.saga_id AND other.state <> s.state
                  ORDER BY other.version DESC LIMIT 1),
-                s.started_at) AS state_since
+                s.started_at) AS state_since,
+       saga.reference(s.token) AS reference
 FROM saga.saga s
 LEFT JOIN saga.definition d USING (definition_id);
 
@@ -37,6 +38,7 @@ COMMENT ON COLUMN saga_instances.deadline IS 'When it turns back, unless it is p
 COMMENT ON COLUMN saga_instances.owner IS 'Who looks after it, as set by saga_assign.';
 COMMENT ON COLUMN saga_instances.finished IS 'Whether it is COMPLETED or CANCELLED. WHERE NOT finished uses an index.';
 COMMENT ON COLUMN saga_instances.state_since IS 'When it entered its present state.';
+COMMENT ON COLUMN saga_instances.reference IS 'The number that saga_explain gives a customer to quote to support.';
 
 -- A claim leaves the saga's row alone, so f and u add the attempt that the row has not heard of.
 CREATE VIEW saga_steps AS
@@ -175,7 +177,9 @@ COMMENT ON COLUMN saga_outbox.worker IS 'The worker that holds the lease.';
 COMMENT ON COLUMN saga_outbox.paused IS 'Whether saga_pause has stopped its queue.';
 
 CREATE VIEW saga_inbox AS
-SELECT saga_id, command AS consumer, event_id, received_at FROM saga.report_inbox;
+SELECT saga_id, command AS consumer, event_id, received_at FROM saga.report_inbox
+UNION ALL
+SELECT NULL::text COLLATE "C", consumer, event_id, received_at FROM saga.consumer_inbox;
 
 COMMENT ON VIEW saga_inbox IS 'One row for each event id that has been received, and will be a duplicate next time.';
 COMMENT ON COLUMN saga_inbox.saga_id IS 'The saga that was reported on; NULL for saga_receive.';

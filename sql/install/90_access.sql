@@ -18,7 +18,8 @@ WITH allowed (kinds, names) AS (
            ('{operator}', '{saga_data, saga_resolve, saga_assign, saga_pause, saga_resume, saga_erase}'),
            -- A view calls its functions as the role that reads it. Without USAGE on their schema,
            -- that role cannot call them by name.
-           ('{reader, operator, admin}', '{now, effect_id, step_states, step_changes, health}')
+           ('{app, reader, operator, admin}', '{reference}'),
+           ('{reader, operator, admin}', '{now, time_since, effect_id, step_states, cron_problem, vacuum_problem}')
 ), member AS (
     SELECT coalesce(f.proname, v.relname)::text AS name,
            coalesce(f.pronamespace, v.relnamespace) = e.extnamespace AS is_public,

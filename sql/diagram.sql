@@ -1,0 +1,24 @@
+\pset format unaligned
+\pset tuples_only on
+
+SELECT saga_define('drawn', '{"steps": [
+  {"name": "inventory", "hold": "$.input.items", "state": "INVENTORY_HELD"},
+  {"name": "bookings", "parallel": [
+    {"name": "flight", "queue": "flights", "action": "reserve", "undo": "cancel"},
+    {"name": "hotel", "queue": "hotels", "action": "reserve", "undo": "cancel", "when": "$.input.nights > 0"}]},
+  {"name": "quote", "queue": "payments", "undo": null},
+  {"name": "payment", "queue": "payments", "action": "authorize", "undo": "refund"},
+  {"name": "allocation", "confirm": "inventory"},
+  {"name": "ticket", "queue": "flights", "action": "issue", "pivot": true},
+  {"name": "receipt", "queue": "mail", "action": "send"}]}');
+SELECT saga_diagram('drawn');
+
+-- Names stay text, even Mermaid's own words and marks.
+SELECT saga_define('drawn', '{"steps": [
+  {"name": "end", "queue": "결제", "action": "\"] --> <script>", "undo": "%%{init}%% #35;`"}]}');
+SELECT saga_diagram('drawn');
+SELECT saga_diagram('drawn', 1) LIKE '%ticket (pivot)%';
+
+SELECT saga_diagram('drawn', 3);
+SELECT saga_diagram('undrawn');
+SELECT saga_diagram(NULL);
