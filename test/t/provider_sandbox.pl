@@ -1,0 +1,87 @@
+# The sandbox itself: a test that passes against it means something only if its traps are set.
+use strict;
+use warnings;
+
+use MIME::Base64 qw(encode_base64);
+use POSIX        qw(strftime);
+use Saga::Test   qw(:all);
+use Saga::Test::Sandbox;
+use Test::More;
+
+my $sandbox = Saga::Test::Sandbox->start;
+
+sub advance {
+    my ($seconds) = @_;
+    return $sandbox->control(POST => '/clock', { ms => $seconds * 1000 });
+}
+
+sub outcome {
+    my ($target, $saga_id, %command) = @_;
+    my $command = { saga_id => $saga_id, action => 'pay', effect_id => $saga_id, idempotency_key => $saga_id, %command };
+    return $target->request(POST => '/payment', $command)->{json}{outcome};
+}
+
+my @undo = (action => 'refund', undo => \1);
+outcome($sandbox, 'twice') for 1, 2;
+is($sandbox->ledger('twice'), 'pay', 'one key makes one effect');
+outcome($sandbox, 'twice', idempotency_key => 'other');
+is($sandbox->ledger('twice'), 'pay, pay', 'a second key charges twice');
+is(outcome($sandbox, 'early', mode => 'lookup'), 'absent', 'a lookup finds nothing');
+is(outcome($sandbox, 'early', @undo, idempotency_key => 'undo'), 'absent', 'and an undo nothing to undo');
+is(outcome($sandbox, 'early'), 'rejected', 'which leaves a tombstone');
+
+for my $case ([ -600, 'retry' ], [ 600, 'succeeded' ]) {
+    my $in_seoul = strftime('%Y-%m-%dT%H:%M:%S.5+09:00', gmtime time + 9 * 3600 + $case->[0]);
+    is(outcome($sandbox, "lease$case->[0]", expires_at => $in_seoul), $case->[1], "a lease that ends in $case->[0] s");
+}
+
+my $refusal = $sandbox->request(POST => '/faults', { fault => 'decline', sagaid => 'x' });
+like($refusal->{json}{error}, qr/"sagaid"/, 'a misspelt rule is refused by name');
+
+sub declined {
+    my ($seed, @order) = @_;
+    my $seeded = Saga::Test::Sandbox->start('--seed', $seed, '--faults', temp_file('[{"fault": "decline", "rate": 0.5}]'));
+    return join q{ }, sort { $a <=> $b } grep { outcome($seeded, "s$_") eq 'rejected' } @order;
+}
+is(declined(7, 1 .. 40), declined(7, reverse 1 .. 40), 'a seed strikes the same sagas in any order');
+isnt(declined(7, 1 .. 40), declined(8, 1 .. 40), 'and another seed strikes others');
+
+sub stripe {
+    my ($method, $path, $form, $key) = @_;
+    return $sandbox->request($method, "/stripe/v1/$path", $form,
+        Authorization => 'Bearer sk_test_1', $key ? ('Idempotency-Key' => $key) : ());
+}
+
+my $charge = 'amount=5&currency=usd&payment_method=pm_1&confirm=true&metadata[saga_id]=s';
+my $search = q{payment_intents/search?query=metadata['saga_id']:'s'};
+$sandbox->fault(saga_id => 's', fault => 'stored_error_after');
+stripe(POST => 'payment_intents', $charge, 'k');
+my $replay = stripe(POST => 'payment_intents', $charge, 'k');
+is("$replay->{status} $replay->{headers}{'idempotent-replayed'}", '500 true', 'Stripe replays a 500');
+is(stripe(POST => 'payment_intents', "$charge&x=1", 'k')->{json}{error}{type}, 'idempotency_error', 'and checks the parameters');
+is(scalar @{ stripe(GET => $search)->{json}{data} }, 0, 'its search lags');
+advance(86_400);
+is(scalar @{ stripe(GET => $search)->{json}{data} }, 1, 'and catches up');
+stripe(POST => 'payment_intents', $charge, 'k');
+is($sandbox->ledger('s'), 'authorize 5 USD, authorize 5 USD', 'a day later the same key charges again');
+
+sub toss_confirm {
+    my ($order_id, $key, $seconds_later) = @_;
+    my $order = { orderId => $order_id, amount => 100 };
+    my $paid  = $sandbox->control(POST => '/toss/checkout', $order);
+    advance($seconds_later) if $seconds_later;
+    return $sandbox->request(POST => '/toss/v1/payments/confirm', { %{$order}, %{$paid} },
+        Authorization => 'Basic ' . encode_base64('test_sk_1:', q{}), 'Idempotency-Key' => $key)->{json};
+}
+toss_confirm('order-1', 'k');
+is(toss_confirm('order-2', 'k')->{orderId}, 'order-1', 'Toss answers a reused key with another order');
+is(toss_confirm('order-3', 'k3', 600)->{code}, 'NOT_FOUND_PAYMENT_SESSION', 'and lets a checkout expire');
+is($sandbox->request(GET => "/$_")->{status}, 401, "$_ needs its API key") for qw(stripe toss easypost);
+
+$sandbox->control(POST => '/outage', { ms => 600_000 });
+is($sandbox->request(GET => '/healthz')->{status}, 599, 'an outage refuses connections');
+$sandbox->process->signal('USR1');
+ok(poll('the end of the outage', sub { $sandbox->request(GET => '/healthz')->{success} }), 'until SIGUSR1');
+is(start_program([qw(saga-sandbox --lifetime 1)])->finish, 0, 'it stops by itself');
+
+done_testing();
