@@ -40,41 +40,43 @@ COMMENT ON COLUMN saga_instances.finished IS 'Whether it is COMPLETED or CANCELL
 COMMENT ON COLUMN saga_instances.state_since IS 'When it entered its present state.';
 COMMENT ON COLUMN saga_instances.reference IS 'The number that saga_explain gives a customer to quote to support.';
 
--- A claim leaves the saga's row alone, so f and u add the attempt that the row has not heard of.
+CREATE TYPE saga.attempt AS (began_at timestamptz, worker text);
+
+-- Subqueries where joins would do: with more joins, the planner stops reaching this view by saga_id
+-- from another table. A claim leaves the saga's row alone, so the outbox may be one attempt ahead of it.
 CREATE VIEW saga_steps AS
 SELECT s.saga_id, d.name AS definition, p.name AS step, p.step_number, p.kind,
-       parent.name AS branch_of, p.is_pivot AS pivot,
+       (SELECT name FROM saga.step WHERE definition_id = p.definition_id AND step_number = p.branch_of) AS branch_of,
+       p.is_pivot AS pivot,
        coalesce(t.status, 'not_started') AS status,
        coalesce(t.succeeded, false) AS succeeded,
        CASE WHEN p.kind IN ('queue', 'function', 'hold')
             THEN saga.effect_id(s.saga_id, s.token, p.step_number, p.name) END AS effect_id,
-       coalesce(t.executions, 0) + (f.is_lookup IS FALSE)::int AS executions,
-       coalesce(t.attempt - t.executions, 0) + (f.is_lookup IS TRUE)::int AS lookups,
-       coalesce(t.undo_executions, 0) + (u.is_lookup IS FALSE)::int AS undo_executions,
-       coalesce(t.undo_attempt - t.undo_executions, 0) + (u.is_lookup IS TRUE)::int AS undo_lookups,
-       (SELECT h.occurred_at FROM saga.history h
-        WHERE h.saga_id = s.saga_id AND h.version = t.issued_version) AS issued_at,
-       latest.attempted_at AS last_attempt_at, latest.worker AS last_worker
+       coalesce(t.executions, 0) + (live.claim_is_lookup IS FALSE)::int AS executions,
+       coalesce(t.attempt - t.executions, 0) + (live.claim_is_lookup IS TRUE)::int AS lookups,
+       coalesce(t.undo_executions, 0) + (live.undo_claim_is_lookup IS FALSE)::int AS undo_executions,
+       coalesce(t.undo_attempt - t.undo_executions, 0) + (live.undo_claim_is_lookup IS TRUE)::int AS undo_lookups,
+       (SELECT occurred_at FROM saga.history WHERE saga_id = s.saga_id AND version = t.issued_version) AS issued_at,
+       (live.latest).began_at AS last_attempt_at, (live.latest).worker AS last_worker
 FROM saga.saga s
+JOIN saga.definition d USING (definition_id)
 JOIN saga.step p USING (definition_id)
-LEFT JOIN saga.definition d USING (definition_id)
-LEFT JOIN saga.step parent ON parent.definition_id = p.definition_id AND parent.step_number = p.branch_of
 LEFT JOIN LATERAL saga.step_states(s.steps) t ON t.step_number = p.step_number
-LEFT JOIN saga.outbox f
-       ON f.saga_id = s.saga_id AND f.step_number = p.step_number AND NOT f.undo AND f.attempt > t.attempt
-LEFT JOIN saga.outbox u
-       ON u.saga_id = s.saga_id AND u.step_number = p.step_number AND u.undo AND u.attempt > t.undo_attempt
-LEFT JOIN LATERAL (
-    SELECT o.claimed_at AS attempted_at, o.worker
-    FROM saga.outbox o
-    WHERE o.saga_id = s.saga_id AND o.step_number = p.step_number AND o.claimed_at IS NOT NULL
-    UNION ALL
-    SELECT coalesce(h.claimed_at, h.occurred_at), h.worker
-    FROM saga.history h
-    WHERE h.saga_id = s.saga_id AND h.command IN (p.name, p.name || '.undo')
-      AND (h.claimed_at IS NOT NULL OR (p.kind <> 'queue' AND h.attempt IS NOT NULL))
-    ORDER BY 1 DESC LIMIT 1
-) latest ON true;
+CROSS JOIN LATERAL (
+    SELECT (SELECT is_lookup FROM saga.outbox
+            WHERE s.wake_at IS NOT NULL AND saga_id = s.saga_id AND step_number = p.step_number
+              AND NOT undo AND attempt > t.attempt) AS claim_is_lookup,
+           (SELECT is_lookup FROM saga.outbox
+            WHERE s.wake_at IS NOT NULL AND saga_id = s.saga_id AND step_number = p.step_number
+              AND undo AND attempt > t.undo_attempt) AS undo_claim_is_lookup,
+           (SELECT (claimed_at, worker)::saga.attempt FROM saga.outbox
+            WHERE saga_id = s.saga_id AND step_number = p.step_number AND claimed_at IS NOT NULL
+            UNION ALL
+            SELECT (coalesce(claimed_at, occurred_at), worker)::saga.attempt FROM saga.history
+            WHERE saga_id = s.saga_id AND command IN (p.name, p.name || '.undo')
+              AND (claimed_at IS NOT NULL OR (p.kind <> 'queue' AND attempt IS NOT NULL))
+            ORDER BY 1 DESC LIMIT 1) AS latest
+) live;
 
 COMMENT ON VIEW saga_steps IS 'One row for each step of each saga, reached or not.';
 COMMENT ON COLUMN saga_steps.saga_id IS 'The saga.';

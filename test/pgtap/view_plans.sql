@@ -1,0 +1,42 @@
+-- Look-ups and the views of unfinished work must not read finished sagas.
+\ir include/shop.sql
+\ir include/finished_sagas.sql
+SET max_parallel_workers_per_gather = 0; -- what they read is counted elsewhere
+SELECT * FROM no_plan();
+
+CALL shop.copy_finished(20000);
+VACUUM ANALYZE;
+
+CREATE FUNCTION rows_read() RETURNS numeric LANGUAGE sql
+RETURN (SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relnamespace = 'saga'::regnamespace);
+
+-- Counts table rows and index entries alike, so a scan of a whole index fails too.
+CREATE FUNCTION reads(query text) RETURNS numeric LANGUAGE plpgsql AS $$
+DECLARE
+    before numeric := rows_read();
+BEGIN
+    EXECUTE format('SELECT array_agg(result) FROM (%s) result', query);
+    RETURN rows_read() - before;
+END $$;
+
+CREATE FUNCTION reads_little(query text) RETURNS text LANGUAGE sql RETURN cmp_ok(reads(query), '<', 2000::numeric, query);
+
+SELECT reads_little(format($$SELECT * FROM %I WHERE saga_id = 'copy-77'$$, table_name))
+FROM information_schema.columns WHERE table_name ^@ 'saga_' AND column_name = 'saga_id';
+
+SELECT reads_little(query)
+FROM unnest(ARRAY[
+    $$SELECT * FROM saga_replay('copy-77')$$,
+    'TABLE saga_backlog', 'TABLE saga_overdue', 'TABLE saga_outbox', 'TABLE saga_definitions', 'TABLE saga_health',
+    'SELECT * FROM saga_instances WHERE NOT finished',
+    $$SELECT * FROM saga_instances WHERE finished_at > now() - interval '1 hour'$$,
+    'SELECT s.* FROM saga_instances JOIN saga_steps s USING (saga_id) WHERE NOT finished',
+    'SELECT * FROM saga_cases WHERE closed_at IS NULL',
+    $$SELECT * FROM saga_holds WHERE status = 'held'$$,
+    $$SELECT saga_erase('copy-77')$$,
+    $$SELECT saga_purge('1 year')$$,
+    $$SELECT saga_purge('0', 10)$$]) query;
+
+SELECT cmp_ok(reads($$SELECT * FROM saga_instances WHERE reason = 'deadline'$$), '>', 10000::numeric, 'a full scan shows');
+
+SELECT * FROM finish();
