@@ -1,0 +1,3 @@
+-- Where a column means something else across shards.
+COMMENT ON COLUMN saga_effects.day IS 'The day the sagas started, in the time zone of their shard.';
+COMMENT ON COLUMN saga_effects.p95_seconds IS 'The highest of the shards'' 95th percentiles of that time.';
