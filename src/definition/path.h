@@ -25,8 +25,8 @@ typedef struct Template {
 } Template;
 
 /* Each returns NULL, or the reason why not: a phrase that quotes the path. */
-extern const char *CompilePath(const char *source, SagaPath **path);
-extern const char *CompileTemplate(JsonbValue *shape, Template **template);
+extern const char *CompilePath(const char *source, SagaPath **compiled);
+extern const char *CompileTemplate(JsonbValue *shape, Template **compiled);
 extern const char *EvaluatePath(const SagaPath *path, Jsonb *document, JsonbValue **value);
 extern const char *EvaluateCondition(const SagaPath *path, Jsonb *document, bool *holds);
 extern const char *RenderTemplate(const Template *template, Jsonb *document, Jsonb **payload);

@@ -17,13 +17,13 @@
  * Once that makes a scan from the very start slow, this skips them, and looks
  * at the true head again now and then, for a row that was committed late.
  */
-extern TimestampTz LaneHead(const char *lane, TimestampTz now);
+extern TimestampTz LaneHead(const char *name, TimestampTz now);
 
 /* Says that a scan from LaneHead found nothing due before that time. */
-extern void LaneIsClearUpTo(const char *lane, TimestampTz time);
+extern void LaneIsClearUpTo(const char *name, TimestampTz time);
 
 /* Forgets a head that is cheap to find again, and returns whether it did. */
-extern bool LaneReconsider(const char *lane);
+extern bool LaneReconsider(const char *name);
 
 extern bool QueueIsPaused(const char *queue);
 

@@ -30,8 +30,11 @@ static void AddRun(Road *road, Request *request)
 
     const Definition *definition = LatestDefinition(request->definition);
 
-    request->problem = definition == NULL ? NoSuchDefinition(request->definition)
-                                          : CheckInput(definition, request->sagaId, request->data);
+    if (definition == NULL) {
+        request->problem = NoSuchDefinition(request->definition);
+        return;
+    }
+    request->problem = CheckInput(definition, request->sagaId, request->data);
     if (request->problem != NULL)
         return;
     road->runs[road->count++] = (Run){.id = request->sagaId,

@@ -52,7 +52,7 @@ static void LockFreeSagas(Road *road, const Batch *batch)
     }
 }
 
-static bool FireDeferredChecks(void *argument)
+static bool FireDeferredChecks(void *argument pg_attribute_unused())
 {
     SPI_execute("SET CONSTRAINTS ALL IMMEDIATE", false, 0);
     return false;

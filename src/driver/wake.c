@@ -59,7 +59,7 @@ static void WakeWaiters(uint32 channel)
     pfree(waiters);
 }
 
-static void OnTransactionEvent(XactEvent event, void *argument)
+static void OnTransactionEvent(XactEvent event, void *argument pg_attribute_unused())
 {
     for (int i = 0; event == XACT_EVENT_COMMIT && i < ChannelCount; i++)
         WakeWaiters(ChannelsToWake[i]);

@@ -22,7 +22,7 @@ static bool IsVerified;
 static uint64 Epoch;
 static MemoryContext Context;
 
-static void OnInvalidation(Datum argument, Oid relation)
+static void OnInvalidation(Datum argument pg_attribute_unused(), Oid relation)
 {
     if (relation == InvalidOid || relation == WatchedTable)
         IsFresh = false;

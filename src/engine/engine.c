@@ -52,7 +52,7 @@ Datum saga_now(PG_FUNCTION_ARGS)
     PG_RETURN_TIMESTAMPTZ(EngineNow());
 }
 
-static bool CheckTimeShift(char **setting, void **extra, GucSource source)
+static bool CheckTimeShift(char **setting, void **extra, GucSource source pg_attribute_unused())
 {
     Interval *interval;
     ErrorData *error = TryParseInterval(**setting == '\0' ? "0" : *setting, &interval);
@@ -75,7 +75,7 @@ static bool CheckTimeShift(char **setting, void **extra, GucSource source)
     return true;
 }
 
-static void AssignTimeShift(const char *setting, void *extra)
+static void AssignTimeShift(const char *setting pg_attribute_unused(), void *extra)
 {
     TimeShift = *(int64 *)extra;
 }

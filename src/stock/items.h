@@ -29,6 +29,6 @@ extern Problem *ReadItems(const JsonbValue *json, Items *items);
 /* As the two arrays of saga.hold. */
 extern Value SkusValue(Items items);
 extern Value QuantitiesValue(Items items);
-extern Items ItemsOfArrays(Datum skus, Datum quantities);
+extern Items ItemsOfArrays(Datum skuArray, Datum quantityArray);
 
 #endif

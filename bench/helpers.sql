@@ -1,0 +1,95 @@
+-- What the measures need besides saga_ext. Each takes a definition whose steps use the queue "bench".
+
+CREATE FUNCTION start_sagas(definition text, how_many int, input jsonb DEFAULT '{"customer": "c-1042", "currency": "KRW", "amount": 45000, "items": [{"sku": "SKU-A", "quantity": 1}, {"sku": "SKU-B", "quantity": 2}], "address": {"city": "Seoul", "postcode": "04524"}}')
+RETURNS SETOF text LANGUAGE sql AS $$
+    SELECT saga_id FROM saga_start_many((
+        SELECT jsonb_agg(jsonb_build_object('definition', definition, 'saga_id', gen_random_uuid(), 'input', input))
+        FROM generate_series(1, how_many)))
+$$;
+
+CREATE PROCEDURE start_in_batches(definition text, batches int) LANGUAGE plpgsql AS $$
+BEGIN
+    FOR i IN 1 .. batches LOOP
+        PERFORM start_sagas(definition, 100);
+        COMMIT;
+    END LOOP;
+END $$;
+
+-- One saga at a time, until a poll every millisecond sees its completion committed.
+CREATE PROCEDURE median_latency_ms(sagas int, OUT median float8) LANGUAGE plpgsql AS $$
+DECLARE
+    id      text;
+    began   timestamptz;
+    samples float8[];
+BEGIN
+    FOR i IN 1 .. sagas LOOP
+        PERFORM pg_sleep(0.02);
+        began := clock_timestamp();
+        id := start_sagas('bench', 1);
+        COMMIT;
+        WHILE (SELECT status FROM saga_instances WHERE saga_id = id) <> 'COMPLETED' LOOP
+            PERFORM pg_sleep(0.001);
+        END LOOP;
+        samples := samples || 1000 * date_part('epoch', clock_timestamp() - began);
+    END LOOP;
+    SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY s) INTO median FROM unnest(samples) s;
+END $$;
+
+-- Runs sagas to their end one call a commit. Starts and reports are not flushed, which would hide the engine's share.
+CREATE PROCEDURE time_sagas_ms(definition text, sagas int, input jsonb, OUT elapsed float8) LANGUAGE plpgsql AS $$
+DECLARE
+    began timestamptz := clock_timestamp();
+    c     saga_command;
+BEGIN
+    SET synchronous_commit = off;
+    FOR i IN 1 .. sagas LOOP
+        PERFORM start_sagas(definition, 1, input);
+        LOOP
+            COMMIT;
+            SELECT * INTO c FROM saga_claim('{bench}');
+            EXIT WHEN NOT FOUND;
+            COMMIT;
+            PERFORM saga_advance(c.saga_id, c.command, 'succeeded', '{"ok": true}', c.attempt);
+        END LOOP;
+    END LOOP;
+    elapsed := 1000 * date_part('epoch', clock_timestamp() - began);
+END $$;
+
+CREATE PROCEDURE idle_sweep_us(OUT each_us float8) LANGUAGE plpgsql AS $$
+DECLARE
+    began timestamptz := clock_timestamp();
+BEGIN
+    FOR i IN 1 .. 20000 LOOP
+        PERFORM saga_sweep();
+        COMMIT;
+    END LOOP;
+    each_us := 1e6 * date_part('epoch', clock_timestamp() - began) / 20000;
+END $$;
+
+-- Copies a saga that the engine ran, under random ids, as a restore would.
+CREATE FUNCTION clone_saga(original text, copies int) RETURNS void LANGUAGE sql SET work_mem = '512MB' AS $$
+    WITH ids AS MATERIALIZED (SELECT gen_random_uuid()::text COLLATE "C" AS id FROM generate_series(1, copies) ORDER BY 1),
+    sagas AS (
+        INSERT INTO saga.saga
+        SELECT id, definition_id, token, started_at, deadline, wake_at, finished_at, updated_at, version, halted,
+               status, state, reason, owner, steps
+        FROM ids, saga.saga WHERE saga_id = original)
+    INSERT INTO saga.history
+    SELECT id, h.* FROM ids, LATERAL (
+        SELECT version, occurred_at, claimed_at, token, definition_id, attempt, was_lookup, event, disposition,
+               command, status, state, reason, owner, actor, worker, step_changes, data, meta, note
+        FROM saga.history WHERE saga_id = original AND id IS NOT NULL OFFSET 0) h
+$$;
+
+CREATE PROCEDURE purge_for(run_for interval, older_than interval) LANGUAGE plpgsql AS $$
+DECLARE
+    ends timestamptz := clock_timestamp() + run_for;
+BEGIN
+    WHILE clock_timestamp() < ends LOOP
+        IF saga_purge(older_than, 1000) < 1000 THEN
+            COMMIT;
+            PERFORM pg_sleep(0.2);
+        END IF;
+        COMMIT;
+    END LOOP;
+END $$;

@@ -1,0 +1,166 @@
+# Measures of the extension alone. Each returns rows of [measure, figures, result, target, met].
+package Bench::Database;
+
+use strict;
+use warnings;
+
+use Bench::Tools qw(:all);
+use List::Util   qw(max);
+use Time::HiRes  qw(sleep);
+
+my %batched = (clients => 4, batch => 100);
+
+sub batches {
+    my ($rounds, $seconds) = @_;
+    my %m = in_turn($rounds, sub {
+        my %run = (%batched, seconds => $seconds);
+        my ($floor)           = run_sagas(fresh_database('floor'),       'floor',    %run);
+        my ($hand, $hand_wal) = run_sagas(fresh_database('handwritten'), 'workload', %run);
+        my ($ours, $our_wal)  = run_sagas(fresh_database('saga_ext'),    'many',     %run);
+        return (floor => $floor, hand => $hand, hand_wal => $hand_wal, ours => $ours, our_wal => $our_wal, ratio => $ours / $hand);
+    });
+    return (
+        [ '`_many` calls, batches of 100', sprintf('%.0f sagas/s; hand-written %.0f; %.0f%% of the floor', @m{qw(ours hand)}, 100 * $m{ours} / $m{floor}),
+            sprintf('%.2f times', $m{ratio}), 'at least 1.5', $m{ratio} >= 1.5 ],
+        [ 'WAL a saga, batched', sprintf('hand-written %.1f kB', $m{hand_wal} / 1000), sprintf('%.1f kB', $m{our_wal} / 1000), 'at most 6', $m{our_wal} <= 6000 ]);
+}
+
+sub single {
+    my ($rounds, $seconds) = @_;
+    my %m = in_turn($rounds, sub {
+        my %run = (clients => 8, batch => 1, seconds => $seconds);
+        my ($hand) = run_sagas(fresh_database('handwritten'), 'workload', %run);
+        my ($ours) = run_sagas(fresh_database('saga_ext'),    'workload', %run);
+        return (hand => $hand, ours => $ours, ratio => $ours / $hand);
+    });
+    return [ 'One call a commit, 8 clients', sprintf('%.0f sagas/s; hand-written %.0f', @m{qw(ours hand)}),
+        sprintf('%.2f times', $m{ratio}), 'at least 1.0', $m{ratio} >= 1 ];
+}
+
+sub snapshot {
+    my (undef, $seconds) = @_;
+    my %run = (%batched, seconds => 12 * $seconds);
+    my ($free) = run_sagas(fresh_database('saga_ext'), 'many', %run);
+
+    my $database = fresh_database('saga_ext');
+    my $analyst  = background([ 'psql', '-X', '-d', $database, '-c', 'BEGIN ISOLATION LEVEL REPEATABLE READ',
+        '-c', "SELECT pg_sleep($run{seconds} + 60)" ]);
+    sleep 0.1 until sql($database, q{SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'});
+    my ($held) = run_sagas($database, 'many', %run);
+    stop('INT', $analyst);
+    return [ "With a REPEATABLE READ snapshot open for $run{seconds} s", sprintf('%.0f sagas/s; without it %.0f', $held, $free),
+        sprintf('%.0f%%', 100 * $held / $free), 'at least 70%', $held >= 0.7 * $free ];
+}
+
+sub define_sale {
+    my ($database) = @_;
+    return define($database, 'sale', { steps => [
+        { name => 'stock',   hold    => '$.input.items' },    ## no critic (RequireInterpolationOfMetachars)
+        { name => 'payment', queue   => 'bench', undo => 'refund' },
+        { name => 'keep',    confirm => 'stock' } ] });
+}
+
+sub sale_rate {
+    my ($skus, $seconds) = @_;
+    my $database = fresh_database('saga_ext');
+    define_sale($database);
+    sql($database, "SELECT count(saga_restock('SKU-' || i, 1000000)) FROM generate_series(1, $skus) i");
+    pgbench($database, 'flash_sale', clients => 32, seconds => $seconds, skus => $skus);
+    return sql($database, 'SELECT sum(reserved) FROM saga_stock') / $seconds;
+}
+
+sub flash_sale {
+    my ($rounds, $seconds) = @_;
+    my %m = in_turn($rounds, sub {
+        my ($spread, $hot) = map { sale_rate($_, $seconds) } 10_000, 1;
+        return (spread => $spread, hot => $hot, share => $hot / $spread);
+    });
+    return [ '32 buyers of one SKU', sprintf('%.0f orders/s; over 10,000 SKUs %.0f', @m{qw(hot spread)}),
+        sprintf('%.0f%%', 100 * $m{share}), 'at least 50%', $m{share} >= 0.5 ];
+}
+
+sub fill_large_database {
+    my $database = fresh_database('saga_ext', 'large');
+    define($database, 'deposit', { deadline => '30 days', steps => [ { name => 'deposit', wait => '7 days' } ] });
+    sql($database, q{CALL time_sagas_ms('bench', 1, '{"customer": "c-1042", "amount": 45000}', NULL)},
+        'SELECT clone_saga(saga_id, 1999999) FROM saga_instances',
+        q{SELECT count(*) FROM generate_series(1, 20) i, start_sagas('deposit', 10000 + 0 * i)},
+        'VACUUM ANALYZE', 'CHECKPOINT');
+    return $database;
+}
+
+sub large {
+    my ($rounds, $seconds) = @_;
+    my $large = fill_large_database();
+    my %m     = in_turn($rounds, sub {
+        my %run         = (%batched, seconds => $seconds);
+        my $empty       = fresh_database('saga_ext');
+        my @sweeps      = map { sql($_, 'CALL idle_sweep_us(NULL)') } $empty, $large;
+        my ($small)     = run_sagas($empty, 'many', %run);
+        sql($large, 'CHECKPOINT');
+        my ($big) = run_sagas($large, 'many', %run);
+        return (small => $small, big => $big, share => $big / $small, small_sweep => $sweeps[0], big_sweep => $sweeps[1]);
+    });
+    sql('postgres', "DROP DATABASE $large (FORCE)");
+    my $sweep_ratio = $m{big_sweep} / $m{small_sweep};
+    return (
+        [ '2 million finished and 200,000 waiting sagas', sprintf('%.0f sagas/s; empty %.0f', @m{qw(big small)}),
+            sprintf('%.0f%%', 100 * $m{share}), 'at least 80%', $m{share} >= 0.8 ],
+        [ 'An idle sweep there', sprintf('%.0f microseconds; empty %.0f', @m{qw(big_sweep small_sweep)}),
+            sprintf('%.2f times', $sweep_ratio), 'the same, within a quarter', $sweep_ratio <= 1.25 ]);
+}
+
+sub step_micros {
+    my ($steps)  = @_;
+    my $database = fresh_database('saga_ext');
+    my $sagas    = 4000 / $steps;
+    define($database, 'long', { steps => [ map { { name => "step$_", queue => 'bench', undo => 'undo' } } 1 .. $steps ] });
+    return 1000 * sql($database, "CALL time_sagas_ms('long', $sagas, '{}', NULL)") / 4000;
+}
+
+sub line_micros {
+    my ($lines)  = @_;
+    my $database = fresh_database('saga_ext');
+    my $sagas    = 20_000 / $lines;
+    my $items    = join q{,}, map { qq({"sku": "SKU-$_", "quantity": 1}) } 1 .. $lines;
+    define_sale($database);
+    sql($database, "SELECT count(saga_restock('SKU-' || i, 1000)) FROM generate_series(1, $lines) i");
+    return 1000 * sql($database, qq(CALL time_sagas_ms('sale', $sagas, '{"items": [$items]}', NULL))) / 20_000;
+}
+
+sub sizes {
+    my ($rounds) = @_;
+    my %m = in_turn($rounds, sub {
+        return ((map { ("steps$_" => step_micros($_)) } 20, 200), (map { ("lines$_" => line_micros($_)) } 100, 1000));
+    });
+    my ($steps, $lines) = ($m{steps200} / $m{steps20}, $m{lines1000} / $m{lines100});
+    return (
+        [ 'A step, of 200 against 20', sprintf('%.0f microseconds; %.0f', @m{qw(steps200 steps20)}), sprintf('%.2f times', $steps), 'at most 2', $steps <= 2 ],
+        [ 'A line, of 1,000 against 100', sprintf('%.0f microseconds; %.0f', @m{qw(lines1000 lines100)}), sprintf('%.2f times', $lines), 'at most 2', $lines <= 2 ]);
+}
+
+# Levelling off means that the last three tenths of the run add less than a tenth to the size.
+sub purging {
+    my (undef, $seconds) = @_;
+    my $tenth    = 6 * $seconds;
+    my $length   = 10 * $tenth;
+    my $database = fresh_database('saga_ext');
+    my @loads    = (
+        background([ qw(pgbench -n -M prepared -f bench/many.pgbench -D batch=100 -c 2 -R 20 -T), $length, $database ]),
+        background([ 'psql', '-X', '-d', $database, '-c', "CALL purge_for('$length s', '10 s')" ]));
+    my @megabytes;
+    for (1 .. 10) {
+        sleep $tenth;
+        push @megabytes, sql($database, q{SELECT sum(pg_total_relation_size(oid)) / 1e6 FROM pg_class
+            WHERE relnamespace = 'saga'::regnamespace AND relkind = 'r'});
+    }
+    for my $pid (@loads) {
+        waitpid $pid, 0;
+        die "the load or the purge failed\n" if $?;
+    }
+    my $growth = max(@megabytes[ 7 .. 9 ]) / max(@megabytes[ 0 .. 6 ]) - 1;
+    return [ "$length s at 2,000 sagas/s with purging", 'MB at each tenth: ' . join(', ', map { sprintf '%.0f', $_ } @megabytes),
+        sprintf('%+.0f%% in the last three', 100 * $growth), 'levels off', $growth < 0.1 ];
+}
+
+1;
