@@ -129,8 +129,12 @@ void StartSagas(Request *requests, int count)
     Road road;
 
     RoadBegin(&road, count);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         AddRun(&road, sorted[i]);
+        /* Now, before a later element can start a saga of that id. */
+        if (sorted[i]->problem != NULL)
+            AnswerRepeat(sorted[i]);
+    }
 
     if (road.count > 0) {
         DrawTokens(&road);
@@ -139,7 +143,7 @@ void StartSagas(Request *requests, int count)
         StartRuns(&road);
     }
     for (int i = 0; i < count; i++) {
-        if (sorted[i]->version == 0)
+        if (sorted[i]->problem == NULL && sorted[i]->version == 0)
             AnswerRepeat(sorted[i]);
     }
 }
