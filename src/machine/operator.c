@@ -118,7 +118,7 @@ static Disposition ResolveRetry(Turn *turn, int step, Command *command, unsigned
     RecordResolution(turn, step, holding);
     if (command->issuedVersion == 0) {
         CloseCommand(command, PHASE_NONE, CAUSE_NONE);
-    } else if (turn->plan->steps[step].kind == STEP_WAIT) {
+    } else if (turn->plan->steps[step].kind == STEP_WAIT || turn->plan->steps[step].kind == STEP_SLEEP) {
         OpenCommand(turn, step, false);
         command->hasSucceeded = command->keyIsSpent = false;
         command->reversedKey = 0;
@@ -141,8 +141,8 @@ static Disposition ResolveSucceeded(Turn *turn, int step, Command *command, unsi
     if (command->issuedVersion == 0)
         command->issuedVersion = turn->saga->version;
     if (turn->event->undo) {
+        /* Not hasSucceeded: under this key the provider may still replay "absent". */
         CloseCommand(command, PHASE_SUCCEEDED, CAUSE_NONE);
-        command->hasSucceeded = true;
     } else if (command->phase != PHASE_SUCCEEDED) {
         ApplySuccess(turn, step);
     }
@@ -160,8 +160,9 @@ static Disposition ResolveRejected(Turn *turn, int step, Command *command, unsig
 
     RecordResolution(turn, step, holding);
     CloseCommand(command, PHASE_FAILED, KeyWasReversed(command) ? CAUSE_REVERSED : CAUSE_REJECTED);
-    /* An operator may be wrong, so a forward command that left the house keeps its undo. */
-    command->wasUncertain |= command->executions > 0 || KeyWasReversed(command);
+    /* An operator may be wrong, so a command that left the house keeps its undo. A function never does. */
+    if (turn->plan->steps[step].kind == STEP_QUEUE)
+        command->wasUncertain |= command->executions > 0 || KeyWasReversed(command);
     command->inDoubt = command->pending = false;
     command->pendingSince = 0;
     return DISPOSITION_APPLIED;

@@ -108,6 +108,8 @@ static bool AdvanceStep(Turn *turn, int step, bool mustWait)
 
     if (command->phase == PHASE_NONE && !mustWait)
         Issue(turn, step);
+    else if (command->phase == PHASE_PREPARING && mustWait) /* only in a halted saga does that last */
+        command->phase = PHASE_NONE;
     if (command->phase == PHASE_OPEN)
         command->blocked = mustWait && !IsUncertain(command);
     return IsFinished(command) && !(command->cases & CASE_BIT(CASE_CONFLICT));
@@ -119,12 +121,13 @@ static bool AdvanceParallel(Turn *turn, int first, bool mustWait)
     bool isDone = true;
 
     AdvanceStep(turn, first, mustWait);
-    if (group->phase != PHASE_OPEN && group->phase != PHASE_SUCCEEDED)
+    /* A skipped branch can have a conflict too. */
+    if (group->phase != PHASE_OPEN && group->phase != PHASE_SUCCEEDED && group->phase != PHASE_SKIPPED)
         return IsFinished(group);
 
     for (int branch = first + 1; branch <= first + turn->plan->steps[first].branches; branch++)
         isDone &= AdvanceStep(turn, branch, mustWait);
-    if (isDone)
+    if (isDone && group->phase == PHASE_OPEN)
         CloseCommand(group, PHASE_SUCCEEDED, CAUSE_NONE);
     return isDone;
 }

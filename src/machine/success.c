@@ -35,7 +35,7 @@ static void OvertakeUndo(Turn *turn, Command *undo)
         return;
     }
     if (undo->phase == PHASE_SUCCEEDED) {
-        undo->undoneOnce = true;
+        undo->undoneOnce |= undo->hasSucceeded;
         undo->hasSucceeded = false;
         RenewAttempts(turn, undo);
     } else if (undo->attempt == undo->attemptsBeforeKey && !IsUncertain(undo)) {
