@@ -104,7 +104,8 @@ CREATE TABLE saga.outbox (
     deadline        timestamptz, -- no claim from then on, and no lease past it
     hold_expires_at timestamptz, -- no claim from then on
     due_at          timestamptz NOT NULL, -- while leased, the lease's end
-    claimed_at      timestamptz,          -- while leased
+    claimed_at      timestamptz,          -- while leased, like was_due_at
+    was_due_at      timestamptz,
     -- Its queue while on offer and '' while leased, so that one index serves claims and the sweep.
     -- NULL for a lease of a halted saga.
     lane            text COLLATE "C",

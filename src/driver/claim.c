@@ -10,23 +10,26 @@
 #include "driver/wake.h"
 #include "engine/engine.h"
 
-#define DUE_IN(lane, head)                                                                                   \
-    "SELECT ctid, saga_id, due_at FROM saga.outbox WHERE lane = " lane " AND due_at BETWEEN " head           \
+#define DUE_IN(columns, lane, head)                                                                          \
+    "SELECT " columns " FROM saga.outbox WHERE lane = " lane " AND due_at BETWEEN " head                     \
     " AND $1 AND " CLAIMABLE_AT("$1") " ORDER BY due_at LIMIT $2 FOR UPDATE SKIP LOCKED"
 
+/* Subqueries and no joins: for a small claim, setting up the plan is most of the cost. */
 #define LEASE(due)                                                                                           \
-    "UPDATE saga.outbox o SET lane = '', attempt = o.attempt + 1, claimed_at = $1, worker = $3, "            \
-    "due_at = least($1 + o.lease_micros * interval '1 microsecond', o.deadline) FROM (" due ") d, LATERAL (" \
-    "SELECT definition_id, token, data, meta FROM saga.history WHERE saga_id = d.saga_id AND version = 1 "   \
-    "OFFSET 0) h "                                                                                           \
-    "WHERE o.ctid = d.ctid RETURNING o.saga_id, h.definition_id, h.token, o.step_number, o.undo, "           \
-    "o.is_lookup, "                                                                                          \
-    "o.attempt, o.key_number, o.version, o.due_at, h.data, h.meta, o.result_version, d.due_at"
+    "UPDATE saga.outbox o SET lane = '', attempt = attempt + 1, claimed_at = $1, worker = $3, was_due_at = " \
+    "due_at, "                                                                                               \
+    "due_at = least($1 + lease_micros * interval '1 microsecond', deadline) WHERE ctid = ANY (ARRAY(" due    \
+    ")) "                                                                                                    \
+    "RETURNING saga_id, step_number, undo, is_lookup, attempt, key_number, version, due_at, "                \
+    "result_version, "                                                                                       \
+    "was_due_at, (SELECT ROW(definition_id, token, data, meta) FROM saga.history WHERE saga_id = o.saga_id " \
+    "AND version = 1)"
 
-enum {
-    RESULT_VERSION_COLUMN = 12,
-    WAS_DUE_COLUMN = 13
-};
+typedef struct Leased {
+    Delivery delivery;
+    Value resultVersion;
+    TimestampTz wasDueAt;
+} Leased;
 
 typedef struct Claim {
     char **queues;
@@ -38,10 +41,11 @@ typedef struct Claim {
 
 static QueryResult LeaseDueCommands(const Claim *claim)
 {
-    static KeptQuery oneQueue = {.sql = LEASE(DUE_IN("$4", "$5"))};
+    static KeptQuery oneQueue = {.sql = LEASE(DUE_IN("ctid", "$4", "$5"))};
     static KeptQuery manyQueues = {
-        .sql = LEASE("SELECT due.* FROM (SELECT unnest($4), unnest($5)) AS q (name, head), LATERAL (" DUE_IN(
-            "q.name", "q.head") ") due ORDER BY due.due_at LIMIT $2")};
+        .sql =
+            LEASE("SELECT due.ctid FROM (SELECT unnest($4), unnest($5)) AS q (name, head), LATERAL (" DUE_IN(
+                "ctid, due_at", "q.name", "q.head") ") due ORDER BY due.due_at LIMIT $2")};
     Value values[] = {TimeValue(claim->now), BigintValue(claim->limit), TextValue(claim->worker),
                       TextValue(claim->queues[0]), TimeValue(LaneHead(claim->queues[0], claim->now))};
 
@@ -60,48 +64,87 @@ static QueryResult LeaseDueCommands(const Claim *claim)
     return QueryRun(&manyQueues, values, lengthof(values));
 }
 
-static QueryResult Lease(const Claim *claim)
+static Value FieldOf(HeapTupleHeader record, Oid type, AttrNumber number)
 {
-    QueryResult leased = LeaseDueCommands(claim);
-    bool mayHaveMissed = false;
+    Value value = {.type = type};
 
-    for (int i = 0; leased.count == 0 && i < claim->queueCount; i++)
-        mayHaveMissed |= LaneReconsider(claim->queues[i]);
-    if (mayHaveMissed)
-        leased = LeaseDueCommands(claim);
-
-    TimestampTz oldest =
-        leased.count == 0 ? claim->now : DatumGetTimestampTz(ResultDatum(leased, 0, WAS_DUE_COLUMN));
-
-    for (int i = 0; i < claim->queueCount; i++)
-        LaneIsClearUpTo(claim->queues[i], oldest);
-    return leased;
+    value.datum = GetAttributeByNum(record, number, &value.isNull);
+    return value;
 }
 
-static Delivery ReadDelivery(QueryResult leased, uint64 row)
+static Leased ReadLeased(QueryResult result, uint64 row)
 {
-    Delivery delivery = {.sagaId = ResultText(leased, row, 0),
-                         .definition = DefinitionById(DatumGetInt32(ResultDatum(leased, row, 1))),
-                         .token = DatumGetInt64(ResultDatum(leased, row, 2)),
-                         .step = DatumGetInt16(ResultDatum(leased, row, 3)) - 1,
-                         .undo = DatumGetBool(ResultDatum(leased, row, 4)),
-                         .isLookup = DatumGetBool(ResultDatum(leased, row, 5)),
-                         .attempt = DatumGetInt32(ResultDatum(leased, row, 6)),
-                         .key = DatumGetInt32(ResultDatum(leased, row, 7)),
-                         .version = DatumGetInt64(ResultDatum(leased, row, 8)),
-                         .expiresAt = ResultValue(leased, row, 9),
-                         .payload = ResultValue(leased, row, 10),
-                         .meta = ResultValue(leased, row, 11),
+    const char *sagaId = ResultText(result, row, 0);
+
+    if (ResultIsNull(result, row, 10))
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("saga \"%s\" has no history", sagaId));
+
+    HeapTupleHeader start = DatumGetHeapTupleHeader(ResultDatum(result, row, 10));
+    Delivery delivery = {.sagaId = sagaId,
+                         .definition = DefinitionById(DatumGetInt32(FieldOf(start, INT4OID, 1).datum)),
+                         .token = DatumGetInt64(FieldOf(start, INT8OID, 2).datum),
+                         .payload = FieldOf(start, JSONBOID, 3),
+                         .meta = FieldOf(start, JSONBOID, 4),
+                         .step = DatumGetInt16(ResultDatum(result, row, 1)) - 1,
+                         .undo = DatumGetBool(ResultDatum(result, row, 2)),
+                         .isLookup = DatumGetBool(ResultDatum(result, row, 3)),
+                         .attempt = DatumGetInt32(ResultDatum(result, row, 4)),
+                         .key = DatumGetInt32(ResultDatum(result, row, 5)),
+                         .version = DatumGetInt64(ResultDatum(result, row, 6)),
+                         .expiresAt = ResultValue(result, row, 7),
                          .result = NullValue(JSONBOID)};
 
     if (delivery.step < 0 || delivery.step >= delivery.definition->plan.stepCount)
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                errmsg("saga \"%s\" has a command for no step of its definition", delivery.sagaId));
-    return delivery;
+                errmsg("saga \"%s\" has a command for no step of its definition", sagaId));
+    return (Leased){.delivery = delivery,
+                    .resultVersion = ResultValue(result, row, 8),
+                    .wasDueAt = DatumGetTimestampTz(ResultDatum(result, row, 9))};
+}
+
+static int CompareLeased(const void *left, const void *right)
+{
+    const Leased *first = left;
+    const Leased *second = right;
+
+    if (first->wasDueAt != second->wasDueAt)
+        return first->wasDueAt < second->wasDueAt ? -1 : 1;
+
+    int order = strcmp(first->delivery.sagaId, second->delivery.sagaId);
+
+    return order != 0 ? order : first->delivery.step - second->delivery.step;
+}
+
+/* The longest due first. */
+static Leased *Lease(const Claim *claim, int *count)
+{
+    QueryResult result = LeaseDueCommands(claim);
+    bool mayHaveMissed = false;
+
+    for (int i = 0; result.count == 0 && i < claim->queueCount; i++)
+        mayHaveMissed |= LaneReconsider(claim->queues[i]);
+    if (mayHaveMissed)
+        result = LeaseDueCommands(claim);
+
+    Leased *leased = palloc(sizeof(Leased) * result.count);
+
+    *count = (int)result.count;
+    for (int i = 0; i < *count; i++)
+        leased[i] = ReadLeased(result, i);
+    qsort(leased, *count, sizeof(Leased), CompareLeased);
+
+    for (int i = 0; i < claim->queueCount; i++)
+        LaneIsClearUpTo(claim->queues[i], *count == 0 ? claim->now : leased[0].wasDueAt);
+    return leased;
+}
+
+static bool HasArgs(const Delivery *delivery)
+{
+    return delivery->definition->plan.steps[delivery->step].hasArgs;
 }
 
 /* Only for the commands that have more than their saga's input. */
-static void FetchPayloadsAndResults(QueryResult leased, Delivery *deliveries)
+static void FetchPayloadsAndResults(Leased *leased, int count)
 {
     static KeptQuery query = {
         .sql =
@@ -110,47 +153,45 @@ static void FetchPayloadsAndResults(QueryResult leased, Delivery *deliveries)
             "FROM %s AS r (n, id, step, result_version)"};
     Rows wanted = {0};
 
-    for (uint64 row = 0; row < leased.count; row++) {
-        const Delivery *delivery = &deliveries[row];
-        bool hasArgs = delivery->definition->plan.steps[delivery->step].hasArgs;
+    for (int i = 0; i < count; i++) {
+        const Delivery *delivery = &leased[i].delivery;
 
-        if (hasArgs || !ResultIsNull(leased, row, RESULT_VERSION_COLUMN))
-            ADD_ROW(&wanted, BigintValue((int64)row), TextValue(delivery->sagaId),
-                    NullIf(!hasArgs, IntValue(delivery->step + 1)),
-                    ResultValue(leased, row, RESULT_VERSION_COLUMN));
+        if (HasArgs(delivery) || !leased[i].resultVersion.isNull)
+            ADD_ROW(&wanted, IntValue(i), TextValue(delivery->sagaId),
+                    NullIf(!HasArgs(delivery), IntValue(delivery->step + 1)), leased[i].resultVersion);
     }
 
     QueryResult found = QueryRunRows(&query, &wanted);
 
     for (uint64 row = 0; row < found.count; row++) {
-        Delivery *delivery = &deliveries[DatumGetInt64(ResultDatum(found, row, 0))];
+        Delivery *delivery = &leased[DatumGetInt32(ResultDatum(found, row, 0))].delivery;
 
-        if (delivery->definition->plan.steps[delivery->step].hasArgs)
+        if (HasArgs(delivery))
             delivery->payload = ResultValue(found, row, 1);
         delivery->result = ResultValue(found, row, 2);
     }
 }
 
-static void ReturnCommands(QueryResult leased, const ReturnSetInfo *set)
+/* Returns how many. */
+static int ReturnCommands(const Claim *claim, const ReturnSetInfo *set)
 {
-    Delivery *deliveries = palloc(sizeof(Delivery) * leased.count);
+    int count;
+    Leased *leased = Lease(claim, &count);
 
-    for (uint64 row = 0; row < leased.count; row++)
-        deliveries[row] = ReadDelivery(leased, row);
-    FetchPayloadsAndResults(leased, deliveries);
-
-    for (uint64 row = 0; row < leased.count; row++) {
+    FetchPayloadsAndResults(leased, count);
+    for (int i = 0; i < count; i++) {
         Value columns[COMMAND_COLUMNS];
         Datum values[COMMAND_COLUMNS];
         bool nulls[COMMAND_COLUMNS];
 
-        DeliveryColumns(&deliveries[row], columns);
-        for (int i = 0; i < COMMAND_COLUMNS; i++) {
-            values[i] = columns[i].datum;
-            nulls[i] = columns[i].isNull;
+        DeliveryColumns(&leased[i].delivery, columns);
+        for (int column = 0; column < COMMAND_COLUMNS; column++) {
+            values[column] = columns[column].datum;
+            nulls[column] = columns[column].isNull;
         }
         tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
     }
+    return count;
 }
 
 /* From a claim on, the effect may exist. Neither a crash nor a failover may forget that. */
@@ -169,7 +210,7 @@ Datum saga_claim(PG_FUNCTION_ARGS)
     Claim claim = {.queues = IdArrayArgument(fcinfo, 0, "queues", &given),
                    .limit = CountArgument(fcinfo, 1, "max_count"),
                    .worker = PG_ARGISNULL(2) ? NULL : IdArgument(fcinfo, 2, "worker")};
-    QueryResult leased = {0};
+    int count = 0;
     Engine engine;
 
     RefuseInsideStepFunction("saga_claim");
@@ -181,11 +222,10 @@ Datum saga_claim(PG_FUNCTION_ARGS)
     }
     claim.now = EngineNow();
     if (claim.queueCount > 0 && claim.limit > 0)
-        leased = Lease(&claim);
-    ReturnCommands(leased, (ReturnSetInfo *)fcinfo->resultinfo);
+        count = ReturnCommands(&claim, (ReturnSetInfo *)fcinfo->resultinfo);
     EngineLeave(&engine);
 
-    if (leased.count > 0) {
+    if (count > 0) {
         MakeCommitDurable();
         NoteFruitfulClaim();
     }

@@ -4,9 +4,13 @@
 #include "driver/command.h"
 #include "engine/json.h"
 
-#define OUTBOX_OF_SAGA                                                                                       \
-    "SELECT ctid, step_number, undo, attempt, claimed_at, due_at, worker, lane IS NULL FROM saga.outbox "    \
-    "WHERE saga_id = r.id"
+#define SAGA_COLUMNS                                                                                         \
+    "s.ctid, s.definition_id, s.token, s.deadline, s.wake_at, s.finished_at, s.updated_at, s.version, "      \
+    "s.halted, "                                                                                             \
+    "s.status, s.state, s.owner, s.steps"
+#define OUTBOX_COLUMNS                                                                                       \
+    "o.ctid, o.step_number, o.undo, o.attempt, o.claimed_at, o.due_at, o.worker, o.lane IS NULL"
+#define OUTBOX_OF_SAGA "SELECT " OUTBOX_COLUMNS " FROM saga.outbox o WHERE saga_id = r.id"
 
 static void ReadOutboxRow(Run *run, QueryResult result, uint64 row, int first)
 {
@@ -129,21 +133,30 @@ static void NoteClaims(Run *run)
     }
 }
 
-void LoadRuns(Road *road)
+/* FOR UPDATE would block a foreign key's check. */
+static QueryResult LockSagas(const Road *road)
 {
-    /* LATERAL fixes the order of locking. FOR UPDATE would block a user's foreign key to the saga. */
-    static KeptQuery query = {
+    static KeptQuery one = {.sql = "SELECT 0, " SAGA_COLUMNS ", " OUTBOX_COLUMNS
+                                   " FROM saga.saga s LEFT JOIN saga.outbox o "
+                                   "ON o.saga_id = $1 WHERE s.saga_id = $1 FOR NO KEY UPDATE OF s"};
+    /* LATERAL fixes the order of locking, and makes a plan that is slower to start. */
+    static KeptQuery many = {
         .sql =
-            "SELECT r.n, s.*, o.* FROM %s AS r (n, id) CROSS JOIN LATERAL ("
-            "SELECT ctid, definition_id, token, deadline, wake_at, finished_at, updated_at, version, halted, "
-            "status, state, owner, steps FROM saga.saga WHERE saga_id = r.id FOR NO KEY UPDATE) s "
-            "LEFT JOIN LATERAL (" OUTBOX_OF_SAGA " OFFSET 0) o ON true"};
+            "SELECT r.n, s.*, o.* FROM %s AS r (n, id) CROSS JOIN LATERAL (SELECT " SAGA_COLUMNS
+            " FROM saga.saga s WHERE saga_id = r.id FOR NO KEY UPDATE) s LEFT JOIN LATERAL (" OUTBOX_OF_SAGA
+            " OFFSET 0) o ON true"};
     Rows ids = {0};
 
+    if (road->count == 1)
+        return RUN(&one, TextValue(road->runs[0].id));
     for (int i = 0; i < road->count; i++)
         ADD_ROW(&ids, IntValue(i), TextValue(road->runs[i].id));
+    return QueryRunRows(&many, &ids);
+}
 
-    QueryResult result = QueryRunRows(&query, &ids);
+void LoadRuns(Road *road)
+{
+    QueryResult result = LockSagas(road);
 
     for (uint64 row = 0; row < result.count; row++) {
         Run *run = &road->runs[DatumGetInt32(ResultDatum(result, row, 0))];

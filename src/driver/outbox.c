@@ -124,7 +124,7 @@ void StoreOutbox(const Road *road)
             "attempt = r.attempt, key_number = r.key_number, version = r.version, "
             "result_version = r.result_version, lease_micros = r.lease_micros, deadline = r.deadline, "
             "hold_expires_at = r.hold_expires_at, due_at = r.due_at, lane = r.lane, claimed_at = NULL, "
-            "worker = NULL FROM %s AS r " LISTING_COLUMNS "tid) WHERE o.ctid = r.tid"};
+            "was_due_at = NULL, worker = NULL FROM %s AS r " LISTING_COLUMNS "tid) WHERE o.ctid = r.tid"};
     static KeptQuery delete = {.sql = "DELETE FROM saga.outbox o USING %s AS r (tid) WHERE o.ctid = r.tid"};
     static KeptQuery unpark = {
         .sql = "UPDATE saga.outbox o SET lane = '' FROM %s AS r (tid) WHERE o.ctid = r.tid"};
