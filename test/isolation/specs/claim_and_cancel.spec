@@ -1,0 +1,59 @@
+# A claim races a cancel. A command that a worker got is awaited, and one that was given up reaches no worker.
+# Each transaction takes its snapshot as it begins. Above READ COMMITTED a loser may get a
+# serialization failure instead of an answer, and then changes nothing.
+
+setup
+{
+  SELECT saga_restock('A', 1), saga_define('order', jsonb_build_object('steps', jsonb_build_array(
+    json_object(ARRAY['name', 'inventory', 'hold', '$.input.items', 'ttl', '1 hour']),
+    json_object(ARRAY['name', 'payment', 'queue', 'payments', 'undo', 'refund', 'lookup', 'find', 'timeout', '10 minutes']),
+    json_object(ARRAY['name', 'allocation', 'confirm', 'inventory']),
+    json_object(ARRAY['name', 'shipping', 'queue', 'shipping', 'timeout', '10 minutes'])::jsonb || jsonb_build_object('pivot', true))));
+  CREATE FUNCTION buy(id text) RETURNS saga_result LANGUAGE sql RETURN saga_start('order', id,
+    jsonb_build_object('items', jsonb_build_array(jsonb_build_object('sku', 'A', 'quantity', 1))));
+  SELECT state FROM buy('o1');
+}
+teardown { DROP FUNCTION buy; DROP EXTENSION saga_ext; CREATE EXTENSION saga_ext; }
+
+session buyer
+step buyer_rc { BEGIN ISOLATION LEVEL READ COMMITTED; DO 'BEGIN END'; }
+step buyer_rr { BEGIN ISOLATION LEVEL REPEATABLE READ; DO 'BEGIN END'; }
+step buyer_ser { BEGIN ISOLATION LEVEL SERIALIZABLE; DO 'BEGIN END'; }
+step cancel { SELECT disposition, state FROM saga_cancel('o1'); }
+step buyer_commit { COMMIT; }
+
+session worker
+step worker_rc { BEGIN ISOLATION LEVEL READ COMMITTED; DO 'BEGIN END'; }
+step worker_rr { BEGIN ISOLATION LEVEL REPEATABLE READ; DO 'BEGIN END'; }
+step worker_ser { BEGIN ISOLATION LEVEL SERIALIZABLE; DO 'BEGIN END'; }
+step claim { SELECT command, attempt FROM saga_claim(ARRAY['payments']); }
+step worker_commit { COMMIT; }
+
+session observer
+step outcome
+{
+  SELECT saga_id, state, reason,
+         (SELECT string_agg(command || ' ' || mode, ', ') FROM saga_outbox o WHERE o.saga_id = i.saga_id) AS outbox,
+         (SELECT concat_ws('/', available, reserved, confirmed) FROM saga_stock) AS stock
+  FROM saga_instances i ORDER BY saga_id;
+}
+
+# The claim is first.
+permutation buyer_rc worker_rc claim cancel worker_commit buyer_commit outcome
+permutation buyer_rr worker_rr claim cancel worker_commit buyer_commit outcome
+permutation buyer_ser worker_ser claim cancel worker_commit buyer_commit outcome
+
+# The claim has committed since the cancel began.
+permutation buyer_rc worker_rc claim worker_commit cancel buyer_commit outcome
+permutation buyer_rr worker_rr claim worker_commit cancel buyer_commit outcome
+permutation buyer_ser worker_ser claim worker_commit cancel buyer_commit outcome
+
+# The cancel is first.
+permutation buyer_rc worker_rc cancel claim buyer_commit worker_commit outcome
+permutation buyer_rr worker_rr cancel claim buyer_commit worker_commit outcome
+permutation buyer_ser worker_ser cancel claim buyer_commit worker_commit outcome
+
+# The cancel has committed since the claim began.
+permutation buyer_rc worker_rc cancel buyer_commit claim worker_commit outcome
+permutation buyer_rr worker_rr cancel buyer_commit claim worker_commit outcome
+permutation buyer_ser worker_ser cancel buyer_commit claim worker_commit outcome
