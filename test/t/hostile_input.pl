@@ -1,0 +1,107 @@
+# Every public function, with each of its arguments in turn replaced by every bad value of its type.
+# The functions come from the catalog, so a new one is covered as soon as it exists.
+use strict;
+use warnings;
+
+use Saga::Test          qw(:all);
+use Saga::Test::Hazards qw(:all);
+use Test::More;
+
+my $node = start_shop();
+$node->safe_psql('postgres', <<~'SQL');
+    CREATE ROLE clerk;
+    CREATE TABLE orders (id text PRIMARY KEY, state text);
+    SELECT saga_restock('A', 10), saga_start('order', 'o1', basket('A'));
+    SELECT saga_hold('h1', basket('A') -> 'items');
+
+    CREATE TABLE stored (compressed text, external text, json jsonb);
+    ALTER TABLE stored ALTER external SET STORAGE external;
+    INSERT INTO stored SELECT repeat('가', 3000), repeat('x', 9000), basket('A') || jsonb_build_object('pad', repeat('x', 500000));
+
+    -- A good value for each argument, by its name or else its type, so that a bad one gets far.
+    CREATE TABLE good (name text, type regtype, value text);
+    INSERT INTO good SELECT name, 'text', quote_literal(value) FROM json_each_text('{
+        "saga_id": "o1", "definition": "order", "name": "order", "command": "payment", "outcome": "succeeded",
+        "resolution": "retry", "sku": "A", "hold_id": "h1", "access": "app", "locale": "en", "on_write": "refuse"}') t (name, value);
+    INSERT INTO good VALUES
+        ('definition', 'jsonb', '(SELECT definition FROM saga_definitions)'), ('items', 'jsonb', $$basket('A') -> 'items'$$),
+        ('command', 'jsonb', quote_literal((SELECT to_jsonb(c) FROM saga_claim('{payments}') c))),
+        ('input', 'jsonb', $$basket('A')$$), ('grantee', 'name', $$'clerk'$$), ('state_column', 'name', $$'state'$$),
+        (NULL, 'text', $$'x'$$), (NULL, 'name', $$'id'$$), (NULL, 'jsonb', $$'[]'$$), (NULL, 'int', '1'), (NULL, 'bigint', '1'),
+        (NULL, 'boolean', 'true'), (NULL, 'interval', $$'1 ms'$$), (NULL, 'regclass', $$'orders'$$),
+        (NULL, 'text[]', $$'{payments}'$$), (NULL, 'bigint[]', $$'{1}'$$);
+
+    CREATE TABLE bad (type regtype, value text);
+    INSERT INTO bad SELECT DISTINCT type, 'NULL' FROM good;
+    INSERT INTO bad SELECT type::regtype, unnest(list) FROM (VALUES
+        ('text', ARRAY[$$''$$, $$'%s%n%1$s'$$, $$E'\x01\n''";--\\'$$, $$'.undo'$$, $$'*'$$, $$repeat('가', 66)$$, $$repeat('가', 67)$$,
+                       '(SELECT compressed FROM stored)', '(SELECT external FROM stored)', $$repeat('x', 5000000)$$]),
+        ('name', ARRAY[$$''$$, $$'"; --'$$, $$repeat('가', 30)$$, $$'ctid'$$]),
+        ('int', ARRAY['0', '-1', '2147483647', '-2147483648']),
+        ('bigint', ARRAY['0', '-1', '2147483648', '9223372036854775807', '-9223372036854775808']),
+        ('boolean', ARRAY['false']),
+        ('interval', ARRAY[$$'0'$$, $$'-1 day'$$, $$'178000000 years'$$, $$'-178000000 years'$$, $$'2147483647 days'$$,
+                           $$'2562047788 hours'$$, $$'1 month -30 days'$$]),
+        ('regclass', ARRAY['0', '4294967295', $$'orders_pkey'$$, $$'saga_stock'$$]),
+        ('text[]', ARRAY[$$'{}'$$, $$'{NULL}'$$, $$'{""}'$$, $$'{{a,b},{c,d}}'$$, $$'[-5:-4]={a,payments}'$$,
+                         $$array_fill('payments'::text, '{200000}')$$, 'ARRAY[(SELECT external FROM stored)]']),
+        ('bigint[]', ARRAY[$$'{}'$$, $$'{NULL}'$$, $$'{{1},{-9223372036854775808}}'$$, $$array_fill(1, '{200000}')$$]),
+        ('jsonb', ARRAY[$$'null'$$, $$'1e131071'$$, $$'"$"'$$, $$'{}'$$, $$'[]'$$, $$'[null, [], {}, ""]'$$, $$'{"": null}'$$,
+                        '(SELECT json FROM stored)', $$to_jsonb(repeat('x', 5000000))$$, $$to_jsonb(array_fill(0, '{200000}'))$$,
+                        $$repeat('[', 5000) || repeat(']', 5000)$$,
+                        $$'{"steps": [{"name": "a", "queue": "q", "undo": null, "args": ' || repeat('[', 5000) || repeat(']', 5000) || '}]}'$$,
+                        $$'{"steps": [{"name": "a", "sleep": "1 s", "when": "$' || repeat('.a', 100000) || '"}]}'$$,
+                        $$'[{"sku": "A", "quantity": 9223372036854775807}, {"sku": "A", "quantity": 9223372036854775807}]'$$])
+    ) lists (type, list);
+
+    CREATE VIEW argument AS
+    SELECT p.oid, p.proname, p.prokind, a.position, a.type::regtype,
+           (SELECT value FROM good g WHERE g.type = a.type AND coalesce(g.name = p.proargnames[a.position], true)
+            ORDER BY g.name LIMIT 1) AS good_value
+    FROM pg_proc p, unnest(p.proargtypes::oid[]) WITH ORDINALITY a (type, position)
+    WHERE p.pronamespace = 'public'::regnamespace AND p.proname LIKE 'saga\_%';
+
+    CREATE VIEW hostile_call AS
+    SELECT target.proname, format('%s %s(%s)', CASE target.prokind WHEN 'p' THEN 'CALL' ELSE 'SELECT count(*) FROM' END, target.proname,
+        (SELECT string_agg(format('(%s)::%s', CASE WHEN a.position = target.position THEN bad.value ELSE a.good_value END, a.type),
+                           ', ' ORDER BY a.position) FROM argument a WHERE a.oid = target.oid)) AS statement
+    FROM argument target JOIN bad USING (type);
+
+    -- Success and a proper error are both fine; an internal error or running out of anything is not.
+    -- Whatever the call did is rolled back.
+    CREATE FUNCTION complaint(statement text) RETURNS text LANGUAGE plpgsql AS $$
+    BEGIN
+        EXECUTE statement;
+        RAISE SQLSTATE 'TT000';
+    EXCEPTION WHEN OTHERS OR query_canceled THEN
+        RETURN CASE WHEN sqlstate ~ '^(XX|53|57|58|23|42601|42883|42804)'
+                    THEN format('%s -> %s %s', statement, sqlstate, left(sqlerrm, 200)) END;
+    END $$;
+    SQL
+
+is($node->safe_psql('postgres', 'SELECT DISTINCT type FROM argument WHERE good_value IS NULL'),
+    '', 'there are values for every type of argument');
+
+# AddressSanitizer reserves terabytes of address space, so it cannot run under a cap.
+my $cap = $ENV{SAGA_SANITIZED} ? '' : <<~'PSQL';
+    SELECT pg_backend_pid() AS backend \gset
+    \setenv BACKEND :backend
+    \! prlimit --pid "$BACKEND" --data=268435456 || echo no cap
+    PSQL
+
+my $before    = $node->safe_psql('postgres', 'SELECT fingerprint()');
+my @functions = split /\n/, $node->safe_psql('postgres', 'SELECT DISTINCT proname FROM hostile_call ORDER BY 1');
+cmp_ok(scalar @functions, '>=', 30, 'the catalog lists the public functions');
+for my $function (@functions) {
+    my ($complaints, $errors) = run_script($node, <<~"SQL");
+        $cap
+        SET statement_timeout = '60 s';
+        SELECT complaint FROM hostile_call, complaint(statement) WHERE proname = '$function' AND complaint IS NOT NULL;
+        SELECT 'survived';
+        SQL
+    is("$complaints$errors", 'survived', $function);
+}
+is($node->safe_psql('postgres', 'SELECT fingerprint()'), $before, 'nothing was left behind');
+unlike(PostgreSQL::Test::Utils::slurp_file($node->logfile), qr/terminated by signal|leak/, 'no crash and no leak');
+
+done_testing();
