@@ -24,6 +24,7 @@
 #define LONGEST_PAUSE_MS 2000
 #define TRIES_IN_A_BATCH 3
 #define TRIES_ALONE 100
+#define LOCK_TIMED_OUT "55P03"
 
 /*
  * The rows are: one to ignore, one for each report, then one for each command. The lease is measured from the
@@ -74,6 +75,7 @@ struct database {
     struct timer watch_pause;
     struct timer poll;
 
+    bool answers; /* even if with an error */
     bool up;
     char *last_error;
 };
@@ -170,12 +172,12 @@ static void requeue(struct line *line, struct report *report, const struct pg_re
     struct line *side = &line->database->side;
     bool refused = *reply->sqlstate && !pg_should_retry(reply);
     bool bad_data = strncmp(reply->sqlstate, "22", 2) == 0 || strncmp(reply->sqlstate, "54", 2) == 0;
-    bool sender_will_retry = report->submission && (!*reply->sqlstate || (refused && line == side));
+    bool hopeless = report->submission ? refused : report->failures > TRIES_ALONE;
 
-    report->failures += reply->sent;
+    report->failures += reply->sent && !text_equal(reply->sqlstate, LOCK_TIMED_OUT);
     if (line == side && bad_data)
         refuse(line, report, reply->error);
-    else if (sender_will_retry || (line == side && report->failures > TRIES_ALONE))
+    else if (line == side && hopeless)
         report_settle(report, REPORT_UNAVAILABLE, reply->error);
     else
         reports_append(refused || report->failures >= TRIES_IN_A_BATCH ? &side->waiting : &line->waiting,
@@ -200,6 +202,8 @@ static void on_failure(struct line *line, const struct pg_reply *reply)
     line->failures++;
     for (struct report *report; (report = reports_take(&line->batch));)
         requeue(line, report, reply);
+    if (!*reply->sqlstate)
+        reports_turn_away(&line->waiting, reply->error);
 }
 
 static void on_reply(void *arg, const struct pg_reply *reply)
@@ -207,8 +211,10 @@ static void on_reply(void *arg, const struct pg_reply *reply)
     struct line *line = arg;
 
     line->busy = false;
-    if (line == &line->database->main)
+    if (line == &line->database->main) {
+        line->database->answers = reply->rows || *reply->sqlstate;
         end_reservation(line->database);
+    }
     metric_add(&round_trips, 1, line->database->name, reply->rows ? "ok" : "error");
     if (reply->rows)
         on_answer(line, reply);
@@ -237,13 +243,13 @@ static json_t *plan_claims(struct database *database)
 {
     json_t *wanted = must(json_object());
 
-    database->reserving = database->up;
+    database->reserving = true;
     for (size_t i = 0; i < queue_count(); i++) {
         struct queue *queue = queue_at(i);
         struct lane *lane = &database->lanes[i];
         int64_t share =
             (setting_number(queue->section->settings, "concurrency") - 1) / (int64_t)databases_length + 1;
-        int64_t room = draining || !database->up || (lane->drained && !database->main.waiting.first)
+        int64_t room = draining || !database->answers || (lane->drained && !database->main.waiting.first)
                            ? 0
                            : queue_room(queue);
 
@@ -322,7 +328,7 @@ static bool serve(struct database *database)
     bool claims = json_object_size(wanted) > 0;
 
     if (claims || database->main.waiting.first ||
-        (!draining && (!database->up || !timer_running(&database->heartbeat)))) {
+        (!draining && (!database->answers || !timer_running(&database->heartbeat)))) {
         char *text = json_to_text(wanted);
 
         exchange(&database->main, MAX_BATCH, text, MAIN_TIMEOUT_MS);
@@ -436,7 +442,7 @@ static bool busy(void)
 {
     for (const struct database *database = databases; database < databases + databases_length; database++)
         if (holds_reports(&database->main) || holds_reports(&database->side) ||
-            (database->main.busy && database->up))
+            (database->main.busy && database->answers))
             return true;
     return false;
 }

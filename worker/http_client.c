@@ -99,10 +99,13 @@ static void add_headers(struct transfer *transfer, json_t *headers)
 
 static void set_tls(CURL *easy, const json_t *settings)
 {
-    if (setting_text(settings, "ca_file")) {
-        curl_easy_setopt(easy, CURLOPT_CAINFO, setting_text(settings, "ca_file"));
+    const char *ca_file = setting_text(settings, "ca_file");
+
+    if (ca_file)
+        curl_easy_setopt(easy, CURLOPT_CAINFO, ca_file);
+    /* With a directory as well as a bundle, libcurl would parse and keep the bundle for each connection. */
+    if (ca_file || curl_version_info(CURLVERSION_NOW)->cainfo)
         curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
-    }
     curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     curl_easy_setopt(easy, CURLOPT_SSLCERT, setting_text(settings, "cert_file"));
     curl_easy_setopt(easy, CURLOPT_SSLKEY, setting_text(settings, "key_file"));

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <openssl/ssl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -167,13 +168,25 @@ static bool flush(struct pg *pg)
     return state >= 0;
 }
 
+/* A proxy's TLS records can be larger than libpq reads at once, and no socket event tells of the rest. */
+static bool receive(struct pg *pg)
+{
+    const SSL *tls;
+
+    do {
+        if (!PQconsumeInput(pg->conn))
+            return false;
+    } while ((tls = PQsslStruct(pg->conn, "OpenSSL")) && SSL_pending(tls) > 0);
+    return true;
+}
+
 static void on_socket(void *arg, int fd, unsigned events)
 {
     struct pg *pg = arg;
 
     (void)fd;
     (void)events;
-    if (!PQconsumeInput(pg->conn) || !flush(pg)) {
+    if (!receive(pg) || !flush(pg)) {
         fail_connection(pg, PQresultErrorField(pg->result, PG_DIAG_SQLSTATE) ? result_error(pg->result)
                                                                              : PQerrorMessage(pg->conn));
         return;

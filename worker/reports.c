@@ -130,6 +130,19 @@ struct report *reports_take(struct report_list *list)
     return report;
 }
 
+void reports_turn_away(struct report_list *list, const char *why)
+{
+    struct report_list all = *list;
+
+    *list = (struct report_list){0};
+    for (struct report *report; (report = reports_take(&all));) {
+        if (report->submission)
+            report_settle(report, REPORT_UNAVAILABLE, why);
+        else
+            reports_append(list, report);
+    }
+}
+
 char *reports_batch(struct report_list *list, size_t most, struct report_list *batch)
 {
     char *array = NULL;

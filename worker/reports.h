@@ -34,6 +34,9 @@ void report_settle(struct report *report, enum report_fate fate, const char *det
 void reports_append(struct report_list *list, struct report *report);
 struct report *reports_take(struct report_list *list);
 
+/* Settles the reports from outside as unavailable: their senders keep them, so we need not. */
+void reports_turn_away(struct report_list *list, const char *why);
+
 /* Moves up to `most` reports, and a few megabytes at most, into `batch`. Returns them as a JSON array. */
 char *reports_batch(struct report_list *list, size_t most, struct report_list *batch);
 
