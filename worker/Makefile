@@ -38,7 +38,7 @@ $(foreach unit,$(UNITS),$(eval $(call unit_rule,$(unit))))
 
 # What clang-tidy needs to read these sources.
 flags:
-	@echo $(WORKER_CPPFLAGS) -std=gnu11
+	@echo '$(WORKER_CPPFLAGS) -std=gnu11'
 
 clean:
 	rm -rf $(BUILD)/worker $(BUILD)/saga-worker $(addprefix $(BUILD)/unit/,$(subst /,_,$(UNITS)))
