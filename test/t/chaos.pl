@@ -1,0 +1,152 @@
+# Orders and cancels on scarce stock, while workers, backends and servers are killed and standbys promoted.
+# Then the providers' ledger is reconciled.  CHAOS_SEED decides the kills, the orders and the providers' faults,
+# though not their timing; CHAOS_SAGAS, CHAOS_KILLS and CHAOS_FAILOVERS set the least that must happen.
+use strict;
+use warnings;
+
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Saga::Test qw(:all);
+use Saga::Test::Sandbox;
+use Test::More;
+use Time::HiRes qw(sleep time);
+
+my $seed        = $ENV{CHAOS_SEED}      // 1;
+my $least_sagas = $ENV{CHAOS_SAGAS}     // 1500;
+my $least_kills = $ENV{CHAOS_KILLS}     // 9;
+my $failovers   = $ENV{CHAOS_FAILOVERS} // 1;
+my $began       = time;
+
+my $sandbox = Saga::Test::Sandbox->start('--seed', $seed);
+$sandbox->fault(rate => 0.01, ms => 3000, fault => $_) for qw(drop_request drop_reply error error_after delay delay_request);
+$sandbox->fault(rate => 0.04, fault => 'decline', service => $_) for qw(payment shipping);
+$sandbox->fault(rate => 0.01, fault => 'pending', ms => 1500);
+
+my $primary = start_node('server0', cron => 1, allows_streaming => 1,
+    conf => "restart_after_crash = on\nshared_buffers = 128MB\nmax_connections = 50\nmax_wal_size = 256MB\n"
+        . "wal_keep_size = 512MB\nlog_min_error_statement = panic\nwal_retrieve_retry_interval = 100ms");
+$primary->safe_psql('postgres', slurp_file('test/chaos/shop.sql'));
+
+# Workers know every server from the start, as they would a cluster's.
+my @servers = ($primary, map { PostgreSQL::Test::Cluster->new("server$_") } 1 .. $failovers + 1);
+my @spare   = @servers[ 1 .. $#servers ];
+my $cluster = sprintf 'host=%s port=%s dbname=postgres target_session_attrs=read-write application_name=chaos',
+    join(q{,}, map { $_->host } @servers), join(q{,}, map { $_->port } @servers);
+
+sub new_standby {
+    my $standby = shift @spare;
+    $primary->backup('base');
+    $standby->init_from_backup($primary, 'base', has_streaming => 1);
+    $standby->start;
+    eventually_is($primary, 'SELECT state FROM pg_stat_replication', 'streaming', $standby->name . ' follows');
+    return $standby;
+}
+
+my $standby = new_standby();
+$_->append_conf('postgresql.conf', q{synchronous_standby_names = '*'}) for $primary, $standby;
+$_->reload for $primary, $standby;
+eventually_is($primary, 'SELECT sync_state FROM pg_stat_replication', 'sync', 'replication is synchronous');
+
+my %services = (payments => 'payment', shipping => 'shipping', mail => 'mail');
+my $configuration = temp_file(join q{}, "[worker]\nlog_level = error\n[database]\nconninfo = $cluster\n",
+    map { "[queue $_]\nurl = ${\ $sandbox->url}/$services{$_}\nconcurrency = 64\n" } sort keys %services);
+
+my $buyer_runs = 0;
+my %commands   = (
+    (map { ("worker$_" => sub { [ 'saga-worker', $configuration ] }) } 1 .. 3),
+    buyers => sub {
+        [ qw(pgbench -n -f test/chaos/buyers.pgbench -c 4 -R 60 -T 3600 --max-tries 5), '--random-seed', $seed * 1000 + $buyer_runs++, "${cluster}_buyer" ];
+    },
+    # After a crash, pg_cron starts its job only at the next minute.
+    sweeper => sub { [ 'psql', '-X', '-d', $cluster, '-c', q{CALL saga_sweep_loop('1 hour')} ] },
+);
+my %running;
+
+sub revive {
+    for my $name (sort keys %commands) {
+        $running{$name} = start_program($commands{$name}->()) if !$running{$name} || !$running{$name}->is_running;
+    }
+    return;
+}
+
+sub ask {
+    my ($query) = @_;
+    my $answer;
+    poll('the server', sub { $primary->psql('postgres', $query, stdout => \$answer, stderr => \my $ignored) == 0 });
+    return $answer;
+}
+
+# The postmaster then ends every other backend, and goes through crash recovery.
+sub kill_backend {
+    my ($draw) = @_;
+    my @pids = split /\n/, poll('a client', sub {
+        ask(q{SELECT pid FROM pg_stat_activity WHERE application_name IN ('chaos', 'chaos_buyer')});
+    });
+    my $log_end = -s $primary->logfile;
+    return 0 if !kill 'KILL', $pids[ $draw * @pids ];
+    $primary->wait_for_log(qr/ready to accept connections/, $log_end);
+    return 1;
+}
+
+sub fail_over {
+    $primary->stop('immediate');
+    $standby->promote;
+    $primary = $standby;
+    $standby = new_standby();
+    return 1;
+}
+
+my @kills = (
+    [ worker  => sub { $running{ 'worker' . (1 + int 3 * shift) }->kill9 == 137 } ],
+    [ backend => \&kill_backend ],
+    [ worker  => sub { $running{ 'worker' . (1 + int 3 * shift) }->kill9 == 137 } ],
+    [ server  => sub { crash_node($primary); 1 } ],
+);
+
+# The test modules draw from rand() too, so the plan has a generator of its own.
+my $state = $seed;
+sub draw { return ($state = ($state * 1_103_515_245 + 12_345) % 2**31) / 2**31 }
+
+my ($sagas, $kills, %done) = (0, 0, failover => 0);
+my $pause = 2 * $least_sagas / 600 / $least_kills;
+while ($sagas < $least_sagas || $kills < $least_kills || $done{failover} < $failovers) {
+    revive();
+    sleep 0.4 + $pause * draw();
+    my $progress = $kills / $least_kills;
+    my ($kind, $strike) =
+        $done{failover} < $failovers && $progress >= ($done{failover} + 1) / ($failovers + 1)
+        ? (failover => \&fail_over)
+        : @{ $kills[ ($kills - $done{failover}) % @kills ] };
+    if ($strike->(draw())) {
+        $kills++;
+        $done{$kind}++;
+    }
+    $sagas = ask('SELECT count(*) FROM orders');
+}
+
+delete $commands{buyers};
+$running{buyers}->kill9;
+eventually_is($primary, q{SELECT count(*) FROM pg_stat_activity WHERE application_name = 'chaos_buyer'}, 0, 'the buyers have left');
+poll('the sagas to end', sub {
+    revive();
+    ask(q{SELECT count(*) FROM saga_backlog WHERE state <> 'NEEDS_REVIEW'}) == 0;
+});
+$_->stop for grep { $_->is_running } @running{qw(worker1 worker2 worker3)};
+
+# A request that the sandbox is still holding back must get its chance to do harm.
+$sandbox->control(POST => '/clock', { ms => 10_000 });
+my $ledger = temp_file(q{});
+system_or_bail('curl', '--silent', '--fail', '--noproxy', q{*}, '--output', $ledger, $sandbox->url . '/ledger');
+$primary->safe_psql('postgres', slurp_file('test/chaos/reconcile.sql'), extra_params => [ '-v', "ledger=$ledger" ]);
+
+is($_->{offenders}, 0, $_->{name}) for @{ query_json($primary, 'TABLE offences') };
+my $happenings = query_json($primary, 'TABLE happenings');
+cmp_ok($_->{times}, '>', 0, "some sagas $_->{name}") for @{$happenings};
+unlike(slurp_file($_->logfile), qr/terminated by signal (?!9)|PANIC|changed during the call/, $_->name . ' met no fault of its own') for @servers;
+
+diag sprintf 'seed %d, %.0f s: %d sagas (%s; %d in review); %d kills (%s)', $seed, time - $began,
+    ask('SELECT count(*) FROM endings'), join(', ', map { "$_->{times} $_->{name}" } @{$happenings}),
+    ask(q{SELECT count(*) FROM endings WHERE status = 'NEEDS_REVIEW'}), $kills,
+    join(', ', map { "$done{$_} $_" } sort keys %done);
+
+done_testing();
