@@ -175,18 +175,19 @@ static Disposition ResolveAccept(Turn *turn, int step, Command *command, unsigne
     bool isConflict = holding & CASE_BIT(CASE_CONFLICT);
     bool isSideIssue =
         isConflict && command->phase != PHASE_REVERSED && command->cause != CAUSE_NOTHING_TO_UNDO;
+    bool mayBePassedOver = isConflict || undo || turn->saga->pivotPassed;
 
     if (isSideIssue) {
         RecordResolution(turn, step, CASE_BIT(CASE_CONFLICT));
-    } else if (holding == 0 && others != 0) {
+    } else if (others != 0 && (holding == 0 || !mayBePassedOver)) {
         RecordResolution(turn, step, others);
-    } else if (isConflict || undo || turn->saga->pivotPassed) {
+    } else if (mayBePassedOver) {
         RecordResolution(turn, step, holding);
         CloseCommand(command, PHASE_ACCEPTED, CAUSE_NONE);
+        for (int branch = step + 1; branch <= step + turn->plan->steps[step].branches; branch++)
+            turn->saga->steps[branch].forward.phase = PHASE_SKIPPED;
         if (undo)
             CloseCases(turn, step, false, CASE_BIT(CASE_LATE_EFFECT), true);
-    } else if (others != 0) {
-        RecordResolution(turn, step, others);
     } else {
         return Refuse(
             turn, "A step up to the pivot cannot be passed over: say whether it succeeded or was rejected.");

@@ -14,24 +14,23 @@
 #define FORMAT 1
 #define MAX_VARINT_BYTES 10
 
+/* clang-format off */
 #define SAGA_FIELDS(FLAG, NUMBER) FLAG(turnedBack) FLAG(pivotPassed) NUMBER(wish) NUMBER(wishStep)
 
-#define STEP_FIELDS(FLAG, NUMBER)                                                                            \
-    NUMBER(resultVersion)                                                                                    \
-    NUMBER(holdExpiresAt) FLAG(holdLost) FLAG(lossHasCase) FLAG(wantsNewGrant) NUMBER(earlyOutcome)
+#define STEP_FIELDS(FLAG, NUMBER) \
+    NUMBER(resultVersion) NUMBER(holdExpiresAt) FLAG(holdLost) FLAG(lossHasCase) FLAG(wantsNewGrant) \
+    NUMBER(earlyOutcome)
 
 /* Those of a finished command come first, for a one-byte mask. */
-#define COMMAND_FIELDS(FLAG, NUMBER)                                                                         \
-    NUMBER(phase)                                                                                            \
-    NUMBER(issuedVersion)                                                                                    \
-    NUMBER(attempt) NUMBER(executions) FLAG(hasSucceeded) NUMBER(succeededAttempts) NUMBER(dueAt)            \
-        NUMBER(cause) NUMBER(cases) FLAG(leased) FLAG(leaseIsLookup) FLAG(blocked) FLAG(inDoubt)             \
-            FLAG(pending) FLAG(retrying) FLAG(wasUncertain) FLAG(keyIsSpent) NUMBER(spent) NUMBER(polls)     \
-                NUMBER(claimedAt) NUMBER(firstClaimAt) NUMBER(executionEndsAt) NUMBER(pendingSince)          \
-                    FLAG(overtaken) FLAG(mustExecute) FLAG(undoneOnce) NUMBER(firstFinishingAttempt)         \
-                        NUMBER(key) NUMBER(attemptsBeforeKey) NUMBER(reversedKey)                            \
-                            NUMBER(reversedAfterAttempt) NUMBER(reversedLastAttempt) NUMBER(strayKey)        \
-                                NUMBER(lastSucceededAttempt)
+#define COMMAND_FIELDS(FLAG, NUMBER) \
+    NUMBER(phase) NUMBER(issuedVersion) NUMBER(attempt) NUMBER(executions) FLAG(hasSucceeded) \
+    NUMBER(succeededAttempts) NUMBER(dueAt) NUMBER(cause) NUMBER(cases) FLAG(leased) FLAG(leaseIsLookup) \
+    FLAG(blocked) FLAG(inDoubt) FLAG(pending) FLAG(retrying) FLAG(wasUncertain) FLAG(keyIsSpent) \
+    NUMBER(spent) NUMBER(polls) NUMBER(claimedAt) NUMBER(firstClaimAt) NUMBER(executionEndsAt) \
+    NUMBER(pendingSince) FLAG(overtaken) FLAG(mustExecute) FLAG(undoneOnce) NUMBER(firstFinishingAttempt) \
+    NUMBER(key) NUMBER(attemptsBeforeKey) NUMBER(reversedKey) NUMBER(reversedAfterAttempt) \
+    NUMBER(reversedLastAttempt) NUMBER(strayKey) NUMBER(lastSucceededAttempt)
+/* clang-format on */
 
 typedef struct Reader {
     const uint8_t *next;
@@ -136,6 +135,12 @@ size_t MachinePack(const Saga *saga, int stepCount, uint8_t *bytes)
     return (size_t)(next - bytes);
 }
 
+/* The machine indexes and shifts by these. */
+static bool IsSound(const Command *command)
+{
+    return command->phase <= PHASE_BROKEN && command->cases < 1U << CASE_KINDS;
+}
+
 bool MachineUnpack(Saga *saga, int stepCount, const uint8_t *bytes, size_t size)
 {
     Reader reader = {.next = bytes, .end = bytes + size};
@@ -155,6 +160,7 @@ bool MachineUnpack(Saga *saga, int stepCount, const uint8_t *bytes, size_t size)
         GetCommand(&reader, &saga->steps[index].forward);
         GetCommand(&reader, &saga->steps[index].undo);
         GetStep(&reader, &saga->steps[index]);
+        reader.isBad |= !IsSound(&saga->steps[index].forward) || !IsSound(&saga->steps[index].undo);
     }
     return !reader.isBad && reader.next == reader.end;
 }

@@ -121,10 +121,10 @@ static bool AdvanceParallel(Turn *turn, int first, bool mustWait)
     bool isDone = true;
 
     AdvanceStep(turn, first, mustWait);
-    /* A skipped branch can have a conflict too. */
-    if (group->phase != PHASE_OPEN && group->phase != PHASE_SUCCEEDED && group->phase != PHASE_SKIPPED)
-        return IsFinished(group);
+    if (group->phase != PHASE_OPEN && !IsFinished(group))
+        return false;
 
+    /* Skipped branches too, since they can have a conflict. */
     for (int branch = first + 1; branch <= first + turn->plan->steps[first].branches; branch++)
         isDone &= AdvanceStep(turn, branch, mustWait);
     if (isDone && group->phase == PHASE_OPEN)

@@ -34,6 +34,12 @@ static void OvertakeUndo(Turn *turn, Command *undo)
         RepeatUnderNewKey(turn, undo);
         return;
     }
+    /* An operator vouched for it, and its key would only replay an undo that was taken back. */
+    if (undo->phase == PHASE_SUCCEEDED && KeyWasReversed(undo)) {
+        CloseCommand(undo, PHASE_REVERSED, CAUSE_REVERSED);
+        OpenCase(turn, turn->event->step, true, CASE_CONFLICT);
+        return;
+    }
     if (undo->phase == PHASE_SUCCEEDED) {
         undo->undoneOnce |= undo->hasSucceeded;
         undo->hasSucceeded = false;

@@ -41,7 +41,7 @@ extern Disposition HandleReport(Turn *turn);
 extern Disposition ReportSuccess(Turn *turn);
 extern Disposition ReportSuccessUnderEarlierKey(Turn *turn);
 extern Disposition ReportNothingToUndo(Turn *turn);
-extern void ApplySuccess(Turn *turn, int step);
+extern void ApplySuccess(Turn *turn, int index);
 
 /* operator.c */
 extern Disposition HandleCancel(Turn *turn);
@@ -92,7 +92,7 @@ static inline bool KeyWasReversed(const Command *command)
 /* Whether the undo can have touched the world. */
 static inline bool UndoHasBegun(const Command *undo)
 {
-    return undo->attempt > 0 || undo->wasUncertain ||
+    return undo->attempt > 0 || undo->wasUncertain || undo->overtaken ||
            (undo->phase != PHASE_NONE && undo->phase != PHASE_OPEN);
 }
 
