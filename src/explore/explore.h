@@ -1,0 +1,85 @@
+/*
+ * The explorer: walks every interleaving of the state machine with a model of
+ * the world, checks the promises on the way, and collects the distinct endings.
+ *
+ * Like the machine it includes no PostgreSQL header. Memory and interruption
+ * are the caller's, and a callback may leave by longjmp. docs/exploring.md
+ * describes the model.
+ */
+#ifndef SAGA_EXPLORE_H
+#define SAGA_EXPLORE_H
+
+#include "machine/machine.h"
+
+#define MAX_FAULTS 6
+
+typedef enum Participant {
+    PARTICIPANT_WELL_BEHAVED, /* honours keys and expires_at, and an undo leaves a tombstone */
+    PARTICIPANT_REPLAYING,    /* replays the answer stored under a key, and nothing more */
+    PARTICIPANT_NAIVE,        /* sets or clears the effect as it is told, and its undo always says yes */
+    PARTICIPANTS
+} Participant;
+
+#define ALL_PARTICIPANTS ((1U << PARTICIPANTS) - 1)
+
+extern const char *const ParticipantNames[PARTICIPANTS];
+
+typedef struct ExploreOptions {
+    const SagaPlan *plan;
+    unsigned participants; /* a bit for each Participant */
+    int maxFaults;
+    bool hasOperators; /* without them a review is the end */
+    size_t maxBytes;   /* for the states, below 4 GB */
+
+    /* Like realloc(), but it never fails, and a size of zero frees. */
+    void *(*resize)(void *block, size_t size);
+    /* Asked every few moves; false stops the search. May be NULL. */
+    bool (*mayGoOn)(void *argument);
+    void *argument;
+} ExploreOptions;
+
+typedef enum Verdict {
+    VERDICT_COMPLETE,
+    VERDICT_OUT_OF_MEMORY,
+    VERDICT_INTERRUPTED,
+    VERDICT_BROKEN_PROMISE
+} Verdict;
+
+/* Names the shortest way to some state. */
+typedef uint32_t Trail;
+
+typedef struct Findings {
+    Verdict verdict;
+    int faultsCovered; /* every story with this many was walked; -1 for none */
+    uint32_t states;
+    uint64_t moves;
+    uint32_t endings;
+    const char *brokenPromise; /* a sentence */
+    Trail brokenAt;
+} Findings;
+
+/* A state in which nothing is on its way, and the saga is finished or waits for a person. */
+typedef struct Ending {
+    Status status;
+    char reason[LABEL_SIZE]; /* or empty */
+    bool isStanding[MAX_STEPS];
+    uint16_t cases[MAX_STEPS][2]; /* open ones, by step and undo */
+    unsigned participants;        /* with which it can happen */
+    int faults;
+    Trail trail;
+} Ending;
+
+typedef struct Explorer Explorer;
+
+extern Explorer *Explore(const ExploreOptions *options, Findings *findings);
+
+/* Endings are in the order of their stories: by faults, then by length. */
+extern void ExplorerEnding(Explorer *explorer, uint32_t index, Ending *ending);
+
+/* Tells the story a line at a time, and returns the kind of participant in it. */
+extern Participant ExplorerTell(Explorer *explorer, Trail trail,
+                                void (*hear)(const char *line, void *argument), void *argument);
+
+extern void ExplorerFree(Explorer *explorer);
+
+#endif

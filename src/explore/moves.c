@@ -1,0 +1,230 @@
+/* Makes a move: drives the machine as the extension does, and keeps the ledgers. */
+#include "world.h"
+
+/* The saga must be as it was before the move. Returns whether the event was recorded. */
+static bool Feed(World *world, const World *before, Event event)
+{
+    Decision decision;
+
+    event.now = NOW;
+    MachineDecide(&world->model->plan, &world->saga, &event, &decision);
+    world->disposition = decision.disposition;
+    world->entry = decision.entry;
+    CheckDecision(world, before, &event, &decision);
+    return decision.entry != NULL;
+}
+
+static void DoByHand(World *world, int step, bool undo)
+{
+    Ledger *ledger = &world->ledgers[step];
+
+    if (undo) {
+        ledger->standing = 0;
+        ledger->undoArrived = true;
+        return;
+    }
+    if (ledger->standing == 0)
+        TakeEffect(world, step);
+    ledger->isReported = true;
+}
+
+static void Perform(World *world, Action action)
+{
+    Ledger *ledger = &world->ledgers[action.step];
+
+    switch (action.kind) {
+    case ACTION_PREPARE:
+        break;
+    case ACTION_CALL:
+        Promise(world, action.undo == (ledger->standing > 0),
+                "A function ran twice, or its undo ran with nothing to undo.");
+        DoByHand(world, action.step, action.undo);
+        break;
+    case ACTION_HOLD:
+    case ACTION_REHOLD:
+        Promise(world, ledger->stock == (action.kind == ACTION_HOLD ? STOCK_FREE : STOCK_EXPIRED),
+                "Stock was taken twice.");
+        ledger->stock = STOCK_HELD;
+        ledger->hasHappened = true;
+        break;
+    case ACTION_CONFIRM:
+        world->ledgers[StepPlanOf(world, action.step)->partner].stock = STOCK_CONFIRMED;
+        ledger->hasHappened = true;
+        break;
+    case ACTION_RELEASE:
+        Promise(world, ledger->stock != STOCK_FREE, "Stock was given back that the saga did not have.");
+        ledger->stock = STOCK_FREE;
+        break;
+    }
+}
+
+static void AnswerAction(World *world, const World *before, Answer answer)
+{
+    Action action;
+
+    MachineNextAction(&world->model->plan, &world->saga, NOW, &action);
+    if (action.kind != ACTION_PREPARE && action.kind != ACTION_REHOLD)
+        CheckExecution(world, action.step, action.undo);
+    if (answer == ANSWER_DONE)
+        Perform(world, action);
+    Feed(world, before,
+         (Event){.kind = EVENT_ANSWER,
+                 .step = action.step,
+                 .undo = action.undo,
+                 .action = action.kind,
+                 .answer = answer});
+}
+
+static void Claim(World *world, int step, bool undo, bool isLookup)
+{
+    const Command *command = CommandOf(&world->saga, step, undo);
+
+    if (!isLookup)
+        CheckExecution(world, step, undo);
+    MachineNoteClaim(&world->model->plan, &world->saga, step, undo, NOW, NOW + SPAN);
+    Promise(world, command->leaseIsLookup == isLookup, "A claim was noted as another mode than was offered.");
+    WorldSend(world, (Message){.step = (uint8_t)step,
+                               .undo = undo,
+                               .attempt = (uint8_t)command->attempt,
+                               .key = (uint8_t)command->key,
+                               .kind = isLookup ? MESSAGE_LOOKUP : MESSAGE_EXECUTE});
+}
+
+/* Workers name the attempt, and providers the key. */
+static void Report(World *world, const World *before, Message report)
+{
+    Ledger *ledger = &world->ledgers[report.step];
+    bool isWait = StepPlanOf(world, report.step)->kind == STEP_WAIT;
+
+    if (report.outcome == OUTCOME_SUCCEEDED && !report.undo && !report.isEcho) {
+        ledger->isReported = true;
+        ledger->hasHappened |= isWait;
+    }
+    Feed(world, before,
+         (Event){.kind = EVENT_REPORT,
+                 .step = report.step,
+                 .undo = report.undo,
+                 .outcome = report.outcome,
+                 .attempt = report.attempt,
+                 .key = report.attempt != 0 || isWait ? KEY_UNNAMED : report.key + 1});
+}
+
+static Message TakeMessage(World *world, int index)
+{
+    Message message = world->messages[index];
+
+    world->messages[index] = world->messages[--world->outside->messageCount];
+    return message;
+}
+
+static Message ReplyTo(Message message, Outcome outcome)
+{
+    return (Message){.step = message.step,
+                     .undo = message.undo,
+                     .attempt = message.attempt,
+                     .key = message.key,
+                     .kind = MESSAGE_REPORT,
+                     .outcome = (uint8_t)outcome};
+}
+
+static void Arrive(World *world, const World *before, Move move)
+{
+    Message message = TakeMessage(world, move.index);
+
+    if (move.kind == MOVE_ARRIVE_TWICE) {
+        Message duplicate = message;
+
+        duplicate.isEcho |= message.kind == MESSAGE_EXECUTE;
+        WorldSend(world, duplicate);
+    }
+    if (message.kind == MESSAGE_REPORT)
+        Report(world, before, message);
+    else
+        WorldSend(world, ParticipantServe(world, &message, move.choice));
+}
+
+static void SendWebhook(World *world, const World *before, Move move)
+{
+    Entry entry = world->ledgers[move.index].entries[move.key][move.undo];
+
+    Report(world, before,
+           (Message){.step = move.index,
+                     .undo = move.undo,
+                     .key = move.key,
+                     .outcome = move.choice,
+                     .isEcho = entry == ENTRY_REVERSED});
+}
+
+static void Resolve(World *world, const World *before, Move move)
+{
+    Event event = {.kind = EVENT_RESOLVE, .step = move.index, .undo = move.undo, .resolution = move.choice};
+
+    if (!Feed(world, before, event) || move.choice != RESOLUTION_SUCCEEDED)
+        return;
+    DoByHand(world, move.index, move.undo);
+    /* Only an operator can overrule a cancel, for a pivot that came late. */
+    if (move.index == world->model->plan.pivot)
+        world->outside->cancelWasApplied &= world->saga.turnedBack;
+}
+
+void MakeMove(World *world, const World *before, Move move)
+{
+    WorldCopy(world, before);
+
+    switch ((MoveKind)move.kind) {
+    case MOVE_START:
+        world->outside->participant = move.choice;
+        Feed(world, before, (Event){.kind = EVENT_START});
+        break;
+    case MOVE_ANSWER:
+        AnswerAction(world, before, move.choice);
+        break;
+    case MOVE_CLAIM:
+        Claim(world, move.index, move.undo, move.choice);
+        break;
+    case MOVE_ARRIVE:
+    case MOVE_ARRIVE_TWICE:
+        Arrive(world, before, move);
+        break;
+    case MOVE_BOUNCE:
+        WorldSend(world, ReplyTo(TakeMessage(world, move.index), OUTCOME_RETRY));
+        break;
+    case MOVE_LOSE:
+        TakeMessage(world, move.index);
+        break;
+    case MOVE_GIVE_UP_WAITING:
+        Report(world, before, ReplyTo(world->messages[move.index], OUTCOME_UNKNOWN));
+        break;
+    case MOVE_SETTLE:
+        ParticipantSettle(world, move.index, move.undo, move.key, move.choice);
+        break;
+    case MOVE_REVERSE:
+        ParticipantReverse(world, move.index, move.undo, move.key);
+        break;
+    case MOVE_WEBHOOK:
+        SendWebhook(world, before, move);
+        break;
+    case MOVE_TIME:
+        PassTime(world, move.choice, move.index, move.undo);
+        break;
+    case MOVE_SWEEP:
+        Promise(world, Feed(world, before, (Event){.kind = EVENT_TIMER}), "A due timer recorded nothing.");
+        break;
+    case MOVE_HALT:
+        world->saga.halted = true;
+        world->saga.status = STATUS_NEEDS_REVIEW;
+        break;
+    case MOVE_CANCEL:
+        Feed(world, before, (Event){.kind = EVENT_CANCEL});
+        world->outside->cancelWasApplied |=
+            world->disposition == DISPOSITION_APPLIED && !before->saga.turnedBack;
+        break;
+    case MOVE_RESOLVE:
+        Resolve(world, before, move);
+        break;
+    case MOVE_RESUME:
+        Feed(world, before, (Event){.kind = EVENT_RESOLVE, .step = NO_STEP, .resolution = RESOLUTION_RETRY});
+        break;
+    }
+    WorldNormalize(world);
+}

@@ -1,0 +1,134 @@
+/* A move in words. */
+#include <stdio.h>
+
+#include "world.h"
+
+static const char *AnswerInWords(const World *before, Answer answer)
+{
+    static const char *const words[][ANSWER_REFUSED + 1] = {
+        [ACTION_PREPARE] = {"is reached", "is skipped"},
+        [ACTION_CALL] = {"runs", "is rejected"},
+        [ACTION_HOLD] = {"is held", "is out of stock"},
+        [ACTION_REHOLD] = {"is held anew", "cannot be held anew"},
+        [ACTION_CONFIRM] = {"confirms the hold", "finds the hold lost"},
+        [ACTION_RELEASE] = {"gives the stock back", NULL}};
+    Action action;
+
+    MachineNextAction(&before->model->plan, &before->saga, NOW, &action);
+    if (answer == ANSWER_FAILED)
+        return "raises an error";
+    if (answer == ANSWER_BROKEN)
+        return action.kind == ACTION_CALL ? "has lost its function" : "has a path that fails";
+    return words[action.kind][answer];
+}
+
+static const char *RequestInWords(const World *before, const Message *request, const World *after)
+{
+    const Ledger *earlier = &before->ledgers[request->step];
+    const Ledger *ledger = &after->ledgers[request->step];
+    Entry entry = ledger->entries[request->key][request->undo];
+
+    if (request->kind == MESSAGE_LOOKUP)
+        return "is looked up";
+    if (ledger->standing != earlier->standing)
+        return "takes effect";
+    if (entry == earlier->entries[request->key][request->undo])
+        return "arrives again and changes nothing";
+    if (entry == ENTRY_PENDING)
+        return "goes pending";
+    if (entry == ENTRY_REJECTED)
+        return "is rejected";
+    return LedgerHas(earlier, false, ENTRY_PENDING) && !LedgerHas(ledger, false, ENTRY_PENDING)
+               ? "voids the pending step"
+               : "finds nothing to undo";
+}
+
+static const char *const LapsesInWords[] = {
+    [LAPSE_LEASE] = "outlasts its lease",     [LAPSE_EXECUTION] = "passes its expires_at",
+    [LAPSE_DEADLINE] = "the deadline passes", [LAPSE_HOLD] = "expires",
+    [LAPSE_REVIEW] = "outlasts review_after", [LAPSE_PENDING] = "outlasts pending_for",
+    [LAPSE_DELAY] = "waits its time out"};
+
+/* A line is its subject, if it has one, and up to three phrases. */
+typedef struct Sentence {
+    int step;
+    bool undo;
+    const char *phrases[3];
+} Sentence;
+
+static Sentence AboutMessage(const World *before, Move move, const World *after)
+{
+    const Message *message = &before->messages[move.index];
+    bool isReport = message->kind == MESSAGE_REPORT;
+    bool isLate = message->attempt != 0 && !IsAwaited(before, message);
+    Sentence sentence = {.step = message->step, .undo = message->undo};
+
+    if (move.kind == MOVE_BOUNCE) {
+        sentence.phrases[0] = "does not reach the participant";
+    } else if (move.kind == MOVE_LOSE) {
+        sentence.phrases[0] = isReport ? "loses its reply" : "loses its request";
+    } else if (move.kind == MOVE_GIVE_UP_WAITING) {
+        sentence.phrases[0] = "times out and is reported unknown";
+    } else {
+        sentence.phrases[0] = isReport ? "is reported " : RequestInWords(before, message, after);
+        sentence.phrases[1] = OutcomeNames[message->outcome];
+        if (move.kind == MOVE_ARRIVE_TWICE)
+            sentence.phrases[2] = ", and a duplicate is on its way";
+        else if (isLate)
+            sentence.phrases[2] = ", late";
+    }
+    return sentence;
+}
+
+static Sentence AboutMove(const World *before, Move move, const World *after)
+{
+    int step = move.index;
+
+    switch ((MoveKind)move.kind) {
+    case MOVE_START:
+        return (Sentence){NO_STEP, false, {"the saga starts"}};
+    case MOVE_ANSWER:
+        return (Sentence){step, move.undo, {AnswerInWords(before, move.choice)}};
+    case MOVE_CLAIM:
+        return (Sentence){step, move.undo, {move.choice ? "is claimed for a lookup" : "is sent"}};
+    case MOVE_SETTLE:
+        return (Sentence){step, move.undo, {move.choice == ENTRY_DONE ? "takes effect" : "is rejected"}};
+    case MOVE_REVERSE:
+        return (Sentence){step, move.undo, {"is taken back by the participant"}};
+    case MOVE_WEBHOOK:
+        return (Sentence){step, move.undo, {"is reported ", OutcomeNames[move.choice], " from outside"}};
+    case MOVE_TIME:
+        return (Sentence){
+            move.choice == LAPSE_DEADLINE ? NO_STEP : step, move.undo, {LapsesInWords[move.choice]}};
+    case MOVE_SWEEP:
+        return (Sentence){NO_STEP, false, {"the sweep records ", after->entry}};
+    case MOVE_HALT:
+        return (Sentence){NO_STEP, false, {"the sweep fails on the saga"}};
+    case MOVE_CANCEL:
+        return (Sentence){NO_STEP, false, {"a cancel is ", DispositionNames[after->disposition]}};
+    case MOVE_RESOLVE:
+        return (Sentence){step, move.undo, {"is resolved with ", ResolutionNames[move.choice]}};
+    case MOVE_RESUME:
+        return (Sentence){NO_STEP, false, {"an operator resumes the saga"}};
+    default:
+        return AboutMessage(before, move, after);
+    }
+}
+
+static const char *OrNothing(const char *phrase)
+{
+    return phrase != NULL ? phrase : "";
+}
+
+void DescribeMove(const World *before, Move move, const World *after, char line[LINE_SIZE])
+{
+    Sentence sentence = AboutMove(before, move, after);
+    bool hasSubject = sentence.step != NO_STEP;
+    bool hasNewStatus = after->saga.status != before->saga.status;
+
+    (void)snprintf(line, LINE_SIZE, "%s%s%s%s%s%s%s%s",
+                   hasSubject ? StepPlanOf(before, sentence.step)->name : "", sentence.undo ? ".undo" : "",
+                   hasSubject ? " " : "", sentence.phrases[0], OrNothing(sentence.phrases[1]),
+                   OrNothing(sentence.phrases[2]), hasNewStatus ? ": " : "",
+                   hasNewStatus ? StatusNames[after->saga.status] : "");
+}

@@ -1,0 +1,202 @@
+/* The explorer's model: a saga, the participants' ledgers, and what is on its way between them. */
+#ifndef SAGA_EXPLORE_WORLD_H
+#define SAGA_EXPLORE_WORLD_H
+
+#include "explore.h"
+
+/*
+ * The clock stands still and every duration is one SPAN. Time passes by moving
+ * one instant into the past, so timers fire in every order.
+ */
+#define NOW 50
+#define SPAN 10
+#define PAST 35
+#define DEADLINE_PASSED 45
+#define DEADLINE_AHEAD 100
+
+#define MAX_KEYS 8
+#define MAX_MODEL_ATTEMPTS 2
+
+/* What a participant has on record under one idempotency key. */
+typedef enum Entry {
+    ENTRY_NONE,
+    ENTRY_PENDING,
+    ENTRY_DONE,
+    ENTRY_REJECTED,
+    ENTRY_REVERSED,
+    ENTRY_NOTHING /* an undo that found nothing */
+} Entry;
+
+typedef enum Stock {
+    STOCK_FREE,
+    STOCK_HELD,
+    STOCK_EXPIRED,
+    STOCK_CONFIRMED
+} Stock;
+
+/* The truth about one step. The machine never sees it. */
+typedef struct Ledger {
+    uint8_t standing; /* effects in force */
+    bool hasHappened;
+    bool isReported; /* the saga was told of the latest effect, in a way that it can tell from earlier ones */
+    bool isStraggler; /* the effect came behind an undo or, if the step has none, past its lease */
+    bool undoArrived;
+    uint8_t stock;                /* a Stock */
+    uint8_t wasPending[2];        /* by undo: a bit for each key */
+    uint8_t entries[MAX_KEYS][2]; /* an Entry, by key and undo */
+} Ledger;
+
+typedef enum MessageKind {
+    MESSAGE_EXECUTE,
+    MESSAGE_LOOKUP,
+    MESSAGE_REPORT
+} MessageKind;
+
+typedef struct Message {
+    uint8_t step;
+    bool undo;
+    uint8_t attempt; /* zero in the notice of a reversal */
+    uint8_t key;
+    uint8_t kind;    /* a MessageKind */
+    uint8_t outcome; /* of a report */
+    bool isExpired;  /* an execution past its expires_at */
+    bool isEcho;     /* a request's duplicate, or a report that tells of no new effect */
+} Message;
+
+/* With the ledgers and messages behind it, one run of bytes. */
+typedef struct Outside {
+    uint8_t participant;
+    uint8_t status; /* the saga's columns that MachinePack leaves out */
+    bool halted;
+    bool isPastDeadline;
+    bool cancelWasApplied;
+    uint8_t unused;
+    uint16_t messageCount;
+} Outside;
+
+typedef struct Model {
+    const SagaPlan *original;
+    SagaPlan plan; /* the original, in the model's time */
+    bool hasOperators;
+    int maxMessages;
+} Model;
+
+typedef struct World {
+    const Model *model;
+    Saga saga;
+    Outside *outside;
+    Ledger *ledgers;
+    Message *messages;
+    const char *brokenPromise; /* by the latest move */
+    Disposition disposition;   /* of the latest event */
+    const char *entry;
+} World;
+
+typedef enum MoveKind {
+    MOVE_START,
+    MOVE_ANSWER,
+    MOVE_CLAIM,
+    MOVE_ARRIVE, /* these five are about a message */
+    MOVE_ARRIVE_TWICE,
+    MOVE_BOUNCE,
+    MOVE_LOSE,
+    MOVE_GIVE_UP_WAITING,
+    MOVE_SETTLE,
+    MOVE_REVERSE,
+    MOVE_WEBHOOK,
+    MOVE_TIME,
+    MOVE_SWEEP,
+    MOVE_HALT,
+    MOVE_CANCEL,
+    MOVE_RESOLVE,
+    MOVE_RESUME
+} MoveKind;
+
+typedef enum Lapse {
+    LAPSE_LEASE,
+    LAPSE_EXECUTION, /* the lease of an execution whose attempt is closed */
+    LAPSE_DEADLINE,
+    LAPSE_HOLD,
+    LAPSE_REVIEW,
+    LAPSE_PENDING,
+    LAPSE_DELAY /* of a wait, a sleep or a function's next try */
+} Lapse;
+
+typedef struct Move {
+    unsigned kind : 5;
+    unsigned choice : 3; /* an Answer, Entry, Outcome, Lapse or Resolution */
+    unsigned undo : 1;
+    unsigned key : 3;
+    unsigned isFault : 1;
+    unsigned index : 19; /* of the step or message */
+} Move;
+
+/* world.c */
+extern void ModelInit(Model *model, const ExploreOptions *options, StepPlan *steps);
+extern size_t WorldSize(const Model *model);
+extern void WorldInit(World *world, const Model *model, void *memory);
+extern void WorldCopy(World *to, const World *from);
+extern void WorldSend(World *world, Message message);
+extern void WorldNormalize(World *world);
+extern size_t WorldEncodedSizeLimit(const Model *model);
+extern size_t WorldEncode(const World *world, uint8_t *bytes);
+extern bool WorldDecode(World *world, const uint8_t *bytes, size_t size);
+
+/* clock.c */
+extern void PassTime(World *world, Lapse lapse, int step, bool undo);
+extern void NormalizeTime(World *world, int step, bool undo);
+
+/* participant.c */
+extern void TakeEffect(World *world, int step);
+extern bool ParticipantMayChoose(const World *world, const Message *request, Entry entry);
+extern Message ParticipantServe(World *world, const Message *request, Entry choice);
+extern void ParticipantSettle(World *world, int step, bool undo, int key, Entry entry);
+extern bool ParticipantMayReverse(const World *world, int step, bool undo, int key);
+extern void ParticipantReverse(World *world, int step, bool undo, int key);
+extern bool LedgerHas(const Ledger *ledger, bool undo, Entry entry);
+
+/* choices.c, moves.c */
+extern int MaxMoves(const Model *model);
+extern int ListMoves(const World *world, Move *moves);
+extern void MakeMove(World *world, const World *before, Move move);
+
+/* promises.c */
+extern void Promise(World *world, bool isKept, const char *otherwise);
+extern void CheckDecision(World *world, const World *before, const Event *event, const Decision *decision);
+extern void CheckExecution(World *world, int step, bool undo);
+extern void CheckState(World *world);
+extern bool EffectStands(const World *world, int step);
+
+/* story.c */
+#define LINE_SIZE 256
+extern void DescribeMove(const World *before, Move move, const World *after, char line[LINE_SIZE]);
+
+static inline const StepPlan *StepPlanOf(const World *world, int step)
+{
+    return &world->model->plan.steps[step];
+}
+
+static inline bool IsAtRest(const Saga *saga)
+{
+    return StatusIsFinished(saga->status) || saga->status == STATUS_NEEDS_REVIEW;
+}
+
+static inline bool HasLiveLease(const Command *command)
+{
+    return command->leased && command->dueAt > NOW;
+}
+
+/* Whether a worker still waits for it. */
+static inline bool IsAwaited(const World *world, const Message *message)
+{
+    const Command *command = CommandOf(&world->saga, message->step, message->undo);
+
+    return HasLiveLease(command) && command->attempt == message->attempt;
+}
+
+static inline bool IsAbout(const Message *message, int step, bool undo)
+{
+    return message->step == step && message->undo == undo;
+}
+
+#endif

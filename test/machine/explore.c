@@ -1,0 +1,117 @@
+/*
+ * Usage: machine_explore [FAULTS [PLAN | SEED | SEED-SEED]...]
+ *
+ * Explores with each kind of participant, and with operators. A broken promise
+ * is printed with its shortest story. Without a plan it takes all the named
+ * ones, and then random ones with one fault fewer.
+ */
+#include <stdlib.h>
+
+#include "explore/explore.h"
+#include "plans.h"
+#include "tap.h"
+
+#define DEFAULT_FAULTS 3
+#define SEEDS 100
+#define MAX_BYTES ((size_t)4000 * 1000 * 1000)
+
+static void *Resize(void *block, size_t size)
+{
+    if (size == 0) {
+        free(block);
+        return NULL;
+    }
+
+    void *resized = realloc(block, size);
+
+    if (resized == NULL) {
+        puts("Bail out! out of memory");
+        exit(2);
+    }
+    return resized;
+}
+
+static void PrintLine(const char *line, void *number)
+{
+    printf("# %3d. %s\n", ++*(int *)number, line);
+}
+
+static void ExplorePlan(const char *name, const SagaPlan *plan, int faults)
+{
+    for (int participant = 0; participant < PARTICIPANTS; participant++) {
+        ExploreOptions options = {.plan = plan,
+                                  .participants = 1U << participant,
+                                  .maxFaults = faults,
+                                  .hasOperators = true,
+                                  .maxBytes = MAX_BYTES,
+                                  .resize = Resize};
+        Findings findings;
+        Explorer *explorer = Explore(&options, &findings);
+        int number = 0;
+
+        Tap(findings.verdict == VERDICT_COMPLETE && findings.endings > 0,
+            "%s, %s, %d faults: %u states, %llu moves", name, ParticipantNames[participant], faults,
+            findings.states, (unsigned long long)findings.moves);
+        if (findings.verdict == VERDICT_BROKEN_PROMISE) {
+            printf("# %s\n", findings.brokenPromise);
+            ExplorerTell(explorer, findings.brokenAt, PrintLine, &number);
+            PrintPlan(plan);
+        } else if (findings.verdict == VERDICT_OUT_OF_MEMORY) {
+            printf("# Out of memory after %d faults.\n", findings.faultsCovered);
+        }
+        ExplorerFree(explorer);
+    }
+}
+
+static void ExploreSeeds(unsigned long first, unsigned long last, int faults)
+{
+    for (unsigned long seed = first; seed <= last; seed++) {
+        char name[LABEL_SIZE];
+
+        (void)snprintf(name, sizeof name, "seed %lu", seed);
+        ExplorePlan(name, RandomPlan((unsigned)seed), faults);
+    }
+}
+
+/* Returns false if the word names nothing. */
+static bool ExploreNamed(const char *word, int faults)
+{
+    char *rest;
+    unsigned long first = strtoul(word, &rest, 10);
+    unsigned long last = *rest == '-' ? strtoul(rest + 1, &rest, 10) : first;
+
+    if (*rest == '\0' && first <= last)
+        ExploreSeeds(first, last, faults);
+    else if (FindPlan(word) != NULL)
+        ExplorePlan(word, FindPlan(word), faults);
+    else
+        return false;
+    return true;
+}
+
+static void ExploreAll(int faults)
+{
+    for (const NamedPlan *named = Plans; named->name != NULL; named++)
+        ExplorePlan(named->name, &named->plan, faults);
+    ExploreSeeds(1, SEEDS, faults > 0 ? faults - 1 : 0);
+}
+
+int main(int argc, char **argv)
+{
+    char *rest = "";
+    long faults = argc > 1 ? strtol(argv[1], &rest, 10) : DEFAULT_FAULTS;
+
+    if (*rest != '\0' || faults < 0 || faults > MAX_FAULTS) {
+        printf("Bail out! the number of faults must be 0 to %d\n", MAX_FAULTS);
+        return 2;
+    }
+    if (argc <= 2)
+        ExploreAll((int)faults);
+    for (int index = 2; index < argc; index++) {
+        if (!ExploreNamed(argv[index], (int)faults)) {
+            printf("Bail out! \"%s\" is neither a plan nor seeds\n", argv[index]);
+            return 2;
+        }
+    }
+    return TapDone();
+}

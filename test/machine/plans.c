@@ -1,0 +1,105 @@
+#include "plans.h"
+
+#include <string.h>
+
+#define LOOKUP true
+#define NO_LOOKUP false
+#define UNDO true
+#define NO_UNDO false
+
+#define RETRY(lookup)                                                                                        \
+    {                                                                                                        \
+        .hasLookup = (lookup), .attempts = 3, .delay = SECOND, .maxDelay = 5 * SECOND                        \
+    }
+#define STEP(index, label, stepKind) .name = (label), .kind = (stepKind), .stage = (index)
+
+/* Shorter than the holds and the deadline, so that the explorer lets these timers fire on their own. */
+#define QUEUE(index, label, lookup, undoable)                                                                \
+    STEP(index, label, STEP_QUEUE), .hasUndo = (undoable), .duration = 10 * SECOND,                          \
+                                    .pendingFor = 5 * MINUTE, .reviewAfter = 2 * MINUTE,                     \
+                                    .forward = RETRY(lookup), .undo = RETRY((lookup) && (undoable))
+#define FUNCTION(index, label, undoable)                                                                     \
+    STEP(index, label, STEP_FUNCTION), .hasUndo = (undoable), .forward = RETRY(false), .undo = RETRY(false)
+#define HOLD(index, label, confirm, policy)                                                                  \
+    STEP(index, label, STEP_HOLD), .hasUndo = true, .duration = 10 * MINUTE, .partner = (confirm),           \
+                                   .onLost = (policy)
+#define CONFIRM(index, label, hold) STEP(index, label, STEP_CONFIRM), .partner = (hold)
+
+#define ORDER(policy)                                                                                        \
+    {HOLD(0, "inventory", 2, policy), .state = "INVENTORY_HELD"},                                            \
+        {QUEUE(1, "payment", LOOKUP, UNDO), .hasArgs = true, .state = "PAYMENT_AUTHORIZED"},                 \
+        {CONFIRM(2, "allocation", 0)}, {QUEUE(3, "shipping", LOOKUP, NO_UNDO), .state = "SHIPPING_CREATED"}, \
+        {QUEUE(4, "receipt", NO_LOOKUP, NO_UNDO)},
+
+static const StepPlan Order[] = {ORDER(ON_LOST_COMPENSATE)};
+static const StepPlan Rehold[] = {ORDER(ON_LOST_REHOLD)};
+static const StepPlan Review[] = {ORDER(ON_LOST_REVIEW)};
+
+static const StepPlan Tour[] = {
+    {QUEUE(0, "flight", NO_LOOKUP, UNDO)},
+    {QUEUE(1, "hotel", NO_LOOKUP, UNDO)},
+    {QUEUE(2, "payment", NO_LOOKUP, UNDO)},
+};
+
+/* Its pivot has no lookup. */
+static const StepPlan Parallel[] = {
+    {STEP(0, "booking", STEP_PARALLEL), .branches = 2, .state = "BOOKED"},
+    {QUEUE(0, "flight", LOOKUP, UNDO), .state = "FLIGHT_BOOKED"},
+    {QUEUE(0, "hotel", NO_LOOKUP, UNDO)},
+    {QUEUE(3, "ticket", NO_LOOKUP, NO_UNDO)},
+};
+
+static const StepPlan Wait[] = {
+    {QUEUE(0, "deposit", LOOKUP, UNDO)},
+    {STEP(1, "approval", STEP_WAIT), .duration = 5 * MINUTE},
+    {QUEUE(2, "payout", LOOKUP, NO_UNDO)},
+    {STEP(3, "pause", STEP_SLEEP), .duration = MINUTE},
+    {STEP(4, "signature", STEP_WAIT), .duration = 5 * MINUTE},
+};
+
+static const StepPlan Function[] = {
+    {FUNCTION(0, "points", UNDO), .hasArgs = true},
+    {QUEUE(1, "payment", NO_LOOKUP, UNDO)},
+    {FUNCTION(2, "ledger", NO_UNDO)},
+    {FUNCTION(3, "badge", NO_UNDO), .hasCondition = true},
+};
+
+/* Conditions everywhere, local steps as branches, and a step without an effect. */
+static const StepPlan Conditions[] = {
+    {HOLD(0, "seat", 5, ON_LOST_REVIEW), .hasCondition = true},
+    {STEP(1, "checks", STEP_PARALLEL), .branches = 3, .hasCondition = true},
+    {QUEUE(1, "fraud", NO_LOOKUP, NO_UNDO), .hasCondition = true},
+    {STEP(1, "consent", STEP_WAIT), .duration = 5 * MINUTE},
+    {FUNCTION(1, "coupon", UNDO)},
+    {CONFIRM(5, "keep", 0), .hasCondition = true},
+    {QUEUE(6, "ticket", LOOKUP, NO_UNDO), .hasCondition = true},
+};
+
+#define PLAN(stepPlans, pivotIndex, stops)                                                                   \
+    {                                                                                                        \
+        .steps = (stepPlans), .stepCount = sizeof(stepPlans) / sizeof(StepPlan), .pivot = (pivotIndex),      \
+        .deadline = 30 * MINUTE, .stopOnUndoFailure = (stops)                                                \
+    }
+
+const NamedPlan Plans[] = {
+    {"order", PLAN(Order, 3, false)},
+    {"order_rehold", PLAN(Rehold, 3, false)},
+    {"order_review", PLAN(Review, 3, false)},
+    {"order_stop", PLAN(Order, 3, true)},
+    {"tour", PLAN(Tour, NO_STEP, false)},
+    {"tour_stop", PLAN(Tour, NO_STEP, true)},
+    {"parallel", PLAN(Parallel, 3, false)},
+    {"wait", PLAN(Wait, 2, false)},
+    {"function", PLAN(Function, 2, false)},
+    {"conditions", PLAN(Conditions, 6, false)},
+    {NULL, {0}},
+};
+
+const SagaPlan *FindPlan(const char *name)
+{
+    for (const NamedPlan *named = Plans; named->name != NULL; named++) {
+        if (strcmp(named->name, name) == 0)
+            return &named->plan;
+    }
+    return NULL;
+}

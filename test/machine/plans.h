@@ -1,0 +1,29 @@
+/* The definitions that the machine is tested with, as plans. */
+#ifndef PLANS_H
+#define PLANS_H
+
+#include "machine/machine.h"
+
+#define SECOND ((Micros)1000000)
+#define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
+#define DAY (24 * HOUR)
+
+typedef struct NamedPlan {
+    const char *name;
+    SagaPlan plan;
+} NamedPlan;
+
+/* Ends with a NULL name. */
+extern const NamedPlan Plans[];
+
+/* Or NULL. */
+extern const SagaPlan *FindPlan(const char *name);
+
+/* Good until the next call. */
+extern const SagaPlan *RandomPlan(unsigned seed);
+
+/* As TAP comments. */
+extern void PrintPlan(const SagaPlan *plan);
+
+#endif

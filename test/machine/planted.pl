@@ -1,0 +1,177 @@
+#!/usr/bin/perl
+# Shows that the explorer can fail: plants one bug at a time in a copy of the
+# machine's source, and expects the promise that it breaks. Run it from the top directory.
+use strict;
+use warnings;
+
+use File::Temp qw(tempdir);
+use Test::More;
+
+# What is planted, the file, its text before and after, the plan, and what the explorer must say.
+my @plants = (
+	[
+		'doubt is not sticky', 'command.c',
+		'if (outcome == OUTCOME_RETRY) {',
+		'if (outcome == OUTCOME_RETRY) { command->inDoubt = command->wasUncertain = false;',
+		'tour', 'CANCELLED with an effect that stands'
+	],
+	[
+		'a failed lookup ends doubt', 'command.c',
+		'if (outcome == OUTCOME_UNKNOWN)',
+		'if (outcome == OUTCOME_RETRY) command->inDoubt = false; else if (outcome == OUTCOME_UNKNOWN)',
+		'order', 'executed again although the participant had it'
+	],
+	[
+		'an early absent is conclusive', 'command.c',
+		'command->claimedAt <= command->executionEndsAt', 'false',
+		'order', 'executed again although the participant had it'
+	],
+	[
+		'claims ignore the deadline', 'command.c',
+		'offer->deadline = saga->deadline;', q{},
+		'tour', 'executed after the deadline'
+	],
+	[
+		'claims ignore an expired hold', 'command.c',
+		'offer->holdExpiresAt = EarliestFatalHoldExpiry(plan, saga);', q{},
+		'order', 'executed for stock that was gone'
+	],
+	[
+		'undos do not wait for each other', 'settle.c',
+		'mustWait |= isBusy;', q{},
+		'order', 'undo ran before that of a later step'
+	],
+	[
+		'on_undo_failure is ignored', 'settle.c',
+		'turn->plan->stopOnUndoFailure &&', 'false &&',
+		'tour_stop', 'against the policy'
+	],
+	[
+		'a pivot in doubt lets the saga turn back', 'settle.c',
+		'pivot->leased || IsUncertain(pivot)', 'pivot->leased',
+		'parallel', 'while the pivot was leased, pending or in doubt'
+	],
+	[
+		'only a known success is undone', 'settle.c',
+		'forward->hasSucceeded || forward->wasUncertain', 'forward->hasSucceeded',
+		'tour', 'CANCELLED with an effect that stands'
+	],
+	[
+		'a parallel step needs only its last branch', 'settle.c',
+		'isDone &= AdvanceStep', 'isDone = AdvanceStep',
+		'parallel', 'past a step that had not taken effect'
+	],
+	[
+		'a late success is dropped', 'success.c',
+		'if (command->hasSucceeded && !(isNews',
+		'if (command->phase == PHASE_GIVEN_UP || command->hasSucceeded && !(isNews',
+		'tour', 'A reported success was dropped'
+	],
+	[
+		'an undo is repeated under the key that answered absent', 'success.c',
+		'ChangeKey(undo);', 'undo->undoneOnce = true;',
+		'tour', 'CANCELLED with an effect that stands'
+	],
+	[
+		'an undo that said yes is not repeated', 'success.c',
+		'if (undo->phase == PHASE_SUCCEEDED) {', 'if (false) {',
+		'tour', 'CANCELLED with an effect that stands'
+	],
+	[
+		'a failure of any attempt ends the running one', 'report.c',
+		'!command->leased || event->attempt != command->attempt', '!command->leased',
+		'tour', 'a failure of a closed attempt is not stale'
+	],
+	[
+		'every retry by an operator changes the key', 'operator.c',
+		'command->keyIsSpent && command->phase != PHASE_OPEN', 'command->phase != PHASE_OPEN',
+		'order', 'took effect twice|under a second key'
+	],
+	[
+		'a failed undo opens no case', 'cases.c',
+		'HasFailed(undo) &&', 'false &&',
+		'tour', 'CANCELLED with an effect that stands|undo ran before'
+	],
+	[
+		'a closed case is not listed', 'cases.c',
+		'command->cases &= ~CASE_BIT(kind);', 'command->cases &= ~CASE_BIT(kind); continue;',
+		'order', 'list of case changes'
+	],
+	[
+		'a lost hold under review asks nobody', 'cases.c',
+		'plan->steps[step].onLost == ON_LOST_REVIEW && !saga->turnedBack', 'false',
+		'order_review', 'can neither finish nor reach review'
+	],
+	[
+		'a field is not stored', 'pack.c',
+		'FLAG(retrying)', q{},
+		'tour', 'does not come back from its stored form'
+	],
+);
+
+my $copy = tempdir(CLEANUP => 1);
+my $explorer = "$copy/build/unit/machine_explore";
+
+sub read_file
+{
+	my ($path) = @_;
+	open my $file, '<', $path or die "cannot read $path: $!\n";
+	local $/ = undef;
+	my $text = <$file>;
+	close $file or die "cannot read $path: $!\n";
+	return $text;
+}
+
+sub write_source
+{
+	my ($name, $text) = @_;
+	open my $file, '>', "$copy/src/machine/$name" or die "cannot write $name: $!\n";
+	print {$file} $text;
+	close $file or die "cannot write $name: $!\n";
+	# Not every file system's clock is fine enough for make.
+	unlink $explorer, "$copy/build/machine/machine/" . ($name =~ s/c$/o/r);
+	return;
+}
+
+sub explore
+{
+	my ($faults, $plan) = @_;
+	local $ENV{MAKEFLAGS} = q{};
+	system('make', '-s', '-C', 'test/machine', "SOURCE=$copy/src", "BUILD=$copy/build", 'CFLAGS=-O1 -w', 'LDFLAGS=',
+		$explorer) == 0
+	  or return 'it does not compile';
+	open my $run, '-|', $explorer, $faults, $plan or die "cannot run $explorer: $!\n";
+	my $output = q{};
+	# One story is enough, so the other participants are spared.
+	while (my $line = <$run>)
+	{
+		last if $output =~ /^not ok/m && $line !~ /^#/;
+		$output .= $line;
+	}
+	close $run;
+	return $output;
+}
+
+mkdir "$copy/src" or die "cannot create $copy/src: $!\n";
+system('cp', '-R', 'src/machine', 'src/explore', "$copy/src") == 0 or die "cannot copy the source\n";
+like(explore(2, 'order'), qr/\A(?:ok .*\n){3}1\.\.3\n\z/, 'the copy passes with nothing planted');
+
+for my $plant (@plants)
+{
+	my ($bug, $name, $before, $after, $plan, $promise) = @{$plant};
+	my $source = read_file("src/machine/$name");
+	my $planted = $source;
+	my $places = $planted =~ s/\Q$before\E/$after/g;
+
+	if ($places != 1)
+	{
+		fail("caught: $bug");
+		diag("$name must have this text exactly once: $before");
+		next;
+	}
+	write_source($name, $planted);
+	like(explore(3, $plan), qr/^not ok .*\n# .*(?:$promise).*\n# +1\. the saga starts/m, "caught: $bug");
+	write_source($name, $source);
+}
+
+done_testing();

@@ -1,0 +1,121 @@
+/* Small plans of every shape that saga_define accepts, from a seed. */
+#include <stdio.h>
+
+#include "plans.h"
+
+#define MOST_STEPS 6
+
+typedef struct Builder {
+    StepPlan steps[MOST_STEPS];
+    SagaPlan plan;
+    uint64_t seed;
+    int openHold; /* one that waits for its confirm, or NO_STEP */
+} Builder;
+
+static int Draw(Builder *builder, int choices)
+{
+    builder->seed = builder->seed * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return (int)((builder->seed >> 33) % (uint64_t)choices);
+}
+
+static CommandPlan DrawCommand(Builder *builder, bool mayLookUp)
+{
+    CommandPlan plan = {.attempts = 1 + Draw(builder, 2), .delay = SECOND, .maxDelay = SECOND};
+
+    plan.hasLookup = mayLookUp && Draw(builder, 2);
+    return plan;
+}
+
+/* Some outlast the holds, and some the deadline. */
+static Micros DrawDuration(Builder *builder)
+{
+    static const Micros durations[] = {MINUTE, MINUTE, 20 * MINUTE, DAY};
+
+    return durations[Draw(builder, 4)];
+}
+
+static void AddStep(Builder *builder, StepKind kind, int stage)
+{
+    static const char *const names[MOST_STEPS] = {"a", "b", "c", "d", "e", "f"};
+    int index = builder->plan.stepCount++;
+    StepPlan *step = &builder->steps[index];
+    bool isCommand = kind == STEP_QUEUE || kind == STEP_FUNCTION;
+
+    *step = (StepPlan){.name = names[index], .kind = kind, .stage = stage};
+    step->hasCondition = Draw(builder, 4) == 0;
+    step->hasArgs = isCommand && Draw(builder, 4) == 0;
+    step->hasUndo = kind == STEP_HOLD || (isCommand && builder->plan.pivot == NO_STEP && Draw(builder, 5));
+    step->duration = DrawDuration(builder);
+    step->pendingFor = DrawDuration(builder);
+    step->reviewAfter = DrawDuration(builder);
+    step->forward = DrawCommand(builder, kind == STEP_QUEUE);
+    step->undo = DrawCommand(builder, kind == STEP_QUEUE && step->hasUndo);
+
+    if (kind == STEP_HOLD) {
+        step->onLost = Draw(builder, 3);
+        builder->openHold = index;
+    } else if (kind == STEP_CONFIRM) {
+        step->partner = builder->openHold;
+        builder->steps[step->partner].partner = index;
+        builder->openHold = NO_STEP;
+    }
+}
+
+static StepKind DrawKind(Builder *builder, int stage)
+{
+    static const StepKind kinds[] = {STEP_QUEUE, STEP_QUEUE, STEP_FUNCTION, STEP_WAIT,
+                                     STEP_SLEEP, STEP_HOLD,  STEP_HOLD};
+    StepKind kind = kinds[Draw(builder, sizeof kinds / sizeof *kinds)];
+
+    if (kind != STEP_HOLD)
+        return kind;
+    if (builder->openHold != NO_STEP)
+        return builder->openHold < stage ? STEP_CONFIRM : STEP_QUEUE;
+    return builder->plan.pivot == NO_STEP ? STEP_HOLD : STEP_QUEUE;
+}
+
+static void AddStage(Builder *builder)
+{
+    int stage = builder->plan.stepCount;
+
+    if (Draw(builder, 4) == 0) {
+        AddStep(builder, STEP_PARALLEL, stage);
+        builder->steps[stage].branches = 2;
+        AddStep(builder, DrawKind(builder, stage), stage);
+        AddStep(builder, DrawKind(builder, stage), stage);
+        return;
+    }
+
+    StepKind kind = DrawKind(builder, stage);
+
+    if (builder->plan.pivot == NO_STEP && builder->openHold == NO_STEP && kind != STEP_HOLD &&
+        Draw(builder, 2))
+        builder->plan.pivot = stage;
+    AddStep(builder, kind, stage);
+}
+
+const SagaPlan *RandomPlan(unsigned seed)
+{
+    static Builder builder;
+
+    builder = (Builder){.plan = {.steps = builder.steps, .pivot = NO_STEP, .deadline = 30 * MINUTE},
+                        .seed = seed,
+                        .openHold = NO_STEP};
+    builder.plan.stopOnUndoFailure = Draw(&builder, 2);
+    while (builder.plan.stepCount < MOST_STEPS - 3)
+        AddStage(&builder);
+    if (builder.openHold != NO_STEP)
+        AddStep(&builder, STEP_CONFIRM, builder.plan.stepCount);
+    return &builder.plan;
+}
+
+void PrintPlan(const SagaPlan *plan)
+{
+    for (int index = 0; index < plan->stepCount; index++) {
+        const StepPlan *step = &plan->steps[index];
+
+        printf("# %s: %s in stage %d%s%s%s%s\n", step->name, StepKindNames[step->kind], step->stage,
+               index == plan->pivot ? ", pivot" : "", step->hasCondition ? ", when" : "",
+               step->forward.hasLookup ? ", lookup" : "", step->hasUndo ? ", undo" : "");
+    }
+}

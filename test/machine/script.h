@@ -1,0 +1,33 @@
+/*
+ * Plays a scenario against the machine in real time units, driving it as the
+ * extension does. A line is one or more orders, separated by commas:
+ *
+ *     start | cancel | assign | sweep | halt | pass SECONDS | claim COMMAND
+ *     report COMMAND OUTCOME | resolve COMMAND RESOLUTION
+ *     answer COMMAND done|refused|failed|broken     what its actions answer from now on
+ *
+ * Events take attempt=N, key=N (from zero; -1 is foreign), after=SECONDS, version=N and seen.
+ * After the line, the saga reads "DISPOSITION STATE REASON; open commands; open cases".
+ */
+#ifndef SCRIPT_H
+#define SCRIPT_H
+
+#include <stdbool.h>
+
+#define MAX_LINES 14
+
+typedef struct Line {
+    const char *orders;
+    const char *expected;
+} Line;
+
+typedef struct Scenario {
+    const char *name;
+    const char *plan;
+    Line lines[MAX_LINES];
+} Scenario;
+
+/* Explains a difference in TAP comments. */
+extern bool Play(const Scenario *scenario);
+
+#endif
