@@ -24,7 +24,7 @@ PG_CONFIG ?= pg_config
 PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
 
 # These targets install what they need, so they must work before PGXS exists.
-SELF_SUFFICIENT = packages demo tour tour-kafka lint format test sanitize \
+SELF_SUFFICIENT = packages demo tour tour-kafka lint format test sanitize chaos bench \
 	test-install test-upgrade test-versions deb dist
 
 ifneq ($(PGXS),)
@@ -32,6 +32,11 @@ include $(PGXS)
 else ifneq ($(filter-out $(SELF_SUFFICIENT),$(or $(MAKECMDGOALS),all)),)
 $(error PostgreSQL's server headers were not found through "$(PG_CONFIG)". \
 Install them (postgresql-server-dev-NN on Debian) or set PG_CONFIG)
+endif
+
+ifeq ($(PORTNAME),linux)
+override LDFLAGS_SL += -Wl,--version-script=src/exports.map
+$(shlib): src/exports.map
 endif
 
 build/extension/%.o: %.c
@@ -133,6 +138,15 @@ test:
 sanitize:
 	@scripts/install-packages demo test
 	@scripts/sanitize $(TESTS)
+
+chaos:
+	@scripts/install-packages demo test
+	@CHAOS_SAGAS=100000 CHAOS_KILLS=100 CHAOS_FAILOVERS=3 TEST_TIMEOUT=3600 scripts/test -v test/t/chaos.pl
+
+bench:
+	@scripts/install-packages demo $(if $(shell command -v node),,bench)
+	@$(MAKE) -s programs
+	@scripts/with-server -c fsync=on -c shared_buffers=1GB -c max_wal_size=8GB bench/run $(BENCH)
 
 lint:
 	@scripts/install-packages demo lint

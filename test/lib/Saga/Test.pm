@@ -65,7 +65,7 @@ sub crash_node {
 sub query_json {
     my ($node, $query, $database) = @_;
     my $rows = $node->safe_psql($database // 'postgres',
-        "WITH result AS ($query) SELECT coalesce(json_agg(result), '[]') FROM result");
+        "WITH result AS ($query) SELECT coalesce(json_agg(result.*), '[]') FROM result");
     return JSON::PP->new->decode($rows);
 }
 
@@ -104,10 +104,12 @@ sub temp_file {
 sub first_true_result {
     my ($check) = @_;
     my $deadline = time + $patience_seconds;
+    my $pause    = 0.02;
     while (time < $deadline) {
         my $result = $check->();
         return $result if $result;
-        sleep 0.05;
+        sleep $pause;
+        $pause *= 1.1 if $pause < 0.3;
     }
     return;
 }
