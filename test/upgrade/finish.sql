@@ -1,0 +1,28 @@
+-- Drives the sagas of fill.sql to their ends, and starts one more.
+
+-- A worker that claimed before the move reports after it.
+SELECT r.saga_id, r.disposition
+FROM shop.leased l, saga_advance(l.saga_id, l.command, 'succeeded', '{}', l.attempt, l.idempotency_key) r;
+
+SELECT saga_id, disposition FROM saga_advance('completed', 'payment', 'retry', event_id => 'event-1');
+SELECT saga_id, disposition FROM saga_resolve('needs-review', 'payment.undo', 'retry', 'the bank is back');
+SELECT saga_id, disposition FROM saga_advance('waiting', 'approval', 'succeeded');
+
+-- Both draw on sequences, which must have moved with the tables.
+SELECT saga_define('later', '{"steps": [{"name": "notice", "queue": "mail", "undo": null}]}');
+SELECT shop.place('placed-afterwards');
+SELECT saga_id FROM saga_holds ORDER BY generation DESC NULLS LAST LIMIT 1;
+
+DO $$
+BEGIN
+    FOR round IN 1..6 LOOP
+        PERFORM set_config('saga.time_shift', format('%s hours', 2 * round), true);
+        PERFORM saga_sweep();
+        PERFORM FROM saga_claim('{payments,shipping,mail}', 100) c,
+            saga_advance(c.saga_id, c.command, 'succeeded', '{}', c.attempt) r WHERE r.version > 0;
+    END LOOP;
+END $$;
+
+SELECT saga_id, status, reason FROM saga_instances ORDER BY saga_id COLLATE "C";
+SELECT sku, available, reserved, confirmed FROM saga_stock;
+SELECT saga_id FROM shop.points ORDER BY 1;
