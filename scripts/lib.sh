@@ -137,7 +137,11 @@ install_conda_postgresql() {
 	local prefix=$scratch/postgresql-$1
 	(umask 022 && micromamba create --yes --quiet --prefix "$prefix" --override-channels \
 		--channel conda-forge "postgresql=$1" >&2)
-	printf '%s\n' 'CC = gcc' 'COPT += -Werror' >"$prefix/lib/pgxs/src/Makefile.custom"
+	cat >"$prefix/lib/pgxs/src/Makefile.custom" <<-'END'
+		CC = gcc
+		# gcc before 14 lacks this warning.
+		CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS)) -Werror
+	END
 
 	# The build was configured against a glibc that still had this header.
 	echo '#include <locale.h>' >"$prefix/include/xlocale.h"
