@@ -35,22 +35,24 @@ BEGIN
     SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY s) INTO median FROM unnest(samples) s;
 END $$;
 
--- Runs sagas to their end one call a commit. Starts and reports are not flushed, which would hide the engine's share.
+-- Runs sagas to their end side by side, so that the time is the engine's and not that of flushing commits.
 CREATE PROCEDURE time_sagas_ms(definition text, sagas int, input jsonb, OUT elapsed float8) LANGUAGE plpgsql AS $$
 DECLARE
-    began timestamptz := clock_timestamp();
-    c     saga_command;
+    began   timestamptz := clock_timestamp();
+    reports jsonb;
 BEGIN
-    SET synchronous_commit = off;
     FOR i IN 1 .. sagas LOOP
         PERFORM start_sagas(definition, 1, input);
-        LOOP
-            COMMIT;
-            SELECT * INTO c FROM saga_claim('{bench}');
-            EXIT WHEN NOT FOUND;
-            COMMIT;
-            PERFORM saga_advance(c.saga_id, c.command, 'succeeded', '{"ok": true}', c.attempt);
-        END LOOP;
+        COMMIT;
+    END LOOP;
+    LOOP
+        SELECT jsonb_agg(jsonb_build_object('saga_id', saga_id, 'command', command, 'outcome', 'succeeded',
+                                            'attempt', attempt, 'result', '{"ok": true}'::jsonb))
+        INTO reports FROM saga_claim('{bench}', 100);
+        EXIT WHEN reports IS NULL;
+        COMMIT;
+        PERFORM saga_advance_many(reports);
+        COMMIT;
     END LOOP;
     elapsed := 1000 * date_part('epoch', clock_timestamp() - began);
 END $$;

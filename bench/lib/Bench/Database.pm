@@ -113,19 +113,18 @@ sub large {
 sub step_micros {
     my ($steps)  = @_;
     my $database = fresh_database('saga_ext');
-    my $sagas    = 4000 / $steps;
+    my $sagas    = 20_000 / $steps;
     define($database, 'long', { steps => [ map { { name => "step$_", queue => 'bench', undo => 'undo' } } 1 .. $steps ] });
-    return 1000 * sql($database, "CALL time_sagas_ms('long', $sagas, '{}', NULL)") / 4000;
+    return 1000 * sql($database, "CALL time_sagas_ms('long', $sagas, '{}', NULL)") / 20_000;
 }
 
 sub line_micros {
     my ($lines)  = @_;
     my $database = fresh_database('saga_ext');
-    my $sagas    = 20_000 / $lines;
     my $items    = join q{,}, map { qq({"sku": "SKU-$_", "quantity": 1}) } 1 .. $lines;
     define_sale($database);
     sql($database, "SELECT count(saga_restock('SKU-' || i, 1000)) FROM generate_series(1, $lines) i");
-    return 1000 * sql($database, qq(CALL time_sagas_ms('sale', $sagas, '{"items": [$items]}', NULL))) / 20_000;
+    return 1000 * sql($database, qq(CALL time_sagas_ms('sale', 50, '{"items": [$items]}', NULL))) / (50 * $lines);
 }
 
 sub sizes {

@@ -45,7 +45,7 @@ sub dbos {
         capture(qw(npm install --prefix build/dbos --ignore-scripts --no-audit --no-fund));
     }
     my $url = "postgresql://$ENV{PGUSER}\@127.0.0.1:$ENV{PGPORT}/" . fresh_database('empty');
-    return capture('node', 'build/dbos/bench.mjs', $url, @arguments);
+    return capture('node', '--no-deprecation', 'build/dbos/bench.mjs', $url, @arguments);
 }
 
 # From the first start to the last completion.
