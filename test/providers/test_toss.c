@@ -135,8 +135,9 @@ int main(void)
             toss->webhook(&webhook, &decision);
         }
         if (decision.kind == DECIDED_REPORT)
-            passed &= has_members(
-                decision.report, "{'saga_id': 'order/order-17', 'command': 'payment', 'outcome': 'pending'}");
+            passed &= has_members(decision.report,
+                                  "{'saga_id': 'order/order-17', 'command': 'payment', 'outcome': 'pending',"
+                                  " 'event_id': null}");
         tap_ok(passed && decision.kind == events[i].kind &&
                    json_text_is(decision.report_if_stale, "outcome", "succeeded") ==
                        events[i].success_if_stale,

@@ -14,13 +14,14 @@ $shop->define('order', 'stripe_easypost');
 
 my %faults = (
     'shipment-lost' => [ service => 'shipping', action => 'create', fault => 'drop_reply' ],
-    'reply-lost'    => [ action => 'buy', fault => 'drop_reply' ],
-    'never-arrived' => [ action => 'buy', fault => 'drop_request' ],
-    'hung-up'       => [ action => 'buy', fault => 'hang_up' ],
-    'overtaken'     => [ action => 'buy', fault => 'delay_request', ms => 60_000 ],
-    'timed-out'     => [ action => 'buy', fault => 'pending', ms => 4000 ],
-    'no-funds'      => [ action => 'buy', fault => 'error', status => 402 ],
+    'reply-lost'    => [ action  => 'buy',      fault  => 'drop_reply' ],
+    'never-arrived' => [ action  => 'buy',      fault  => 'drop_request' ],
+    'hung-up'       => [ action  => 'buy',      fault  => 'hang_up' ],
+    'overtaken'     => [ action  => 'buy',      fault  => 'delay_request', ms     => 60_000 ],
+    'timed-out'     => [ action  => 'buy',      fault  => 'pending',       ms     => 4000 ],
+    'no-funds'      => [ action  => 'buy',      fault  => 'error',         status => 402 ],
 );
+
 for my $saga_id (sort keys %faults) {
     $sandbox->fault(saga_id => $saga_id, @{ $faults{$saga_id} });
     $shop->order('order', $saga_id);
@@ -28,8 +29,8 @@ for my $saga_id (sort keys %faults) {
 $sandbox->fault(saga_id => 'dearer',      action => 'buy',    fault => 'wrong_amount');
 $sandbox->fault(saga_id => 'refund-lost', action => 'refund', fault => 'drop_reply');
 $shop->order('label', $_) for qw(dearer refunded refund-lost denied);
-$shop->order('label', 'ups', carrier => 'UPS');
-$shop->order('label', 'weightless', parcel => { weight => 0 });
+$shop->order('label', 'ups',        carrier => 'UPS');
+$shop->order('label', 'weightless', parcel  => { weight => 0 });
 
 $shop->reaches($_, 'COMPLETED', "authorize 45000 KRW, $label, capture 45000 KRW", $_) for sort keys %faults;
 is(scalar $sandbox->requests('reply-lost', action => 'buy'), 1, 'a lost reply is looked up, not bought again');
@@ -37,8 +38,8 @@ like($shop->data('reply-lost', 'label', 'tracking_code'), qr/^TRACK/, 'and the l
 $sandbox->control(POST => '/clock', { ms => 60_000 });
 is(($sandbox->requests('overtaken', fault => 'delay_request'))[0]{status}, 422, 'an overtaken purchase is refused');
 
-$shop->reaches('ups', 'SHIPPING_CREATED', 'buy 1290 USD', 'a chosen carrier');
-$shop->reaches('weightless', 'CANCELLED shipment_rejected', q{}, 'a parcel that EasyPost refuses');
+$shop->reaches('ups',        'SHIPPING_CREATED',            'buy 1290 USD', 'a chosen carrier');
+$shop->reaches('weightless', 'CANCELLED shipment_rejected', q{},            'a parcel that EasyPost refuses');
 $shop->await_event('dearer', 'label unknown', 2);
 $shop->reaches('dearer', 'LABEL_UNKNOWN', 'buy 734 USD', 'another price than the quote');
 

@@ -11,8 +11,8 @@ my $sandbox = $shop->sandbox;
 $shop->define($_, $_, ship => 1) for qw(stripe toss);
 
 my %providers = (
-    stripe => { order => 'order', undo => 'refund', paid => 'authorize 45000 KRW, capture 45000 KRW' },
-    toss => { order => 'toss_order', undo => 'cancel', paid => 'confirm 45000 KRW' },
+    stripe => { order => 'order',      undo => 'refund', paid => 'authorize 45000 KRW, capture 45000 KRW' },
+    toss   => { order => 'toss_order', undo => 'cancel', paid => 'confirm 45000 KRW' },
 );
 
 # Each scenario: a fault on the charge, or one on the undo that a refused shipment brings about.
@@ -40,9 +40,9 @@ for my $name (sort keys %providers) {
     my ($order, $undo) = @{ $providers{$name} }{qw(order undo)};
     for my $scenario (sort keys %on_charge, keys %on_undo) {
         my @saga = (saga_id => "$name-$scenario");
-        $sandbox->fault(@saga, action => 'confirm', fault => $on_charge{$scenario}) if $on_charge{$scenario};
-        $sandbox->fault(@saga, action => $undo, fault => $on_undo{$scenario}) if $on_undo{$scenario};
-        $sandbox->fault(@saga, service => 'shipping', fault => 'decline') if exists $on_undo{$scenario};
+        $sandbox->fault(@saga, action  => 'confirm',  fault => $on_charge{$scenario}) if $on_charge{$scenario};
+        $sandbox->fault(@saga, action  => $undo,      fault => $on_undo{$scenario})   if $on_undo{$scenario};
+        $sandbox->fault(@saga, service => 'shipping', fault => 'decline')             if exists $on_undo{$scenario};
         $shop->$order($name, "$name-$scenario");
     }
 
@@ -55,8 +55,8 @@ for my $name (sort keys %providers) {
     $shop->$order($name, "$name-slow");
 }
 $sandbox->fault(saga_id => 'dollars', service => 'shipping', fault => 'decline');
-$shop->order('stripe', 'dollars', amount => 1999, currency => 'USD');
-$shop->order('stripe', 'float', amount => 19.99, currency => 'USD');
+$shop->order('stripe', 'dollars', amount => 1999,  currency => 'USD');
+$shop->order('stripe', 'float',   amount => 19.99, currency => 'USD');
 
 for my $name (sort keys %providers) {
     my ($undo, $paid) = @{ $providers{$name} }{qw(undo paid)};
@@ -81,24 +81,39 @@ for my $name (sort keys %providers) {
         for qw(refused refund-reply-lost refund-never-came refund-stored-500);
     is($keys->('refund-reply-lost', $undo), '1 requests, 1 keys', "$name, O12: the refund is looked up");
     like($shop->states("$name-refused"), qr/COMPENSATING CANCELLED$/, "$name, O9: turned back");
-    is($shop->sql("SELECT status FROM saga_holds WHERE saga_id = '$name-refused'"), 'released', "$name, O9: stock is back");
+    is($shop->sql("SELECT status FROM saga_holds WHERE saga_id = '$name-refused'"),
+        'released', "$name, O9: stock is back");
 
-    $shop->reaches("$name-refund-wrong-amount", 'CANCELLED shipping_rejected', "$paid, $undo 44999 KRW, $undo 1 KRW", "$name, a short refund is made whole");
+    $shop->reaches(
+        "$name-refund-wrong-amount",
+        'CANCELLED shipping_rejected',
+        "$paid, $undo 44999 KRW, $undo 1 KRW",
+        "$name, a short refund is made whole"
+    );
 
-    $shop->reaches("$name-refund-declined", 'NEEDS_REVIEW shipping_rejected', $name eq 'toss' ? $paid : $refunded, "$name, a declined refund");
+    $shop->reaches(
+        "$name-refund-declined",
+        'NEEDS_REVIEW shipping_rejected',
+        $name eq 'toss' ? $paid : $refunded,
+        "$name, a declined refund"
+    );
 
     $shop->await_event("$name-wrong-amount", 'payment unknown', 2);
-    $shop->reaches("$name-wrong-amount", 'PAYMENT_UNKNOWN', $paid =~ s/45000 KRW.*/45001 KRW/r, "$name, another amount");
+    $shop->reaches("$name-wrong-amount", 'PAYMENT_UNKNOWN', $paid =~ s/45000 KRW.*/45001 KRW/r,
+        "$name, another amount");
 }
 
-$shop->reaches('dollars', 'CANCELLED shipping_rejected', 'authorize 1999 USD, capture 1999 USD, refund 1999 USD', 'F16');
+$shop->reaches('dollars', 'CANCELLED shipping_rejected', 'authorize 1999 USD, capture 1999 USD, refund 1999 USD',
+    'F16');
 $shop->reaches('float', 'CANCELLED intent_rejected', q{}, 'an amount of 19.99');
 like($shop->data('float', 'intent', 'error', 'error'), qr/integer of minor units/, 'says what is wrong with it');
 
 $sandbox->control(POST => '/clock', { ms => 60_000 });
 for my $name (sort keys %providers) {
-    is(scalar $sandbox->requests("$name-overtaken", fault => 'delay_request'), 1, "$name: the overtaken request arrives");
-    is($sandbox->ledger("$name-overtaken", service => 'payment'), $providers{$name}{paid}, "$name: and charges nothing");
+    is(scalar $sandbox->requests("$name-overtaken", fault => 'delay_request'),
+        1, "$name: the overtaken request arrives");
+    is($sandbox->ledger("$name-overtaken", service => 'payment'), $providers{$name}{paid},
+        "$name: and charges nothing");
 }
 
 $shop->finish;

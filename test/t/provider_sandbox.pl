@@ -17,7 +17,8 @@ sub advance {
 
 sub outcome {
     my ($target, $saga_id, %command) = @_;
-    my $command = { saga_id => $saga_id, action => 'pay', effect_id => $saga_id, idempotency_key => $saga_id, %command };
+    my $command =
+        { saga_id => $saga_id, action => 'pay', effect_id => $saga_id, idempotency_key => $saga_id, %command };
     return $target->request(POST => '/payment', $command)->{json}{outcome};
 }
 
@@ -25,10 +26,10 @@ my @undo = (action => 'refund', undo => \1);
 outcome($sandbox, 'twice') for 1, 2;
 is($sandbox->ledger('twice'), 'pay', 'one key makes one effect');
 outcome($sandbox, 'twice', idempotency_key => 'other');
-is($sandbox->ledger('twice'), 'pay, pay', 'a second key charges twice');
-is(outcome($sandbox, 'early', mode => 'lookup'), 'absent', 'a lookup finds nothing');
-is(outcome($sandbox, 'early', @undo, idempotency_key => 'undo'), 'absent', 'and an undo nothing to undo');
-is(outcome($sandbox, 'early'), 'rejected', 'which leaves a tombstone');
+is($sandbox->ledger('twice'),                                    'pay, pay', 'a second key charges twice');
+is(outcome($sandbox, 'early', mode => 'lookup'),                 'absent',   'a lookup finds nothing');
+is(outcome($sandbox, 'early', @undo, idempotency_key => 'undo'), 'absent',   'and an undo nothing to undo');
+is(outcome($sandbox, 'early'),                                   'rejected', 'which leaves a tombstone');
 
 for my $case ([ -600, 'retry' ], [ 600, 'succeeded' ]) {
     my $in_seoul = strftime('%Y-%m-%dT%H:%M:%S.5+09:00', gmtime time + 9 * 3600 + $case->[0]);
@@ -40,7 +41,8 @@ like($refusal->{json}{error}, qr/"sagaid"/, 'a misspelt rule is refused by name'
 
 sub declined {
     my ($seed, @order) = @_;
-    my $seeded = Saga::Test::Sandbox->start('--seed', $seed, '--faults', temp_file('[{"fault": "decline", "rate": 0.5}]'));
+    my $seeded =
+        Saga::Test::Sandbox->start('--seed', $seed, '--faults', temp_file('[{"fault": "decline", "rate": 0.5}]'));
     return join q{ }, sort { $a <=> $b } grep { outcome($seeded, "s$_") eq 'rejected' } @order;
 }
 is(declined(7, 1 .. 40), declined(7, reverse 1 .. 40), 'a seed strikes the same sagas in any order');
@@ -48,8 +50,11 @@ isnt(declined(7, 1 .. 40), declined(8, 1 .. 40), 'and another seed strikes other
 
 sub stripe {
     my ($method, $path, $form, $key) = @_;
-    return $sandbox->request($method, "/stripe/v1/$path", $form,
-        Authorization => 'Bearer sk_test_1', $key ? ('Idempotency-Key' => $key) : ());
+    return $sandbox->request(
+        $method, "/stripe/v1/$path", $form,
+        Authorization => 'Bearer sk_test_1',
+        $key ? ('Idempotency-Key' => $key) : ()
+    );
 }
 
 my $charge = 'amount=5&currency=usd&payment_method=pm_1&confirm=true&metadata[saga_id]=s';
@@ -58,7 +63,8 @@ $sandbox->fault(saga_id => 's', fault => 'stored_error_after');
 stripe(POST => 'payment_intents', $charge, 'k');
 my $replay = stripe(POST => 'payment_intents', $charge, 'k');
 is("$replay->{status} $replay->{headers}{'idempotent-replayed'}", '500 true', 'Stripe replays a 500');
-is(stripe(POST => 'payment_intents', "$charge&x=1", 'k')->{json}{error}{type}, 'idempotency_error', 'and checks the parameters');
+is(stripe(POST => 'payment_intents', "$charge&x=1", 'k')->{json}{error}{type},
+    'idempotency_error', 'and checks the parameters');
 is(scalar @{ stripe(GET => $search)->{json}{data} }, 0, 'its search lags');
 advance(86_400);
 is(scalar @{ stripe(GET => $search)->{json}{data} }, 1, 'and catches up');
@@ -70,13 +76,17 @@ sub toss_confirm {
     my $order = { orderId => $order_id, amount => 100 };
     my $paid  = $sandbox->control(POST => '/toss/checkout', $order);
     advance($seconds_later) if $seconds_later;
-    return $sandbox->request(POST => '/toss/v1/payments/confirm', { %{$order}, %{$paid} },
-        Authorization => 'Basic ' . encode_base64('test_sk_1:', q{}), 'Idempotency-Key' => $key)->{json};
+    return $sandbox->request(
+        POST => '/toss/v1/payments/confirm',
+        { %{$order}, %{$paid} },
+        Authorization     => 'Basic ' . encode_base64('test_sk_1:', q{}),
+        'Idempotency-Key' => $key
+    )->{json};
 }
 toss_confirm('order-1', 'k');
-is(toss_confirm('order-2', 'k')->{orderId}, 'order-1', 'Toss answers a reused key with another order');
+is(toss_confirm('order-2', 'k')->{orderId},    'order-1', 'Toss answers a reused key with another order');
 is(toss_confirm('order-3', 'k3', 600)->{code}, 'NOT_FOUND_PAYMENT_SESSION', 'and lets a checkout expire');
-is($sandbox->request(GET => "/$_")->{status}, 401, "$_ needs its API key") for qw(stripe toss easypost);
+is($sandbox->request(GET => "/$_")->{status},  401, "$_ needs its API key") for qw(stripe toss easypost);
 
 $sandbox->control(POST => '/outage', { ms => 600_000 });
 is($sandbox->request(GET => '/healthz')->{status}, 599, 'an outage refuses connections');

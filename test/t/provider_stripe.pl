@@ -13,17 +13,21 @@ my $paid    = "$held, capture 45000 KRW";
 my @secure  = (payment_method => 'pm_card_threeDSecure2Required');
 my $day_ms  = 86_400_000;
 
-is($shop->sql("SELECT saga_define('$_', ${\ literal(PostgreSQL::Test::Utils::slurp_file(\"examples/providers/$_.json\"))})"),
-    1, "the example $_ is a valid definition") for qw(stripe toss easypost stripe_easypost);
-$shop->define('quick', 'stripe');
-$shop->define('quick_ship', 'stripe_easypost');
-$shop->define('patient', 'stripe', delay => '1 hour');
+is(
+    $shop->sql(
+        "SELECT saga_define('$_', ${\ literal(PostgreSQL::Test::Utils::slurp_file(\"examples/providers/$_.json\"))})"),
+    1,
+    "the example $_ is a valid definition"
+) for qw(stripe toss easypost stripe_easypost);
+$shop->define('quick',        'stripe');
+$shop->define('quick_ship',   'stripe_easypost');
+$shop->define('patient',      'stripe', delay => '1 hour');
 $shop->define('patient_ship', 'stripe', delay => '1 hour', ship => 1);
 
 my $odd_id = "주문 \"1\"&amount=1\n/?";
 $shop->order('stripe', $odd_id);
-$shop->order('quick', 'polled', @secure);
-$shop->order('quick', 'abandoned', @secure);
+$shop->order('quick',  'polled',    @secure);
+$shop->order('quick',  'abandoned', @secure);
 $sandbox->fault(saga_id => 'unshippable', action => 'buy', fault => 'decline');
 $shop->order('quick_ship', 'unshippable');
 $sandbox->fault(saga_id => 'intent-lost', action => $_, fault => 'drop_reply') for qw(create update capture);
@@ -41,12 +45,13 @@ for my $saga_id (qw(slow-refund bounced)) {
     $shop->await_event($saga_id, 'capture.undo pending');
 }
 
-$shop->reaches($odd_id, 'COMPLETED', $paid, 'the example as it is, with an id that is awkward in a form');
+$shop->reaches($odd_id,       'COMPLETED', $paid, 'the example as it is, with an id that is awkward in a form');
 $shop->reaches('intent-lost', 'COMPLETED', $paid, 'every other reply is lost');
 $shop->reaches('unshippable', 'CANCELLED label_rejected', "$held, cancel 45000 KRW", 'a hold is voided, not refunded');
 
 $shop->await_event($_, 'payment pending') for qw(polled abandoned);
-like($shop->data('polled', 'payment', 'redirect_url'), qr{^https://bank[.]invalid/}, '3-D Secure: the result says where to go');
+like($shop->data('polled', 'payment', 'redirect_url'),
+    qr{^https://bank[.]invalid/}, '3-D Secure: the result says where to go');
 $sandbox->settle('polled', 1);
 $shop->reaches('polled', 'COMPLETED', $paid, '3-D Secure, found by a lookup');
 
@@ -69,8 +74,8 @@ $shop->order('patient', $_, @secure) for qw(approved failed);
 $shop->await_event($_, 'payment pending') for qw(approved failed);
 $sandbox->settle('approved', 1);
 $sandbox->settle('failed',   0);
-$shop->reaches('approved', 'COMPLETED', $paid, '3-D Secure, told by a webhook');
-$shop->reaches('failed', 'CANCELLED payment_rejected', q{}, 'failed 3-D Secure, told by a webhook');
+$shop->reaches('approved', 'COMPLETED',                  $paid, '3-D Secure, told by a webhook');
+$shop->reaches('failed',   'CANCELLED payment_rejected', q{},   'failed 3-D Secure, told by a webhook');
 
 $sandbox->fault(saga_id => 'late-500', action => 'confirm', fault => 'stored_error', ms => $day_ms);
 $shop->order('patient', 'late-500');
@@ -97,9 +102,9 @@ $shop->await_event('lapsed', 'capture retry');
 $sandbox->control(POST => '/clock', { ms => 7 * $day_ms });
 $shop->await_webhooks;
 is($sandbox->ledger('lapsed'), "$held, lapse 45000 KRW", 'a hold lapses');
-is($shop->cases('lapsed'), 'conflict payment', 'and opens a case');
-is($shop->cases($_), q{}, "$_ has no case") for qw(approved failed late-500 slow-refund);
-is($sandbox->control(GET => '/webhooks')->{refused}, 0, 'every genuine webhook was accepted');
+is($shop->cases('lapsed'),     'conflict payment',       'and opens a case');
+is($shop->cases($_),           q{},                      "$_ has no case") for qw(approved failed late-500 slow-refund);
+is($sandbox->control(GET => '/webhooks')->{refused}, 0,  'every genuine webhook was accepted');
 
 $shop->order('patient', 'forged', @secure);
 $shop->await_event('forged', 'payment pending');

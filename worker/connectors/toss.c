@@ -304,9 +304,6 @@ static json_t *webhook_report(const json_t *settings, const json_t *payment, enu
     json_t *report = report_new(json_string_value(saga_id), setting_text(settings, "webhook_step"), outcome,
                                 result_of(payment));
 
-    json_object_set_new(
-        report, "event_id",
-        json_sprintf("toss:%s:%s:%s", order_id, json_text_at(payment, "status"), outcome_name(outcome)));
     json_decref(saga_id);
     return report;
 }
@@ -314,6 +311,7 @@ static json_t *webhook_report(const json_t *settings, const json_t *payment, enu
 /*
  * Only the saga knows the amount and the payment key, so an open step is just told to look up at once. A
  * step that is closed hears of the success itself: if it was given up, that is what gets the buyer a refund.
+ * The first report has no event id, so that it is `stale` again if the second is lost and Toss sends anew.
  */
 static void report_payment(struct decision *decision, const json_t *settings, const json_t *payment)
 {
@@ -321,8 +319,11 @@ static void report_payment(struct decision *decision, const json_t *settings, co
 
     json_object_set_new(report, "retry_after", json_string("1 millisecond"));
     decide_report(decision, report);
-    if (status_in(payment, "DONE"))
+    if (status_in(payment, "DONE")) {
         decision->report_if_stale = webhook_report(settings, payment, OUTCOME_SUCCEEDED);
+        json_object_set_new(decision->report_if_stale, "event_id",
+                            json_sprintf("toss:%s:DONE", json_text_at(payment, "orderId")));
+    }
 }
 
 /* Anyone can send one of these. All that is taken from it is which order to ask Toss about. */

@@ -35,8 +35,8 @@ sub process {
 sub request {
     my ($self, $method, $path, $body, %headers) = @_;
     $body = $json->encode($body) if ref $body;
-    my $response = $self->{client}
-        ->request($method, $self->{url} . $path, { headers => \%headers, content => $body // q{} });
+    my $response =
+        $self->{client}->request($method, $self->{url} . $path, { headers => \%headers, content => $body // q{} });
     $response->{json} = eval { $json->decode($response->{content}) };
     return $response;
 }
@@ -72,9 +72,9 @@ sub rows {
 # What was done for a saga, such as "authorize 1999 USD, cancel 1999 USD".
 sub ledger {
     my ($self, $saga_id, %wanted) = @_;
-    return join ', ',
-        map { join q{ }, grep { defined } @{$_}{qw(action amount currency)} }
-        $self->rows('/ledger', $saga_id, %wanted);
+    return join ', ', map {
+        join q{ }, grep { defined } @{$_}{qw(action amount currency)}
+    } $self->rows('/ledger', $saga_id, %wanted);
 }
 
 # The list of a saga's requests that have the given values.

@@ -6,7 +6,7 @@ use warnings;
 
 use JSON::PP;
 use PostgreSQL::Test::Utils qw(slurp_file);
-use Saga::Test qw(:all);
+use Saga::Test              qw(:all);
 use Saga::Test::Sandbox;
 use Test::More;
 
@@ -18,15 +18,15 @@ my %secrets = (
 );
 
 sub start {
-    my ($class) = @_;
+    my ($class, @sandbox_options) = @_;
     my $node    = start_node('shop');
-    my $sandbox = Saga::Test::Sandbox->start;
+    my $sandbox = Saga::Test::Sandbox->start(@sandbox_options);
     my $address = '127.0.0.1:' . free_port();
     my $url     = $sandbox->url;
 
     my $configuration = "[worker]\nwebhook_listen = $address\n[queue shipping]\nurl = $url/shipping\n";
     for my $provider (qw(stripe toss easypost)) {
-        $configuration .= slurp_file("examples/providers/$provider.conf") . "url = $url/$provider\n";
+        $configuration .= slurp_file("examples/providers/$provider.conf") =~ s/^rate = .*\n//mr . "url = $url/$provider\n";
     }
     $node->safe_psql('postgres', q{SELECT saga_restock('SKU-A', 1000)});
     return bless {
@@ -101,7 +101,12 @@ sub subscribe {
     my ($self, $provider, %options) = @_;
     return $self->{sandbox}->control(
         POST => '/webhooks',
-        { provider => $provider, url => $self->webhook_url($provider), secret => $secrets{STRIPE_WEBHOOK_SECRET}, %options }
+        {
+            provider => $provider,
+            url      => $self->webhook_url($provider),
+            secret   => $secrets{STRIPE_WEBHOOK_SECRET},
+            %options
+        }
     );
 }
 
@@ -118,7 +123,8 @@ sub await_webhooks {
 # Waits until the history has an event, such as "payment pending".
 sub await_event {
     my ($self, $saga_id, $event, $times) = @_;
-    my $query = "SELECT count(*) FROM saga_history WHERE saga_id = ${\ literal($saga_id)} AND command || ' ' || event = '$event'";
+    my $query =
+        "SELECT count(*) FROM saga_history WHERE saga_id = ${\ literal($saga_id)} AND command || ' ' || event = '$event'";
     return poll("$event in $saga_id", sub { $self->sql($query) >= ($times // 1) });
 }
 
@@ -127,20 +133,25 @@ sub reaches {
     my ($self, $saga_id, $state, $ledger, $name) = @_;
     local $Test::Builder::Level = $Test::Builder::Level + 1;
     my $which = 'saga_id = ' . literal($saga_id);
-    eventually_is($self->{node}, "SELECT concat_ws(' ', state, reason) FROM saga_instances WHERE $which", $state, "$name: $state")
+    eventually_is($self->{node}, "SELECT concat_ws(' ', state, reason) FROM saga_instances WHERE $which",
+        $state, "$name: $state")
         or diag $self->sql("SELECT version, command, event, attempt, disposition, state, data FROM saga_history"
-            . " LEFT JOIN (SELECT saga_id, version, data FROM saga_data) d USING (saga_id, version) WHERE $which ORDER BY 1");
+            . " LEFT JOIN (SELECT saga_id, version, data FROM saga_data) d USING (saga_id, version) WHERE $which ORDER BY 1"
+        );
     return is($self->{sandbox}->ledger($saga_id), $ledger, "$name: the ledger has " . ($ledger || 'nothing'));
 }
 
 sub states {
     my ($self, $saga_id) = @_;
-    return $self->sql("SELECT string_agg(state, ' ' ORDER BY version) FROM saga_history WHERE saga_id = ${\ literal($saga_id)}");
+    return $self->sql(
+        "SELECT string_agg(state, ' ' ORDER BY version) FROM saga_history WHERE saga_id = ${\ literal($saga_id)}");
 }
 
 sub cases {
     my ($self, $saga_id) = @_;
-    return $self->sql("SELECT string_agg(kind || ' ' || command, ', ' ORDER BY opened_at) FROM saga_cases WHERE saga_id = ${\ literal($saga_id)}");
+    return $self->sql(
+        "SELECT string_agg(kind || ' ' || command, ', ' ORDER BY opened_at) FROM saga_cases WHERE saga_id = ${\ literal($saga_id)}"
+    );
 }
 
 # A field of the command's latest result, or with $kind 'error' of its latest error.
@@ -155,7 +166,8 @@ sub finish {
     local $Test::Builder::Level = $Test::Builder::Level + 1;
     is($self->{worker}->stop, 0, 'the worker stops cleanly');
     my $secret = join q{|}, values %secrets, '_secret_sandbox', 'ps_sandbox_secret';
-    unlike($self->{worker}->output . $self->sql('SELECT data FROM saga_data'), qr/$secret/, 'no secret is logged or stored');
+    unlike($self->{worker}->output . $self->sql('SELECT data FROM saga_data'),
+        qr/$secret/, 'no secret is logged or stored');
     return done_testing();
 }
 
