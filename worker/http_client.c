@@ -53,6 +53,8 @@ static int before_sending(void *arg, char *ip, char *local_ip, int port, int loc
         talk->transfer.stopped = "the lease ended while connecting";
     else
         talk->transfer.sent = true;
+    if (talk->conversation.connected)
+        talk->conversation.connected(talk->conversation.arg);
     return talk->transfer.stopped ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
 }
 

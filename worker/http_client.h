@@ -12,6 +12,7 @@ struct conversation {
     /* Gets the first decision that is not a request, or DECIDED_NOTHING after MAX_REQUESTS. */
     void (*done)(void *arg, const struct http_response *responses, size_t count, struct decision *decision);
     void *arg;
+    void (*connected)(void *arg); /* optional; whenever a request has its connection */
 };
 
 /* `done` may be called at once. It may take things out of the decision, which is freed after it. */

@@ -92,11 +92,17 @@ static void finish_call(void *arg, const struct http_response *responses, size_t
     call_finish(call, outcome, json_incref(decision->result), decision->retry_after_ms);
 }
 
+static void on_connected(void *call)
+{
+    call_set_connecting(call, false);
+}
+
 static void start(void *state, struct call *call)
 {
     (void)state;
+    call_set_connecting(call, true);
     http_converse(&(struct conversation){call->queue->section->settings, call->start_by_ms,
-                                         call->lease_end_ms, decide_call, finish_call, call});
+                                         call->lease_end_ms, decide_call, finish_call, call, on_connected});
 }
 
 static void decide_probe(void *arg, const struct http_response *responses, size_t count,
@@ -123,8 +129,8 @@ static void probe(void *state, struct queue *queue)
     int64_t end_ms = clock_ms() + PROBE_TIMEOUT_MS;
 
     (void)state;
-    http_converse(
-        &(struct conversation){queue->section->settings, end_ms, end_ms, decide_probe, finish_probe, queue});
+    http_converse(&(struct conversation){queue->section->settings, end_ms, end_ms, decide_probe, finish_probe,
+                                         queue, NULL});
 }
 
 const struct transport http_transport = {

@@ -12,6 +12,7 @@
 #define FIRST_PROBE_DELAY_MS 250
 #define LONGEST_PROBE_DELAY_MS 8000
 #define LONGEST_MARGIN_MS 1000
+#define MAX_CONNECTING 100
 #define BURST_SECONDS 0.1
 
 const struct config_key queue_keys[] = {
@@ -166,10 +167,19 @@ static void call_free(struct call *call)
     free(call);
 }
 
+void call_set_connecting(struct call *call, bool connecting)
+{
+    call->queue->connecting += connecting - call->connecting;
+    call->connecting = connecting;
+    if (!connecting && call->queue->backlog)
+        timer_start(&call->queue->turn, 0, take_turn, call->queue);
+}
+
 static void end_call(struct call *call)
 {
     struct queue *queue = call->queue;
 
+    call_set_connecting(call, false);
     queue->running--;
     metric_add(&in_flight, -1, queue->name, NULL);
     metric_add(&call_seconds, (double)(clock_ms() - call->started_ms) / 1000, queue->name, NULL);
@@ -221,7 +231,8 @@ static void take_turn(void *arg)
     for (struct call *call; (call = queue->backlog);) {
         bool late = clock_ms() > call->start_by_ms;
 
-        if (!late && queue->provider != PROVIDER_DOWN && free_slots(queue) <= 0)
+        if (!late && queue->provider != PROVIDER_DOWN &&
+            (free_slots(queue) <= 0 || queue->connecting >= MAX_CONNECTING))
             break;
         queue->backlog = call->next;
         queue->waiting--;

@@ -18,8 +18,9 @@ struct queue {
     void *state;
 
     int64_t running;
-    int64_t reserved; /* asked of a database that has not answered yet */
-    int64_t waiting;  /* claimed, and in the backlog */
+    int64_t connecting; /* of those running */
+    int64_t reserved;   /* asked of a database that has not answered yet */
+    int64_t waiting;    /* claimed, and in the backlog */
     struct call *backlog;
     struct call *backlog_last;
     double tokens; /* of the rate limit */

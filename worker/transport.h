@@ -19,6 +19,7 @@ struct call {
     int64_t lease_end_ms; /* the transport must end the call by about now */
     bool
         provider_failed; /* set before ending it if the other side seems down; a few in a row are an outage */
+    bool connecting;
     struct queue *queue;
     struct database *database;
     int64_t started_ms;
@@ -30,6 +31,9 @@ void call_finish(struct call *call, enum outcome outcome, json_t *result, int64_
 
 /* Ends the call with no outcome: the answer will come through report_submit(), or the lease will run out. */
 void call_release(struct call *call);
+
+/* Optional. Handshakes cost time and memory, so a queue starts no call while many are connecting. */
+void call_set_connecting(struct call *call, bool connecting);
 
 struct transport {
     const char *name;                           /* connector = NAME */

@@ -101,7 +101,7 @@ void webhook_handle(struct incoming *request)
         int64_t end_ms = clock_ms() + CONFIRM_TIMEOUT_MS;
 
         *receipt = (struct receipt){.request = request, .queue = queue};
-        http_converse(
-            &(struct conversation){queue->section->settings, end_ms, end_ms, decide, on_decided, receipt});
+        http_converse(&(struct conversation){queue->section->settings, end_ms, end_ms, decide, on_decided,
+                                             receipt, NULL});
     }
 }
