@@ -31,8 +31,10 @@ struct submission *submission_new(size_t copies, report_callback *done, void *ar
 
 static void encode(struct report *report, const json_t *element)
 {
-    json_t *scrubbed = json_scrubbed(element);
+    json_t *scrubbed = must(json_copy((json_t *)element));
 
+    /* Only the result: an id may well contain a masked value, such as a tenant's name from a header. */
+    json_object_set_new(scrubbed, "result", json_scrubbed(json_object_get(element, "result")));
     free(report->text);
     report->text = json_to_text(scrubbed);
     report->size = strlen(report->text);

@@ -25,12 +25,13 @@ my $identity       = "cert_file = $keys/client.crt\nkey_file = $keys/client.key"
 
 define_step($node, $_) for qw(plain tls untrusted misnamed anonymous);
 define_step($node, 'short', timeout => '1 second');
-my $worker = start_ready_worker($node, <<"INI", SIGNING => $signing_secret, AUTHORIZATION => "Bearer $token");
+my $worker = start_ready_worker($node, <<"INI", TENANT => 'corner-shop', SIGNING => $signing_secret, AUTHORIZATION => "Bearer $token");
 log_level = debug
 [queue plain]
 url = ${\ $service->url}/commands?a=b
 signing_secret = env:SIGNING
 header.Authorization = env:AUTHORIZATION
+header.X-Tenant = env:TENANT
 outage_after = 100
 [queue short]
 url = ${\ $service->url}
@@ -79,6 +80,7 @@ subtest 'answers' => sub {
     start_saga($node, 'plain', 'moved', { status => 307, headers => { Location => '/elsewhere' } }, {});
     start_saga($node, 'plain', 'later', { status => 429, headers => { 'Retry-After' => 600 } });
     start_saga($node, 'plain', 'echoed', { status => 403, echo => 'authorization' }, {});
+    start_saga($node, 'plain', 'corner-shop/1');
     start_saga($node, 'plain', 'torn', { body => 'x', hang_up => 1 }, {});
     eventually_is($node, outcomes_of('refused'), 'rejected',                'an explicit refusal');
     eventually_is($node, outcomes_of('flaky'),   'retry unknown succeeded', '404, 500, 200');
@@ -86,6 +88,7 @@ subtest 'answers' => sub {
     is((grep { $_->{path} eq '/elsewhere' } $service->requests), 0, 'and is not followed');
     eventually_is($node, "SELECT attempt, due_at > now() + '9 min' FROM saga_outbox WHERE saga_id = 'later'", '1|t', 'Retry-After');
     eventually_is($node, data_of('echoed', "data ->> 'body'"), q{*} x length "Bearer $token", 'an echoed secret is masked');
+    eventually_is($node, outcomes_of('corner-shop/1'), 'succeeded', 'but an id is reported whole');
     eventually_is($node, outcomes_of('torn'), 'unknown succeeded', 'a hang-up is doubt');
 };
 
