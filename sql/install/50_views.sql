@@ -1,5 +1,8 @@
 -- Ids keep their tables' "C" collation: under any other, a look-up could not use the index.
 
+-- ANALYZE finds ever more rows to a saga as history grows, until these views seem worth compiling.
+ALTER TABLE saga.history ALTER saga_id SET (n_distinct = -0.15);
+
 CREATE VIEW saga_instances AS
 SELECT s.saga_id, d.name AS definition, d.version AS definition_version, s.status, s.state,
        CASE s.status
@@ -12,11 +15,10 @@ SELECT s.saga_id, d.name AS definition, d.version AS definition_version, s.statu
        s.reason, s.version, s.started_at, s.updated_at, s.finished_at, s.deadline, s.owner,
        s.wake_at IS NULL AS finished, -- so that NOT finished is the predicate of saga_unfinished
        coalesce(s.finished_at,
-                (SELECT entered.occurred_at
-                 FROM saga.history other
-                 JOIN saga.history entered ON entered.saga_id = s.saga_id AND entered.version = other.version + 1
-                 WHERE other.saga_id = s.saga_id AND other.state <> s.state
-                 ORDER BY other.version DESC LIMIT 1),
+                (SELECT occurred_at FROM saga.history
+                 WHERE saga_id = s.saga_id
+                   AND version = (SELECT version + 1 FROM saga.history WHERE saga_id = s.saga_id AND state <> s.state
+                                  ORDER BY version DESC LIMIT 1)),
                 s.started_at) AS state_since,
        saga.reference(s.token) AS reference
 FROM saga.saga s

@@ -1,10 +1,10 @@
 CREATE VIEW saga_backlog AS
-SELECT definition, status, state, count(*) AS sagas,
-       extract(epoch FROM saga.now() - min(state_since))::float8 AS oldest_seconds,
-       min(state_since) AS oldest_since
-FROM saga_instances
-WHERE NOT finished
-GROUP BY definition, status, state;
+SELECT definition, status, state, sagas,
+       extract(epoch FROM saga.now() - oldest_since)::float8 AS oldest_seconds, oldest_since
+FROM (SELECT definition, status, state, count(*) AS sagas, min(state_since) AS oldest_since
+      FROM saga_instances
+      WHERE NOT finished
+      GROUP BY definition, status, state) waiting;
 
 COMMENT ON VIEW saga_backlog IS 'One row for each definition and state that has unfinished sagas.';
 COMMENT ON COLUMN saga_backlog.definition IS 'The definition''s name. Its versions are counted together.';

@@ -15,7 +15,8 @@ WITH allowed (kinds, names) AS (
            ('{reader, operator}', '{saga_instances, saga_steps, saga_history, saga_outbox, saga_inbox,
                                     saga_cases, saga_stock, saga_holds, saga_definitions, saga_backlog,
                                     saga_effects, saga_overdue, saga_health, saga_replay, saga_diagram}'),
-           ('{operator}', '{saga_data, saga_resolve, saga_assign, saga_pause, saga_resume, saga_erase}'),
+           ('{operator}', '{saga_data, saga_resolve, saga_assign, saga_pause, saga_resume, saga_erase,
+                             saga_simulate}'),
            -- A view calls its functions as the role that reads it. Without USAGE on their schema,
            -- that role cannot call them by name.
            ('{app, reader, operator, admin}', '{reference}'),

@@ -32,6 +32,7 @@ INSERT INTO expected VALUES
     ('saga_pause', '{operator}', $$SELECT saga_pause('payments')$$),
     ('saga_resume', '{operator}', $$SELECT saga_resume('payments')$$),
     ('saga_erase', '{operator}', $$SELECT saga_erase('o-done')$$),
+    ('saga_simulate', '{operator}', $$SELECT saga_simulate('order', 0)$$),
     ('saga_replay', '{reader,operator}', $$SELECT saga_replay('o-done')$$),
     ('saga_diagram', '{reader,operator}', $$SELECT saga_diagram('order')$$),
     ('saga_define', '{}', $$SELECT saga_define('nap', '{"steps": [{"name": "nap", "sleep": "1 s"}]}')$$),
