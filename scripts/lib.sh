@@ -100,6 +100,8 @@ mirror_postgresql() {
 			-exec ln -s -t "$mirror$directory" {} +
 	done
 	give_to_server_user "$mirror"
+	[[ $("$mirror_bindir/pg_config" --sharedir) == "$mirror"/* ]] ||
+		die "the PostgreSQL in $bindir does not run from a copy; set PG_CONFIG to another"
 }
 
 # Makes the installation in $1 the one that servers start from, here and in the
@@ -119,13 +121,25 @@ use_installation() {
 		--locale=C --auth=trust --data-checksums --wal-segsize=1 --no-sync >/dev/null
 }
 
-# Builds the extension into a mirror under $scratch, unless a calling script has.
+# Builds the extension into a mirror at $1, and uses that.  conda-forge's builds
+# cannot be mirrored, and those that we made to throw away need not be.
+install_extension() {
+	local bindir
+	bindir=$("$PG_CONFIG" --bindir)
+	if [[ -e $bindir/../throwaway ]]; then
+		(umask 022 && build install)
+		use_installation "$bindir"
+	else
+		mirror_postgresql "$1"
+		build install DESTDIR="$1"
+		give_to_server_user "$1"
+		use_installation "$mirror_bindir"
+	fi
+}
+
+# A calling script may have done this already.
 prepare_installation() {
-	[[ -z ${SAGA_BINDIR:-} ]] || return 0
-	mirror_postgresql "$scratch/installation"
-	build install DESTDIR="$scratch/installation"
-	give_to_server_user "$scratch/installation"
-	use_installation "$mirror_bindir"
+	[[ -n ${SAGA_BINDIR:-} ]] || install_extension "$scratch/installation"
 }
 
 # Installs conda-forge's PostgreSQL $1 under $scratch, and sets $conda_pg_config.
@@ -137,6 +151,7 @@ install_conda_postgresql() {
 	local prefix=$scratch/postgresql-$1
 	(umask 022 && micromamba create --yes --quiet --prefix "$prefix" --override-channels \
 		--channel conda-forge "postgresql=$1" >&2)
+	touch "$prefix/throwaway"
 	cat >"$prefix/lib/pgxs/src/Makefile.custom" <<-'END'
 		CC = gcc
 		# gcc before 14 lacks this warning.
@@ -147,7 +162,7 @@ install_conda_postgresql() {
 	echo '#include <locale.h>' >"$prefix/include/xlocale.h"
 
 	# pgTAP is plain SQL, so the system's copy serves every version.
-	cp "$("$PG_CONFIG" --sharedir)"/extension/pgtap* "$prefix/share/extension"
+	install -m 644 "$("$PG_CONFIG" --sharedir)"/extension/pgtap* "$prefix/share/extension"
 
 	# shellcheck disable=SC2034 # Set for the caller.
 	conda_pg_config=$prefix/bin/pg_config
