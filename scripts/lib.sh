@@ -122,7 +122,7 @@ use_installation() {
 }
 
 # Builds the extension into a mirror at $1, and uses that.  conda-forge's builds
-# cannot be mirrored, and those that we made to throw away need not be.
+# cannot be mirrored, and those that test-versions throws away need not be.
 install_extension() {
 	local bindir
 	bindir=$("$PG_CONFIG" --bindir)
@@ -140,30 +140,4 @@ install_extension() {
 # A calling script may have done this already.
 prepare_installation() {
 	[[ -n ${SAGA_BINDIR:-} ]] || install_extension "$scratch/installation"
-}
-
-# Installs conda-forge's PostgreSQL $1 under $scratch, and sets $conda_pg_config.
-# It builds extensions with the system's compiler, and warnings are errors.
-install_conda_postgresql() {
-	command -v micromamba >/dev/null ||
-		die "micromamba is not on the PATH. It is needed to install PostgreSQL $1 from conda-forge."
-
-	local prefix=$scratch/postgresql-$1
-	(umask 022 && micromamba create --yes --quiet --prefix "$prefix" --override-channels \
-		--channel conda-forge "postgresql=$1" >&2)
-	touch "$prefix/throwaway"
-	cat >"$prefix/lib/pgxs/src/Makefile.custom" <<-'END'
-		CC = gcc
-		# gcc before 14 lacks this warning.
-		CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS)) -Werror
-	END
-
-	# The build was configured against a glibc that still had this header.
-	echo '#include <locale.h>' >"$prefix/include/xlocale.h"
-
-	# pgTAP is plain SQL, so the system's copy serves every version.
-	install -m 644 "$("$PG_CONFIG" --sharedir)"/extension/pgtap* "$prefix/share/extension"
-
-	# shellcheck disable=SC2034 # Set for the caller.
-	conda_pg_config=$prefix/bin/pg_config
 }
