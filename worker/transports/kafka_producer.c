@@ -79,7 +79,8 @@ static enum record_fate fate_of(rd_kafka_resp_err_t error, rd_kafka_msg_status_t
 
 static void answer(struct pending *pending, rd_kafka_resp_err_t error, rd_kafka_msg_status_t status)
 {
-    const char *why = pending->overdue ? "Kafka did not acknowledge it in time" : rd_kafka_err2str(error);
+    bool purged = error == RD_KAFKA_RESP_ERR__PURGE_QUEUE || error == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT;
+    const char *why = purged ? "Kafka did not acknowledge it in time" : rd_kafka_err2str(error);
 
     pending->done(pending->arg, fate_of(error, status, pending->overdue), error ? why : NULL);
     pending_free(pending);
@@ -185,14 +186,21 @@ static rd_kafka_headers_t *headers_of(const struct record *record)
 
 static rd_kafka_resp_err_t produce(rd_kafka_t *client, const struct record *record, struct pending *pending)
 {
+    /* This asks for a new topic's leaders at once. Producing by name would wait up to a second for that. */
+    rd_kafka_topic_t *topic = rd_kafka_topic_new(client, record->topic, NULL);
+
+    if (!topic)
+        return rd_kafka_last_error();
+
     rd_kafka_headers_t *headers = headers_of(record);
     rd_kafka_resp_err_t error = rd_kafka_producev(
-        client, RD_KAFKA_V_TOPIC(record->topic), RD_KAFKA_V_KEY(record->key, record->key_size),
+        client, RD_KAFKA_V_RKT(topic), RD_KAFKA_V_KEY(record->key, record->key_size),
         RD_KAFKA_V_VALUE((void *)record->value, record->value_size), RD_KAFKA_V_HEADERS(headers),
         RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_OPAQUE(pending), RD_KAFKA_V_END);
 
     if (error)
         rd_kafka_headers_destroy(headers);
+    rd_kafka_topic_destroy(topic);
     return error;
 }
 

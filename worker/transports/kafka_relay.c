@@ -20,7 +20,7 @@
 struct event {
     struct lane *lane;
     json_int_t id;
-    char *key; /* may be NULL */
+    char *key;
     char *payload;
     json_t *headers;
     struct event *follower; /* the next of its key, which is sent once this one is written */
@@ -147,17 +147,12 @@ static void publish(struct event *event)
                   &(struct record){
                       .topic = lane->topic,
                       .key = event->key,
-                      .key_size = event->key ? strlen(event->key) : 0,
+                      .key_size = strlen(event->key),
                       .value = event->payload,
-                      .value_size = event->payload ? strlen(event->payload) : 0,
+                      .value_size = strlen(event->payload),
                       .headers = event->headers,
                   },
                   lane->publish_by_ms, on_published, event);
-}
-
-static char *copy_value(const PGresult *rows, int row, int column)
-{
-    return PQgetisnull(rows, row, column) ? NULL : must(strdup(PQgetvalue(rows, row, column)));
 }
 
 static struct event read_event(struct lane *lane, const PGresult *rows, int row)
@@ -167,8 +162,8 @@ static struct event read_event(struct lane *lane, const PGresult *rows, int row)
     struct event event = {
         .lane = lane,
         .id = strtoll(PQgetvalue(rows, row, 0), NULL, 10),
-        .key = copy_value(rows, row, 1),
-        .payload = copy_value(rows, row, 2),
+        .key = must(strdup(PQgetvalue(rows, row, 1))),
+        .payload = must(strdup(PQgetvalue(rows, row, 2))),
         .headers = must(json_pack("{s:s, s:s, s:s*}", "content-type", "application/json", "saga_event_id",
                                   PQgetvalue(rows, row, 4), TYPE_HEADER, type_id)),
     };
