@@ -2,6 +2,7 @@
 use strict;
 use warnings;
 
+use HTTP::Tiny;
 use JSON::PP;
 use PostgreSQL::Test::Utils;
 use Saga::Test qw(:all);
@@ -60,7 +61,10 @@ define('homeless', timeout => '1 second', queue => 'missing');
 define('patient', retry => { attempts => 50, delay => '50 ms' });
 define('hasty_twice', timeout => '1 second', retry => { attempts => 50, delay => '50 ms' });
 
+my $metrics_port  = free_port();
 my $configuration = <<"INI";
+[worker]
+metrics_listen = $metrics_port
 [database]
 conninfo = user=relay
 [kafka]
@@ -92,7 +96,7 @@ subtest 'a command and its reply' => sub {
 };
 
 subtest 'a topic that is missing at first' => sub {
-    $worker->wait_for_output(qr/provider seems down[^\n]*"missing"/);
+    $worker->wait_for_output(qr/"missing"[^\n]*Unknown topic/);
     $kafka->order('topic_error', 'missing', 0);
     is(scalar $kafka->await_records(1, 'missing'), 1, 'gets its command once it is there');
     like(history('homeless'), qr/^retry( retry)*$/, 'at the cost of no attempt');
@@ -113,7 +117,7 @@ subtest 'replies that cannot be recorded' => sub {
     like($letters{'{'}{headers}{saga_error}, qr/nobody/, 'also one for a saga that does not exist');
     like($letters{n}{headers}{saga_source}, qr{^replies/\d/\d+$}, 'one that is too large leaves its place');
 
-    $kafka->order('fail', $produce_api, $code{topic_unauthorized});
+    $kafka->order('fail', $produce_api, $_) for 0, $code{topic_unauthorized};    # 0 lets the reply in
     $kafka->produce('replies', 'refused', '[]');
     $worker->wait_for_output(qr/could not write a dead letter[^\n]*authorization/);
     is(($kafka->await_records(1, 'dead', 'refused'))[0]{payload}, '[]', 'one that Kafka refuses is sent again');
@@ -194,8 +198,14 @@ subtest 'the relay' => sub {
         'stuck stuck', 'all the others are acknowledged');
 };
 
-subtest 'offsets wait for the database' => sub {
+subtest 'metrics' => sub {
     poll('the offsets', sub { committed() == 7 });
+    my $metrics = HTTP::Tiny->new(proxy => undef, http_proxy => undef)->get("http://127.0.0.1:$metrics_port/metrics");
+    like($metrics->{content}, qr/^saga_worker_kafka_replies_total\{.*"dead_letter"\} [4-9]$/m, 'count dead letters');
+    like($metrics->{content}, qr/^saga_worker_kafka_events_total\{.*"published"\} 246$/m, 'and events');
+};
+
+subtest 'offsets wait for the database' => sub {
     $node->stop;
     succeed('transient');
     $worker->wait_for_output(qr/"transient"[^\n]*"unavailable"/);

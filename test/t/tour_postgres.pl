@@ -30,7 +30,15 @@ book('tour', 'T5');
 my $held_up = tour(q{SELECT to_jsonb(claimed) FROM saga_claim('{flight}') AS claimed});
 tour(q{SELECT saga_advance('T5', 'flight', 'unknown', attempt => 1), saga_cancel('T5')});
 
-my $worker = start_worker($node, slurp_file('examples/tour/postgres.conf'));
+# The payment is made by a role with few rights, whose commits would not wait for the disk.
+$node->safe_psql('payment', <<'SQL');
+CREATE ROLE cashier LOGIN;
+ALTER ROLE cashier SET synchronous_commit = off;
+SELECT saga_grant('cashier', 'app');
+GRANT SELECT, INSERT, UPDATE ON cards, reservations, faults TO cashier;
+ALTER TABLE reservations ADD made_under text DEFAULT current_user || ' ' || current_setting('synchronous_commit');
+SQL
+my $worker = start_worker($node, slurp_file('examples/tour/postgres.conf') =~ s/dbname=payment\K/ user=cashier/r);
 
 ends_as('T5', 'CANCELLED cancelled', '0/0 0/0 0/0', 'T5, CANCEL comes first');
 is(history('T5', 'flight.undo'), 'absent', 'T5: there was nothing to undo');
@@ -128,6 +136,8 @@ $worker->wait_for_output(qr/provider seems down[^\n]*"hotel"/);
 tour('ALTER DATABASE hotel ALLOW_CONNECTIONS true');
 ends_as("outage-$_", 'COMPLETED', '1/1 1/1 1/1', "an outage costs no attempt ($_)") for 1 .. 3;
 
+is($node->safe_psql('payment', 'SELECT DISTINCT made_under FROM reservations'),
+    'cashier on', "a function runs as the connection's role, and its commit is flushed");
 inventory_is_whole();
 is($worker->stop, 0, 'the worker ends cleanly');
 

@@ -1,5 +1,6 @@
 #include "kafka_producer.h"
 
+#include "log.h"
 #include "loop.h"
 
 #include <pthread.h>
@@ -37,7 +38,7 @@ struct probe {
     struct bell bell;
     rd_kafka_t *client;
     const char *topic;
-    bool up;
+    rd_kafka_resp_err_t error;
     void (*done)(void *arg, bool up); /* NULL unless one is running */
     void *arg;
 };
@@ -225,20 +226,30 @@ void producer_send(struct producer *producer, const struct record *record, int64
     }
 }
 
+static rd_kafka_resp_err_t topic_error(rd_kafka_t *client, const char *name)
+{
+    rd_kafka_topic_t *topic = rd_kafka_topic_new(client, name, NULL);
+    const struct rd_kafka_metadata *metadata;
+
+    if (!topic)
+        return rd_kafka_last_error();
+
+    rd_kafka_resp_err_t error = rd_kafka_metadata(client, false, topic, &metadata, PROBE_TIMEOUT_MS);
+
+    rd_kafka_topic_destroy(topic);
+    if (error)
+        return error;
+    error = metadata->topic_cnt > 0 ? metadata->topics->err : RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
+    rd_kafka_metadata_destroy(metadata);
+    return error;
+}
+
 static void *ask_for_metadata(void *arg)
 {
     struct probe *probe = arg;
-    rd_kafka_topic_t *topic = probe->client ? rd_kafka_topic_new(probe->client, probe->topic, NULL) : NULL;
-    const struct rd_kafka_metadata *metadata;
 
-    probe->up = false;
-    if (topic && !rd_kafka_metadata(probe->client, false, topic, &metadata, PROBE_TIMEOUT_MS)) {
-        for (int i = 0; metadata->topic_cnt > 0 && i < metadata->topics->partition_cnt; i++)
-            probe->up = probe->up || metadata->topics->partitions[i].leader >= 0;
-        rd_kafka_metadata_destroy(metadata);
-    }
-    if (topic)
-        rd_kafka_topic_destroy(topic);
+    probe->error =
+        probe->client ? topic_error(probe->client, probe->topic) : RD_KAFKA_RESP_ERR__CRIT_SYS_RESOURCE;
     bell_ring(&probe->bell);
     return NULL;
 }
@@ -258,7 +269,10 @@ static void on_probed(void *arg)
     void (*done)(void *, bool) = probe->done;
 
     probe_end(probe);
-    done(probe->arg, probe->up);
+    if (probe->error)
+        log_event(LEVEL_WARN, "topic is unavailable", "topic", probe->topic, "error",
+                  rd_kafka_err2str(probe->error));
+    done(probe->arg, !probe->error);
 }
 
 void producer_probe(struct producer *producer, const char *topic, void (*done)(void *arg, bool up), void *arg)

@@ -34,7 +34,7 @@ struct producer *producer_open(const struct section *kafka);
 void producer_send(struct producer *producer, const struct record *record, int64_t deadline_ms,
                    record_callback *done, void *arg);
 
-/* Asks the cluster whether the topic exists and has a leader. One probe at a time. */
+/* Asks the cluster about the topic, and logs what is wrong with it. One probe at a time. */
 void producer_probe(struct producer *producer, const char *topic, void (*done)(void *arg, bool up),
                     void *arg);
 
