@@ -62,7 +62,7 @@ static bool PlanFits(const KeptPlan *kept, const char *sql, const Oid *types, in
     return true;
 }
 
-static SPIPlanPtr FindPlan(const char *sql, Oid *types, int count)
+static pg_noinline SPIPlanPtr FindPlan(const char *sql, Oid *types, int count)
 {
     ListCell *cell;
 

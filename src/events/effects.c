@@ -154,7 +154,7 @@ static void StoreRecord(const Delivery *delivery, const Record *record)
 
 static bool HasKey(const Record *record, const char *key)
 {
-    return record->key && strcmp(record->key, key) == 0;
+    return record->key && key && strcmp(record->key, key) == 0;
 }
 
 static Reply Because(Outcome outcome, const char *reason)

@@ -1,0 +1,7 @@
+SELECT saga_define('remote_stock_order', '{
+  "deadline": "10 minutes",
+  "steps": [
+    {"name": "reserve", "queue": "inventory", "undo": "release", "args": "$.input.items"},
+    {"name": "payment", "queue": "payments", "lookup": "find_payment", "undo": "refund"},
+    {"name": "confirm", "queue": "inventory", "pivot": true, "args": "$.results.reserve"}
+  ]}');

@@ -1,0 +1,1 @@
+\ir ../../examples/recipes/test_definition.sql
