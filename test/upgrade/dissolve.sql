@@ -1,13 +1,13 @@
 -- Lists the extension's members and whether pg_dump saves their rows, then takes them out of it.
 -- Row and array types follow their owners.
 CREATE TEMPORARY TABLE member AS
-SELECT o.type, o.identity, d.objid = ANY (e.extconfig) AS is_dumped
+SELECT o.type, o.identity, o.type IN ('table', 'sequence') AND d.objid = ANY (e.extconfig) AS is_dumped
 FROM pg_extension e
 JOIN pg_depend d ON d.refclassid = 'pg_extension'::regclass AND d.refobjid = e.oid AND d.deptype = 'e'
 CROSS JOIN pg_identify_object(d.classid, d.objid, 0) o
 WHERE e.extname = 'saga_ext'
   AND NOT EXISTS (SELECT FROM pg_depend internal
-                  WHERE (internal.classid, internal.objid, internal.deptype) = ('pg_type'::regclass, d.objid, 'i'));
+                  WHERE (internal.classid, internal.objid, internal.deptype) = (d.classid, d.objid, 'i'));
 
 SELECT * FROM member ORDER BY type, identity;
 SELECT format('ALTER EXTENSION saga_ext DROP %s %s', type, identity) FROM member \gexec
