@@ -6,7 +6,7 @@ use Saga::Test          qw(:all);
 use Saga::Test::Hazards qw(:all);
 use Test::More;
 
-my $node = start_shop(conf => 'max_prepared_transactions = 2');
+my $node = start_shop(conf => "max_prepared_transactions = 2\nwal_writer_delay = 10s");
 
 sub sql {
     my ($statement) = @_;
@@ -72,6 +72,12 @@ is(sql(q{SET saga.time_shift = '2 hours'; SELECT saga_sweep()}), 0, 'nor does a 
 sql(q{COMMIT PREPARED 'start'; ROLLBACK PREPARED 'report'});
 is(sql('SELECT finish_all()'), '6 COMPLETED', 'prepared transactions end as they are told to, after a crash');
 
+sql(q{SELECT saga_start('order', 'durable', basket('A'))});
+sql(q{SET synchronous_commit = off; SELECT saga_claim('{payments}')});
+crash_node($node);
+is(sql('SELECT attempt FROM saga_outbox'), 1, 'a claim survives a crash, whatever synchronous_commit says');
+sql(q{SELECT saga_advance('durable', 'payment', 'succeeded'); SELECT finish_all()});
+
 # Has the backend cancel itself at its nth write, to whichever table that is.
 sql(<<~'SQL');
     CREATE SEQUENCE writes;
@@ -118,7 +124,7 @@ for my $call (
 {
     cmp_ok(sql('CALL cancel_everywhere(' . literal("SELECT $call") . ', NULL)'), '>', 0, "cancelled at each write: $call");
 }
-is(sql('SELECT finish_all(), count(*) FROM coupon_use'), '2 CANCELLED, 6 COMPLETED|1', 'each then took effect once');
+is(sql('SELECT finish_all(), count(*) FROM coupon_use'), '2 CANCELLED, 7 COMPLETED|1', 'each then took effect once');
 
 # Timeouts land between the writes too. Whichever calls they hit, those that remain are whole.
 sql(q{SELECT saga_restock('T', 100000)});
