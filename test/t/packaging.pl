@@ -11,10 +11,13 @@ like($version, qr/\A\d+\.\d+\.\d+\z/, 'the version has three parts');
 
 my $meta = decode_json(slurp_file('META.json'));
 ok($meta->{$_}, "META.json has $_") for qw(name abstract maintainer license);
-is($meta->{'meta-spec'}{version},        '1.0.0',  'it names its specification');
-is($meta->{version},                     $version, 'the distribution has the version');
-is($meta->{provides}{saga_ext}{version}, $version, 'and so has the extension');
-ok(-f $meta->{provides}{saga_ext}{file}, 'the file that it provides exists');
+is($meta->{'meta-spec'}{version}, '1.0.0',  'it names its specification');
+is($meta->{version},              $version, 'the distribution has the version');
+for my $name (qw(saga_ext saga_proxy)) {
+    my $provided = $meta->{provides}{$name};
+    is($provided->{version}, $version, "and so has $name");
+    like(slurp_file($provided->{file}), qr/^default_version = '\Q$version\E'$/m, 'as its control file says');
+}
 
 like(slurp_file('debian/changelog'), qr/\Asaga-ext \(\Q$version\E\)/, 'the Debian packages have the version');
 
