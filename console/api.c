@@ -1,0 +1,136 @@
+#include "api.h"
+
+#include "log.h"
+#include "queries.h"
+#include "session.h"
+#include "sign_in.h"
+
+#include <microhttpd.h>
+#include <string.h>
+
+/* Set for each transaction, so that a pooler may change the backend. No row means no extension. */
+#define SETTINGS                                                                                             \
+    "SET LOCAL statement_timeout = '15s'; SET LOCAL lock_timeout = '5s'; SET LOCAL jit = off;"               \
+    "SET LOCAL search_path = pg_catalog, pg_temp;"                                                           \
+    "SELECT set_config('search_path', format('pg_catalog, %s, pg_temp', extnamespace::regnamespace), true)"  \
+    " FROM pg_extension WHERE extname = 'saga_ext'"
+
+static const char *text_argument(const json_t *arguments, const char *name)
+{
+    return json_string_value(json_object_get(arguments, name));
+}
+
+static unsigned status_of(const char *sqlstate)
+{
+    static const struct {
+        const char *prefix;
+        unsigned status;
+    } statuses[] = {
+        {"42501", MHD_HTTP_FORBIDDEN},       {"25006", MHD_HTTP_FORBIDDEN},
+        {"SG001", MHD_HTTP_NOT_FOUND},       {"SG", MHD_HTTP_BAD_REQUEST},
+        {"22", MHD_HTTP_BAD_REQUEST},        {"54", MHD_HTTP_BAD_REQUEST},
+        {"57014", MHD_HTTP_GATEWAY_TIMEOUT}, {"55P03", MHD_HTTP_GATEWAY_TIMEOUT},
+    };
+
+    for (size_t i = 0; sqlstate && i < LENGTH_OF(statuses); i++)
+        if (strncmp(sqlstate, statuses[i].prefix, strlen(statuses[i].prefix)) == 0)
+            return statuses[i].status;
+    return MHD_HTTP_BAD_GATEWAY;
+}
+
+static struct reply database_error(const PGconn *connection, const PGresult *result,
+                                   const struct query *query)
+{
+    if (PQstatus(connection) != CONNECTION_OK)
+        return reply_error(MHD_HTTP_UNAUTHORIZED, "The connection to the database was lost. Sign in again%s.",
+                           query->writes ? ", and see in the timeline whether your change was recorded" : "");
+
+    const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+    const char *detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
+    const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
+
+    return reply_error(status_of(PQresultErrorField(result, PG_DIAG_SQLSTATE)), "%s\n%s\n%s",
+                       message ? message : PQerrorMessage(connection), detail ? detail : "",
+                       hint ? hint : "");
+}
+
+static struct reply execute(PGconn *connection, const struct query *query, const char *const *values,
+                            int count)
+{
+    PGresult *begun = PQexec(connection, query->writes ? "BEGIN;" SETTINGS : "BEGIN READ ONLY;" SETTINGS);
+    PGresult *result = NULL;
+    struct reply reply;
+
+    if (PQresultStatus(begun) != PGRES_TUPLES_OK) {
+        reply = database_error(connection, begun, query);
+    } else if (PQntuples(begun) == 0) {
+        reply = reply_error(MHD_HTTP_BAD_GATEWAY, "The database \"%s\" does not have the extension saga_ext.",
+                            PQdb(connection));
+    } else {
+        result = PQexecParams(connection, query->sql, count, NULL, values, NULL, NULL, 0);
+        if (PQresultStatus(result) == PGRES_TUPLES_OK && PQntuples(result) == 1)
+            reply = (struct reply){MHD_HTTP_OK, must(strdup(PQgetvalue(result, 0, 0)))};
+        else
+            reply = database_error(connection, result, query);
+    }
+
+    /* This rolls back after an error, and can itself fail on a deferred trigger. */
+    PGresult *ended = PQexec(connection, "COMMIT");
+
+    if (reply.status == MHD_HTTP_OK && PQresultStatus(ended) != PGRES_COMMAND_OK) {
+        free(reply.json);
+        reply = database_error(connection, ended, query);
+    }
+    PQclear(begun);
+    PQclear(result);
+    PQclear(ended);
+    return reply;
+}
+
+static struct reply run(PGconn *connection, const struct query *query, const json_t *arguments)
+{
+    const char *values[MAX_PARAMETERS] = {0};
+    int count = 0;
+
+    for (; count < MAX_PARAMETERS && query->parameters[count]; count++) {
+        const char *name = query->parameters[count];
+        const char *value = text_argument(arguments, name);
+
+        if (!value && json_object_get(arguments, name))
+            return reply_error(MHD_HTTP_BAD_REQUEST, "The %s must be a string.", name);
+        if (value && text_equal(name, "note"))
+            value += strspn(value, WHITE_SPACE);
+        if (value && *value)
+            values[count] = value;
+        else if (count < query->required)
+            return reply_error(MHD_HTTP_BAD_REQUEST, "A %s is required.", name);
+    }
+    return execute(connection, query, values, count);
+}
+
+struct reply api_call(const char *name, const json_t *arguments, const char *token, bool in_background)
+{
+    if (text_equal(name, "sign-in"))
+        return sign_in(text_argument(arguments, "role"), text_argument(arguments, "password"));
+
+    const struct query *query = query_named(name);
+
+    if (!query && !text_equal(name, "sign-out"))
+        return reply_error(MHD_HTTP_NOT_FOUND, "There is no such call.");
+
+    bool crowded = false;
+    struct session *session = token ? session_acquire(token, !in_background, &crowded) : NULL;
+
+    if (crowded)
+        return reply_error(MHD_HTTP_TOO_MANY_REQUESTS, "Your earlier requests are still running.");
+    if (!session)
+        return reply_error(MHD_HTTP_UNAUTHORIZED, "Your session has ended. Sign in again.");
+
+    PGconn *connection = session_connection(session);
+    struct reply reply = query ? run(connection, query, arguments) : reply_json(MHD_HTTP_OK, json_object());
+
+    if (!query)
+        log_event(LEVEL_INFO, "signed out", "role", PQuser(connection));
+    session_release(session, !query || PQstatus(connection) != CONNECTION_OK);
+    return reply;
+}

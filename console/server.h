@@ -1,0 +1,14 @@
+/* HTTP: which requests are let in, and the headers that confine the page. */
+#ifndef SERVER_H
+#define SERVER_H
+
+#include <stdbool.h>
+
+/* Answers requests for this name, besides localhost and numeric addresses. */
+void server_allow_host(const char *name);
+
+/* Logs the address that it listens on, or why it cannot. Port 0 is any free one. */
+bool server_start(const char *address, long port);
+void server_stop(void);
+
+#endif
