@@ -1,13 +1,12 @@
--- Compares the providers' ledger, in the file :ledger, with the database. Each check counts its offenders.
+-- Compares the providers' ledger, in the table entries, with the database. Each check counts its offenders.
 
 CREATE TABLE ledger AS
 SELECT saga_id, service, sum(change) AS standing, count(*) FILTER (WHERE change = 1) AS made, max(amount) AS amount
-FROM json_to_recordset(pg_read_file(:'ledger')::json) AS l (saga_id text, service text, change int, amount bigint)
-GROUP BY saga_id, service;
+FROM entries GROUP BY saga_id, service;
 
 CREATE TABLE endings AS
 SELECT i.saga_id, i.status, i.state, i.reason, i.version, o.status AS order_status, o.items,
-       payment.amount <> o.amount AS wrong_amount,
+       payment.made > 0 AND payment.amount IS DISTINCT FROM o.amount AS wrong_amount,
        coalesce(payment.made, 0) AS charges, coalesce(payment.standing, 0) AS charged,
        coalesce(shipping.standing, 0) AS shipped, coalesce(mail.standing, 0) AS mailed,
        i.saga_id IN (SELECT saga_id FROM saga_cases WHERE closed_at IS NULL AND kind <> 'cancel_too_late') AS has_case

@@ -93,6 +93,7 @@ sub fail_over {
     $standby->promote;
     $primary = $standby;
     $standby = new_standby();
+    ask('UPDATE cron.job SET nodeport = ' . $primary->port);
     return 1;
 }
 
@@ -137,16 +138,34 @@ $_->stop for grep { $_->is_running } @running{qw(worker1 worker2 worker3)};
 $sandbox->control(POST => '/clock', { ms => 10_000 });
 my $ledger = temp_file(q{});
 system_or_bail('curl', '--silent', '--fail', '--noproxy', q{*}, '--output', $ledger, $sandbox->url . '/ledger');
-$primary->safe_psql('postgres', slurp_file('test/chaos/reconcile.sql'), extra_params => [ '-v', "ledger=$ledger" ]);
+my $reconcile = slurp_file('test/chaos/reconcile.sql');
+$primary->safe_psql('postgres', <<~"SQL");
+    CREATE TABLE entries AS SELECT * FROM json_to_recordset(pg_read_file('$ledger')::json)
+        AS (saga_id text, service text, change int, amount bigint);
+    $reconcile
+    SQL
 
 is($_->{offenders}, 0, $_->{name}) for @{ query_json($primary, 'TABLE offences') };
 my $happenings = query_json($primary, 'TABLE happenings');
 cmp_ok($_->{times}, '>', 0, "some sagas $_->{name}") for @{$happenings};
 unlike(slurp_file($_->logfile), qr/terminated by signal (?!9)|PANIC|changed during the call/, $_->name . ' met no fault of its own') for @servers;
 
-diag sprintf 'seed %d, %.0f s: %d sagas (%s; %d in review); %d kills (%s)', $seed, time - $began,
+diag sprintf 'seed %d, %.0f s: %d sagas (%s; %d in review); %d kills (%s); %d sweeps started by pg_cron', $seed, time - $began,
     ask('SELECT count(*) FROM endings'), join(', ', map { "$_->{times} $_->{name}" } @{$happenings}),
     ask(q{SELECT count(*) FROM endings WHERE status = 'NEEDS_REVIEW'}), $kills,
-    join(', ', map { "$done{$_} $_" } sort keys %done);
+    join(', ', map { "$done{$_} $_" } sort keys %done),
+    ask(q{SELECT count(*) FROM cron.job_run_details WHERE command LIKE '%sweep_loop%' AND job_pid IS NOT NULL});
+
+$primary->safe_psql('postgres', slurp_file('test/chaos/plants.sql'));
+for my $check (@{ query_json($primary, 'SELECT name, harm FROM offences LEFT JOIN plants USING (name)') }) {
+    is($primary->safe_psql('postgres', <<~"SQL"), 't', "it can fail: $check->{name}");
+        BEGIN;
+        ${\ ($check->{harm} // q{})};
+        DROP TABLE ledger, endings, units CASCADE;
+        $reconcile
+        SELECT offenders > 0 FROM offences WHERE name = ${\ literal($check->{name})};
+        ROLLBACK;
+        SQL
+}
 
 done_testing();
