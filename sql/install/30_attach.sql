@@ -6,6 +6,53 @@ AS 'MODULE_PATHNAME', 'saga_attached_row' LANGUAGE c;
 CREATE FUNCTION saga.attached_statement() RETURNS trigger
 AS 'MODULE_PATHNAME', 'saga_attached_statement' LANGUAGE c;
 
+CREATE FUNCTION saga.attached_partition() RETURNS trigger
+AS 'MODULE_PATHNAME', 'saga_attached_partition' LANGUAGE c;
+
+-- PostgreSQL copies only row triggers to a partition, and only for an owner who may execute their function.
+CREATE FUNCTION saga.tend_partitions() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    row_function CONSTANT oid := 'saga.attached_row()'::regprocedure;
+    guard_function CONSTANT oid := 'saga.attached_partition()'::regprocedure;
+    statement text;
+BEGIN
+    FOR statement IN
+        SELECT format('GRANT EXECUTE ON FUNCTION saga.attached_row() TO %s', c.relowner::regrole)
+        FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid
+        WHERE t.tgfoid = row_function AND c.relkind = 'p'
+          AND NOT has_function_privilege(c.relowner, row_function, 'EXECUTE')
+        UNION
+        SELECT format('CREATE OR REPLACE TRIGGER saga_truncate BEFORE TRUNCATE ON %s '
+                      'EXECUTE FUNCTION saga.attached_partition()', t.tgrelid::regclass)
+        FROM pg_trigger t
+        WHERE t.tgfoid = row_function AND t.tgparentid <> 0
+          AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = t.tgrelid AND tgfoid = guard_function)
+          AND NOT EXISTS (SELECT FROM pg_foreign_table WHERE ftrelid = t.tgrelid)
+        UNION
+        SELECT format('DROP TRIGGER %I ON %s', t.tgname, t.tgrelid::regclass)
+        FROM pg_trigger t
+        WHERE t.tgfoid = guard_function
+          AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = t.tgrelid AND tgfoid = row_function)
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION saga.partitions_change() RETURNS event_trigger
+AS 'MODULE_PATHNAME', 'saga_partitions_change' LANGUAGE c;
+
+-- The right is needed beforehand, by whoever owns the table by then.
+CREATE EVENT TRIGGER saga_before_partitioning ON ddl_command_start
+WHEN TAG IN ('CREATE TABLE', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'ALTER TABLE')
+EXECUTE FUNCTION saga.partitions_change();
+ALTER EVENT TRIGGER saga_before_partitioning ENABLE ALWAYS;
+
+CREATE EVENT TRIGGER saga_after_partitioning ON ddl_command_end
+WHEN TAG IN ('CREATE TABLE', 'CREATE SCHEMA', 'ALTER TABLE')
+EXECUTE FUNCTION saga.partitions_change();
+ALTER EVENT TRIGGER saga_after_partitioning ENABLE ALWAYS;
+
 CREATE FUNCTION saga_attach(relation regclass, definition text, id_column name, state_column name DEFAULT NULL,
                             states jsonb DEFAULT NULL, id_prefix text DEFAULT '',
                             start_on_insert boolean DEFAULT false, on_write text DEFAULT 'refuse')

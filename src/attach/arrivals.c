@@ -68,6 +68,21 @@ static MemoryContext NewContext(MemoryContext parent)
     return AllocSetContextCreate(parent, "saga inserted rows", ALLOCSET_START_SMALL_SIZES);
 }
 
+/* With its input gone, any start is a duplicate of it, and a new order would show an old one's payment. */
+static void CheckNotErased(char *const *sagaIds, int count)
+{
+    static KeptQuery findErased = {.sql =
+                                       "SELECT saga_id FROM saga.history"
+                                       " WHERE saga_id = ANY ($1) AND version = 1 AND data IS NULL LIMIT 1"};
+    QueryResult erased = RUN(&findErased, TextArrayValue(sagaIds, count));
+
+    if (erased.count > 0)
+        ereport(ERROR, errcode(ERRCODE_SAGA_ID_REUSED),
+                errmsg("saga \"%s\" already exists", ResultText(erased, 0, 0)),
+                errdetail("It was erased, so its input cannot be compared with the row."),
+                errhint("Give the row a new key."));
+}
+
 static void StartSagasOfRows(const char *definition, List *sagaIds, List *inputs)
 {
     int count = list_length(sagaIds);
@@ -87,8 +102,10 @@ static void StartSagasOfRows(const char *definition, List *sagaIds, List *inputs
         if (requests[i].disposition == DISPOSITION_DUPLICATE)
             known[knownCount++] = list_nth(sagaIds, i);
     }
-    if (knownCount > 0)
+    if (knownCount > 0) {
+        CheckNotErased(known, knownCount);
         CatchUpRows(definition, known, knownCount);
+    }
 }
 
 static void HandleRows(const char *definition, List *sagaIds, List *inputs)

@@ -135,6 +135,7 @@ Datum saga_attach(PG_FUNCTION_ARGS)
     AttachmentDrop(table, attachment.definition);
     AttachmentCreate(table, &attachment);
     relation_close(table, NoLock);
+    TendPartitions();
 
     int count;
     AttachedSaga *running = UnfinishedSagas(&attachment, &count);
@@ -156,5 +157,6 @@ Datum saga_detach(PG_FUNCTION_ARGS)
                 errmsg("table \"%s\" is not attached to definition \"%s\"", RelationGetRelationName(table),
                        definition));
     relation_close(table, NoLock);
+    TendPartitions();
     PG_RETURN_VOID();
 }

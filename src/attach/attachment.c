@@ -5,9 +5,11 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/partition.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_trigger.h"
 #include "commands/defrem.h"
 #include "commands/trigger.h"
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 
 #include "attach/attachment.h"
@@ -40,11 +42,18 @@ static char *ChooseTriggerName(Relation table, const char *definition, const cha
 static void AddTrigger(Relation table, const char *label, CreateTrigStmt trigger)
 {
     Oid function = TriggerFunction(trigger.row ? ROW_TRIGGER_FUNCTION : STATEMENT_TRIGGER_FUNCTION);
+    Oid user;
+    int securityContext;
 
     trigger.type = T_CreateTrigStmt;
     trigger.trigname = ChooseTriggerName(table, strVal(linitial(trigger.args)), label);
+
+    /* The caller owns the table, but has no right to our function. This runs no code of anyone's. */
+    GetUserIdAndSecContext(&user, &securityContext);
+    SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, securityContext | SECURITY_LOCAL_USERID_CHANGE);
     CreateTrigger(&trigger, NULL, RelationGetRelid(table), InvalidOid, InvalidOid, InvalidOid, function,
                   InvalidOid, NULL, false, false);
+    SetUserIdAndSecContext(user, securityContext);
     CommandCounterIncrement();
 }
 

@@ -100,6 +100,15 @@ extern void ArrivalsEnd(Oid table, const char *definition);
 extern void RowInserted(Attachment *attachment, Relation table, TupleTableSlot *row, HeapTuple tuple);
 extern void RowLeftPartition(const Attachment *attachment, HeapTuple tuple);
 
+/* ---- triggers.c ---- */
+
+extern bool IsRestoringDump(void);
+
+/* ---- partitions.c ---- */
+
+/* Gives each partition of an attached table its TRUNCATE trigger, and takes it from any other table. */
+extern void TendPartitions(void);
+
 /* ---- checks.c: raises an error unless the attachment can work. Inside the engine. ---- */
 
 extern void CheckAttachment(Relation table, const Attachment *attachment);

@@ -14,9 +14,15 @@
 #include "engine/problem.h"
 
 /* Every dump begins with these two settings. Its rows are old, and their sagas come with them. */
-static bool IsRestoringDump(void)
+bool IsRestoringDump(void)
 {
     return !check_function_bodies && namespace_search_path[0] == '\0';
+}
+
+static void RefuseStrangeCall(void)
+{
+    ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+            errmsg("function must be called by a trigger that saga_attach() made"));
 }
 
 static TriggerData *CheckTriggerCall(FunctionCallInfo fcinfo, bool forEachRow)
@@ -25,8 +31,7 @@ static TriggerData *CheckTriggerCall(FunctionCallInfo fcinfo, bool forEachRow)
 
     if (!CALLED_AS_TRIGGER(fcinfo) || call->tg_trigger->tgnargs < 1 ||
         (TRIGGER_FIRED_FOR_ROW(call->tg_event) != 0) != forEachRow)
-        ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-                errmsg("function must be called by a trigger that saga_attach() made"));
+        RefuseStrangeCall();
     return call;
 }
 
@@ -173,6 +178,23 @@ static void BeforeTruncate(const Attachment *attachment)
     if (sagaId)
         RefuseRemoval("truncate", attachment, sagaId);
     EngineLeave(&engine);
+}
+
+PG_FUNCTION_INFO_V1(saga_attached_partition);
+Datum saga_attached_partition(PG_FUNCTION_ARGS)
+{
+    ListCell *cell;
+
+    if (!CALLED_AS_TRIGGER(fcinfo))
+        RefuseStrangeCall();
+    foreach (cell, AttachmentReadAll(((TriggerData *)fcinfo->context)->tg_relation)) {
+        const Attachment *attachment = lfirst(cell);
+
+        /* One that is divided further leaves it to its own partitions. */
+        if (!attachment->isPartitioned)
+            BeforeTruncate(attachment);
+    }
+    return PointerGetDatum(NULL);
 }
 
 static void BeforeInsert(const TriggerData *call, const Attachment *attachment)

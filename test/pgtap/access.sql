@@ -52,7 +52,7 @@ CREATE VIEW member AS
 SELECT coalesce(f.proname, r.relname)::text COLLATE "default" AS object, f.oid AS function, r.oid AS relation,
        coalesce(f.pronamespace, r.relnamespace) = 'public'::regnamespace AS is_public
 FROM pg_depend d
-LEFT JOIN pg_proc f ON (d.classid, d.objid) = (f.tableoid, f.oid) AND f.prorettype <> 'trigger'::regtype
+LEFT JOIN pg_proc f ON (d.classid, d.objid) = (f.tableoid, f.oid)
 LEFT JOIN pg_class r ON (d.classid, d.objid) = (r.tableoid, r.oid) AND r.relkind <> 'c'
 WHERE d.refobjid = (SELECT oid FROM pg_extension WHERE extname = 'saga_ext') AND coalesce(f.oid, r.oid) IS NOT NULL;
 

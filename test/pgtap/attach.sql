@@ -105,6 +105,10 @@ SELECT is(count(*), 4::bigint, 'and every other kind of insert') FROM orders WHE
 SELECT throws_ok($$INSERT INTO orders SELECT generate_series(100, 900) UNION ALL SELECT 99$$, 'SG004', NULL,
                  'a new row cannot inherit the outcome of an old saga');
 SELECT is_empty($$SELECT FROM saga_instances WHERE saga_id = 'o-100'$$, 'and its statement starts nothing');
+INSERT INTO orders VALUES (50, 100);
+SELECT complete('o-50'), saga_erase('o-50');
+DELETE FROM orders WHERE id = 50;
+SELECT throws_ok($$INSERT INTO orders VALUES (50, 999)$$, 'SG004', NULL, 'nor that of one whose input was erased');
 INSERT INTO orders SELECT generate_series(1000, 3200);
 SELECT is(count(*), 2201::bigint, 'a long INSERT starts each row''s saga')
 FROM orders JOIN saga_outbox ON saga_id = 'o-' || id WHERE id >= 1000 AND status = 'placed';

@@ -17,6 +17,8 @@ SELECT saga_define('purchase', '{"steps": [
 SQL
 
 $node->safe_psql('postgres', $define . <<'SQL');
+CREATE ROLE shopkeeper;
+GRANT CREATE ON SCHEMA public TO shopkeeper;
 CREATE TYPE progress AS ENUM ('old', '접수', 'paid');
 CREATE TABLE first_name (junk int, key bigint PRIMARY KEY, status progress) PARTITION BY HASH (key);
 CREATE TABLE part0 PARTITION OF first_name FOR VALUES WITH (modulus 2, remainder 0);
@@ -27,6 +29,8 @@ INSERT INTO first_name (key) VALUES (2), (3);
 ALTER TABLE first_name RENAME TO "주문";
 ALTER TABLE "주문" RENAME key TO id;
 ALTER TABLE "주문" DROP junk;
+ALTER TABLE "주문" OWNER TO shopkeeper;
+ALTER TABLE part0 OWNER TO shopkeeper;
 
 SELECT saga_emit('t', 'k', '"before"'), saga_receive('c', 'e');
 CREATE TABLE sent AS SELECT to_jsonb(c) AS command FROM saga_claim('{payments}') c;
@@ -49,9 +53,15 @@ sub check_restored {
         INSERT INTO "주문" VALUES (4);
         SELECT string_agg(id || status::text, ' ' ORDER BY id) FROM "주문";
         SQL
-    for my $write ('DELETE FROM "주문"', q{UPDATE "주문" SET status = 'old'}) {
+    for my $write ('DELETE FROM "주문"', q{UPDATE "주문" SET status = 'old'}, 'TRUNCATE part0') {
         like(($node->psql($database, $write))[2], qr/ERROR: +cannot /, "$database: refuses $write");
     }
+    like(($node->psql($database, <<~'SQL'))[2], qr/cannot truncate/, "$database: the owner adds a guarded partition");
+        SET ROLE shopkeeper;
+        ALTER TABLE "주문" DETACH PARTITION part0;
+        ALTER TABLE "주문" ATTACH PARTITION part0 FOR VALUES WITH (modulus 2, remainder 0);
+        TRUNCATE part0;
+        SQL
     is($sql->(<<~'SQL'), qq{"before"\n"after"\nf|succeeded}, "$database: events, the inbox and answers came along");
         SELECT FROM saga_emit('t', 'k', '"after"');
         SELECT payload FROM saga_claim_events('{t}');
