@@ -137,7 +137,7 @@ static Effect LockEffect(const Delivery *delivery)
     return (Effect){.forward = ReadRecord(row, 0), .undo = ReadRecord(row, 5)};
 }
 
-static void StoreRecord(const Delivery *delivery, const Record *record)
+static void StoreRecord(const Delivery *delivery, const Effect *effect, bool undo)
 {
     static KeptQuery storeForward = {
         .sql = "UPDATE saga.effect SET (idempotency_key, attempt, is_running, outcome, result)"
@@ -145,8 +145,9 @@ static void StoreRecord(const Delivery *delivery, const Record *record)
     static KeptQuery storeUndo = {
         .sql = "UPDATE saga.effect SET (undo_key, undo_attempt, undo_is_running, undo_outcome, undo_result)"
                " = ($2, $3, $4, $5, $6) WHERE effect_id = $1"};
+    const Record *record = undo ? &effect->undo : &effect->forward;
 
-    RUN(delivery->undo ? &storeUndo : &storeForward, TextValue(delivery->effectId), TextValue(record->key),
+    RUN(undo ? &storeUndo : &storeForward, TextValue(delivery->effectId), TextValue(record->key),
         BigintValue(record->attempt), BoolValue(record->isRunning),
         TextValue(record->outcome == OUTCOME_NONE ? NULL : OutcomeNames[record->outcome]),
         JsonbDatumValue(record->result));
@@ -223,7 +224,7 @@ Datum saga_effect_begin(PG_FUNCTION_ARGS)
     EngineEnter(&engine);
     Effect effect = LockEffect(&delivery);
     Reply reply = Admit(&effect, &delivery, EngineNow());
-    StoreRecord(&delivery, delivery.undo ? &effect.undo : &effect.forward);
+    StoreRecord(&delivery, &effect, delivery.undo);
 
     bool runs = reply.outcome == OUTCOME_NONE;
     Datum values[] = {BoolGetDatum(runs), runs ? (Datum)0 : CStringGetTextDatum(OutcomeNames[reply.outcome]),
@@ -242,6 +243,19 @@ static bool MayFollow(Outcome stored, Outcome outcome)
     if (stored == OUTCOME_PENDING || stored == OUTCOME_UNKNOWN)
         return outcome != OUTCOME_RETRY && outcome != OUTCOME_UNKNOWN;
     return stored == OUTCOME_SUCCEEDED && outcome == OUTCOME_REVERSED;
+}
+
+/*
+ * An undo that ended before the effect succeeded has not undone it. The saga sends it again under the
+ * same key, and must not get the old answer. The key stays, to go on barring the effect.
+ */
+static void ForgetEarlyUndo(const Delivery *delivery, Effect *effect)
+{
+    if (effect->undo.outcome != OUTCOME_SUCCEEDED && effect->undo.outcome != OUTCOME_ABSENT)
+        return;
+    effect->undo.outcome = OUTCOME_NONE;
+    effect->undo.result = NULL;
+    StoreRecord(delivery, effect, true);
 }
 
 PG_FUNCTION_INFO_V1(saga_effect_end);
@@ -273,7 +287,9 @@ Datum saga_effect_end(PG_FUNCTION_ARGS)
             record->result = result;
         }
         record->isRunning = false;
-        StoreRecord(&delivery, record);
+        StoreRecord(&delivery, &effect, delivery.undo);
+        if (!delivery.undo && outcome == OUTCOME_SUCCEEDED)
+            ForgetEarlyUndo(&delivery, &effect);
     } else if (outcome != record->outcome) {
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("command with idempotency key \"%s\" has already ended as \"%s\"", delivery.key,

@@ -76,6 +76,13 @@ SELECT lives_ok($$SELECT saga_effect_end(command('g'), 'succeeded')$$, 'twice');
 SELECT throws_ok($$SELECT saga_effect_end(command('g'), 'rejected')$$, '55000', NULL, 'but not both ways');
 SELECT is(handle(command('h'), 'pending'), 'run', 'another');
 SELECT is(handle(undo('h'), 'succeeded'), 'run', 'has something to undo');
+SELECT saga_effect_end(command('h'), 'succeeded');
+SELECT is(deliver(command('h', '{"attempt": 2, "idempotency_key": "h2"}')), 'rejected undo_came_first',
+          'if it succeeds after all, the undo still bars it');
+SELECT is(handle(undo('h', '{"attempt": 2}'), 'succeeded', '{"id": "U2"}'), 'run',
+          'and runs again, as its first run came too early');
+SELECT saga_effect_end(command('h'), 'succeeded');
+SELECT is(deliver(undo('h', '{"attempt": 3}')), 'succeeded U2', 'but only once');
 
 SELECT is(handle(command('i'), 'unknown'), 'run', 'a participant in doubt');
 SELECT is(handle(command('i', '{"attempt": 2}'), 'retry'), 'run', 'may try again');
