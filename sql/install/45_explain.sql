@@ -1,7 +1,3 @@
--- Ten digits to read out to support. They are random, so they give away no order count.
-CREATE FUNCTION saga.reference(token bigint) RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN (1000000000 + pg_catalog.abs(token % 9000000000))::text;
-
 -- A saga wants_back as soon as it has a cause, and has turned_back once its pivot allows.
 CREATE FUNCTION saga.direction(steps bytea, OUT turned_back boolean, OUT wants_back boolean,
                                OUT pivot_passed boolean)
@@ -32,7 +28,7 @@ BEGIN
             USING MESSAGE = format('%s must not be null', CASE WHEN saga_id IS NULL THEN 'saga_id' ELSE 'locale' END);
     END IF;
 
-    SELECT s.saga_id, s.definition_id, s.token, s.status, s.steps, d.definition, i.user_status, direction.*
+    SELECT s.saga_id, s.definition_id, s.status, s.steps, d.definition, i.user_status, i.reference, direction.*
     INTO instance
     FROM saga.saga s
     JOIN saga.definition d USING (definition_id)
@@ -84,7 +80,7 @@ BEGIN
         'user_status', instance.user_status, 'phase', phase,
         'done', steps.done, 'failed', steps.failed, 'undoing', steps.undoing, 'undone', steps.undone,
         'can_cancel', instance.status <> 'COMPLETED' AND NOT instance.pivot_passed AND NOT instance.wants_back,
-        'reference', saga.reference(instance.token),
+        'reference', instance.reference,
         'message', coalesce(saga.custom_message(instance.definition, phase, tag),
                             saga.custom_message(instance.definition, phase, language),
                             saga.default_message(message_name, language),

@@ -3,6 +3,9 @@
 -- ANALYZE finds ever more rows to a saga as history grows, until these views seem worth compiling.
 ALTER TABLE saga.history ALTER saga_id SET (n_distinct = -0.15);
 
+-- A reference is ten digits to read out to support. They are random, so they give away no order count.
+CREATE INDEX saga_reference ON saga.saga (((1000000000 + abs(token % 9000000000))::text) COLLATE "C");
+
 CREATE VIEW saga_instances AS
 SELECT s.saga_id, d.name AS definition, d.version AS definition_version, s.status, s.state,
        CASE s.status
@@ -20,7 +23,7 @@ SELECT s.saga_id, d.name AS definition, d.version AS definition_version, s.statu
                    AND version = (SELECT version + 1 FROM saga.history WHERE saga_id = s.saga_id AND state <> s.state
                                   ORDER BY version DESC LIMIT 1)),
                 s.started_at) AS state_since,
-       saga.reference(s.token) AS reference
+       (1000000000 + abs(s.token % 9000000000))::text COLLATE "C" AS reference
 FROM saga.saga s
 LEFT JOIN saga.definition d USING (definition_id);
 
@@ -40,7 +43,7 @@ COMMENT ON COLUMN saga_instances.deadline IS 'When it turns back, unless it is p
 COMMENT ON COLUMN saga_instances.owner IS 'Who looks after it, as set by saga_assign.';
 COMMENT ON COLUMN saga_instances.finished IS 'Whether it is COMPLETED or CANCELLED. WHERE NOT finished uses an index.';
 COMMENT ON COLUMN saga_instances.state_since IS 'When it entered its present state.';
-COMMENT ON COLUMN saga_instances.reference IS 'The number that saga_explain gives a customer to quote to support.';
+COMMENT ON COLUMN saga_instances.reference IS 'The number that saga_explain gives a customer to quote to support. It has an index.';
 
 CREATE TYPE saga.attempt AS (began_at timestamptz, worker text);
 

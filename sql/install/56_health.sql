@@ -80,6 +80,11 @@ FROM saga_cases
 WHERE closed_at IS NULL AND owner IS NULL
 HAVING count(*) > 0;
 
+CREATE VIEW saga.erasure_problem (problem) AS
+SELECT format('Erased sagas that a late report has reopened: %s. The first is "%s".', count(*), min(saga_id))
+FROM saga.reopened
+HAVING count(*) > 0;
+
 CREATE VIEW saga.overdue_problem (problem) AS
 SELECT format('Sagas past a step''s stale_after: %s.', count(*)) FROM saga_overdue HAVING count(*) > 0;
 
@@ -145,6 +150,9 @@ FROM (VALUES
     ('cases', (SELECT problem FROM saga.case_problem),
      'Find them in saga_cases, and call saga_assign() or saga_resolve().',
      'Every open case has an owner.'),
+    ('erased', (SELECT problem FROM saga.erasure_problem),
+     'Its commands go out without a payload. Once it has finished, check the outcome at the provider and call saga_erase() again.',
+     'No erased saga has been reopened.'),
     ('overdue', (SELECT problem FROM saga.overdue_problem),
      'saga_overdue lists them.',
      'No saga is past a step''s stale_after.'),

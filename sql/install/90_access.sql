@@ -19,7 +19,6 @@ WITH allowed (kinds, names) AS (
                              saga_simulate}'),
            -- A view calls its functions as the role that reads it. Without USAGE on their schema,
            -- that role cannot call them by name.
-           ('{app, reader, operator, admin}', '{reference}'),
            ('{reader, operator, admin}', '{now, time_since, effect_id, step_states, cron_problem, vacuum_problem}')
 ), member AS (
     SELECT coalesce(f.proname, v.relname)::text AS name,

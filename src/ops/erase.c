@@ -1,6 +1,9 @@
 /* saga_erase: every place that can hold what a customer, a provider or an operator wrote. */
 #include "postgres.h"
 
+#include "commands/trigger.h"
+#include "utils/rel.h"
+
 #include "engine/engine.h"
 #include "engine/problem.h"
 #include "engine/query.h"
@@ -20,6 +23,8 @@ static KeptQuery erasures[] = {
     /* Its dead letters and replies that no relay has taken yet. */
     {.sql = "UPDATE saga.event SET payload = payload - '{payload,result,meta}'::text[] "
             "WHERE key = $1 AND payload ->> 'saga_id' = $1 AND payload ?| '{payload,result,meta}'"},
+
+    {.sql = "DELETE FROM saga.reopened WHERE saga_id = $1"},
 };
 
 /* The lock keeps a late report from reopening the saga, or adding data to it, meanwhile. */
@@ -51,4 +56,29 @@ Datum saga_erase(PG_FUNCTION_ARGS)
         blanked += RUN(&erasures[index], TextValue(sagaId)).count;
     EngineLeave(&engine);
     PG_RETURN_BOOL(blanked > 0);
+}
+
+/* Fires for each new case: every late report that matters opens one. */
+PG_FUNCTION_INFO_V1(saga_note_reopened);
+Datum saga_note_reopened(PG_FUNCTION_ARGS)
+{
+    static KeptQuery note = {
+        .sql = "INSERT INTO saga.reopened SELECT saga_id FROM saga.history "
+               "WHERE saga_id = $1 AND version = 1 AND data IS NULL ON CONFLICT DO NOTHING"};
+
+    if (!CALLED_AS_TRIGGER(fcinfo))
+        elog(ERROR, "saga.note_reopened must be called by a trigger");
+
+    /* The cases that a restore inserts may be older than the erasure. */
+    if (!QueryIsRunning())
+        return PointerGetDatum(NULL);
+
+    const TriggerData *call = (TriggerData *)fcinfo->context;
+    TupleDesc columns = RelationGetDescr(call->tg_relation);
+    Engine engine;
+
+    EngineEnter(&engine);
+    RUN(&note, TextValue(SPI_getvalue(call->tg_trigtuple, columns, SPI_fnumber(columns, "saga_id"))));
+    EngineLeave(&engine);
+    return PointerGetDatum(NULL);
 }

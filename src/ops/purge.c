@@ -7,8 +7,9 @@
 #include "engine/problem.h"
 #include "engine/query.h"
 
-#define HAS_NO_OPEN_CASE                                                                                     \
-    "NOT EXISTS (SELECT FROM saga.review_case c WHERE c.saga_id = s.saga_id AND c.closed_at IS NULL)"
+#define NEEDS_NOBODY                                                                                         \
+    "NOT EXISTS (SELECT FROM saga.review_case c WHERE c.saga_id = s.saga_id AND c.closed_at IS NULL) "       \
+    "AND NOT EXISTS (SELECT FROM saga.reopened r WHERE r.saga_id = s.saga_id)"
 
 /* $1 is the cutoff and $2 the most rows to delete. */
 static KeptQuery leftovers[] = {
@@ -31,12 +32,12 @@ static int PurgeSagas(TimestampTz cutoff, int maxCount)
 {
     /* A late report or a resolution starts a saga's retention anew. */
     static KeptQuery lock = {.sql = "SELECT ARRAY(SELECT saga_id FROM saga.saga s "
-                                    "WHERE finished_at <= $1 AND updated_at <= $1 AND " HAS_NO_OPEN_CASE
+                                    "WHERE finished_at <= $1 AND updated_at <= $1 AND " NEEDS_NOBODY
                                     " ORDER BY finished_at LIMIT $2 FOR UPDATE SKIP LOCKED)"};
 
     /* Only a statement that starts after the lock is sure to see every case. */
     static KeptQuery delete = {
-        .sql = "WITH gone AS (DELETE FROM saga.saga s WHERE saga_id = ANY ($1) AND " HAS_NO_OPEN_CASE
+        .sql = "WITH gone AS (DELETE FROM saga.saga s WHERE saga_id = ANY ($1) AND " NEEDS_NOBODY
                " RETURNING saga_id), "
                "history AS (DELETE FROM saga.history t USING gone WHERE t.saga_id = gone.saga_id), "
                "payloads AS (DELETE FROM saga.payload t USING gone WHERE t.saga_id = gone.saga_id), "

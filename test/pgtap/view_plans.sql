@@ -27,6 +27,8 @@ FROM information_schema.columns WHERE table_name ^@ 'saga_' AND column_name = 's
 SELECT reads_little(query)
 FROM unnest(ARRAY[
     $$SELECT * FROM saga_replay('copy-77')$$,
+    $$SELECT saga_explain('copy-77')$$,
+    format('SELECT * FROM saga_instances WHERE reference = %L', saga_explain('copy-77') ->> 'reference'),
     'TABLE saga_backlog', 'TABLE saga_overdue', 'TABLE saga_outbox', 'TABLE saga_definitions', 'TABLE saga_health',
     'SELECT * FROM saga_instances WHERE NOT finished',
     $$SELECT * FROM saga_instances WHERE finished_at > now() - interval '1 hour'$$,
