@@ -1,6 +1,6 @@
 -- A caller's objects cannot stand in for those that the extension means.
 \ir include/harness.sql
-SELECT plan(6);
+SELECT plan(7);
 
 SELECT scenario('a hostile search_path', order_saga() || '{"publish": "orders"}');
 SELECT restock('SKU-A', 9);
@@ -43,6 +43,9 @@ BEGIN
 END $$;
 
 SELECT order_saga() || '{"publish": "orders", "deadline": "2 days"}' AS definition, order_input() AS input \gset
+CREATE TABLE trap.orders (id text PRIMARY KEY, state text, items jsonb, amount int, currency text);
+ALTER TABLE trap.orders OWNER TO intruder;
+SET track_functions = 'all';
 SET ROLE intruder;
 SET search_path = trap, pg_temp, pg_catalog;
 CREATE TEMP TABLE saga ();
@@ -78,6 +81,18 @@ CALL public.saga_sweep_loop('1 ms');
 SELECT FROM public.saga_explain('o1');
 SELECT FROM public.saga_replay('o1');
 SELECT FROM public.saga_diagram('flow');
+SELECT FROM public.saga_simulate('flow', 0);
+SELECT FROM public.saga_simulate(:'definition'::pg_catalog.jsonb, 0);
+SELECT FROM public.saga_start_many('[{"definition": "flow", "saga_id": "o2"}]');
+SELECT FROM public.saga_attach('trap.orders', 'flow', 'id', 'state', start_on_insert => true);
+INSERT INTO trap.orders VALUES ('o3', NULL, '[{"sku": "SKU-A", "quantity": 1}]', 45000, 'KRW');
+SELECT FROM public.saga_cancel('o3');
+SELECT FROM public.saga_detach('trap.orders', 'flow');
+\set command '{"effect_id": "e", "idempotency_key": "k", "mode": "execute", "undo": false, "saga_id": "s", "command": "c"}'
+BEGIN;
+SELECT FROM public.saga_effect_begin(:'command');
+SELECT FROM public.saga_effect_end(:'command', 'succeeded');
+COMMIT;
 SELECT FROM public.saga_pause('mail');
 SELECT FROM public.saga_resume('mail');
 SELECT FROM public.saga_emit('topic', 'key', '{}');
@@ -95,6 +110,11 @@ DROP TABLE pg_temp.pg_extension, pg_temp.pg_roles, pg_temp.saga_instances, pg_te
 RESET search_path;
 RESET ROLE;
 
+-- Three could only raise an error here.
+SELECT FROM pg_stat_force_next_flush();
+SELECT set_eq($$SELECT proname FROM pg_proc WHERE pronamespace = 'public'::regnamespace AND proname LIKE 'saga\_%'
+                AND pg_stat_get_function_calls(oid) IS NULL$$,
+              '{saga_reject,saga_schedule,saga_unschedule}'::name[], 'every public function was called');
 SELECT holds(NOT is_called, 'no twin was called') FROM sprung;
 SELECT expect(:'path_afterwards' || ' as ' || :'role_afterwards', 'trap, pg_temp, pg_catalog as intruder', 'the caller''s session is as it was');
 SELECT state_is('CANCELLED cancelled');

@@ -81,6 +81,27 @@ for my $level ('read committed', 'repeatable read', 'serializable') {
         SQL
 }
 
+# The dump's connections share one snapshot, so no saga is torn between tables.
+open_shop($node);
+$node->safe_psql('postgres', q{SELECT saga_restock('S' || n, 5000) FROM generate_series(0, 4) n});
+my $traffic = start_program(
+    [ qw(pgbench --no-vacuum --protocol=extended --client=2 --rate=200 --time=120), map { '--file=' . temp_file($_) } @scripts{qw(start work cancel)} ],
+    node_env($node));
+my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
+eventually_is($node, q{SELECT count(*) > 5 FROM saga_instances WHERE status = 'COMPLETED'}, 't', 'orders are under way');
+$node->command_ok([ qw(pg_dump --format=directory --jobs=3 --file), $dump, 'postgres' ], 'a parallel dump in mid-flight');
+ok($traffic->is_running, 'while they go on') or diag $traffic->output;
+$traffic->stop;
+$node->safe_psql('postgres', 'CREATE DATABASE restored');
+$node->command_ok([ qw(pg_restore --exit-on-error --jobs=3 --dbname=restored), $dump ], 'a parallel restore');
+like($node->safe_psql('restored', <<~'SQL'), qr/\At\n\d+ CANCELLED, \d+ COMPLETED\z/, 'its sagas are whole, and end');
+    SELECT bool_or(status = 'RUNNING') AND sum(version) = (SELECT count(*) FROM saga_history) FROM saga_instances;
+    SET saga.time_shift = '20 minutes';
+    SELECT FROM saga_sweep(10000);
+    SET saga.time_shift = '30 minutes';
+    SELECT finish_all() UNION ALL SELECT miscounted();
+    SQL
+
 my @deadlocks = PostgreSQL::Test::Utils::slurp_file($node->logfile) =~ /deadlock detected.*(?:\n.*){0,8}/g;
 is(scalar @deadlocks, 0, 'no deadlock') or diag $deadlocks[0];
 

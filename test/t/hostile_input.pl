@@ -89,6 +89,11 @@ my $cap = $ENV{SAGA_SANITIZED} ? '' : <<~'PSQL';
     \! prlimit --pid "$BACKEND" --data=268435456 || echo no cap
     PSQL
 
+is((run_script($node, "$cap SELECT complaint('SELECT 1 / 0'), left(complaint('SELECT saga_nothing()'), 30)"))[0],
+    '|SELECT saga_nothing() -> 42883', 'a proper error passes, and another kind does not');
+like((run_script($node, "$cap SELECT complaint(\$\$SELECT repeat('x', 300000000)\$\$)"))[0], qr/-> 53200/, 'the cap binds')
+    if $cap;
+
 my $before    = $node->safe_psql('postgres', 'SELECT fingerprint()');
 my @functions = split /\n/, $node->safe_psql('postgres', 'SELECT DISTINCT proname FROM hostile_call ORDER BY 1');
 cmp_ok(scalar @functions, '>=', 30, 'the catalog lists the public functions');
