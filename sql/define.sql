@@ -53,6 +53,7 @@ SELECT refused_keys('{"name": "결제"}');
 SELECT refused_keys(jsonb_build_object('name', repeat('a', 41)));
 SELECT refused_steps('{"name": "a", "sleep": "1 s"}, {"name": "a", "sleep": "2 s"}');
 SELECT refused_steps('{"name": "a"}');
+SELECT refused_steps('{"name": "a", "qeueu": "q", "undo": null}');
 SELECT refused_keys('{"sleep": "1 s"}');
 SELECT refused_keys('{"timout": "1 s"}');
 SELECT refused_keys('{"ttl": "1 s"}');
@@ -84,6 +85,10 @@ SELECT refused_keys('{"undo_retry": {"delay": "0"}}');
 SELECT refused_keys('{"when": true}');
 SELECT refused_keys('{"when": "$.input.a >"}');
 SELECT refused_keys('{"args": {"deep": [{"amount": "$.input..["}]}}');
+SELECT refused_keys('{"args": {"label": "$5 off"}}');
+SELECT refused_keys('{"args": "$.imput.amount"}');
+SELECT refused_keys('{"args": "$.results.pay.id"}');
+SELECT refused_steps('{"name": "p", "parallel": [{"name": "a", "wait": "1 s"}]}, {"name": "b", "sleep": "1 s", "when": "lax exists($.results.p.a)"}');
 
 -- The pivot
 SELECT refused_steps('{"name": "pay", "queue": "q"}');

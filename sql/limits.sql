@@ -29,6 +29,14 @@ SELECT fails('54000', $$SELECT saga_start('one', 'bigger', '{}', padding(1048577
 SELECT fails('54000', $$SELECT saga_advance('big', 'a', 'succeeded', padding(1048577))$$);
 SELECT disposition, state FROM saga_advance('big', 'a', 'succeeded', padding(1048000));
 
+-- Payloads
+SELECT saga_define('four', jsonb_build_object('steps', jsonb_build_array(jsonb_build_object(
+    'name', 'a', 'queue', 'wide', 'undo', NULL, 'args', list(4, '"$.input.pad"')))));
+SELECT saga_define('five', jsonb_build_object('steps', jsonb_build_array(jsonb_build_object(
+    'name', 'a', 'queue', 'wide', 'undo', NULL, 'args', list(5, '"$.input.pad"')))));
+SELECT state FROM saga_start('four', 'four', padding(1048000));
+SELECT fails('54000', $$SELECT saga_start('five', 'five', padding(1048000))$$);
+
 -- Holds
 SELECT sum(saga_restock('S' || n, 1)) FROM generate_series(1, 1000) n;
 SELECT fails('54000', $$SELECT saga_hold('h', list(1001, '{"sku": "S%s", "quantity": 1}'))$$);

@@ -7,34 +7,64 @@ typedef struct InputCheck {
     const char *sagaId;
     Jsonb *input;
     Jsonb *document; /* built on first use */
+    const char *step;
 } InputCheck;
 
-static Problem *CheckPath(InputCheck *check, const char *step, const SagaPath *path, bool isHold)
+static Problem *Refuse(const InputCheck *check, int code, const char *detail, const char *hint,
+                       const char *complaint)
 {
-    JsonbValue *value;
-    Items items;
+    return MakeProblem(code == ERRCODE_PROGRAM_LIMIT_EXCEEDED ? code : ERRCODE_SAGA_INVALID_INPUT, detail,
+                       hint, "invalid input for step \"%s\" of saga \"%s\": %s", check->step, check->sagaId,
+                       complaint);
+}
 
+/* Leaves the value NULL if it cannot be known yet. */
+static Problem *Evaluate(InputCheck *check, const SagaPath *path, JsonbValue **value)
+{
+    *value = NULL;
     if (path == NULL || PathReadsResults(path))
         return NULL;
     if (check->document == NULL)
         check->document = PathDocument(check->sagaId, check->input, NULL);
 
-    const char *complaint = EvaluatePath(path, check->document, &value);
+    const char *complaint = EvaluatePath(path, check->document, value);
 
-    if (complaint != NULL)
-        return MakeProblem(ERRCODE_SAGA_INVALID_INPUT, NULL,
-                           "Add the value to the input, or begin the path with \"lax\" if it is optional.",
-                           "invalid input for step \"%s\" of saga \"%s\": %s", step, check->sagaId,
-                           complaint);
-
-    Problem *problem = isHold ? ReadItems(value, &items) : NULL;
-
-    if (problem == NULL)
+    if (complaint == NULL)
         return NULL;
-    return MakeProblem(problem->code == ERRCODE_PROGRAM_LIMIT_EXCEEDED ? problem->code
-                                                                       : ERRCODE_SAGA_INVALID_INPUT,
-                       problem->detail, problem->hint, "invalid input for step \"%s\" of saga \"%s\": %s",
-                       step, check->sagaId, problem->message);
+    return Refuse(check, ERRCODE_SAGA_INVALID_INPUT, NULL,
+                  "Add the value to the input, or begin the path with \"lax\" if it is optional.", complaint);
+}
+
+static Problem *CheckItems(InputCheck *check, const SagaPath *path)
+{
+    JsonbValue *value;
+    Problem *problem = Evaluate(check, path, &value);
+    Items items;
+
+    if (value == NULL)
+        return problem;
+    problem = ReadItems(value, &items);
+    return problem == NULL ? NULL
+                           : Refuse(check, problem->code, problem->detail, problem->hint, problem->message);
+}
+
+static Problem *CheckArgs(InputCheck *check, const Template *args)
+{
+    Size size = 0;
+    ListCell *cell;
+
+    foreach (cell, args != NULL ? args->paths : NIL) {
+        JsonbValue *value;
+        Problem *problem = Evaluate(check, lfirst(cell), &value);
+        const char *complaint = value == NULL ? NULL : CountTowardsPayload(lfirst(cell), value, &size);
+
+        if (problem != NULL)
+            return problem;
+        if (complaint != NULL)
+            return Refuse(check, ERRCODE_PROGRAM_LIMIT_EXCEEDED, NULL,
+                          "Keep large values in a table of your own, and pass their key.", complaint);
+    }
+    return NULL;
 }
 
 Problem *CheckInput(const Definition *definition, const char *sagaId, Jsonb *input)
@@ -44,13 +74,15 @@ Problem *CheckInput(const Definition *definition, const char *sagaId, Jsonb *inp
 
     for (int index = 0; index < definition->plan.stepCount && problem == NULL; index++) {
         const StepSpec *spec = &definition->specs[index];
-        List *paths = spec->args != NULL ? spec->args->paths : NIL;
 
         if (spec->isConditional)
             continue;
-        problem = CheckPath(&check, spec->forward.name, spec->items, true);
-        for (int i = 0; i < list_length(paths) && problem == NULL; i++)
-            problem = CheckPath(&check, spec->forward.name, list_nth(paths, i), false);
+        check.step = spec->forward.name;
+        problem = CheckItems(&check, spec->items);
+        if (problem == NULL)
+            problem = CheckArgs(&check, spec->args);
     }
+    if (check.document != NULL)
+        pfree(check.document);
     return problem;
 }

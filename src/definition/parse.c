@@ -40,6 +40,31 @@ static int FindStep(const Parser *parser, const char *name, int before)
     return NO_STEP;
 }
 
+static bool IsKeyOfSomeKind(const char *key)
+{
+    for (int kind = 0; kind < (int)lengthof(KeysOfKind); kind++) {
+        for (const char *const *known = KeysOfKind[kind]; *known != NULL; known++) {
+            if (strcmp(*known, key) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* In a step with no kind, a key that no kind has is probably the misspelt one. */
+static const char *KeyToBlameForKind(const Reader *reader)
+{
+    JsonbIterator *fields = JsonbIteratorInit(reader->object->val.binary.data);
+    JsonbValue value;
+    char *key;
+
+    while (JsonNextField(&fields, &key, &value)) {
+        if (!IsKeyOfSomeKind(key))
+            return key;
+    }
+    return "queue";
+}
+
 static StepKind ReadKind(const Reader *reader)
 {
     const char *hint =
@@ -54,11 +79,8 @@ static StepKind ReadKind(const Reader *reader)
                       psprintf("the step is already a \"%s\" step", StepKindNames[found]), hint);
         found = kind;
     }
-    if (found < 0) {
-        const char *stray = JsonUnknownKey(reader->object, (const char *const[]){COMMON_KEYS});
-
-        RefuseKey(reader, stray != NULL ? stray : "queue", "the step has no kind", hint);
-    }
+    if (found < 0)
+        RefuseKey(reader, KeyToBlameForKind(reader), "the step has no kind", hint);
     return (StepKind)found;
 }
 
@@ -106,7 +128,8 @@ static void ReadRetry(const Reader *step, const char *key, int defaultAttempts, 
     int64 attempts = defaultAttempts;
 
     if (given != NULL && (!JsonInteger(given, &attempts) || attempts < 1 || attempts > MAX_ATTEMPTS))
-        RefuseKey(&reader, "attempts", "must be a whole number from 1 to 1000000", NULL);
+        RefuseKey(&reader, "attempts", "must be a whole number from 1 to 1000000",
+                  "The first execution counts, so 1 means no retry.");
     plan->attempts = (int32)attempts;
     plan->delay = ReadDuration(&reader, "delay", plan->delay);
     plan->maxDelay = ReadDuration(&reader, "max_delay", Max(plan->maxDelay, plan->delay));
@@ -143,8 +166,9 @@ static void ReadCall(Parser *parser, int index)
     const char *complaint = args == NULL ? NULL : CompileTemplate(args, &spec->args);
 
     if (complaint != NULL)
-        RefuseKey(reader, "args", complaint,
-                  "A string that begins with $ is jsonpath, such as $.input.amount.");
+        RefuseKey(
+            reader, "args", complaint,
+            "A string that begins with $ is a path, so pass a text such as \"$5\" in the input. " PATH_HINT);
     step->hasArgs = args != NULL;
     ReadUndo(reader, parser->pivot == NO_STEP, step, spec);
     ReadRetry(reader, "retry", isAfterPivot ? ATTEMPTS_WITH_NO_WAY_BACK : ATTEMPTS_BEFORE_PIVOT,
@@ -238,6 +262,11 @@ static void NoteResultsRead(Parser *parser, int index, const char *key, const Sa
             RefuseKey(&parser->readers[index], key,
                       psprintf("path \"%s\" reads the result of no earlier step", Excerpt(path->source)),
                       "A step can read the results of steps that finish before it starts.");
+        if (parser->steps[source].kind == STEP_PARALLEL)
+            RefuseKey(&parser->readers[index], key,
+                      psprintf("path \"%s\" reads the result of a parallel step, which has none",
+                               Excerpt(path->source)),
+                      "Each branch has its own result, at $.results.BRANCH.");
         spec->resultsRead = bms_add_member(spec->resultsRead, source);
     }
 }
@@ -405,7 +434,7 @@ static void CheckMessages(const Reader *top)
             JsonbValue *text = JsonField(locale.object, *phase);
 
             if (text != NULL && text->type != jbvString)
-                RefuseKey(&locale, *phase, "must be a string", NULL);
+                RefuseKey(&locale, *phase, "must be a string", "Put the message in double quotes.");
         }
     }
 }

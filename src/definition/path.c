@@ -1,6 +1,8 @@
 #include "definition/path.h"
 
 #include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
 
 #include "engine/engine.h"
 #include "engine/json.h"
@@ -117,9 +119,36 @@ const char *CompileTemplate(JsonbValue *shape, Template **compiled)
     return NULL;
 }
 
+/* PostgreSQL builds jsonb from a tree some 25 times its size, which must not last as long as a batch. */
+static MemoryContext EnterScratch(void)
+{
+    return MemoryContextSwitchTo(
+        AllocSetContextCreate(CurrentMemoryContext, "saga_ext path", ALLOCSET_DEFAULT_SIZES));
+}
+
+/* Both return a copy of the one thing that is kept. */
+static Jsonb *LeaveWithJson(MemoryContext outer, const Jsonb *json)
+{
+    MemoryContext scratch = MemoryContextSwitchTo(outer);
+    Jsonb *copy = DatumGetJsonbP(datumCopy(JsonbPGetDatum(json), false, -1));
+
+    MemoryContextDelete(scratch);
+    return copy;
+}
+
+static const char *LeaveWithComplaint(MemoryContext outer, const char *complaint)
+{
+    MemoryContext scratch = MemoryContextSwitchTo(outer);
+    const char *copy = pstrdup(complaint);
+
+    MemoryContextDelete(scratch);
+    return copy;
+}
+
 /* Exactly one value, so that a payload's shape never depends on how many things matched. */
 const char *EvaluatePath(const SagaPath *path, Jsonb *document, JsonbValue **value)
 {
+    MemoryContext outer = EnterScratch();
     JsonObject noVariables = {0};
     Datum arguments[] = {JsonbPGetDatum(document), path->compiled, JsonbPGetDatum(JsonFinish(&noVariables)),
                          BoolGetDatum(false)};
@@ -127,9 +156,10 @@ const char *EvaluatePath(const SagaPath *path, Jsonb *document, JsonbValue **val
     ErrorData *error = TryFunctionCall(jsonb_path_query_array, lengthof(arguments), arguments, &found);
 
     if (error != NULL)
-        return Complain(path->source, psprintf("failed: %s", Excerpt(error->message)));
+        return LeaveWithComplaint(outer,
+                                  Complain(path->source, psprintf("failed: %s", Excerpt(error->message))));
 
-    JsonbValue *values = JsonRoot(DatumGetJsonbP(found));
+    JsonbValue *values = JsonRoot(LeaveWithJson(outer, DatumGetJsonbP(found)));
 
     if (JsonLength(values) > 1)
         return Complain(path->source, "found more than one value");
@@ -151,6 +181,9 @@ const char *EvaluateCondition(const SagaPath *path, Jsonb *document, bool *holds
 
     if (value == NULL)
         return complaint;
+    if (value->type == jbvNull)
+        return Complain(path->source,
+                        "is neither true nor false: a value is missing, null or of another type");
     if (value->type != jbvBool)
         return Complain(path->source, "is neither true nor false");
     *holds = value->val.boolean;
@@ -166,7 +199,14 @@ static Size SizeOfValue(const JsonbValue *value)
     return value->type == jbvString ? value->val.string.len : 0;
 }
 
-const char *RenderTemplate(const Template *template, Jsonb *document, Jsonb **payload)
+const char *CountTowardsPayload(const SagaPath *path, const JsonbValue *value, Size *size)
+{
+    *size += SizeOfValue(value);
+    return Complain(path->source,
+                    *size > MAX_PAYLOAD_BYTES ? "takes the payload past its limit of 4 MB" : NULL);
+}
+
+static const char *FillIn(const Template *template, Jsonb *document, Jsonb **payload)
 {
     JsonbIterator *iterator = JsonbIteratorInit(&template->shape->root);
     JsonbParseState *state = NULL;
@@ -183,11 +223,10 @@ const char *RenderTemplate(const Template *template, Jsonb *document, Jsonb **pa
             const SagaPath *path = list_nth(template->paths, nextPath++);
             const char *complaint = EvaluatePath(path, document, &value);
 
+            if (complaint == NULL)
+                complaint = CountTowardsPayload(path, value, &size);
             if (complaint != NULL)
                 return complaint;
-            size += SizeOfValue(value);
-            if (size > MAX_PAYLOAD_BYTES)
-                return Complain(path->source, "takes the payload past its limit of 4 MB");
         }
         if (JB_ROOT_IS_SCALAR(template->shape) && token == WJB_ELEM) {
             *payload = JsonbValueToJsonb(value);
@@ -199,13 +238,26 @@ const char *RenderTemplate(const Template *template, Jsonb *document, Jsonb **pa
     return NULL;
 }
 
+const char *RenderTemplate(const Template *template, Jsonb *document, Jsonb **payload)
+{
+    MemoryContext outer = EnterScratch();
+    Jsonb *rendered = NULL;
+    const char *complaint = FillIn(template, document, &rendered);
+
+    if (complaint != NULL)
+        return LeaveWithComplaint(outer, complaint);
+    *payload = LeaveWithJson(outer, rendered);
+    return NULL;
+}
+
 Jsonb *PathDocument(const char *sagaId, Jsonb *input, Jsonb *results)
 {
+    MemoryContext outer = EnterScratch();
     JsonObject document = {0};
     JsonObject none = {0};
 
     JsonPutText(&document, "id", sagaId);
     JsonPutJsonb(&document, "input", input);
     JsonPutJsonb(&document, "results", results != NULL ? results : JsonFinish(&none));
-    return JsonFinish(&document);
+    return LeaveWithJson(outer, JsonFinish(&document));
 }

@@ -11,6 +11,9 @@
 
 #define MAX_PAYLOAD_BYTES (4 * MAX_JSON_BYTES)
 
+#define PATH_HINT                                                                                            \
+    "A path is jsonpath, such as $.input.amount, $.input.\"first-name\" or $.input.kind == \"card\"."
+
 typedef struct SagaPath {
     const char *source;
     Datum compiled;
@@ -30,6 +33,7 @@ extern const char *CompileTemplate(JsonbValue *shape, Template **compiled);
 extern const char *EvaluatePath(const SagaPath *path, Jsonb *document, JsonbValue **value);
 extern const char *EvaluateCondition(const SagaPath *path, Jsonb *document, bool *holds);
 extern const char *RenderTemplate(const Template *template, Jsonb *document, Jsonb **payload);
+extern const char *CountTowardsPayload(const SagaPath *path, const JsonbValue *value, Size *size);
 
 /* The results may be NULL. */
 extern Jsonb *PathDocument(const char *sagaId, Jsonb *input, Jsonb *results);

@@ -82,7 +82,7 @@ SagaPath *ReadPath(const Reader *reader, const char *key)
     const char *complaint = source == NULL ? NULL : CompilePath(source, &path);
 
     if (complaint != NULL)
-        RefuseKey(reader, key, complaint, "A path is jsonpath, such as $.input.amount.");
+        RefuseKey(reader, key, complaint, PATH_HINT);
     return path;
 }
 
@@ -92,7 +92,7 @@ bool ReadObject(const Reader *reader, const char *key, Reader *inner)
     if (inner->object == NULL)
         return false;
     if (!JsonIsObject(inner->object))
-        RefuseKey(reader, key, "must be an object", NULL);
+        RefuseKey(reader, key, "must be an object", "Write its keys and values between braces.");
     inner->place = psprintf("%s%sin \"%s\"", reader->place ? reader->place : "", reader->place ? ", " : "",
                             Excerpt(key));
     return true;
