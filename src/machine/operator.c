@@ -195,6 +195,21 @@ static Disposition ResolveAccept(Turn *turn, int step, Command *command, unsigne
     return DISPOSITION_APPLIED;
 }
 
+/* A success may lack what a later step's path needs, and a repeated report is only a duplicate. */
+static bool CorrectsResult(const Turn *turn, const Command *command)
+{
+    const Event *event = turn->event;
+
+    if (event->resolution != RESOLUTION_SUCCEEDED || !event->hasResult || event->undo ||
+        command->phase != PHASE_SUCCEEDED)
+        return false;
+    for (int later = event->step + 1; later < turn->plan->stepCount; later++) {
+        if (turn->saga->steps[later].forward.phase == PHASE_BROKEN)
+            return true;
+    }
+    return false;
+}
+
 /* The engine or another operator got there first. */
 static Disposition NothingToResolve(const Turn *turn, const Command *command)
 {
@@ -227,6 +242,8 @@ Disposition HandleResolve(Turn *turn)
         return ResolveLostHold(turn, hold);
     if (step == turn->plan->pivot && PivotCameLate(turn->plan, turn->saga))
         return ResolveLatePivot(turn, command, holding);
+    if (CorrectsResult(turn, command))
+        return ResolveSucceeded(turn, step, command, holding);
     if (command->cases == 0 && !awaitsOutside)
         return NothingToResolve(turn, command);
     if (event->resolution == RESOLUTION_ACCEPT)
