@@ -16,6 +16,11 @@ DECLARE
     schedule_here text := CASE WHEN cron_is_here THEN 'SELECT cron.schedule(%L, %L, %L);'
                                ELSE 'SELECT cron.schedule_in_database(%L, %L, %L, %L, %L);' END;
     cron_is_loaded boolean := cron_database IS NOT NULL;
+    -- pg_cron keeps a job of each name for each role, and an earlier role's purge would go on deleting.
+    replaced_jobs text := format('FROM cron.job WHERE jobname IN (%L, %L) AND username <> %L '
+                                 'OR jobname = %L AND username <> current_user',
+                                 sweep_job, purge_job, current_user, trim_job);
+    timeout_ms int := (SELECT reset_val FROM pg_settings WHERE name = 'statement_timeout');
     script text;
 BEGIN
     IF retention <= interval '0' THEN
@@ -42,7 +47,16 @@ BEGIN
             HINT = 'Run CREATE EXTENSION pg_cron first.';
     END IF;
 
+    IF timeout_ms BETWEEN 1 AND 119999 THEN
+        RAISE WARNING USING MESSAGE = format('a statement_timeout of %s ms can cut the sweep short', timeout_ms),
+            DETAIL = 'The sweep is one statement that runs for a minute. Once it is cancelled, timeouts wait for the next.',
+            HINT = format('Schedule as a role of its own, after ALTER ROLE ... IN DATABASE %I SET statement_timeout = 0.',
+                          database);
+    END IF;
+
     script := concat_ws(E'\n',
+        format('DELETE FROM cron.job_run_details WHERE jobid IN (SELECT jobid %s);', replaced_jobs),
+        format('SELECT cron.unschedule(jobid) %s;', replaced_jobs),
         -- pg_cron starts an overdue run as soon as the one before ends, so these loops leave no gap.
         format(schedule_here, sweep_job, '* * * * *',
                format('CALL %s.saga_sweep_loop(''1 minute'')', api), database, current_user),

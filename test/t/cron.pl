@@ -57,6 +57,16 @@ as_sweeper('SELECT saga_schedule()');
 is(as_sweeper($job_kinds), 'sweep trim', 'and leaving it out removes the purge');
 as_sweeper("SELECT saga_schedule('30 days')");
 
+$node->safe_psql('postgres', "SELECT saga_schedule('1 year')");
+is($node->safe_psql('postgres', q{SELECT count(*), count(*) FILTER (WHERE username = 'sweeper' OR command ~ '30 days') FROM cron.job}),
+    '3|0', q{a superuser's call replaces another role's jobs, so that the old retention purges no more});
+$node->safe_psql('postgres', "SELECT saga_unschedule(); ALTER DATABASE postgres SET statement_timeout = '30 s'");
+like(error_of($node, 'postgres', 'BEGIN; SELECT saga_schedule(); ROLLBACK'), qr/WARNING: .*statement_timeout of 30000 ms/,
+    'a timeout that would end each sweep early gets a warning');
+$node->safe_psql('postgres', 'ALTER DATABASE postgres RESET statement_timeout');
+is(error_of($node, 'postgres', 'BEGIN; SELECT saga_schedule(); ROLLBACK'), q{}, 'and without one there is none');
+as_sweeper("SELECT saga_schedule('30 days')");
+
 # In another database, whose name needs quotes and is too long for a job's, and in a schema of its own.
 my $other = q{주문 shop's database, with a name that takes 60 bytes or so};
 $node->safe_psql('postgres', qq{CREATE DATABASE "$other"});
