@@ -1,4 +1,20 @@
-import json, sys, urllib.request, psycopg2
+import json
+import sys
+from typing import Any
+from urllib.request import Request, urlopen
+
+import psycopg2
+
+
+def call(url: str, command: dict[str, Any]) -> tuple[str, object]:
+    headers = {"Content-Type": "application/json", "Idempotency-Key": command["idempotency_key"]}
+    try:
+        with urlopen(Request(url, json.dumps(command).encode(), headers), timeout=5) as response:
+            reply = json.load(response)
+        return reply["outcome"], reply.get("result")
+    except Exception as error:  # noqa: BLE001 (whatever went wrong, it may have happened)
+        return "unknown", {"error": repr(error)}
+
 
 queue, url = sys.argv[1:]
 connection = psycopg2.connect("")  # reads PGHOST and the like
@@ -8,13 +24,6 @@ while True:
     db.execute("SELECT saga_wait(%s)", [[queue]])
     db.execute("SELECT to_jsonb(c) FROM saga_claim(%s) c", [[queue]])
     for (command,) in db.fetchall():
-        headers = {"Content-Type": "application/json", "Idempotency-Key": command["idempotency_key"]}
-        request = urllib.request.Request(url, json.dumps(command).encode(), headers)
-        try:
-            with urllib.request.urlopen(request, timeout=5) as response:
-                reply = json.load(response)
-            outcome, result = reply["outcome"], reply.get("result")
-        except Exception as error:  # it may have happened all the same
-            outcome, result = "unknown", {"error": repr(error)}
-        db.execute("SELECT saga_advance(%s, %s, %s, %s, attempt => %s)",
-                   [command["saga_id"], command["command"], outcome, json.dumps(result), command["attempt"]])
+        outcome, result = call(url, command)
+        report = [command["saga_id"], command["command"], outcome, json.dumps(result), command["attempt"]]
+        db.execute("SELECT saga_advance(%s, %s, %s, %s, attempt => %s)", report)
