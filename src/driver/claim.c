@@ -9,6 +9,7 @@
 #include "driver/lanes.h"
 #include "driver/wake.h"
 #include "engine/engine.h"
+#include "engine/record.h"
 
 #define DUE_IN(columns, lane, head)                                                                          \
     "SELECT " columns " FROM saga.outbox WHERE lane = " lane " AND due_at BETWEEN " head                     \
@@ -16,14 +17,10 @@
 
 /* Subqueries and no joins: for a small claim, setting up the plan is most of the cost. */
 #define LEASE(due)                                                                                           \
-    "UPDATE saga.outbox o SET lane = '', attempt = attempt + 1, claimed_at = $1, worker = $3, was_due_at = " \
-    "due_at, "                                                                                               \
-    "due_at = least($1 + lease_micros * interval '1 microsecond', deadline) WHERE ctid = ANY (ARRAY(" due    \
-    ")) "                                                                                                    \
-    "RETURNING saga_id, step_number, undo, is_lookup, attempt, key_number, version, due_at, "                \
-    "result_version, "                                                                                       \
-    "was_due_at, (SELECT ROW(definition_id, token, data, meta) FROM saga.history WHERE saga_id = o.saga_id " \
-    "AND version = 1)"
+    "UPDATE saga.outbox o SET lane = '', attempt = attempt + 1, claimed_at = $1, worker = $3, "              \
+    "was_due_at = due_at, due_at = least($1 + lease_micros * interval '1 microsecond', deadline) "           \
+    "WHERE ctid = ANY (ARRAY(" due ")) "                                                                     \
+    "RETURNING o, (SELECT h FROM saga.history h WHERE saga_id = o.saga_id AND version = 1)"
 
 typedef struct Leased {
     Delivery delivery;
@@ -64,42 +61,67 @@ static QueryResult LeaseDueCommands(const Claim *claim)
     return QueryRun(&manyQueues, values, lengthof(values));
 }
 
-static Value FieldOf(HeapTupleHeader record, Oid type, AttrNumber number)
+static void ReadStart(Delivery *delivery, Value start)
 {
-    Value value = {.type = type};
+    enum {
+        DEFINITION,
+        TOKEN,
+        INPUT,
+        META,
+        COLUMNS
+    };
+    static KeptColumns wanted = {.names = {"definition_id", "token", "data", "meta"}};
+    Value values[COLUMNS];
 
-    value.datum = GetAttributeByNum(record, number, &value.isNull);
-    return value;
+    if (start.isNull)
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("saga \"%s\" has no history", delivery->sagaId));
+    ReadRecord(start.datum, &wanted, values);
+    delivery->definition = DefinitionById(DatumGetInt32(values[DEFINITION].datum));
+    delivery->token = DatumGetInt64(values[TOKEN].datum);
+    delivery->payload = values[INPUT];
+    delivery->meta = values[META];
 }
 
 static Leased ReadLeased(QueryResult result, uint64 row)
 {
-    const char *sagaId = ResultText(result, row, 0);
+    enum {
+        SAGA,
+        STEP,
+        UNDO,
+        IS_LOOKUP,
+        ATTEMPT,
+        KEY,
+        VERSION,
+        DUE_AT,
+        RESULT_VERSION,
+        WAS_DUE_AT,
+        COLUMNS
+    };
+    static KeptColumns wanted = {.names = {"saga_id", "step_number", "undo", "is_lookup", "attempt",
+                                           "key_number", "version", "due_at", "result_version",
+                                           "was_due_at"}};
+    Value values[COLUMNS];
 
-    if (ResultIsNull(result, row, 10))
-        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("saga \"%s\" has no history", sagaId));
+    ReadRecord(ResultDatum(result, row, 0), &wanted, values);
 
-    HeapTupleHeader start = DatumGetHeapTupleHeader(ResultDatum(result, row, 10));
-    Delivery delivery = {.sagaId = sagaId,
-                         .definition = DefinitionById(DatumGetInt32(FieldOf(start, INT4OID, 1).datum)),
-                         .token = DatumGetInt64(FieldOf(start, INT8OID, 2).datum),
-                         .payload = FieldOf(start, JSONBOID, 3),
-                         .meta = FieldOf(start, JSONBOID, 4),
-                         .step = DatumGetInt16(ResultDatum(result, row, 1)) - 1,
-                         .undo = DatumGetBool(ResultDatum(result, row, 2)),
-                         .isLookup = DatumGetBool(ResultDatum(result, row, 3)),
-                         .attempt = DatumGetInt32(ResultDatum(result, row, 4)),
-                         .key = DatumGetInt32(ResultDatum(result, row, 5)),
-                         .version = DatumGetInt64(ResultDatum(result, row, 6)),
-                         .expiresAt = ResultValue(result, row, 7),
+    Delivery delivery = {.sagaId = StringOf(values[SAGA]),
+                         .step = DatumGetInt16(values[STEP].datum) - 1,
+                         .undo = DatumGetBool(values[UNDO].datum),
+                         .isLookup = DatumGetBool(values[IS_LOOKUP].datum),
+                         .attempt = DatumGetInt32(values[ATTEMPT].datum),
+                         .key = DatumGetInt32(values[KEY].datum),
+                         .version = DatumGetInt64(values[VERSION].datum),
+                         .expiresAt = values[DUE_AT],
                          .result = NullValue(JSONBOID)};
 
+    ReadStart(&delivery, ResultValue(result, row, 1));
     if (delivery.step < 0 || delivery.step >= delivery.definition->plan.stepCount)
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                errmsg("saga \"%s\" has a command for no step of its definition", sagaId));
+                errmsg("saga \"%s\" has a command for no step of its definition", delivery.sagaId));
     return (Leased){.delivery = delivery,
-                    .resultVersion = ResultValue(result, row, 8),
-                    .wasDueAt = DatumGetTimestampTz(ResultDatum(result, row, 9))};
+                    .resultVersion = values[RESULT_VERSION],
+                    .wasDueAt = DatumGetTimestampTz(values[WAS_DUE_AT].datum)};
 }
 
 static int CompareLeased(const void *left, const void *right)

@@ -3,53 +3,84 @@
 
 #include "driver/command.h"
 #include "engine/json.h"
+#include "engine/record.h"
 
-#define SAGA_COLUMNS                                                                                         \
-    "s.ctid, s.definition_id, s.token, s.deadline, s.wake_at, s.finished_at, s.updated_at, s.version, "      \
-    "s.halted, "                                                                                             \
-    "s.status, s.state, s.owner, s.steps"
-#define OUTBOX_COLUMNS                                                                                       \
-    "o.ctid, o.step_number, o.undo, o.attempt, o.claimed_at, o.due_at, o.worker, o.lane IS NULL"
-#define OUTBOX_OF_SAGA "SELECT " OUTBOX_COLUMNS " FROM saga.outbox o WHERE saga_id = r.id"
+#define OUTBOX_OF_SAGA "SELECT o.ctid, o FROM saga.outbox o WHERE saga_id = r.id"
 
+/* Both readers take a row's ctid from the first column, and the row from the next. */
 static void ReadOutboxRow(Run *run, QueryResult result, uint64 row, int first)
 {
+    enum {
+        STEP,
+        UNDO,
+        ATTEMPT,
+        CLAIMED_AT,
+        DUE_AT,
+        WORKER,
+        LANE,
+        COLUMNS
+    };
+    static KeptColumns wanted = {
+        .names = {"step_number", "undo", "attempt", "claimed_at", "due_at", "worker", "lane"}};
     OutboxRow *outbox = palloc(sizeof(OutboxRow));
+    Value values[COLUMNS];
 
+    ReadRecord(ResultDatum(result, row, first + 1), &wanted, values);
     *outbox = (OutboxRow){.tid = *(ItemPointer)DatumGetPointer(ResultDatum(result, row, first)),
-                          .step = DatumGetInt16(ResultDatum(result, row, first + 1)) - 1,
-                          .undo = DatumGetBool(ResultDatum(result, row, first + 2)),
-                          .attempt = DatumGetInt32(ResultDatum(result, row, first + 3)),
-                          .claimedAt = DatumGetTimestampTz(ResultDatum(result, row, first + 4)),
-                          .dueAt = DatumGetTimestampTz(ResultDatum(result, row, first + 5)),
-                          .worker = ResultText(result, row, first + 6),
-                          .isParked = DatumGetBool(ResultDatum(result, row, first + 7))};
+                          .step = DatumGetInt16(values[STEP].datum) - 1,
+                          .undo = DatumGetBool(values[UNDO].datum),
+                          .attempt = DatumGetInt32(values[ATTEMPT].datum),
+                          .claimedAt = DatumGetTimestampTz(values[CLAIMED_AT].datum),
+                          .dueAt = DatumGetTimestampTz(values[DUE_AT].datum),
+                          .worker = StringOf(values[WORKER]),
+                          .isParked = values[LANE].isNull};
     if (outbox->step < 0 || outbox->step >= run->definition->plan.stepCount)
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
                 errmsg("saga \"%s\" has a command for no step of its definition", run->id));
     run->outbox = lappend(run->outbox, outbox);
 }
 
-static void ReadSagaRow(Run *run, QueryResult result, uint64 row)
+static void ReadSagaRow(Run *run, QueryResult result, uint64 row, int first)
 {
-    run->tid = *(ItemPointer)DatumGetPointer(ResultDatum(result, row, 1));
-    run->definition = DefinitionById(DatumGetInt32(ResultDatum(result, row, 2)));
-    run->token = DatumGetInt64(ResultDatum(result, row, 3));
-    run->saga.deadline = DatumGetTimestampTz(ResultDatum(result, row, 4));
-    run->wakeAt = DatumGetTimestampTz(ResultDatum(result, row, 5));
-    run->finishedAt = DatumGetTimestampTz(ResultDatum(result, row, 6));
-    run->updatedAt = DatumGetTimestampTz(ResultDatum(result, row, 7));
-    run->saga.version = DatumGetInt64(ResultDatum(result, row, 8));
-    run->saga.halted = DatumGetBool(ResultDatum(result, row, 9));
-    run->state = run->storedState = ResultText(result, row, 11);
-    run->owner = ResultText(result, row, 12);
+    enum {
+        DEFINITION,
+        TOKEN,
+        DEADLINE,
+        WAKE_AT,
+        FINISHED_AT,
+        UPDATED_AT,
+        VERSION,
+        HALTED,
+        STATUS,
+        STATE,
+        OWNER,
+        STEPS,
+        COLUMNS
+    };
+    static KeptColumns wanted = {.names = {"definition_id", "token", "deadline", "wake_at", "finished_at",
+                                           "updated_at", "version", "halted", "status", "state", "owner",
+                                           "steps"}};
+    Value values[COLUMNS];
+
+    ReadRecord(ResultDatum(result, row, first + 1), &wanted, values);
+    run->tid = *(ItemPointer)DatumGetPointer(ResultDatum(result, row, first));
+    run->definition = DefinitionById(DatumGetInt32(values[DEFINITION].datum));
+    run->token = DatumGetInt64(values[TOKEN].datum);
+    run->saga.deadline = DatumGetTimestampTz(values[DEADLINE].datum);
+    run->wakeAt = DatumGetTimestampTz(values[WAKE_AT].datum);
+    run->finishedAt = DatumGetTimestampTz(values[FINISHED_AT].datum);
+    run->updatedAt = DatumGetTimestampTz(values[UPDATED_AT].datum);
+    run->saga.version = DatumGetInt64(values[VERSION].datum);
+    run->saga.halted = DatumGetBool(values[HALTED].datum);
+    run->state = run->storedState = StringOf(values[STATE]);
+    run->owner = StringOf(values[OWNER]);
 
     int stepCount = run->definition->plan.stepCount;
-    bytea *packed = DatumGetByteaPP(ResultDatum(result, row, 13));
+    bytea *packed = DatumGetByteaPP(values[STEPS].datum);
     int status;
 
     RaiseIfProblem(
-        CheckChoice("status", ResultText(result, row, 10), StatusNames, lengthof(StatusNames), &status));
+        CheckChoice("status", StringOf(values[STATUS]), StatusNames, lengthof(StatusNames), &status));
     run->saga.status = (uint8)status;
     run->saga.steps = palloc0(sizeof(Step) * stepCount);
     if (!MachineUnpack(&run->saga, stepCount, (uint8 *)VARDATA_ANY(packed), VARSIZE_ANY_EXHDR(packed)))
@@ -136,15 +167,13 @@ static void NoteClaims(Run *run)
 /* FOR UPDATE would block a foreign key's check. */
 static QueryResult LockSagas(const Road *road)
 {
-    static KeptQuery one = {.sql = "SELECT 0, " SAGA_COLUMNS ", " OUTBOX_COLUMNS
-                                   " FROM saga.saga s LEFT JOIN saga.outbox o "
+    static KeptQuery one = {.sql = "SELECT 0, s.ctid, s, o.ctid, o FROM saga.saga s LEFT JOIN saga.outbox o "
                                    "ON o.saga_id = $1 WHERE s.saga_id = $1 FOR NO KEY UPDATE OF s"};
     /* LATERAL fixes the order of locking, and makes a plan that is slower to start. */
     static KeptQuery many = {
-        .sql =
-            "SELECT r.n, s.*, o.* FROM %s AS r (n, id) CROSS JOIN LATERAL (SELECT " SAGA_COLUMNS
-            " FROM saga.saga s WHERE saga_id = r.id FOR NO KEY UPDATE) s LEFT JOIN LATERAL (" OUTBOX_OF_SAGA
-            " OFFSET 0) o ON true"};
+        .sql = "SELECT r.n, s.*, o.* FROM %s AS r (n, id) CROSS JOIN LATERAL ("
+               "SELECT s.ctid, s FROM saga.saga s WHERE saga_id = r.id FOR NO KEY UPDATE) s "
+               "LEFT JOIN LATERAL (" OUTBOX_OF_SAGA " OFFSET 0) o ON true"};
     Rows ids = {0};
 
     if (road->count == 1)
@@ -162,9 +191,9 @@ void LoadRuns(Road *road)
         Run *run = &road->runs[DatumGetInt32(ResultDatum(result, row, 0))];
 
         if (run->definition == NULL)
-            ReadSagaRow(run, result, row);
-        if (!ResultIsNull(result, row, 14))
-            ReadOutboxRow(run, result, row, 14);
+            ReadSagaRow(run, result, row, 1);
+        if (!ResultIsNull(result, row, 3))
+            ReadOutboxRow(run, result, row, 3);
     }
     LockUncertainOutboxes(road);
     for (int i = 0; i < road->count; i++)

@@ -207,9 +207,7 @@ Datum ResultDatum(QueryResult result, uint64 row, int column)
 
 char *ResultText(QueryResult result, uint64 row, int column)
 {
-    Value value = ResultValue(result, row, column);
-
-    return value.isNull ? NULL : TextDatumGetCString(value.datum);
+    return StringOf(ResultValue(result, row, column));
 }
 
 Jsonb *ResultJsonb(QueryResult result, uint64 row, int column)

@@ -68,6 +68,11 @@ extern void ResultFree(QueryResult result);
 
 extern Value TextArrayValue(char *const *strings, int count);
 
+static inline char *StringOf(Value value) /* a copy, or NULL */
+{
+    return value.isNull ? NULL : TextDatumGetCString(value.datum);
+}
+
 static inline Value DatumValue(Oid type, Datum datum)
 {
     return (Value){.type = type, .datum = datum};
