@@ -252,12 +252,11 @@ const char *RenderTemplate(const Template *template, Jsonb *document, Jsonb **pa
 
 Jsonb *PathDocument(const char *sagaId, Jsonb *input, Jsonb *results)
 {
-    MemoryContext outer = EnterScratch();
     JsonObject document = {0};
     JsonObject none = {0};
 
     JsonPutText(&document, "id", sagaId);
     JsonPutJsonb(&document, "input", input);
     JsonPutJsonb(&document, "results", results != NULL ? results : JsonFinish(&none));
-    return LeaveWithJson(outer, JsonFinish(&document));
+    return JsonFinish(&document);
 }

@@ -27,7 +27,11 @@ static void Tell(Road *road, Run *run, Action action, Answer answer, Jsonb *data
 
 static Jsonb *DocumentFor(Run *run, int step)
 {
-    return PathDocument(run->id, RunInput(run), RunResults(run, run->definition->specs[step].resultsRead));
+    Jsonb *results = RunResults(run, run->definition->specs[step].resultsRead);
+    Jsonb *document = PathDocument(run->id, RunInput(run), results);
+
+    pfree(results);
+    return document;
 }
 
 static void Prepare(Road *road, Run *run, Action action)
@@ -42,6 +46,8 @@ static void Prepare(Road *road, Run *run, Action action)
         complaint = EvaluateCondition(spec->condition, document, &isWanted);
     if (complaint == NULL && isWanted && spec->args != NULL)
         complaint = RenderTemplate(spec->args, document, &payload);
+    if (document != NULL)
+        pfree(document);
     if (complaint != NULL) {
         Tell(road, run, action, ANSWER_BROKEN, ErrorBody(complaint));
         return;

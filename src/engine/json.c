@@ -1,6 +1,7 @@
 #include "engine/json.h"
 
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 #include "utils/numeric.h"
 
 #include "engine/engine.h"
@@ -131,13 +132,26 @@ void JsonPutBool(JsonObject *object, const char *key, bool value)
     Put(object, key, (JsonbValue){.type = jbvBool, .val.boolean = value});
 }
 
+/* PostgreSQL unpacks the value into a tree some 25 times its size, which must not outlast the object. */
 void JsonPutJsonb(JsonObject *object, const char *key, Jsonb *json)
 {
+    if (object->scratch == NULL)
+        object->scratch =
+            AllocSetContextCreate(CurrentMemoryContext, "saga_ext json", ALLOCSET_DEFAULT_SIZES);
+
+    MemoryContext outer = MemoryContextSwitchTo(object->scratch);
+
     Put(object, key, json == NULL ? StringValue(NULL) : *JsonRoot(json));
+    MemoryContextSwitchTo(outer);
 }
 
 Jsonb *JsonFinish(JsonObject *object)
 {
     Begin(object);
-    return JsonbValueToJsonb(pushJsonbValue(&object->state, WJB_END_OBJECT, NULL));
+
+    Jsonb *json = JsonbValueToJsonb(pushJsonbValue(&object->state, WJB_END_OBJECT, NULL));
+
+    if (object->scratch != NULL)
+        MemoryContextDelete(object->scratch);
+    return json;
 }

@@ -24,6 +24,7 @@ extern char *JsonUnknownKey(const JsonbValue *object, const char *const *known);
 /* An object under construction. Starts out zeroed; NULL values become JSON null. */
 typedef struct JsonObject {
     JsonbParseState *state;
+    MemoryContext scratch;
 } JsonObject;
 
 extern void JsonPutText(JsonObject *object, const char *key, const char *string);

@@ -68,4 +68,19 @@ for my $name (sort keys %runs) {
 }
 is($node->safe_psql('postgres', 'SELECT finish_all()'), (2 * ($rounds + $warm_up)) . ' CANCELLED', 'the calls did their work');
 
+# PostgreSQL builds jsonb from a tree some 25 times its size: one for each step would be gigabytes.
+$node->safe_psql('postgres', <<~'SQL');
+    CREATE FUNCTION memory_now(command jsonb) RETURNS jsonb LANGUAGE sql
+    RETURN (SELECT to_jsonb(sum(total_bytes)) FROM pg_backend_memory_contexts);
+    SELECT saga_define('long', jsonb_build_object('steps', jsonb_agg(jsonb_build_object(
+        'name', 's' || n, 'function', 'public.memory_now', 'undo', null, 'when', 'lax $.input.size() > 0'))))
+    FROM generate_series(1, 30) n;
+    SELECT saga_start('long', 'long', jsonb_build_object('lines', jsonb_agg(true))) FROM generate_series(1, 100000);
+    SQL
+my ($steps, $growth) = split /\|/, $node->safe_psql('postgres', q{
+    SELECT count(*), max(data::bigint) - min(data::bigint) FROM saga_data
+    WHERE saga_id = 'long' AND jsonb_typeof(data) = 'number'});
+is($steps, 30, 'thirty function steps ran in one call');
+cmp_ok($growth, '<', 30 * 400_000 / 2, 'and kept no copy of their 400 kB input');
+
 done_testing();
