@@ -90,13 +90,16 @@ static ErrorData *InvokeFor(const Road *road, const Run *run, Call *call)
     Callers = &caller;
     PG_TRY();
     {
-        error = TryInSubtransaction(Invoke, call);
+        error = TryEverything(Invoke, call);
     }
     PG_FINALLY();
     {
         Callers = caller.outer;
     }
     PG_END_TRY();
+    /* A lock that the function would not wait for is its own failure, and is retried like any other. */
+    if (error != NULL && IsCallersBusiness(error) && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+        ReThrowError(error);
     return error;
 }
 
@@ -132,6 +135,7 @@ Answer CallStepFunction(Road *road, Run *run, Action action, Jsonb **data)
 
     const ErrorData *error = InvokeFor(road, run, &call);
 
+    pfree(call.command);
     *data = error == NULL ? call.result : BodyOfError(error);
     if (error == NULL)
         return ANSWER_DONE;

@@ -2,11 +2,14 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "lib/qunique.h"
 #include "miscadmin.h"
 #include "nodes/parsenodes.h"
 #include "pgstat.h"
 #include "storage/latch.h"
+#include "storage/proc.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -17,12 +20,20 @@
 
 #define LOOP_BATCH 100
 #define LOOP_PERIOD USECS_PER_SEC
+/* Longer than deadlock_timeout's default, so that a deadlock is still named as one. */
+#define LOOP_LOCK_TIMEOUT "2s"
+
+/* saga_sweep_loop has no caller to hand an error to, so it must get past each one by itself. */
+typedef struct Loop {
+    char *searchPath; /* the one under which it commits */
+    bool mayHaveMore;
+} Loop;
 
 /* Sagas to sweep, in id order. */
 typedef struct Batch {
     char **ids;
     int count;
-    bool checksDeferred;
+    Loop *loop; /* or NULL */
     int handled;
 } Batch;
 
@@ -52,9 +63,14 @@ static void LockFreeSagas(Road *road, const Batch *batch)
     }
 }
 
-static bool FireDeferredChecks(void *argument pg_attribute_unused())
+static bool FireDeferredChecks(void *argument)
 {
+    const Loop *loop = argument;
+    Impersonation impersonation;
+
+    ImpersonationBegin(&impersonation, GetUserId(), loop->searchPath);
     SPI_execute("SET CONSTRAINTS ALL IMMEDIATE", false, 0);
+    ImpersonationEnd(&impersonation);
     return false;
 }
 
@@ -75,8 +91,8 @@ static bool SweepBatch(void *argument)
         handled += road.runs[i].needsWrite;
 
     /* Otherwise one saga's deferred constraint would fail every commit of the loop. */
-    if (batch->checksDeferred && handled > 0) {
-        ErrorData *error = TryInSubtransaction(FireDeferredChecks, NULL);
+    if (batch->loop != NULL && handled > 0) {
+        ErrorData *error = TryEverything(FireDeferredChecks, batch->loop);
 
         if (error != NULL)
             ReThrowError(error);
@@ -122,20 +138,30 @@ static int Halt(const char *id, const ErrorData *error)
     return 1;
 }
 
-/* One saga that fails must not keep the others from being swept. */
-static int SweepSagas(char **ids, int count, bool checksDeferred)
+/* It stays due, so the next pass tries again, and saga_health shows one that never wins. */
+static int PassOver(const char *id, const ErrorData *error)
 {
-    Batch batch = {.ids = ids, .count = count, .checksDeferred = checksDeferred};
-    const ErrorData *error = TryInSubtransaction(SweepBatch, &batch);
+    ereport(LOG, errcode(error->sqlerrcode), errmsg("the sweep lost a race for saga \"%s\"", id),
+            errhidestmt(true));
+    return 0;
+}
+
+/* One saga that fails must not keep the others from being swept. */
+static int SweepSagas(char **ids, int count, Loop *loop)
+{
+    Batch batch = {.ids = ids, .count = count, .loop = loop};
+    ErrorData *error = TryEverything(SweepBatch, &batch);
 
     if (error == NULL)
         return batch.handled;
+    if (IsCallersBusiness(error) && (loop == NULL || !IsLostRace(error)))
+        ReThrowError(error);
     if (count == 1)
-        return Halt(ids[0], error);
+        return IsLostRace(error) ? PassOver(ids[0], error) : Halt(ids[0], error);
 
-    int handled = SweepSagas(ids, count / 2, checksDeferred);
+    int handled = SweepSagas(ids, count / 2, loop);
 
-    return handled + SweepSagas(ids + count / 2, count - count / 2, checksDeferred);
+    return handled + SweepSagas(ids + count / 2, count - count / 2, loop);
 }
 
 /* Returns how many it found. Those already tried are busy elsewhere. */
@@ -178,7 +204,7 @@ static void NoteSweep(void)
 /* A saga that was busy, or woke with nothing to do, does not count; so many may be looked at in one call. */
 #define MAX_PASSED_OVER 1000
 
-static int Sweep(int limit, bool checksDeferred, bool *mayHaveMore)
+static int Sweep(int limit, Loop *loop)
 {
     Stockroom stock = {0};
     int handled = 0;
@@ -194,7 +220,7 @@ static int Sweep(int limit, bool checksDeferred, bool *mayHaveMore)
     while (found > 0 && handled < limit && tried - handled < MAX_PASSED_OVER) {
         found = FindDueSagas(ids, tried, limit - handled);
         if (found > 0)
-            handled += SweepSagas(ids + tried, found, checksDeferred);
+            handled += SweepSagas(ids + tried, found, loop);
         tried += found;
     }
     /* After the sagas, which may wait for stock. */
@@ -203,37 +229,42 @@ static int Sweep(int limit, bool checksDeferred, bool *mayHaveMore)
     NoteSweep();
     EngineLeave(&engine);
 
-    *mayHaveMore = handled == limit || found > 0;
+    if (loop != NULL)
+        loop->mayHaveMore = handled == limit || found > 0;
     return handled;
 }
 
 PG_FUNCTION_INFO_V1(saga_sweep);
 Datum saga_sweep(PG_FUNCTION_ARGS)
 {
-    bool mayHaveMore;
-
-    PG_RETURN_INT32(Sweep(CountArgument(fcinfo, 0, "max_count"), false, &mayHaveMore));
+    PG_RETURN_INT32(Sweep(CountArgument(fcinfo, 0, "max_count"), NULL));
 }
 
 static bool SweepOnce(void *argument)
 {
-    Sweep(LOOP_BATCH, true, argument);
+    int settingsLevel = NewGUCNestLevel();
+
+    if (LockTimeout == 0)
+        set_config_option("lock_timeout", LOOP_LOCK_TIMEOUT, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+                          true, 0, false);
+    Sweep(LOOP_BATCH, argument);
+    AtEOXact_GUC(true, settingsLevel);
     return true;
 }
 
 /* Returns whether to sweep again at once. A lost race is no reason to stop until pg_cron's next minute. */
 static bool SweepDespiteRaces(void)
 {
-    bool mayHaveMore = false;
+    Loop loop = {.searchPath = pstrdup(namespace_search_path)};
 
     PushActiveSnapshot(GetTransactionSnapshot());
 
-    ErrorData *error = TryEverything(SweepOnce, &mayHaveMore);
+    ErrorData *error = TryEverything(SweepOnce, &loop);
 
     PopActiveSnapshot();
     if (error != NULL && !IsLostRace(error))
         ReThrowError(error);
-    return mayHaveMore;
+    return loop.mayHaveMore;
 }
 
 static void SleepUntil(TimestampTz time)

@@ -119,6 +119,18 @@ bool IsLostRace(const ErrorData *error)
            error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
 }
 
+/* The SQLSTATE alone does not tell: a foreign server's timeout has the same one. */
+static bool IsCancellation(const ErrorData *error)
+{
+    return ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION &&
+           error->funcname != NULL && strcmp(error->funcname, "ProcessInterrupts") == 0;
+}
+
+bool IsCallersBusiness(const ErrorData *error)
+{
+    return IsLostRace(error) || IsCancellation(error);
+}
+
 ErrorData *TryEverything(bool (*work)(void *), void *argument)
 {
     MemoryContext context = CurrentMemoryContext;
@@ -151,8 +163,7 @@ ErrorData *TryInSubtransaction(bool (*work)(void *), void *argument)
 {
     ErrorData *error = TryEverything(work, argument);
 
-    if (error != NULL &&
-        (IsLostRace(error) || ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION))
+    if (error != NULL && IsCallersBusiness(error))
         ReThrowError(error);
     return error;
 }

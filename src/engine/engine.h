@@ -44,6 +44,7 @@ extern ErrorData *TryInSubtransaction(bool (*work)(void *), void *argument);
 /* The same, but no error passes through. */
 extern ErrorData *TryEverything(bool (*work)(void *), void *argument);
 extern bool IsLostRace(const ErrorData *error);
+extern bool IsCallersBusiness(const ErrorData *error); /* what would have passed through */
 
 /* For a parser or evaluator that holds no resource: returns its complaint about the data, or NULL. */
 extern ErrorData *TryFunctionCall(PGFunction function, int argumentCount, const Datum *arguments,

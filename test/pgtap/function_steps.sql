@@ -1,6 +1,6 @@
 -- Function steps: what their answers mean, whose rights they have, and what they may not do.
 \ir include/harness.sql
-SELECT plan(110);
+SELECT plan(116);
 
 CREATE ROLE author;
 CREATE ROLE clerk;
@@ -98,16 +98,26 @@ SELECT calls_are('coupon coupon.undo');
 
 SELECT coupon_scenario('some errors are the caller''s');
 SELECT claims('flight#1');
-CREATE FUNCTION passed_on(code text) RETURNS text LANGUAGE plpgsql AS $$
+CREATE FUNCTION raising(code text) RETURNS text LANGUAGE sql
+RETURN format('DO $do$ BEGIN RAISE SQLSTATE %L; END $do$', code);
+CREATE FUNCTION cancel_myself() RETURNS void LANGUAGE sql SECURITY DEFINER
+AS $$ SELECT pg_cancel_backend(pg_backend_pid()); SELECT pg_sleep(60) $$;
+CREATE FUNCTION passed_on(failing text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE behaviour SET statement = format('DO $do$ BEGIN RAISE SQLSTATE %L; END $do$', code);
+    UPDATE behaviour SET statement = failing;
     PERFORM saga_advance('o1', 'flight', 'succeeded');
     RETURN 'nothing';
 EXCEPTION WHEN query_canceled OR transaction_rollback THEN
     RETURN sqlstate;
 END $$;
-SELECT expect(passed_on(code), code, code) FROM unnest('{57014,40P01,40001}'::text[]) code;
+SELECT expect(passed_on(raising(code)), code, code) FROM unnest('{40P01,40001}'::text[]) code;
+SELECT expect(passed_on('SELECT public.cancel_myself()'), '57014', 'a cancellation');
 SELECT state_is('ACCEPTED');
+
+SELECT coupon_scenario('a lock timeout is the function''s own', raising('55P03'));
+SELECT works('flight#1', 'applied COUPON_PENDING');
+SELECT coupon_scenario('so is a foreign server''s timeout', raising('57014'));
+SELECT works('flight#1', 'applied COUPON_PENDING');
 
 SELECT coupon_scenario('it runs as the role that defined the saga, whoever reaches it');
 SET ROLE clerk;
