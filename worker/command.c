@@ -9,58 +9,64 @@ static const char *const outcome_names[] = {
     [OUTCOME_REVERSED] = "reversed",
 };
 
-static const char *text_column(const json_t *row, const char *name)
+void command_open(struct command *command, const char *const columns[COMMAND_COLUMNS])
 {
-    const char *text = json_text_at(row, name);
+    char *copies[COMMAND_COLUMNS];
+    size_t size = 0;
 
-    return text ? text : "";
-}
+    for (int i = 0; i < COMMAND_COLUMNS; i++)
+        size += strlen(columns[i]) + 1;
 
-static json_t *json_column(const json_t *row, const char *name)
-{
-    json_t *value = json_object_get(row, name);
+    char *end = must(malloc(size));
 
-    return json_is_null(value) ? NULL : value;
-}
-
-bool command_parse(struct command *command, const char *text)
-{
-    json_t *row = json_from_bytes(text, strlen(text));
-
+    for (int i = 0; i < COMMAND_COLUMNS; i++) {
+        copies[i] = end;
+        end = stpcpy(end, columns[i]) + 1;
+    }
     *command = (struct command){
-        .text = must(strdup(text)),
-        .json = row,
-        .saga_id = text_column(row, "saga_id"),
-        .command = text_column(row, "command"),
-        .definition = text_column(row, "definition"),
-        .step = text_column(row, "step"),
-        .queue = text_column(row, "queue"),
-        .action = text_column(row, "action"),
-        .effect_id = text_column(row, "effect_id"),
-        .idempotency_key = text_column(row, "idempotency_key"),
-        .lookup = text_equal(text_column(row, "mode"), "lookup"),
-        .undo = json_is_true(json_object_get(row, "undo")),
-        .attempt = (int64_t)json_number_value(json_object_get(row, "attempt")),
-        .payload = json_column(row, "payload"),
-        .result = json_column(row, "result"),
-        .meta = json_column(row, "meta"),
+        .text = copies[COLUMN_TEXT],
+        .saga_id = copies[COLUMN_SAGA_ID],
+        .command = copies[COLUMN_COMMAND],
+        .step = copies[COLUMN_STEP],
+        .action = copies[COLUMN_ACTION],
+        .effect_id = copies[COLUMN_EFFECT_ID],
+        .idempotency_key = copies[COLUMN_IDEMPOTENCY_KEY],
+        .traceparent = copies[COLUMN_TRACEPARENT],
+        .lookup = text_equal(columns[COLUMN_MODE], "lookup"),
+        .undo = text_equal(columns[COLUMN_UNDO], "t"),
+        .attempt = strtoll(columns[COLUMN_ATTEMPT], NULL, 10),
     };
-    return json_is_object(row);
+}
+
+const char *command_read_payload(struct command *command)
+{
+    /* Only scalars precede it, and inside a string these quotes would be escaped. */
+    static const char label[] = ",\"payload\":";
+    const char *start = must(strstr(command->text, label));
+    json_error_t error;
+    json_t *payload = json_loads(start + strlen(label), JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &error);
+
+    command->payload = json_is_null(payload) ? NULL : payload;
+    if (payload)
+        return NULL;
+    return json_error_code(&error) == json_error_numeric_overflow
+               ? "it has a number beyond 64 bits; write that as a string"
+               : "it is nested too deeply";
 }
 
 void command_free(struct command *command)
 {
     free(command->text);
-    json_decref(command->json);
+    json_decref(command->payload);
 }
 
 const char *command_traceparent(const struct command *command)
 {
     static const size_t field_lengths[] = {2, 32, 16, 2};
-    const char *header = json_text_at(command->meta, "traceparent");
+    const char *header = command->traceparent;
     const char *field = header;
 
-    if (!header || strncmp(header, "ff", 2) == 0)
+    if (strncmp(header, "ff", 2) == 0)
         return NULL;
     for (size_t i = 0; i < LENGTH_OF(field_lengths); i++) {
         size_t length = field_lengths[i];

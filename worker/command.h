@@ -6,28 +6,44 @@
 
 #include <stdint.h>
 
-/* A saga_command. The strings are never NULL; they and the values point into `json`. */
+/* What a claim selects for each command, so that its JSON need not be parsed. */
+enum command_column {
+    COLUMN_TEXT,
+    COLUMN_SAGA_ID,
+    COLUMN_COMMAND,
+    COLUMN_STEP,
+    COLUMN_ACTION,
+    COLUMN_EFFECT_ID,
+    COLUMN_IDEMPOTENCY_KEY,
+    COLUMN_TRACEPARENT,
+    COLUMN_MODE,
+    COLUMN_UNDO,
+    COLUMN_ATTEMPT,
+    COMMAND_COLUMNS,
+};
+
+/* A saga_command. The strings are never NULL, and share one allocation with `text`. */
 struct command {
-    char *text; /* to_jsonb(saga_command) exactly as the database wrote it: send this, for exact numbers */
-    json_t *json;
+    char *text; /* to_json(saga_command) exactly as the database wrote it: send this, for exact numbers */
     const char *saga_id;
     const char *command;
-    const char *definition;
     const char *step;
-    const char *queue;
     const char *action;
     const char *effect_id;
     const char *idempotency_key;
+    const char *traceparent; /* unchecked; see command_traceparent() */
     bool lookup;
     bool undo;
     int64_t attempt;
-    json_t *payload; /* these three are NULL where the column is */
-    json_t *result;
-    json_t *meta;
+    json_t *payload; /* NULL if it is null, and before command_read_payload() */
 };
 
-/* False if the text is not a JSON object. A missing string reads as "". Free it either way. */
-bool command_parse(struct command *command, const char *text);
+/* Copies the columns, which are in PostgreSQL's text form, with "" for NULL. */
+void command_open(struct command *command, const char *const columns[COMMAND_COLUMNS]);
+
+/* Returns NULL, or why the payload cannot be read without changing it. */
+const char *command_read_payload(struct command *command);
+
 void command_free(struct command *command);
 
 /* meta.traceparent if it is a valid W3C trace context, else NULL. */

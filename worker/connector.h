@@ -83,6 +83,7 @@ struct decision {
 struct connector {
     const char *name;              /* connector = NAME */
     const struct config_key *keys; /* its own keys in [queue]; must include "url", which outage probes GET */
+    bool verbatim; /* it reads neither the payload nor a response's headers, so they are not parsed */
     void (*check)(const struct section *queue); /* optional: further checks, through config_error() */
     void (*next)(const struct exchange *exchange, struct decision *decision);
     void (*webhook)(const struct webhook *webhook, struct decision *decision); /* optional */

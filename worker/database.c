@@ -29,14 +29,16 @@
 /*
  * The rows are: one to ignore, one for each report, then one for each command. The lease is measured from the
  * statement's start on the engine's own clock, which is later than our sending it, so we err on the short
- * side.
+ * side. A command's row is its queue, each command_column, and that lease.
  */
+#define NO_COMMAND "NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL::bool, NULL::bigint, NULL::float8"
 static const char exchange_sql[] =
-    "SELECT NULL::text, set_config('lock_timeout', '1s', true), NULL::bigint"
-    " UNION ALL SELECT disposition, reason, NULL FROM saga_advance_many($1::jsonb)"
-    " UNION ALL SELECT c.queue, to_jsonb(c)::text, floor(1000 * extract(epoch FROM c.expires_at - "
-    "(statement_timestamp()"
-    "  + coalesce(nullif(current_setting('saga.time_shift', true), '')::interval, '0'))))::bigint"
+    "SELECT NULL, set_config('lock_timeout', '1s', true), " NO_COMMAND
+    " UNION ALL SELECT disposition, reason, " NO_COMMAND " FROM saga_advance_many($1::jsonb)"
+    " UNION ALL SELECT c.queue, to_json(c)::text, c.saga_id, c.command, c.step, c.action, c.effect_id,"
+    "  c.idempotency_key, c.meta ->> 'traceparent', c.mode, c.undo, c.attempt,"
+    "  floor(1000 * date_part('epoch', c.expires_at - (statement_timestamp()"
+    "  + coalesce(nullif(current_setting('saga.time_shift', true), '')::interval, '0'))))"
     " FROM jsonb_each_text($2::jsonb) q, saga_claim(ARRAY[q.key], q.value::int, $3::text) c";
 
 static const char watch_sql[] =
@@ -137,11 +139,14 @@ static void take_commands(struct database *database, const struct pg_reply *repl
 {
     for (; row < PQntuples(reply->rows); row++) {
         struct queue *queue = queue_find(PQgetvalue(reply->rows, row, 0));
+        const char *lease_ms = PQgetvalue(reply->rows, row, 1 + COMMAND_COLUMNS);
+        const char *columns[COMMAND_COLUMNS];
 
+        for (int i = 0; i < COMMAND_COLUMNS; i++)
+            columns[i] = PQgetvalue(reply->rows, row, 1 + i);
         database->empty_wakeups = 0;
         database->lanes[queue - queue_at(0)].asked--;
-        queue_accept(queue, database, PQgetvalue(reply->rows, row, 1),
-                     reply->sent_ms + strtoll(PQgetvalue(reply->rows, row, 2), NULL, 10));
+        queue_accept(queue, database, columns, reply->sent_ms + strtoll(lease_ms, NULL, 10));
     }
     for (size_t i = 0; i < queue_count(); i++)
         database->lanes[i].drained |= database->lanes[i].asked > 0;
@@ -421,6 +426,7 @@ static bool start(void)
         database->main = (struct line){.database = database, .pg = database_connect(index)};
         database->side = (struct line){.database = database, .pg = database_connect(index)};
         database->watch = database_connect(index);
+        pg_expect_often(database->main.pg, exchange_sql);
         database->lanes = allocate((config_count("queue") + 1) * sizeof(struct lane));
         metric_set(&reachable, 0, database->name, NULL);
     }

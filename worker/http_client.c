@@ -3,6 +3,7 @@
 #include "loop.h"
 
 #include <curl/curl.h>
+#include <openssl/ssl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,8 +11,21 @@
 #define RECEIVE_BUFFER_BYTES 4096L
 #define SEND_BUFFER_BYTES 16384L
 
-struct transfer {
+/* A libcurl handle that has one queue's settings. Making one costs as much as a request, so they are kept. */
+struct handle {
     CURL *easy;
+    struct pool *pool;
+    struct handle *next;
+};
+
+struct pool {
+    const json_t *settings;
+    struct handle *idle;
+    struct pool *next;
+};
+
+struct transfer {
+    struct handle *handle;
     struct curl_slist *request_headers;
     json_t *headers;
     char *body;
@@ -29,6 +43,7 @@ struct talk {
     char error[CURL_ERROR_SIZE];
 };
 
+static struct pool *pools;
 static CURLM *multi;
 static struct timer multi_timer;
 
@@ -61,10 +76,14 @@ static int before_sending(void *arg, char *ip, char *local_ip, int port, int loc
 static size_t on_header(const char *line, size_t one, size_t length, void *arg)
 {
     struct transfer *transfer = arg;
+
+    (void)one;
+    if (!transfer->headers)
+        return length;
+
     char *name = text_clean(line, length);
     char *value = strchr(name, ':');
 
-    (void)one;
     if (strncmp(name, "HTTP/", 5) == 0) {
         json_object_clear(transfer->headers);
     } else if (value && json_object_size(transfer->headers) < MAX_HEADERS) {
@@ -92,11 +111,19 @@ static void add_headers(struct transfer *transfer, json_t *headers)
     json_t *value;
 
     json_object_foreach (headers, name, value) {
-        char *line = text_format("%s: %s", name, json_string_value(value));
+        char *line = text_join(name, ": ", json_string_value(value));
 
         transfer->request_headers = must(curl_slist_append(transfer->request_headers, line));
         free(line);
     }
+}
+
+/* Or each connection would keep 34 kB of buffers while it waits. */
+static CURLcode release_idle_buffers(CURL *easy, void *context, void *arg)
+{
+    (void)easy, (void)arg;
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
+    return CURLE_OK;
 }
 
 static void set_tls(CURL *easy, const json_t *settings)
@@ -108,6 +135,8 @@ static void set_tls(CURL *easy, const json_t *settings)
     /* With a directory as well as a bundle, libcurl would parse and keep the bundle for each connection. */
     if (ca_file || curl_version_info(CURLVERSION_NOW)->cainfo)
         curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    if (strncmp(curl_version_info(CURLVERSION_NOW)->ssl_version ?: "", "OpenSSL/", strlen("OpenSSL/")) == 0)
+        curl_easy_setopt(easy, CURLOPT_SSL_CTX_FUNCTION, release_idle_buffers);
     curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     curl_easy_setopt(easy, CURLOPT_SSLCERT, setting_text(settings, "cert_file"));
     curl_easy_setopt(easy, CURLOPT_SSLKEY, setting_text(settings, "key_file"));
@@ -115,30 +144,13 @@ static void set_tls(CURL *easy, const json_t *settings)
 }
 
 /* libcurl's defaults verify the certificate and follow no redirect. */
-static void start_transfer(struct talk *talk)
+static CURL *new_easy(const json_t *settings)
 {
-    const struct http_request *request = &talk->decision.request;
-    const json_t *settings = talk->conversation.settings;
-    struct transfer *transfer = &talk->transfer;
     CURL *easy = must(curl_easy_init());
-    int64_t left_ms = talk->conversation.end_ms - clock_ms();
-    int64_t timeout_ms = setting_number(settings, "timeout");
 
-    *transfer = (struct transfer){.easy = easy, .headers = must(json_object())};
-    transfer->request_headers = must(curl_slist_append(NULL, "Expect:"));
-    add_headers(transfer, request->headers);
-    add_headers(transfer, json_object_get(settings, "header."));
-
-    curl_easy_setopt(easy, CURLOPT_URL, request->url);
-    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->request_headers);
-    if (!only_reads(talk)) {
-        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body ? request->body : "");
-        curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
-    }
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "saga-worker/" SAGA_VERSION);
     /* A connection to each request, so that one failure puts one request in doubt. */
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)MAX(timeout_ms ? MIN(timeout_ms, left_ms) : left_ms, 1));
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)setting_number(settings, "connect_timeout"));
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
@@ -148,14 +160,76 @@ static void start_transfer(struct talk *talk)
     curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, RECEIVE_BUFFER_BYTES);
     curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, SEND_BUFFER_BYTES);
     curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, before_sending);
-    curl_easy_setopt(easy, CURLOPT_PREREQDATA, talk);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
-    curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    set_tls(easy, settings);
+    return easy;
+}
+
+static struct handle *take_handle(const json_t *settings)
+{
+    struct pool *pool = pools;
+
+    while (pool && pool->settings != settings)
+        pool = pool->next;
+    if (!pool) {
+        pool = allocate(sizeof(*pool));
+        *pool = (struct pool){.settings = settings, .next = pools};
+        pools = pool;
+    }
+
+    struct handle *handle = pool->idle;
+
+    if (handle) {
+        pool->idle = handle->next;
+    } else {
+        handle = allocate(sizeof(*handle));
+        *handle = (struct handle){.easy = new_easy(settings), .pool = pool};
+    }
+    return handle;
+}
+
+/* Only one that worked is kept, so that no trace of a failure reaches another request. */
+static void release_handle(struct handle *handle, bool worked)
+{
+    curl_multi_remove_handle(multi, handle->easy);
+    if (worked) {
+        handle->next = handle->pool->idle;
+        handle->pool->idle = handle;
+    } else {
+        curl_easy_cleanup(handle->easy);
+        free(handle);
+    }
+}
+
+static void start_transfer(struct talk *talk)
+{
+    const struct http_request *request = &talk->decision.request;
+    const json_t *settings = talk->conversation.settings;
+    struct transfer *transfer = &talk->transfer;
+    int64_t left_ms = talk->conversation.end_ms - clock_ms();
+    int64_t timeout_ms = setting_number(settings, "timeout");
+
+    *transfer = (struct transfer){.handle = take_handle(settings),
+                                  .headers = talk->conversation.ignores_headers ? NULL : must(json_object())};
+    transfer->request_headers = must(curl_slist_append(NULL, "Expect:"));
+    add_headers(transfer, request->headers);
+    add_headers(transfer, json_object_get(settings, "header."));
+
+    CURL *easy = transfer->handle->easy;
+
+    curl_easy_setopt(easy, CURLOPT_URL, request->url);
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->request_headers);
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body ? request->body : "");
+    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
+    if (only_reads(talk))
+        curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)MAX(timeout_ms ? MIN(timeout_ms, left_ms) : left_ms, 1));
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, talk);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, talk->error);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, talk);
-    set_tls(easy, settings);
     curl_multi_add_handle(multi, easy);
 }
 
@@ -176,8 +250,8 @@ static void end_transfer(struct talk *talk, CURLcode code)
         long status = 0;
         curl_off_t retry_after = 0;
 
-        curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
-        curl_easy_getinfo(transfer->easy, CURLINFO_RETRY_AFTER, &retry_after);
+        curl_easy_getinfo(transfer->handle->easy, CURLINFO_RESPONSE_CODE, &status);
+        curl_easy_getinfo(transfer->handle->easy, CURLINFO_RETRY_AFTER, &retry_after);
         response = response_answered(status, json_incref(transfer->headers),
                                      transfer->body ? transfer->body : "", transfer->size);
         response.retry_after_ms = MIN(MAX(retry_after, 0), LONGEST_RETRY_AFTER_MS / 1000) * 1000;
@@ -187,8 +261,7 @@ static void end_transfer(struct talk *talk, CURLcode code)
         response = response_failed(transfer->sent ? HTTP_LOST : HTTP_NOT_SENT,
                                    transfer->stopped ? transfer->stopped : error);
     }
-    curl_multi_remove_handle(multi, transfer->easy);
-    curl_easy_cleanup(transfer->easy);
+    release_handle(transfer->handle, code == CURLE_OK);
     curl_slist_free_all(transfer->request_headers);
     json_decref(transfer->headers);
     free(transfer->body);

@@ -13,6 +13,7 @@ struct conversation {
     void (*done)(void *arg, const struct http_response *responses, size_t count, struct decision *decision);
     void *arg;
     void (*connected)(void *arg); /* optional; whenever a request has its connection */
+    bool ignores_headers;
 };
 
 /* `done` may be called at once. It may take things out of the decision, which is freed after it. */

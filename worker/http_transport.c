@@ -86,6 +86,8 @@ static void finish_call(void *arg, const struct http_response *responses, size_t
             responses[i].delivery == HTTP_LOST)
             outcome = OUTCOME_UNKNOWN;
 
+    call->reached_nobody = count == 0;
+
     /* A refused credential fails every command alike, as an outage does. */
     if (count > 0 && (outcome == OUTCOME_RETRY || outcome == OUTCOME_UNKNOWN))
         call->provider_failed = is_outage(&responses[count - 1]) || responses[count - 1].status == 401;
@@ -99,10 +101,19 @@ static void on_connected(void *call)
 
 static void start(void *state, struct call *call)
 {
-    (void)state;
+    const struct connector *connector = state;
+
+    if (!connector->verbatim && !call_read_payload(call))
+        return;
     call_set_connecting(call, true);
-    http_converse(&(struct conversation){call->queue->section->settings, call->start_by_ms,
-                                         call->lease_end_ms, decide_call, finish_call, call, on_connected});
+    http_converse(&(struct conversation){.settings = call->queue->section->settings,
+                                         .start_by_ms = call->start_by_ms,
+                                         .end_ms = call->lease_end_ms,
+                                         .decide = decide_call,
+                                         .done = finish_call,
+                                         .arg = call,
+                                         .connected = on_connected,
+                                         .ignores_headers = connector->verbatim});
 }
 
 static void decide_probe(void *arg, const struct http_response *responses, size_t count,
@@ -130,7 +141,7 @@ static void probe(void *state, struct queue *queue)
 
     (void)state;
     http_converse(&(struct conversation){queue->section->settings, end_ms, end_ms, decide_probe, finish_probe,
-                                         queue, NULL});
+                                         queue, NULL, true});
 }
 
 const struct transport http_transport = {

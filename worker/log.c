@@ -17,6 +17,11 @@ void log_set_level(const char *name)
             threshold = (enum log_level)i;
 }
 
+bool log_wants(enum log_level level)
+{
+    return level >= threshold;
+}
+
 static json_t *timestamp(void)
 {
     struct timespec now;
@@ -30,7 +35,7 @@ static json_t *timestamp(void)
 
 void log_write(enum log_level level, const char *message, ...)
 {
-    if (level < threshold)
+    if (!log_wants(level))
         return;
 
     json_t *entry = must(json_pack("{s:o, s:s, s:o}", "time", timestamp(), "level", level_names[level],

@@ -20,5 +20,6 @@ enum log_level {
 void log_write(enum log_level level, const char *message, ...) __attribute__((sentinel));
 
 void log_set_level(const char *name);
+bool log_wants(enum log_level level);
 
 #endif

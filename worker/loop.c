@@ -55,11 +55,14 @@ void watch_set(int fd, unsigned events, watch_fn *ready, void *arg)
         while (watch_capacity < capacity)
             watches[watch_capacity++] = (struct watch){0};
     }
+
+    bool known = watches[fd].ready != NULL;
+
     watches[fd] = (struct watch){ready, arg, events};
 
-    /* Ask the kernel, not the table: a library may have closed the descriptor and been given it again. */
-    if (epoll_ctl(poller(), EPOLL_CTL_MOD, fd, &event) != 0 &&
-        epoll_ctl(poller(), EPOLL_CTL_ADD, fd, &event) != 0) {
+    /* The table may be wrong: a library may have closed the descriptor and been given it again. */
+    if (epoll_ctl(poller(), known ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, &event) != 0 &&
+        epoll_ctl(poller(), known ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, fd, &event) != 0) {
         log_event(LEVEL_ERROR, "could not watch a socket", "error", strerror(errno));
         _Exit(EXIT_FAILURE);
     }

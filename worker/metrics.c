@@ -19,7 +19,7 @@ static json_t *series_of(struct metric *metric, const char *first, const char *s
         metrics = metric;
     }
 
-    char *key = text_format("%s%c%s", first ? first : "", SEPARATOR, second ? second : "");
+    char *key = text_join(first ? first : "", (const char[]){SEPARATOR, '\0'}, second ? second : "");
     json_t *value = json_object_get(metric->series, key);
 
     if (!value) {

@@ -13,6 +13,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#define STATEMENT_NAME "saga_worker"
+#define NO_SUCH_STATEMENT "26000"
+#define PREPARE_TIMEOUT_MS 5000
+
 struct query {
     char *sql;
     int count;
@@ -35,6 +39,8 @@ struct pg {
     PGresult *result;
     struct query *queries; /* only the first may have been sent */
     struct timer turn;
+    const char *frequent_sql;
+    bool prepared; /* frequent_sql is, in this session */
 };
 
 /*
@@ -105,6 +111,7 @@ static void disconnect(struct pg *pg)
     pg->result = NULL;
     pg->conn = NULL;
     pg->flushing = false;
+    pg->prepared = false;
 }
 
 static void fail_connection(struct pg *pg, const char *message)
@@ -141,6 +148,9 @@ static void complete_query(struct pg *pg)
         fail_connection(pg, result_error(result));
         return;
     }
+    /* Something between us and the server has changed the session after all. */
+    if (pg->prepared && text_equal(sqlstate, NO_SUCH_STATEMENT))
+        pg->prepared = false;
     pg->queries = query->next;
     pg->result = NULL;
     timer_start(&pg->turn, 0, advance, pg);
@@ -225,6 +235,34 @@ static PGconn *end_dialing(struct pg *pg)
     return conn;
 }
 
+/* Only while no query is on its way. */
+static void query_first(struct pg *pg, const char *sql, pg_callback *done)
+{
+    struct query *rest = pg->queries;
+
+    pg->queries = NULL;
+    pg_query(pg, sql, 0, NULL, clock_ms() + PREPARE_TIMEOUT_MS, done, pg);
+    pg->queries->next = rest;
+}
+
+static void on_prepared(void *arg, const struct pg_reply *reply)
+{
+    ((struct pg *)arg)->prepared = reply->rows != NULL;
+}
+
+/* A pooler has no one server process to name at login, so it makes up a number. */
+static void on_backend_pid(void *arg, const struct pg_reply *reply)
+{
+    struct pg *pg = arg;
+
+    if (reply->rows && strtol(PQgetvalue(reply->rows, 0, 0), NULL, 10) == PQbackendPID(pg->conn)) {
+        char *sql = text_format("PREPARE " STATEMENT_NAME " AS %s", pg->frequent_sql);
+
+        query_first(pg, sql, on_prepared);
+        free(sql);
+    }
+}
+
 static void on_dialed(void *arg, int fd, unsigned events)
 {
     struct pg *pg = arg;
@@ -241,6 +279,8 @@ static void on_dialed(void *arg, int fd, unsigned events)
     PQsetNoticeReceiver(pg->conn, on_notice, NULL);
     pg->socket = PQsocket(pg->conn);
     watch_set(pg->socket, WATCH_READ, on_socket, pg);
+    if (pg->frequent_sql)
+        query_first(pg, "SELECT pg_backend_pid()", on_backend_pid);
     advance(pg);
 }
 
@@ -276,9 +316,13 @@ static void advance(void *arg)
         return;
     }
     query->sent_ms = now;
-    if (!PQsendQueryParams(pg->conn, query->sql, query->count, NULL, (const char *const *)query->params, NULL,
-                           NULL, 0) ||
-        !flush(pg))
+
+    const char *const *params = (const char *const *)query->params;
+    bool sent = pg->prepared && text_equal(query->sql, pg->frequent_sql)
+                    ? PQsendQueryPrepared(pg->conn, STATEMENT_NAME, query->count, params, NULL, NULL, 0)
+                    : PQsendQueryParams(pg->conn, query->sql, query->count, NULL, params, NULL, NULL, 0);
+
+    if (!sent || !flush(pg))
         fail_connection(pg, PQerrorMessage(pg->conn));
 }
 
@@ -308,6 +352,11 @@ struct pg *pg_open(const char *conninfo, const char *password)
                       .socket = -1,
                       .dialer_fd = -1};
     return pg;
+}
+
+void pg_expect_often(struct pg *pg, const char *sql)
+{
+    pg->frequent_sql = sql;
 }
 
 void pg_close(struct pg *pg)

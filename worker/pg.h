@@ -22,6 +22,9 @@ typedef void pg_callback(void *arg, const struct pg_reply *reply);
 /* Either may be NULL; libpq's PG* variables fill in the rest. */
 struct pg *pg_open(const char *conninfo, const char *password);
 
+/* Has this statement, which is not copied, planned once for each session, unless a pooler stands between. */
+void pg_expect_often(struct pg *pg, const char *sql);
+
 /* Drops waiting queries without calling back. Not from one of this connection's callbacks. */
 void pg_close(struct pg *pg);
 

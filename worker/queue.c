@@ -115,6 +115,10 @@ void queue_probed(struct queue *queue, bool up)
 
 static void watch_for_outage(struct queue *queue, const struct call *call)
 {
+    if (call->reached_nobody) {
+        queue->trial = call == queue->trial ? NULL : queue->trial;
+        return;
+    }
     queue->failures = call->provider_failed ? queue->failures + 1 : 0;
     if (!call->provider_failed && queue->provider != PROVIDER_UP) {
         log_event(LEVEL_INFO, "provider is back", "queue", queue->name);
@@ -152,13 +156,15 @@ static void log_call(const struct call *call, enum log_level level, const char *
     char attempt[24];
     char status[24];
 
+    metric_add(&calls_total, 1, call->queue->name, outcome);
+    if (!log_wants(level))
+        return;
     (void)snprintf(attempt, sizeof(attempt), "%lld", (long long)command->attempt);
     (void)snprintf(status, sizeof(status), "%lld", (long long)setting_number(result, "status"));
     log_event(level, "call ended", "saga_id", command->saga_id, "command", command->command, "queue",
               call->queue->name, "action", command->action, "attempt", attempt, "outcome", outcome, "status",
               failed && setting_number(result, "status") ? status : NULL, "error",
               failed ? json_text_at(result, "error") : NULL);
-    metric_add(&calls_total, 1, call->queue->name, outcome);
 }
 
 static void call_free(struct call *call)
@@ -201,6 +207,17 @@ void call_release(struct call *call)
 {
     log_call(call, LEVEL_INFO, "none", NULL);
     end_call(call);
+}
+
+bool call_read_payload(struct call *call)
+{
+    const char *problem = command_read_payload(&call->command);
+
+    if (problem) {
+        call->reached_nobody = true;
+        call_finish(call, OUTCOME_RETRY, error_result("the payload cannot be sent: %s", problem), 0);
+    }
+    return !problem;
 }
 
 /* Gives back a command that was never started. */
@@ -247,7 +264,8 @@ static void take_turn(void *arg)
     databases_nudge();
 }
 
-void queue_accept(struct queue *queue, struct database *database, const char *row, int64_t lease_end_ms)
+void queue_accept(struct queue *queue, struct database *database, const char *const columns[COMMAND_COLUMNS],
+                  int64_t lease_end_ms)
 {
     struct call *call = allocate(sizeof(*call));
     int64_t margin_ms = (lease_end_ms - clock_ms()) / 10;
@@ -256,13 +274,7 @@ void queue_accept(struct queue *queue, struct database *database, const char *ro
     call->database = database;
     call->lease_end_ms = lease_end_ms;
     call->start_by_ms = lease_end_ms - MIN(MAX(margin_ms, 0), LONGEST_MARGIN_MS);
-    if (!command_parse(&call->command, row)) {
-        /* Its lease will run out, and in the end a case will open. */
-        log_event(LEVEL_ERROR, "could not read a command: it is nested too deeply, or a number is too large",
-                  "queue", queue->name);
-        call_free(call);
-        return;
-    }
+    command_open(&call->command, columns);
     *(queue->backlog ? &queue->backlog_last->next : &queue->backlog) = call;
     queue->backlog_last = call;
     queue->waiting++;

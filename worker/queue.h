@@ -47,7 +47,8 @@ struct queue *queue_find(const char *name);
 /* How many more commands could start now. */
 int64_t queue_room(struct queue *queue);
 
-/* Takes a claimed command, as saga_claim's row in JSON, and starts it as soon as the limits allow. */
-void queue_accept(struct queue *queue, struct database *database, const char *row, int64_t lease_end_ms);
+/* Takes a claimed command, and starts it as soon as the limits allow. */
+void queue_accept(struct queue *queue, struct database *database, const char *const columns[COMMAND_COLUMNS],
+                  int64_t lease_end_ms);
 
 #endif

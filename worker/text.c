@@ -53,6 +53,14 @@ char *text_format(const char *format, ...)
     return text;
 }
 
+char *text_join(const char *first, const char *second, const char *third)
+{
+    char *text = must(malloc(strlen(first) + strlen(second) + strlen(third) + 1));
+
+    stpcpy(stpcpy(stpcpy(text, first), second), third);
+    return text;
+}
+
 char *text_base64(const void *bytes, size_t size)
 {
     char *text = allocate((size + 2) / 3 * 4 + 1);
@@ -72,15 +80,16 @@ char *url_escape(const char *text)
 
 char *percent_encode(const char *text, const char *also, bool beyond_ascii)
 {
-    char *encoded = allocate(strlen(text) * 3 + 1);
+    char *encoded = must(malloc(strlen(text) * 3 + 1));
     char *end = encoded;
 
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        if (iscntrl(*at) || strchr(also, *at) || (beyond_ascii && *at >= 0x80))
+        if (*at < ' ' || *at == 0x7F || (*also && strchr(also, *at)) || (beyond_ascii && *at >= 0x80))
             end += snprintf(end, 4, "%%%02X", *at);
         else
             *end++ = (char)*at;
     }
+    *end = '\0';
     return encoded;
 }
 
@@ -119,19 +128,30 @@ static size_t character_length(const unsigned char *at, size_t left)
     return code < least[length] || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000) ? 0 : length;
 }
 
+static size_t clean_length(const char *bytes, size_t size)
+{
+    size_t at = 0;
+
+    for (size_t length;
+         at < size && (length = character_length((const unsigned char *)bytes + at, size - at)) > 0;)
+        at += length;
+    return at;
+}
+
 char *text_clean(const char *bytes, size_t size)
 {
-    char *text = must(malloc(size * strlen(REPLACEMENT) + 1));
-    char *end = text;
+    size_t at = clean_length(bytes, size);
+    char *text = must(malloc(at + (size - at) * strlen(REPLACEMENT) + 1));
+    char *end = mempcpy(text, bytes, at);
 
-    for (size_t at = 0; at < size;) {
-        size_t length = character_length((const unsigned char *)bytes + at, size - at);
+    while (at < size) {
+        size_t length = clean_length(bytes + at + 1, size - at - 1);
 
-        end = length ? mempcpy(end, bytes + at, length) : stpcpy(end, REPLACEMENT);
-        at += length ? length : 1;
+        end = mempcpy(stpcpy(end, REPLACEMENT), bytes + at + 1, length);
+        at += 1 + length;
     }
     *end = '\0';
-    return must(realloc(text, (size_t)(end - text) + 1));
+    return text;
 }
 
 static void remember(const char *secret, size_t length)
@@ -189,6 +209,35 @@ json_t *text_excerpt(const char *bytes, size_t size)
 
     free(text);
     return excerpt;
+}
+
+static bool is_fit_text(const char *text, size_t size)
+{
+    size_t index;
+    json_t *secret;
+
+    json_array_foreach (secrets, index, secret) {
+        if (strstr(text, json_string_value(secret)))
+            return false;
+    }
+    return clean_length(text, size) == size;
+}
+
+bool json_is_scrubbed(const json_t *value)
+{
+    json_t *member;
+    const char *key;
+    size_t index;
+
+    json_array_foreach (value, index, member) {
+        if (!json_is_scrubbed(member))
+            return false;
+    }
+    json_object_foreach ((json_t *)value, key, member) {
+        if (!is_fit_text(key, strlen(key)) || !json_is_scrubbed(member))
+            return false;
+    }
+    return !json_is_string(value) || is_fit_text(json_string_value(value), json_string_length(value));
 }
 
 json_t *json_scrubbed(const json_t *value)

@@ -33,6 +33,7 @@ void bytes_append(char **buffer, size_t *size, const char *bytes, size_t length)
 /* The caller frees every `char *` that these return. */
 char *text_format(const char *format, ...) PRINTF_LIKE(1);
 char *text_vformat(const char *format, va_list args) __attribute__((format(printf, 1, 0)));
+char *text_join(const char *first, const char *second, const char *third);
 char *text_base64(const void *bytes, size_t size);
 char *url_escape(const char *text);
 
@@ -60,5 +61,8 @@ void secret_remember(const char *secret);
 
 /* A copy that is fit to log or store: no remembered secret and no NUL, in keys or values. */
 json_t *json_scrubbed(const json_t *value);
+
+/* Whether that copy would be no different. */
+bool json_is_scrubbed(const json_t *value);
 
 #endif

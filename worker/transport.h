@@ -17,8 +17,9 @@ struct call {
     struct command command;
     int64_t start_by_ms;  /* by clock_ms(): send nothing after this, a little before the lease ends */
     int64_t lease_end_ms; /* the transport must end the call by about now */
-    bool
-        provider_failed; /* set before ending it if the other side seems down; a few in a row are an outage */
+    /* Set before ending it. A few failures in a row are an outage; what reached nobody tells nothing. */
+    bool provider_failed;
+    bool reached_nobody;
     bool connecting;
     struct queue *queue;
     struct database *database;
@@ -28,6 +29,9 @@ struct call {
 
 /* Reports the outcome. Takes over `result`, which may be NULL. `retry_after_ms` is 0 for none. */
 void call_finish(struct call *call, enum outcome outcome, json_t *result, int64_t retry_after_ms);
+
+/* Sets command.payload. If that cannot be read, it ends the call and returns false. */
+bool call_read_payload(struct call *call);
 
 /* Ends the call with no outcome: the answer will come through report_submit(), or the lease will run out. */
 void call_release(struct call *call);

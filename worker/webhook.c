@@ -102,6 +102,6 @@ void webhook_handle(struct incoming *request)
 
         *receipt = (struct receipt){.request = request, .queue = queue};
         http_converse(&(struct conversation){queue->section->settings, end_ms, end_ms, decide, on_decided,
-                                             receipt, NULL});
+                                             receipt, NULL, false});
     }
 }

@@ -1,4 +1,5 @@
 /* Feeds the worker's readers of outside bytes. test/fuzz/run builds and runs it. */
+#include "command_text.h"
 #include "connector.h"
 #include "signature.h"
 

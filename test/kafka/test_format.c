@@ -1,3 +1,4 @@
+#include "command_text.h"
 #include "tap.h"
 
 #include "transports/kafka_format.h"

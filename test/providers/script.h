@@ -5,6 +5,7 @@
 #ifndef SCRIPT_H
 #define SCRIPT_H
 
+#include "command_text.h"
 #include "connectors/dialogue.h"
 #include "tap.h"
 

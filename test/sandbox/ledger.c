@@ -1,67 +1,117 @@
 /* Two append-only records: what the providers did, and what they were asked. */
 #include "sandbox.h"
 
-/* Rows are kept as text, a fifth of the size of the objects. */
-struct journal {
-    json_t *rows;
-    json_t *rows_by_saga;
+#define MAX_FIELDS 12
+
+/* A row is kept as its values, each ending in a NUL, and becomes JSON only when someone asks for it. */
+struct row {
+    int64_t at_ms;
+    json_int_t numbers[2];
+    char texts[];
 };
 
-static struct journal ledger;
-static struct journal requests;
+struct journal {
+    json_t *(*describe)(const char *const *texts, const json_int_t *numbers);
+    size_t text_count; /* the first is the saga's id */
+    struct row **rows;
+    size_t count;
+};
 
-static void append(struct journal *journal, const char *saga_id, json_t *row)
+static const char *or_null(const char *text)
 {
-    if (!journal->rows)
-        journal->rows = must(json_array());
-    set_number(row, "seq", (json_int_t)json_array_size(journal->rows) + 1);
-    set_number(row, "at_ms", clock_ms());
+    return *text ? text : NULL;
+}
 
-    char *text = json_dumps(row, JSON_COMPACT);
-    json_t *line = json_string_nocheck(text);
+static json_t *describe_entry(const char *const *texts, const json_int_t *numbers)
+{
+    return json_pack("{ss ss ss ss ss ss ss? sI so}", "saga_id", texts[0], "provider", texts[1], "service",
+                     texts[2], "action", texts[3], "effect_id", texts[4], "object_id", texts[5], "currency",
+                     or_null(texts[6]), "change", numbers[0], "amount",
+                     *texts[6] ? json_integer(numbers[1]) : json_null());
+}
 
-    json_array_append(member(&journal->rows_by_saga, saga_id, json_array), line);
-    json_array_append_new(journal->rows, line);
-    json_decref(row);
-    free(text);
+static json_t *describe_request(const char *const *texts, const json_int_t *numbers)
+{
+    return json_pack("{ss ss ss ss ss ss so? ss? sb sI}", "saga_id", texts[0], "provider", texts[1],
+                     "service", texts[2], "action", texts[3], "mode", texts[4], "key", texts[5],
+                     "traceparent", json_string(or_null(texts[6])), "fault", or_null(texts[7]), "undo",
+                     (int)numbers[0], "status", numbers[1]);
+}
+
+static struct journal ledger = {.describe = describe_entry, .text_count = 7};
+static struct journal requests = {.describe = describe_request, .text_count = 8};
+
+static void append(struct journal *journal, const char *const texts[MAX_FIELDS], json_int_t first,
+                   json_int_t second)
+{
+    size_t size = sizeof(struct row);
+
+    for (size_t i = 0; i < MAX_FIELDS && texts[i]; i++)
+        size += strlen(texts[i]) + 1;
+
+    struct row *row = must(malloc(size));
+    char *end = row->texts;
+
+    *row = (struct row){clock_ms(), {first, second}};
+    for (size_t i = 0; i < MAX_FIELDS && texts[i]; i++)
+        end = stpcpy(end, texts[i]) + 1;
+
+    /* It doubles whenever the count is a power of two. */
+    if ((journal->count & (journal->count - 1)) == 0)
+        journal->rows = must(reallocarray(journal->rows, 2 * journal->count + 1, sizeof(struct row *)));
+    journal->rows[journal->count++] = row;
+}
+
+static void write_row(FILE *out, const struct journal *journal, size_t index)
+{
+    const struct row *row = journal->rows[index];
+    const char *texts[MAX_FIELDS] = {row->texts};
+
+    for (size_t i = 1; i < journal->text_count; i++)
+        texts[i] = strchr(texts[i - 1], '\0') + 1;
+
+    json_t *object = journal->describe(texts, row->numbers);
+
+    set_number(object, "seq", (json_int_t)index + 1);
+    set_number(object, "at_ms", row->at_ms);
+    if (json_dumpf(object, out, JSON_COMPACT) != 0)
+        (void)fputs("null", out);
+    json_decref(object);
 }
 
 static void reply_rows(struct call *call, const struct journal *journal)
 {
     const char *saga_id = call_query(call, "saga_id");
-    const json_t *rows = saga_id ? json_object_get(journal->rows_by_saga, saga_id) : journal->rows;
     FILE *out = must(open_memstream(&call->reply, &call->reply_size));
-    size_t index;
-    json_t *line;
+    const char *separator = "";
 
     (void)fputc('[', out);
-    json_array_foreach (rows, index, line)
-        (void)fprintf(out, "%s%s", index > 0 ? ",\n" : "", json_string_value(line));
+    for (size_t i = 0; i < journal->count; i++) {
+        if (saga_id && !same(saga_id, journal->rows[i]->texts))
+            continue;
+        (void)fputs(separator, out);
+        write_row(out, journal, i);
+        separator = ",\n";
+    }
     (void)fputs("]\n", out);
     call->status = fclose(out) == 0 ? 200 : 500;
 }
 
 void ledger_add(struct entry entry)
 {
-    bool money = *entry.currency;
-
-    append(&ledger, entry.saga_id,
-           json_pack("{ss ss ss ss ss ss si so ss?}", "provider", entry.provider, "service", entry.service,
-                     "action", entry.action, "saga_id", entry.saga_id, "effect_id", entry.effect_id,
-                     "object_id", entry.object_id, "change", entry.change, "amount",
-                     money ? json_integer(entry.amount) : json_null(), "currency",
-                     money ? entry.currency : NULL));
+    append(&ledger,
+           (const char *[MAX_FIELDS]){entry.saga_id, entry.provider, entry.service, entry.action,
+                                      entry.effect_id, entry.object_id, entry.currency},
+           entry.change, entry.amount);
 }
 
 void ledger_note_request(const struct call *call)
 {
-    append(&requests, call->saga_id,
-           json_pack("{ss ss ss ss ss sb ss so? so? si}", "provider", call->provider->name, "service",
-                     call->service, "action", call->action, "saga_id", call->saga_id, "mode",
-                     call->lookup ? "lookup" : "execute", "undo", call->undo, "key", call->key, "traceparent",
-                     *call_header(call, "traceparent") ? json_string(call_header(call, "traceparent")) : NULL,
-                     "fault", json_incref(json_object_get(call->fault, "fault")), "status",
-                     (int)call->status));
+    append(&requests,
+           (const char *[MAX_FIELDS]){call->saga_id, call->provider->name, call->service, call->action,
+                                      call->lookup ? "lookup" : "execute", call->key,
+                                      call_header(call, "traceparent"), text_of(call->fault, "fault")},
+           call->undo, call->status);
 }
 
 void ledger_reply(struct call *call)

@@ -88,7 +88,7 @@ subtest 'a command and its reply' => sub {
     my $trace = '00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01';
     sql(qq{SELECT saga_start('job', '주문 1', '{"n": 123456789012345678901234.50}', '{"traceparent": "$trace"}')});
     my ($command) = $kafka->await_records(1, 'jobs', '주문 1');
-    like($command->{payload}, qr/"payload": \{"n": 123456789012345678901234\.50\}/, 'numbers are exact');
+    like($command->{payload}, qr/"payload":\{"n": 123456789012345678901234\.50\}/, 'numbers are exact');
     is($command->{headers}{traceparent}, $trace, 'the trace goes along');
     succeed('주문 1', saga_attempt => 1);
     completes('주문 1', 'the reply completes the saga');

@@ -57,6 +57,8 @@ for my $name (sort keys %providers) {
 $sandbox->fault(saga_id => 'dollars', service => 'shipping', fault => 'decline');
 $shop->order('stripe', 'dollars', amount => 1999,  currency => 'USD');
 $shop->order('stripe', 'float',   amount => 19.99, currency => 'USD');
+$shop->sql(q{SELECT saga_define('once', '{"steps": [{"name": "create", "queue": "stripe", "undo": null, "retry": {"attempts": 1}}]}'),
+                    saga_start('once', 'vast', '{"amount": 1e400, "currency": "USD"}')});
 
 for my $name (sort keys %providers) {
     my ($undo, $paid) = @{ $providers{$name} }{qw(undo paid)};
@@ -107,6 +109,8 @@ $shop->reaches('dollars', 'CANCELLED shipping_rejected', 'authorize 1999 USD, ca
     'F16');
 $shop->reaches('float', 'CANCELLED intent_rejected', q{}, 'an amount of 19.99');
 like($shop->data('float', 'intent', 'error', 'error'), qr/integer of minor units/, 'says what is wrong with it');
+$shop->reaches('vast', 'CANCELLED create_failed', q{}, 'an amount of 1e400');
+like($shop->worker->output, qr/"saga_id":"vast".*number beyond 64 bits/, 'is logged with its saga');
 
 $sandbox->control(POST => '/clock', { ms => 60_000 });
 for my $name (sort keys %providers) {

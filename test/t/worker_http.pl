@@ -74,6 +74,12 @@ SQL
         ['call succeeded'], 'the log names saga and command');
 };
 
+subtest 'a payload that only PostgreSQL can parse' => sub {
+    $node->safe_psql('postgres', q{SELECT saga_start('plain', 'vast', '{"n": 1e400}')});
+    eventually_is($node, outcomes_of('vast'), 'succeeded', 'is sent');
+    like(($service->calls(qr/^vast/))[0]{body}, qr/"n": 10{400}\}/, 'as it is');
+};
+
 subtest 'answers' => sub {
     start_saga($node, 'plain', 'refused', { status => 402, body => { outcome => 'rejected' } });
     start_saga($node, 'plain', 'flaky', { status => 404 }, { status => 500 }, {});

@@ -1,4 +1,5 @@
 /* The HTTP connector, and the helpers that every connector builds its requests with. */
+#include "command_text.h"
 #include "connector.h"
 #include "tap.h"
 

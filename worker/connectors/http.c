@@ -161,6 +161,6 @@ static void read_webhook(const struct webhook *webhook, struct decision *decisio
 }
 
 static const struct connector http_connector = {
-    .name = "http", .keys = keys, .check = check, .next = next, .webhook = read_webhook};
+    .name = "http", .keys = keys, .verbatim = true, .check = check, .next = next, .webhook = read_webhook};
 
 REGISTER_CONNECTOR(http_connector)

@@ -46,10 +46,15 @@ static void on_command_sent(void *arg, enum record_fate fate, const char *error)
 static void send_command(void *state, struct call *call)
 {
     struct command_topic *topic = state;
+
+    if (format_is_spring(topic->kafka->settings) && !call_read_payload(call))
+        return;
+
     const char *why;
     char *value = command_value(topic->kafka->settings, &call->command, &why);
 
     if (!value) {
+        call->reached_nobody = true;
         call_finish(call, OUTCOME_RETRY, error_result("%s", why), 0);
         return;
     }

@@ -43,7 +43,7 @@ bool topic_name_valid(const char *name)
            !text_equal(name, "..");
 }
 
-static bool is_spring(const json_t *settings)
+bool format_is_spring(const json_t *settings)
 {
     return text_equal(setting_text(settings, "format"), "spring");
 }
@@ -103,7 +103,7 @@ static char *spring_command(const json_t *settings, const struct command *comman
 char *command_value(const json_t *settings, const struct command *command, const char **why)
 {
     *why = NULL;
-    return is_spring(settings) ? spring_command(settings, command, why) : must(strdup(command->text));
+    return format_is_spring(settings) ? spring_command(settings, command, why) : must(strdup(command->text));
 }
 
 json_t *command_headers(const struct command *command, const char *type_id)
@@ -240,7 +240,7 @@ json_t *reply_report(const json_t *settings, const char *value, size_t size, con
     *why = NULL;
     if (!json_is_object(reply))
         *why = "the reply is not a JSON object";
-    else if (is_spring(settings))
+    else if (format_is_spring(settings))
         report = spring_report(settings, reply, headers, why);
     else
         report = native_report(reply, headers, why);

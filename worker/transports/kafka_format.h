@@ -24,5 +24,6 @@ json_t *list_items(const char *list);
 bool list_has(const char *list, const char *item);
 
 bool topic_name_valid(const char *name);
+bool format_is_spring(const json_t *settings);
 
 #endif

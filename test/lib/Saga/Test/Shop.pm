@@ -48,6 +48,11 @@ sub sandbox {
     return $self->{sandbox};
 }
 
+sub worker {
+    my ($self) = @_;
+    return $self->{worker};
+}
+
 sub sql {
     my ($self, $query) = @_;
     return $self->{node}->safe_psql('postgres', $query);
