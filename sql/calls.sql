@@ -18,6 +18,7 @@ SELECT fails('SG004', $$SELECT saga_start('other', 'o1', basket())$$);
 SELECT fails('SG006', $$SELECT saga_start('order', 'o2', basket() - 'amount')$$);
 SELECT fails('SG006', $$SELECT saga_start('order', 'o2', basket() - 'items')$$);
 SELECT fails('SG006', $$SELECT saga_start('order', 'o2', '[]')$$);
+SELECT fails('SG006', $$SELECT saga_start('order', 'o2', to_jsonb(basket()::text))$$);
 SELECT fails('SG006', $$SELECT saga_start('order', 'o2', basket('{"sku": "A", "quantity": 1}'))$$);
 SELECT fails('SG006', $$SELECT saga_start('order', 'o2', basket('[{"sku": "A", "quantity": -1}]'))$$);
 

@@ -64,7 +64,11 @@ SELECT refused_keys('{"queue": ""}');
 SELECT refused_keys('{"queue": null}');
 SELECT refused_keys('{"action": 1}');
 SELECT refused_keys('{"lookup": ""}');
+SELECT refused_keys('{"lookup": null}');
+SELECT refused_keys('{"lookup": "refund"}');
 SELECT refused_keys('{"undo": false}');
+SELECT refused_keys('{"undo": "pay"}');
+SELECT refused_keys('{"action": "refund"}');
 SELECT refused_keys('{"undo": null, "undo_lookup": "find"}');
 SELECT refused_keys('{"state": 1}');
 SELECT refused_keys('{"state": "COMPLETED"}');
@@ -89,6 +93,9 @@ SELECT refused_keys('{"args": {"label": "$5 off"}}');
 SELECT refused_keys('{"args": "$.imput.amount"}');
 SELECT refused_keys('{"args": "$.results.pay.id"}');
 SELECT refused_steps('{"name": "p", "parallel": [{"name": "a", "wait": "1 s"}]}, {"name": "b", "sleep": "1 s", "when": "lax exists($.results.p.a)"}');
+SELECT refused_steps('{"name": "h", "hold": "$.input.items"}, {"name": "c", "confirm": "h"}, {"name": "q", "queue": "q", "undo": null, "args": "$.results.h.id"}');
+SELECT refused_steps('{"name": "a", "sleep": "1 s"}, {"name": "b", "sleep": "1 s", "when": "lax $.results.a.ok == true"}');
+SELECT saga_define('ran', '{"steps": [{"name": "a", "sleep": "1 s"}, {"name": "b", "sleep": "1 s", "when": "lax exists($.results.a)"}]}');
 
 -- The pivot
 SELECT refused_steps('{"name": "pay", "queue": "q"}');

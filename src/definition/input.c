@@ -1,6 +1,7 @@
 /* Refuses at the start an input that would open a case in the middle. */
 #include "definition/definition.h"
 
+#include "engine/json.h"
 #include "stock/items.h"
 
 typedef struct InputCheck {
@@ -31,8 +32,12 @@ static Problem *Evaluate(InputCheck *check, const SagaPath *path, JsonbValue **v
 
     if (complaint == NULL)
         return NULL;
+    if (JsonString(JsonRoot(check->input)) != NULL)
+        return Refuse(check, ERRCODE_SAGA_INVALID_INPUT, "The whole input is one JSON string.",
+                      "If your driver encoded it twice, pass the object itself.", complaint);
     return Refuse(check, ERRCODE_SAGA_INVALID_INPUT, NULL,
-                  "Add the value to the input, or begin the path with \"lax\" if it is optional.", complaint);
+                  "A path must find exactly one value. Begin it with \"lax\" if the value is optional.",
+                  complaint);
 }
 
 static Problem *CheckItems(InputCheck *check, const SagaPath *path)

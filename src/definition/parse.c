@@ -144,6 +144,9 @@ static void ReadUndo(const Reader *reader, bool isReversible, StepPlan *step, St
                   "Name its undo, write \"undo\": null if it has no effect, or mark the first step that "
                   "cannot be undone with \"pivot\": true.");
     step->hasUndo = undo != NULL && undo->type != jbvNull;
+    if (step->hasUndo && undo->type != jbvString)
+        RefuseKey(reader, "undo", "must be a string or null",
+                  "Name the undo, or write \"undo\": null if the step has no effect.");
     if (step->hasUndo && !isReversible)
         RefuseKey(reader, "undo", "the pivot and later steps are never undone",
                   "Remove the undo, or move the pivot.");
@@ -197,6 +200,10 @@ static void ReadQueueStep(Parser *parser, int index)
     ReadCall(parser, index);
     spec->queue = ReadName(reader, "queue");
     spec->forward.action = action != NULL ? action : step->name;
+    if (step->hasUndo && strcmp(spec->undo.action, spec->forward.action) == 0)
+        RefuseKey(
+            reader, "undo", psprintf("\"%s\" is also the step's action", spec->undo.action),
+            "Give the undo its own action, so that no worker repeats the effect instead of taking it back.");
     spec->forward.lookup = ReadLookup(reader, "lookup", spec);
     spec->undo.lookup = ReadLookup(reader, "undo_lookup", spec);
     step->forward.hasLookup = spec->forward.lookup != NULL;
@@ -268,6 +275,15 @@ static void NoteResultsRead(Parser *parser, int index, const char *key, const Sa
                                Excerpt(path->source)),
                       "Each branch has its own result, at $.results.BRANCH.");
         spec->resultsRead = bms_add_member(spec->resultsRead, source);
+    }
+    foreach (cell, path->enteredResults) {
+        StepKind kind = parser->steps[FindStep(parser, lfirst(cell), stage)].kind;
+
+        if (kind == STEP_HOLD || kind == STEP_CONFIRM || kind == STEP_SLEEP)
+            RefuseKey(&parser->readers[index], key,
+                      psprintf("path \"%s\" reads into the result of a %s step, which is always null",
+                               Excerpt(path->source), StepKindNames[kind]),
+                      "Only queue, function and wait steps have a result. A hold's items are in the input.");
     }
 }
 

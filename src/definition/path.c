@@ -55,10 +55,13 @@ static const char *NoteReferences(SagaPath *path)
 
         char *step = root == NULL ? NULL : TakeKey(&text);
 
-        if (step == NULL)
+        if (step == NULL) {
             path->readsAnyResult = true;
-        else
-            path->resultNames = lappend(path->resultNames, step);
+            continue;
+        }
+        path->resultNames = lappend(path->resultNames, step);
+        if (TakeKey(&text) != NULL)
+            path->enteredResults = lappend(path->enteredResults, step);
     }
     return NULL;
 }
@@ -88,10 +91,15 @@ static bool IsPath(JsonbIteratorToken token, const JsonbValue *value)
     if ((token != WJB_VALUE && token != WJB_ELEM) || value->type != jbvString)
         return false;
 
-    const char *string = value->val.string.val;
-    int length = value->val.string.len;
+    static const char *const openings[] = {"$", "lax $", "strict $"};
 
-    return (length >= 1 && string[0] == '$') || (length >= 5 && memcmp(string, "lax $", 5) == 0);
+    for (int i = 0; i < (int)lengthof(openings); i++) {
+        int length = (int)strlen(openings[i]);
+
+        if (value->val.string.len >= length && memcmp(value->val.string.val, openings[i], length) == 0)
+            return true;
+    }
+    return false;
 }
 
 const char *CompileTemplate(JsonbValue *shape, Template **compiled)

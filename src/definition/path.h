@@ -20,6 +20,7 @@ typedef struct SagaPath {
     bool isLax;
     bool readsAnyResult; /* one that it does not name */
     List *resultNames;
+    List *enteredResults; /* those of them in which it reads a key */
 } SagaPath;
 
 typedef struct Template {

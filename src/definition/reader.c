@@ -28,18 +28,18 @@ static void RefuseIfProblem(const Reader *reader, const char *key, const Problem
         RefuseKey(reader, key, problem->message, problem->hint);
 }
 
-static char *ReadString(const Reader *reader, const char *key)
+static char *ReadString(const Reader *reader, const char *key, const char *hint)
 {
     JsonbValue *value = JsonField(reader->object, key);
 
     if (value != NULL && value->type != jbvString)
-        RefuseKey(reader, key, "must be a string", "Put the value in double quotes.");
+        RefuseKey(reader, key, "must be a string", hint);
     return JsonString(value);
 }
 
 char *ReadName(const Reader *reader, const char *key)
 {
-    char *name = ReadString(reader, key);
+    char *name = ReadString(reader, key, "Write a name in double quotes. For none, leave the key out.");
 
     if (name != NULL)
         RefuseIfProblem(reader, key, CheckId("the value", name));
@@ -57,7 +57,7 @@ bool ReadFlag(const Reader *reader, const char *key)
 
 int64 ReadDuration(const Reader *reader, const char *key, int64 fallback)
 {
-    char *text = ReadString(reader, key);
+    char *text = ReadString(reader, key, "Write a duration with its unit, such as \"90 seconds\".");
     int64 micros = fallback;
 
     if (text != NULL)
@@ -67,7 +67,7 @@ int64 ReadDuration(const Reader *reader, const char *key, int64 fallback)
 
 int ReadChoice(const Reader *reader, const char *key, const char *const *names, int count)
 {
-    char *text = ReadString(reader, key);
+    char *text = ReadString(reader, key, psprintf("Use one of: %s.", ListChoices(names, count)));
     int choice = 0;
 
     if (text != NULL)
@@ -77,7 +77,7 @@ int ReadChoice(const Reader *reader, const char *key, const char *const *names, 
 
 SagaPath *ReadPath(const Reader *reader, const char *key)
 {
-    char *source = ReadString(reader, key);
+    char *source = ReadString(reader, key, PATH_HINT);
     SagaPath *path = NULL;
     const char *complaint = source == NULL ? NULL : CompilePath(source, &path);
 

@@ -1,6 +1,6 @@
 -- Paths that meet a result without the value, an optional value, and a large input.
 \ir include/harness.sql
-SELECT plan(14);
+SELECT plan(15);
 
 SELECT saga_define('capture', '{"steps": [
     {"name": "payment", "queue": "payments", "pivot": true},
@@ -25,6 +25,11 @@ SELECT is(status, 'RUNNING', 'and runs for a present one') FROM saga_start('opti
 SELECT saga_define('strict', '{"steps": [{"name": "coupon", "wait": "1 hour", "when": "exists($.input.coupon)"}]}');
 SELECT is(status, 'NEEDS_REVIEW', 'a strict one opens a case') FROM saga_start('strict', 'strict');
 SELECT alike(data ->> 'message', '%a value is missing%', 'that says why') FROM saga_data WHERE saga_id = 'strict' AND kind = 'error';
+
+SELECT saga_define('modes', '{"steps": [{"name": "send", "queue": "modes", "undo": null,
+    "args": ["$.input.a", "strict $.input.a", "lax $.input.b", "strictly $5"]}]}');
+SELECT FROM saga_start('modes', 'modes', '{"a": 1}');
+SELECT is(payload, '[1, 1, null, "strictly $5"]', 'a path in args may name either mode') FROM saga_claim('{modes}');
 
 -- The last step measures the backend while the call that ran all the others is still going.
 CREATE FUNCTION public.measure(command jsonb) RETURNS jsonb LANGUAGE sql
