@@ -1,6 +1,6 @@
 -- The order saga, from the day all goes well to the day the refund fails.
 \ir include/harness.sql
-SELECT plan(177);
+SELECT plan(178);
 
 SELECT scenario('all succeeds');
 SELECT stock_is('1/0/0');
@@ -76,11 +76,11 @@ SELECT ledger_is('payment');
 SELECT scenario('shipping fails twice, then works');
 SELECT reaches('shipping');
 SELECT works('shipping#1', 'retry', 'applied SHIPPING_PENDING');
-SELECT due_in('shipping') AS first_delay \gset
+SELECT holds(due_in('shipping') BETWEEN '1 minute' AND '2 minutes', 'the first delay');
 SELECT claims('');
 SELECT passes('3 minutes');
 SELECT works('shipping#2', 'retry', 'applied SHIPPING_PENDING');
-SELECT holds(due_in('shipping') > interval :'first_delay' - '5 seconds', 'the delay grows');
+SELECT holds(due_in('shipping') BETWEEN '150 seconds' AND '4 minutes', 'the second is longer than the first can be');
 SELECT passes('6 minutes');
 SELECT works('shipping#3', 'applied SHIPPING_CREATED');
 SELECT expect(count(DISTINCT (sent).idempotency_key), 1, 'the same key') FROM delivery WHERE name LIKE 'shipping%';
