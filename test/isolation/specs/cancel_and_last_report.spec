@@ -22,6 +22,7 @@ step buyer_rc { BEGIN ISOLATION LEVEL READ COMMITTED; DO 'BEGIN END'; }
 step buyer_rr { BEGIN ISOLATION LEVEL REPEATABLE READ; DO 'BEGIN END'; }
 step buyer_ser { BEGIN ISOLATION LEVEL SERIALIZABLE; DO 'BEGIN END'; }
 step cancel { SELECT disposition, state FROM saga_cancel('o1'); }
+step cancel_trip { SELECT disposition, state FROM saga_cancel('t1'); }
 step buyer_commit { COMMIT; }
 
 session worker
@@ -29,9 +30,17 @@ step worker_rc { BEGIN ISOLATION LEVEL READ COMMITTED; DO 'BEGIN END'; }
 step worker_rr { BEGIN ISOLATION LEVEL REPEATABLE READ; DO 'BEGIN END'; }
 step worker_ser { BEGIN ISOLATION LEVEL SERIALIZABLE; DO 'BEGIN END'; }
 step ship { SELECT disposition, state FROM saga_advance('o1', 'shipping', 'succeeded', attempt => 1); }
+step book { SELECT disposition, state FROM saga_advance('t1', 'hotel', 'succeeded', attempt => 1); }
 step worker_commit { COMMIT; }
 
 session observer
+step start_trip
+{
+  SELECT saga_define('trip', jsonb_build_object('steps', jsonb_build_array(
+    json_object(ARRAY['name', 'hotel', 'queue', 'hotels', 'undo', 'cancel', 'timeout', '10 minutes']))));
+  SELECT state FROM saga_start('trip', 't1');
+  SELECT command AS leased FROM saga_claim(ARRAY['hotels']);
+}
 step outcome
 {
   SELECT saga_id, state, reason,
@@ -49,3 +58,7 @@ permutation buyer_ser worker_ser cancel ship buyer_commit worker_commit outcome
 permutation buyer_rc worker_rc ship cancel worker_commit buyer_commit outcome
 permutation buyer_rr worker_rr ship cancel worker_commit buyer_commit outcome
 permutation buyer_ser worker_ser ship cancel worker_commit buyer_commit outcome
+
+# With no pivot a cancel that is first is applied, so the last success is undone and completes nothing.
+permutation start_trip buyer_rc worker_rc cancel_trip book buyer_commit worker_commit outcome
+permutation start_trip buyer_rc worker_rc book cancel_trip worker_commit buyer_commit outcome
