@@ -3,6 +3,7 @@
 EXTENSION = saga_proxy
 EXTVERSION := $(shell sed -n "s/^default_version *= *'\(.*\)'/\1/p" $(EXTENSION).control)
 DATA_built = ../build/$(EXTENSION)--$(EXTVERSION).sql
+DATA = $(wildcard updates/$(EXTENSION)--*--*.sql)
 
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
