@@ -156,6 +156,7 @@ COMMENT ON COLUMN saga_data.command IS 'The step, or STEP.undo, that it is about
 COMMENT ON COLUMN saga_data.kind IS 'input, meta, payload (of a step with args), result, error or note.';
 COMMENT ON COLUMN saga_data.data IS 'The value. A note is a JSON string.';
 
+-- Only unfinished sagas have commands. Saying so keeps a long queue from being joined to every saga.
 CREATE VIEW saga_outbox AS
 SELECT o.saga_id, p.name || CASE WHEN o.undo THEN '.undo' ELSE '' END AS command,
        d.name AS definition, p.name AS step, o.undo, p.queue,
@@ -164,7 +165,7 @@ SELECT o.saga_id, p.name || CASE WHEN o.undo THEN '.undo' ELSE '' END AS command
        CASE WHEN o.claimed_at IS NOT NULL THEN o.worker END AS worker,
        q.queue IS NOT NULL AS paused
 FROM saga.outbox o
-JOIN saga.saga s USING (saga_id)
+JOIN saga.saga s ON s.saga_id = o.saga_id AND s.wake_at IS NOT NULL
 JOIN saga.step p ON p.definition_id = s.definition_id AND p.step_number = o.step_number
 LEFT JOIN saga.definition d ON d.definition_id = s.definition_id
 LEFT JOIN saga.paused_queue q ON q.queue = p.queue;

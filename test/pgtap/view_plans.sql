@@ -1,25 +1,12 @@
 -- Look-ups and the views of unfinished work must not read finished sagas.
 \ir include/shop.sql
 \ir include/finished_sagas.sql
-SET max_parallel_workers_per_gather = 0; -- what they read is counted elsewhere
 SELECT * FROM no_plan();
 
 CALL shop.copy_finished(20000);
 VACUUM ANALYZE;
 
-CREATE FUNCTION rows_read() RETURNS numeric LANGUAGE sql
-RETURN (SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relnamespace = 'saga'::regnamespace);
-
--- Counts table rows and index entries alike, so a scan of a whole index fails too.
-CREATE FUNCTION reads(query text) RETURNS numeric LANGUAGE plpgsql AS $$
-DECLARE
-    before numeric := rows_read();
-BEGIN
-    EXECUTE format('SELECT array_agg(result) FROM (%s) result', query);
-    RETURN rows_read() - before;
-END $$;
-
-CREATE FUNCTION reads_little(query text) RETURNS text LANGUAGE sql RETURN cmp_ok(reads(query), '<', 2000::numeric, query);
+CREATE FUNCTION reads_little(query text) RETURNS text LANGUAGE sql RETURN cmp_ok(reads(query), '<', 1000::numeric, query);
 
 SELECT reads_little(format($$SELECT * FROM %I WHERE saga_id = 'copy-77'$$, table_name))
 FROM information_schema.columns WHERE table_name ^@ 'saga_' AND column_name = 'saga_id';
@@ -40,5 +27,11 @@ FROM unnest(ARRAY[
     $$SELECT saga_purge('0', 10)$$]) query;
 
 SELECT cmp_ok(reads($$SELECT * FROM saga_instances WHERE reason = 'deadline'$$), '>', 10000::numeric, 'a full scan shows');
+
+-- With a backlog, the planner is tempted to join whole tables.
+CALL shop.start_many(1500);
+ANALYZE;
+SELECT cmp_ok(reads(query), '<', 19000::numeric, query || ' with a backlog')
+FROM unnest('{TABLE saga_backlog, TABLE saga_overdue, TABLE saga_outbox, TABLE saga_health}'::text[]) query;
 
 SELECT * FROM finish();

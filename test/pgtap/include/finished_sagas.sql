@@ -1,4 +1,10 @@
--- Copies every row of shop.sql's o-done, as the sagas copy-1 to copy-N.
+-- Makes shop.sql's shop a large one, and counts what a query reads there.
+SET max_parallel_workers_per_gather = 0; -- reads() would miss what they read
+
+-- o-late is refunded, which finishes it and closes its case.
+DO $$ BEGIN PERFORM saga_advance('o-late', 'payment.undo', 'succeeded'); END $$;
+
+-- Makes the sagas copy-1 to copy-N: every tenth from the rows of o-late, the others from those of o-done.
 CREATE PROCEDURE shop.copy_finished(copies int) LANGUAGE plpgsql AS $$
 DECLARE
     copied record;
@@ -9,11 +15,32 @@ BEGIN
                                WHEN column_name = 'token' THEN 'token # n'
                                ELSE quote_ident(column_name) END, ', ' ORDER BY ordinal_position) AS columns
         FROM information_schema.columns
-        WHERE table_schema = 'saga' AND table_name IN ('saga', 'history', 'payload', 'report_inbox', 'hold')
+        WHERE table_schema = 'saga'
+          AND table_name IN ('saga', 'history', 'payload', 'report_inbox', 'review_case', 'hold')
         GROUP BY table_name
     LOOP
-        EXECUTE format($copy$INSERT INTO saga.%1$I SELECT %2$s FROM saga.%1$I, generate_series(1, $1) n
-                             WHERE saga_id = 'o-done' ORDER BY n$copy$,
+        EXECUTE format($copy$INSERT INTO saga.%1$I SELECT %2$s FROM generate_series(1, $1) n
+                             JOIN saga.%1$I ON saga_id = CASE WHEN n %% 10 = 0 THEN 'o-late' ELSE 'o-done' END
+                             ORDER BY n$copy$,
                        copied.table_name, copied.columns) USING copies;
     END LOOP;
+END $$;
+
+-- Starts up to 10,000 orders, whose payments then wait in the queue.
+CREATE PROCEDURE shop.start_many(orders int) LANGUAGE sql AS $$
+    SELECT saga_restock('SKU-A', orders);
+    SELECT saga_start_many(jsonb_agg(jsonb_build_object('definition', 'order', 'saga_id', 'waiting-' || n, 'input', data)))
+    FROM generate_series(1, orders) n, saga_data WHERE saga_id = 'o-17' AND kind = 'input';
+$$;
+
+CREATE FUNCTION rows_read() RETURNS numeric LANGUAGE sql
+RETURN (SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relnamespace = 'saga'::regnamespace);
+
+-- Counts table rows and index entries alike, so a scan of a whole index shows too.
+CREATE FUNCTION reads(query text) RETURNS numeric LANGUAGE plpgsql AS $$
+DECLARE
+    before numeric := rows_read();
+BEGIN
+    EXECUTE format('SELECT array_agg(result) FROM (%s) result', query);
+    RETURN rows_read() - before;
 END $$;

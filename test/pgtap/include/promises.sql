@@ -24,6 +24,11 @@ BEGIN
       AND NOT EXISTS (SELECT FROM saga_outbox o WHERE o.saga_id = i.saga_id)
       AND NOT EXISTS (SELECT FROM saga_cases c WHERE c.saga_id = i.saga_id AND c.closed_at IS NULL);
 
+    -- saga_outbox would not show it.
+    RETURN QUERY
+    SELECT format('%s is finished and has a command', saga_id)
+    FROM saga.outbox JOIN saga_instances USING (saga_id) WHERE finished;
+
     RETURN QUERY
     SELECT format('%s needs review and has no case', i.saga_id) FROM saga_instances i
     WHERE i.status = 'NEEDS_REVIEW'
