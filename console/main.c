@@ -13,8 +13,10 @@
 
 static const char usage[] =
     "Usage: saga-console [OPTION]...\n"
-    "Serves a web page for watching and repairing sagas. People sign in with their own PostgreSQL role.\n\n"
-    "  -d, --dbname=DATABASE       a name or a connection string (default: the PG* variables)\n"
+    "Serves a web page for watching and repairing sagas. People sign in with their own PostgreSQL role,\n"
+    "and only where the database asks for its password: trust and peer authentication are refused.\n\n"
+    "  -d, --dbname=DATABASE       a name or a connection string (default: the PG* variables,\n"
+    "                              and host 127.0.0.1)\n"
     "      --address=ADDRESS       the numeric address to listen on (default 127.0.0.1)\n"
     "      --port=PORT             the port to listen on; 0 for any free one (default 8432)\n"
     "      --allow-host=NAME       a name that browsers use for the console; may be repeated\n"

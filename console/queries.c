@@ -13,7 +13,8 @@
     "SELECT saga_id, definition, status, state, reason, owner, started_at, finished, state_since,"           \
     "       coalesce(finished_at, started_at) AS sorted_at"                                                  \
     " FROM saga_instances"                                                                                   \
-    " WHERE ($1::text IS NULL OR status = $1 OR $1 = 'unfinished')"                                          \
+    " WHERE ($1::text IS NULL OR status = $1 OR $1 IN ('unfinished', 'overdue'))"                            \
+    "   AND ($1 IS DISTINCT FROM 'overdue' OR saga_id IN (SELECT saga_id FROM saga_overdue))"                \
     "   AND (NOT finished OR $1 IS NULL OR $1 IN ('COMPLETED', 'CANCELLED'))"                                \
     "   AND ($2::text IS NULL OR definition = $2)"                                                           \
     "   AND ($3::text IS NULL OR (NOT finished AND state = $3))"                                             \

@@ -5,6 +5,7 @@
 
 #include <microhttpd.h>
 #include <semaphore.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 /* A refusal keeps its turn for a second, so this is also how many guesses a second are answered. */
@@ -16,6 +17,8 @@ static sem_t turns;
 void sign_in_configure(const char *database)
 {
     configured_database = database;
+    /* libpq would take the Unix socket, where a stock server asks for no password. */
+    setenv("PGHOST", "127.0.0.1", false);
     sem_init(&turns, 0, SIGN_INS_AT_ONCE);
 }
 

@@ -10,6 +10,7 @@ export const CASE_KINDS = {
   step_failed: {
     what: 'A step after the pivot failed.',
     how: 'Fix the cause and retry, do it by hand and say succeeded, or accept going without it.',
+    pastPivot: true,
   },
   undo_failed: {
     what: 'An undo failed, so the customer may still be charged.',
@@ -38,6 +39,7 @@ export const CASE_KINDS = {
   cancel_too_late: {
     what: 'A cancel waited on the pivot, and the pivot succeeded.',
     how: 'Tell the customer, offer a return, and accept.',
+    pastPivot: true,
   },
 };
 
@@ -62,7 +64,13 @@ const NOT_APPLIED = {
   unexpected: () => 'There is nothing to settle: the command was never issued.',
 };
 
+// A note that was not recorded is offered again, so that a second look at the saga does not cost it.
+const unsentNotes = new Map();
+
 function ask(saga, { name, title, explanation, fields, fixed, style = 'primary' }) {
+  const subject = JSON.stringify([me.role, saga.saga_id, title]);
+  const note = h('textarea', { name: 'note', rows: 3, required: true, oninput: () => unsentNotes.set(subject, note.value) },
+    unsentNotes.get(subject));
   const complaint = problem('');
   const confirm = h(`button.${style}`, title);
   const look = h('button.primary', { type: 'button', hidden: true, onclick: () => go(route('/saga', { id: saga.saga_id })) },
@@ -75,6 +83,7 @@ function ask(saga, { name, title, explanation, fields, fixed, style = 'primary' 
     try {
       const result = await call(name, { ...answers, ...fixed, saga_id: saga.saga_id, version: saga.version });
       if (result.disposition in RECORDED) {
+        unsentNotes.delete(subject);
         dialog.close();
         toast(RECORDED[result.disposition](result));
         reload();
@@ -96,7 +105,7 @@ function ask(saga, { name, title, explanation, fields, fixed, style = 'primary' 
       h('div', h('h2', { id: 'dialog-title' }, title), muted(h('span.id', saga.saga_id), ` at version ${saga.version}`)),
       h('p', explanation),
       fields,
-      field('Note', h('textarea', { name: 'note', rows: 3, required: true }), `Kept in the saga's history, under the role ${me.role}.`),
+      field('Note', note, `Kept in the saga's history, under the role ${me.role}.`),
       complaint,
       h('div.buttons', h('button', { type: 'button', onclick: () => dialog.close() }, 'Close'), confirm, look)));
   document.body.append(dialog);
@@ -121,6 +130,13 @@ export const cancelButton = (saga) => !['COMPLETED', 'CANCELLED'].includes(saga.
     explanation: 'No further step runs, and those that took effect are undone. You cannot take this back. A saga past its pivot refuses.',
     style: 'danger',
   }));
+
+export const correctButton = (saga, command) => actionButton(saga, 'resolve', 'Correct', () => ({
+  title: `Correct the result of ${command}`,
+  explanation: 'If a later step has stopped because this result lacks something, give the whole result. Then retry that step.',
+  fixed: { command, resolution: 'succeeded' },
+  fields: field("The provider's answer", h('textarea.id', { name: 'result', rows: 3, required: true, spellcheck: 'false' }), 'JSON.'),
+}));
 
 export const resolveButton = (saga, command, kind) => actionButton(saga, 'resolve', 'Resolve', () => {
   const result = h('textarea.id', { name: 'result', rows: 2, disabled: true, spellcheck: 'false' });

@@ -93,17 +93,24 @@ $('#theme').onclick = () => applyTheme(THEMES[(THEMES.indexOf(localStorage.getIt
 $('#skip').onclick = () => main.focus();
 $('#sign-out').onclick = () => signOut().then(() => showSignIn(), (error) => showSignIn(error.message));
 
-// A whole id leads to its saga, and anything else to the ids that begin with it.
+// A whole id or a customer's reference leads to its saga, and anything else to the ids that begin with it.
+async function routeTo(typed) {
+  // A pasted id often brings spaces along, but an id may also have them.
+  const asTyped = await call('search', { prefix: typed });
+  const text = asTyped.length ? typed : typed.trim();
+  const [first] = text === typed ? asTyped : await call('search', { prefix: text });
+  if (first?.saga_id === text) return route('/saga', { id: text });
+
+  const referred = text ? await call('sagas', { reference: text }) : [];
+  if (referred.length === 1) return route('/saga', { id: referred[0].saga_id });
+  return route('/sagas', referred.length ? { reference: text } : { prefix: text });
+}
+
 $('#find').onsubmit = async (event) => {
   event.preventDefault();
-  const typed = new FormData(event.target).get('id');
   try {
-    // A pasted id often brings spaces along, but an id may also have them.
-    const asTyped = await call('search', { prefix: typed });
-    const prefix = asTyped.length ? typed : typed.trim();
-    const [first] = prefix === typed ? asTyped : await call('search', { prefix });
+    go(await routeTo(new FormData(event.target).get('id')));
     event.target.reset();
-    go(first?.saga_id === prefix ? route('/saga', { id: prefix }) : route('/sagas', { prefix }));
   } catch (error) {
     toast(error.message);
   }

@@ -2,12 +2,12 @@
 import { CASE_KINDS, assignButton, cancelButton, resolveButton } from './actions.js';
 import { call } from './api.js';
 import {
-  badge, empty, field, filterBar, h, heading, muted, optional, pagedTable, relative, route, sagaLink, select, stateTone, words,
+  badge, empty, field, filterBar, h, heading, muted, optional, pagedTable, relative, sagaLink, select, stateTone, words,
 } from './ui.js';
 
 const STATUSES = [
-  ['', 'Any'], ['unfinished', 'Unfinished'], ['RUNNING', 'Running'], ['COMPENSATING', 'Compensating'],
-  ['NEEDS_REVIEW', 'Needs review'], ['COMPLETED', 'Completed'], ['CANCELLED', 'Cancelled'],
+  ['', 'Any'], ['unfinished', 'Unfinished'], ['overdue', 'Overdue'], ['RUNNING', 'Running'],
+  ['COMPENSATING', 'Compensating'], ['NEEDS_REVIEW', 'Needs review'], ['COMPLETED', 'Completed'], ['CANCELLED', 'Cancelled'],
 ];
 
 export async function sagasPage(params) {
@@ -36,9 +36,7 @@ export async function sagasPage(params) {
         field('Waiting in state', text('state')),
         field('Owner', text('owner'))),
       sagas.length ? pagedTable(columns, sagas, '/sagas', params, positionOf)
-        : empty('No saga matches. ', Boolean(params.prefix) && [
-          h('a', { href: route('/sagas', { reference: params.prefix }) }, "Look for it as a customer's reference"),
-          ', which reads every saga.'])),
+        : empty('No saga matches.', Boolean(params.prefix) && ' Type an id from its beginning, with any prefix such as "o-".')),
   ];
 }
 
@@ -49,7 +47,8 @@ export async function reviewPage(params) {
     Case: (row) => [badge(words(row.kind), 'bad'), ' ', h('code', row.command), h('small', CASE_KINDS[row.kind]?.what)],
     Opened: (row) => relative(row.opened_at),
     Owner: (row) => (row.owner ? h('bdi', row.owner) : muted('nobody')),
-    Actions: (row) => h('div.buttons', resolveButton(row, row.command, row.kind), assignButton(row), cancelButton(row)),
+    Actions: (row) => h('div.buttons', resolveButton(row, row.command, row.kind), assignButton(row),
+      !CASE_KINDS[row.kind]?.pastPivot && cancelButton(row)),
   };
   const positionOf = (row) => ({ after_at: row.opened_at, after_id: row.saga_id, after_command: row.command, after_kind: row.kind });
 

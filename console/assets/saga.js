@@ -1,5 +1,5 @@
 // One saga: its cases, steps, commands and timeline.
-import { CASE_KINDS, assignButton, cancelButton, resolveButton } from './actions.js';
+import { CASE_KINDS, assignButton, cancelButton, correctButton, resolveButton } from './actions.js';
 import { call, me } from './api.js';
 import {
   badge, card, duration, empty, h, heading, moment, muted, optional, plural, relative, reload, secondsBetween, stateTone, table,
@@ -59,7 +59,10 @@ function diagram(steps, undos) {
       h(`div.backward${index >= firstUndo && index < lastUndo ? '.linked' : ''}`, undone.map(backward))))));
 }
 
-function commands(saga, steps, outbox) {
+function commands(saga, steps, outbox, openCases) {
+  const stopped = steps.findLast(({ step }) => openCases.some(({ kind, command }) => kind === 'error' && command === step));
+  const mayLackSomething = (row) =>
+    row.step_number < stopped?.step_number && row.status === 'succeeded' && ['queue', 'function', 'wait'].includes(row.kind);
   const issued = steps.filter((step) => step.kind !== 'parallel' && !['not_started', 'skipped'].includes(step.status));
   const rows = issued.flatMap((step) => [
     { ...step, command: step.step, open: OPEN_STATUSES.includes(step.status),
@@ -76,7 +79,8 @@ function commands(saga, steps, outbox) {
   if (!rows.length) return empty('No command has been issued.');
   return table({
     Command: (row) => [h('b', row.command), row.effect_id && h('small.id.effect', { title: 'Effect id' }, row.effect_id), whereabouts(row)],
-    Status: (row) => h('div.buttons', badge(words(row.status), toneOf(row.status)), row.open && resolveButton(saga, row.command)),
+    Status: (row) => h('div.buttons', badge(words(row.status), toneOf(row.status)),
+      row.open && resolveButton(saga, row.command), mayLackSomething(row) && correctButton(saga, row.command)),
     Sent: (row) => [`${row.executions}×`, row.lookups > 0 && h('small', plural(row.lookups, 'lookup'))],
   }, rows);
 }
@@ -128,18 +132,20 @@ export async function sagaPage({ id }) {
   const { saga, steps, undos, outbox, cases } = await call('saga', { saga_id: id });
   if (!saga) return [heading('No such saga', [h('span.id', id), ' was never started here, or has been purged.'])];
   const closed = cases.filter(({ closed_at }) => closed_at);
+  const open = cases.filter(({ closed_at }) => !closed_at);
+  const pastPivot = steps.some(({ pivot, status }) => pivot && status === 'succeeded');
 
   return [
     heading(h('span.id', saga.saga_id), [h('bdi', saga.definition), ` v${saga.definition_version} · saga version ${saga.version}`],
-      h('button', { id: 'refresh', onclick: reload }, 'Refresh'), assignButton(saga), cancelButton(saga)),
-    ...cases.filter(({ closed_at }) => !closed_at).map((open) => openCase(saga, open)),
+      h('button', { id: 'refresh', onclick: reload }, 'Refresh'), assignButton(saga), !pastPivot && cancelButton(saga)),
+    ...open.map((matter) => openCase(saga, matter)),
     facts(saga),
     card('Steps', muted('Undos run from right to left'), diagram(steps, undos)),
     h('div.columns',
       card('Timeline', !me.may_see_data && muted('Your role does not see payloads or notes'),
         h('ol.timeline', { tabindex: -1 }, await timeline(saga, saga.version))),
       h('div.stack',
-        card('Commands', null, commands(saga, steps, outbox)),
+        card('Commands', null, commands(saga, steps, outbox, open)),
         closed.length > 0 && card('Closed cases', null, table({
           Case: (row) => [words(row.kind), ' ', h('code', row.command)],
           Resolution: (row) => [row.resolution, h('small', 'by ', h('bdi', row.closed_by), ', ', relative(row.closed_at))],
