@@ -124,7 +124,7 @@ packages:
 
 demo:
 	@scripts/install-packages demo
-	@demo/run $(if $(filter-out 0 no false,$(KEEP)),--keep) $${ORDERS:+"$$ORDERS"}
+	@exec demo/run $(if $(filter-out 0 no false,$(KEEP)),--keep) $${ORDERS:+"$$ORDERS"}
 
 tour tour-kafka:
 	@scripts/install-packages demo

@@ -3,6 +3,7 @@ use strict;
 use warnings;
 
 use HTTP::Tiny;
+use JSON::PP;
 use PostgreSQL::Test::Utils qw(slurp_file run_command);
 use Saga::Test              qw(:all);
 use Test::More;
@@ -59,6 +60,23 @@ my $psql = $kept->wait_for_output(qr/Database: (psql .*)\n/);
 is( (run_command([ split(q{ }, $psql), '-XAtc', 'SELECT id, customer, currency, total FROM orders WHERE id < 1004 ORDER BY 1' ]))[0],
     "1001|박하은|KRW|18000\n1002|김예준|KRW|43000\n1003|Chloé Patel|USD|11562",
     'the kept demo can be queried, and read a file with a BOM, CRLF, spaces and empty rows'
+);
+
+my ($console, $password) = $kept->output =~ m{Console: +(http://127\.0\.0\.1:\d+)/\n.*password (\w+)};
+
+sub call_console {
+    my ($name, $token, %arguments) = @_;
+    my %headers = (Origin => $console, 'Content-Type' => 'application/json', Authorization => "Bearer $token");
+    my $client  = HTTP::Tiny->new(http_proxy => undef, https_proxy => undef, proxy => undef);
+    return decode_json($client->post("$console/api/$name", { headers => \%headers, content => encode_json(\%arguments) })->{content});
+}
+
+my $token = call_console('sign-in', q{}, role => 'operator', password => $password)->{token};
+my $cases = poll('three cases', sub { my $open = call_console('cases', $token); @{$open} >= 3 && $open });
+is_deeply(
+    [ sort map {"$_->{command} $_->{kind}"} @{$cases} ],
+    [ 'capture step_failed', 'payment.undo undo_failed', 'receipt step_failed' ],
+    'its console takes the printed password, and has cases to settle'
 );
 $kept->stop;
 
