@@ -11,7 +11,7 @@ use JSON::PP;
 use MIME::Base64 qw(decode_base64);
 use Time::HiRes  qw(sleep time);
 
-my $json             = JSON::PP->new->allow_nonref;    # text stays in bytes
+my $json             = JSON::PP->new->allow_nonref->latin1;    # text stays in bytes
 my $patience_seconds = $ENV{PG_TEST_TIMEOUT_DEFAULT} // 90;
 my %key_codes        = (Tab => 9, Enter => 13, Escape => 27, ArrowLeft => 37, ArrowDown => 40, q{/} => 191);
 
@@ -39,6 +39,7 @@ sub command {
     my %request = (id => ++$self->{id}, method => $method, params => \%params);
     $request{sessionId} = $self->{session} if $self->{session};
     $self->{in} .= $json->encode(\%request) . "\0";
+    utf8::downgrade($self->{in});
     $self->{timer}->start;
 
     my $message = {};
