@@ -47,7 +47,7 @@ static const struct script scripts[] = {
     {"a refusal is checked, then believed", "buy", {{GET, 200, QUOTED}, {BUY, 422, ERROR("SHIPMENT.POSTAGE.FAILURE")}, {GET, 200, QUOTED}}, "rejected"},
     {"a refusal that cannot be checked", "buy", {{GET, 200, QUOTED}, {BUY, 422, ERROR("SHIPMENT.POSTAGE.FAILURE")}, {GET, LOST}}, "unknown"},
     {"a 200 without a label", "buy", {{GET, 200, QUOTED}, {BUY, 200, QUOTED}}, "unknown"},
-    {"another price", "buy", {{GET, 200, QUOTED}, {BUY, 200, SHIPMENT(LABEL("7.34"))}}, "unknown", "{'amount': 734}"},
+    {"another price", "buy", {{GET, 200, QUOTED}, {BUY, 200, SHIPMENT(LABEL("7.34"))}}, "reversed", "{'amount': 734}"},
     {"a lookup finds the label", "find_label", {{GET, 200, BOUGHT}}, "succeeded"},
     {"a lookup finds none", "find_label", {{GET, 200, QUOTED}}, "absent"},
     {"a 404 is not absence", "find_label", {{GET, 404, ERROR("NOT_FOUND")}}, "retry"},

@@ -40,8 +40,9 @@ is(($sandbox->requests('overtaken', fault => 'delay_request'))[0]{status}, 422, 
 
 $shop->reaches('ups',        'SHIPPING_CREATED',            'buy 1290 USD', 'a chosen carrier');
 $shop->reaches('weightless', 'CANCELLED shipment_rejected', q{},            'a parcel that EasyPost refuses');
-$shop->await_event('dearer', 'label unknown', 2);
-$shop->reaches('dearer', 'LABEL_UNKNOWN', 'buy 734 USD', 'another price than the quote');
+$shop->await_event('dearer', 'label reversed');
+is($shop->cases('dearer'), 'conflict label', 'another price than the quote opens a case');
+is($sandbox->ledger('dearer'), 'buy 734 USD', 'and buys no second label');
 
 for my $saga_id (qw(refunded refund-lost denied)) {
     $shop->await_event($saga_id, 'label succeeded');

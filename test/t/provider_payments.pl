@@ -100,9 +100,15 @@ for my $name (sort keys %providers) {
         "$name, a declined refund"
     );
 
-    $shop->await_event("$name-wrong-amount", 'payment unknown', 2);
-    $shop->reaches("$name-wrong-amount", 'PAYMENT_UNKNOWN', $paid =~ s/45000 KRW.*/45001 KRW/r,
-        "$name, another amount");
+    my ($inflated, $taken) = ("$name-wrong-amount", $paid =~ s/45000 KRW.*/45001 KRW/r);
+    $shop->reaches($inflated, 'NEEDS_REVIEW payment_reversed', $taken, "$name, another amount");
+    is($shop->cases($inflated),                             'conflict payment', "$name: opens a case at once");
+    is($shop->data($inflated, 'payment', 'amount', 'error'), 45_001,             "$name: with the provider's figure");
+    $shop->sql("SELECT saga_resolve('$inflated', 'payment', 'retry', 'look again')");
+    $shop->await_event($inflated, 'payment reversed', 2);
+    $shop->sql("SET saga.time_shift = '3 seconds'; SELECT saga_resolve('$inflated', 'payment', 'rejected', 'give it back')");
+    $shop->reaches($inflated, 'CANCELLED payment_reversed', "$taken, cancel 45001 KRW",
+        "$name: a retry charges nothing, and a rejection returns it all");
 }
 
 $shop->reaches('dollars', 'CANCELLED shipping_rejected', 'authorize 1999 USD, capture 1999 USD, refund 1999 USD',

@@ -85,9 +85,11 @@ $shop->reaches('late-500', 'COMPLETED', $paid, 'Stripe completes a payment after
 
 $sandbox->fault(saga_id => 'inflated', action => 'confirm', fault => 'wrong_amount');
 $shop->order('patient', 'inflated');
-$shop->await_event('inflated', 'payment unknown');
+$shop->await_event('inflated', 'payment reversed');
 $shop->await_webhooks;
-$shop->reaches('inflated', 'PAYMENT_UNKNOWN', 'authorize 45001 KRW', 'a webhook with another amount');
+$shop->reaches('inflated', 'NEEDS_REVIEW payment_reversed', 'authorize 45001 KRW', 'a webhook with another amount');
+$shop->sql(q{SELECT saga_resolve('inflated', 'payment', 'succeeded', 'the capture takes only what is due')});
+$shop->reaches('inflated', 'COMPLETED', 'authorize 45001 KRW, capture 45000 KRW', 'an operator lets it go on');
 
 $shop->reaches('slow-refund', 'COMPENSATING shipping_rejected', $paid, 'a pending refund');
 $sandbox->settle('slow-refund', 1);

@@ -59,13 +59,9 @@ $shop->reaches('claimed', 'PAYMENT_PENDING', q{}, 'and not believed');
 
 $sandbox->fault(saga_id => 'inflated', action => 'confirm', fault => 'wrong_amount');
 $shop->toss_order('patient', 'inflated');
-$shop->await_event('inflated', 'payment unknown');
+$shop->await_event('inflated', 'payment reversed');
 $shop->await_webhooks;
-like(
-    $shop->sql(q{SELECT state FROM saga_instances WHERE saga_id = 'inflated'}),
-    qr/^PAYMENT_(?:UNKNOWN|PENDING)$/,
-    'a webhook does not make another amount a success'
-);
+$shop->reaches('inflated', 'NEEDS_REVIEW payment_reversed', 'confirm 45001 KRW', 'a webhook does not make another amount a success');
 
 for my $saga_id (qw(unseen outwaited)) {
     $sandbox->fault(saga_id => $saga_id, action => 'confirm', fault => 'delay_request', ms    => 300_000);

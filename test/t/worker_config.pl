@@ -34,6 +34,7 @@ my @invalid = (
     [ q{},                                          q{ there is nothing to do} ],
     [ "url = x\n$queue",                            q{1: "url" comes before any [section]} ],
     [ "\n[queue q]\n",                              q{2: [queue q] needs "url"} ],
+    (map { [ "[queue q]\nconnector = $_\napi_key = env:SECRET", q{1: [queue q] needs "url"} ] } qw(stripe toss easypost)),
     [ "[queue]\nurl = http://127.0.0.1/",           q{1: name the queue} ],
     [ "[queues q]\n",                               q{1: unknown section [queues]} ],
     [ "$queue$queue",                               q{3: [queue q] is already on line 1} ],

@@ -204,7 +204,7 @@ static bool judge_purchase(struct dialogue *dialogue, const json_t *shipment)
     if (money_read(dialogue->command->payload, &quoted) ||
         !price_of(json_at(shipment, "selected_rate"), &paid) || paid.amount != quoted.amount ||
         !money_is_in(&quoted, paid.currency))
-        return conclude(dialogue, OUTCOME_UNKNOWN, shipment, "the label was bought for another amount");
+        return conclude(dialogue, OUTCOME_REVERSED, shipment, "the label was bought for another amount");
     return conclude(dialogue, OUTCOME_SUCCEEDED, shipment, NULL);
 }
 
@@ -256,7 +256,7 @@ static void easypost_next(const struct exchange *exchange, struct decision *deci
 }
 
 static const struct config_key easypost_keys[] = {
-    {.name = "url", .type = CONFIG_URL, .fallback = "https://api.easypost.com"},
+    {.name = "url", .type = CONFIG_URL, .required = true},
     {.name = "api_key", .type = CONFIG_SECRET, .required = true},
     {0},
 };

@@ -317,7 +317,7 @@ static bool judge_authorization(struct payment *payment, const json_t *intent)
     }
     if (!right_amount ||
         (status_in(intent, AUTHORIZED) && !has_amount(payment, intent, secured_field(intent))))
-        return conclude(payment, OUTCOME_UNKNOWN, intent, "Stripe shows another amount");
+        return conclude(payment, OUTCOME_REVERSED, intent, "Stripe shows another amount");
     return conclude(payment, status_in(intent, AUTHORIZED) ? OUTCOME_SUCCEEDED : OUTCOME_PENDING, intent,
                     NULL);
 }
@@ -363,7 +363,7 @@ static bool judge_capture(struct payment *payment, const json_t *intent)
     if (status_in(intent, "succeeded"))
         return has_amount(payment, intent, "amount_received")
                    ? conclude(payment, OUTCOME_SUCCEEDED, intent, NULL)
-                   : conclude(payment, OUTCOME_UNKNOWN, intent, "Stripe captured another amount");
+                   : conclude(payment, OUTCOME_REVERSED, intent, "Stripe captured another amount");
     if (status_in(intent, "processing"))
         return conclude(payment, OUTCOME_PENDING, intent, NULL);
     if (!status_in(intent, "requires_capture"))
@@ -590,7 +590,7 @@ static void stripe_webhook(const struct webhook *webhook, struct decision *decis
 }
 
 static const struct config_key stripe_keys[] = {
-    {.name = "url", .type = CONFIG_URL, .fallback = "https://api.stripe.com"},
+    {.name = "url", .type = CONFIG_URL, .required = true},
     {.name = "api_key", .type = CONFIG_SECRET, .required = true},
     {.name = "webhook_secret", .type = CONFIG_SECRET},
     {0},

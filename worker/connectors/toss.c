@@ -223,7 +223,7 @@ static bool judge_confirm(struct order *order, const json_t *payment)
         return !has_amount(order, payment) &&
                conclude(order, OUTCOME_REJECTED, payment, "the checkout was for another amount");
     if (!has_amount(order, payment) || status_in(payment, "PARTIAL_CANCELED"))
-        return conclude(order, OUTCOME_UNKNOWN, payment, "Toss shows another amount");
+        return conclude(order, OUTCOME_REVERSED, payment, "Toss shows another amount");
     return conclude(order, status_in(payment, "DONE") ? OUTCOME_SUCCEEDED : OUTCOME_PENDING, payment, NULL);
 }
 
@@ -267,7 +267,7 @@ static bool judge_cancel(struct order *order, const json_t *payment)
         return false;
     return json_integer_is(payment, "balanceAmount", 0)
                ? conclude(order, OUTCOME_SUCCEEDED, payment, NULL)
-               : conclude(order, OUTCOME_UNKNOWN, payment, "Toss shows a balance after the cancellation");
+               : conclude(order, OUTCOME_REVERSED, payment, "Toss shows a balance after the cancellation");
 }
 
 static void cancel(struct dialogue *dialogue)
@@ -352,7 +352,7 @@ static void toss_webhook(const struct webhook *webhook, struct decision *decisio
 }
 
 static const struct config_key toss_keys[] = {
-    {.name = "url", .type = CONFIG_URL, .fallback = "https://api.tosspayments.com"},
+    {.name = "url", .type = CONFIG_URL, .required = true},
     {.name = "api_key", .type = CONFIG_SECRET, .required = true},
     {.name = "webhook_step", .type = CONFIG_TEXT, .fallback = "payment"},
     {.name = "saga_id_prefix", .type = CONFIG_TEXT},

@@ -24,16 +24,18 @@ sub start {
     my $address = '127.0.0.1:' . free_port();
     my $url     = $sandbox->url;
 
+    my %urls;
     my $configuration = "[worker]\nwebhook_listen = $address\n[queue shipping]\nurl = $url/shipping\n";
     for my $provider (qw(stripe toss easypost)) {
-        $configuration .= slurp_file("examples/providers/$provider.conf") =~ s/^rate = .*\n//mr . "url = $url/$provider\n";
+        $configuration .= slurp_file("examples/providers/$provider.conf") =~ s/^rate = .*\n//mr;
+        $urls{ uc "${provider}_URL" } = "$url/$provider";
     }
     $node->safe_psql('postgres', q{SELECT saga_restock('SKU-A', 1000)});
     return bless {
         node    => $node,
         sandbox => $sandbox,
         address => $address,
-        worker  => start_worker($node, $configuration, %secrets, no_proxy => q{*}),
+        worker  => start_worker($node, $configuration, %secrets, %urls, no_proxy => q{*}),
         sweeper => start_program([ 'psql', '-Xc', q{CALL saga_sweep_loop('10 minutes')} ], node_env($node)),
     }, $class;
 }
