@@ -3,9 +3,11 @@
 #include "http_client.h"
 #include "queue.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define PROBE_TIMEOUT_MS 5000
+#define INQUIRY_TIMEOUT_MS 1000
 #define HEADER_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
 static const struct config_key keys[] = {
@@ -68,6 +70,51 @@ static void decide_call(void *arg, const struct http_response *responses, size_t
         decision);
 }
 
+static void request_probe(const struct queue *queue, size_t count, struct decision *decision)
+{
+    const json_t *settings = queue->section->settings;
+
+    if (count == 0)
+        decide_request(decision, "GET",
+                       setting_text(settings, setting_text(settings, "probe_url") ? "probe_url" : "url"),
+                       "%s", "");
+}
+
+/* A failed execution, kept until a probe has told whether the command or the provider is to blame. */
+struct inquiry {
+    struct call *call;
+    enum outcome outcome;
+    json_t *result;
+};
+
+static void decide_inquiry(void *arg, const struct http_response *responses, size_t count,
+                           struct decision *decision)
+{
+    (void)responses;
+    request_probe(((struct inquiry *)arg)->call->queue, count, decision);
+}
+
+static void finish_inquiry(void *arg, const struct http_response *responses, size_t count,
+                           struct decision *decision)
+{
+    struct inquiry *inquiry = arg;
+
+    (void)count, (void)decision;
+    inquiry->call->outage_is_certain = is_outage(&responses[0]);
+    call_finish(inquiry->call, inquiry->outcome, inquiry->result, 0);
+    free(inquiry);
+}
+
+static void finish_after_probe(struct call *call, enum outcome outcome, json_t *result)
+{
+    struct inquiry *inquiry = allocate(sizeof(*inquiry));
+    int64_t end_ms = clock_ms() + INQUIRY_TIMEOUT_MS;
+
+    *inquiry = (struct inquiry){call, outcome, result};
+    http_converse(&(struct conversation){call->queue->section->settings, end_ms, end_ms, decide_inquiry,
+                                         finish_inquiry, inquiry, NULL, true});
+}
+
 static void finish_call(void *arg, const struct http_response *responses, size_t count,
                         struct decision *decision)
 {
@@ -89,9 +136,16 @@ static void finish_call(void *arg, const struct http_response *responses, size_t
     call->reached_nobody = count == 0;
 
     /* A refused credential fails every command alike, as an outage does. */
-    if (count > 0 && (outcome == OUTCOME_RETRY || outcome == OUTCOME_UNKNOWN))
-        call->provider_failed = is_outage(&responses[count - 1]) || responses[count - 1].status == 401;
-    call_finish(call, outcome, json_incref(decision->result), decision->retry_after_ms);
+    if (count > 0 && (outcome == OUTCOME_RETRY || outcome == OUTCOME_UNKNOWN)) {
+        call->outage_is_certain = responses[count - 1].status == 401;
+        call->provider_failed = call->outage_is_certain || is_outage(&responses[count - 1]);
+    }
+    if (call->provider_failed && !call->outage_is_certain && !decision->retry_after_ms &&
+        !call->command.lookup && !queue_has_general_outage(call->queue) &&
+        clock_ms() + INQUIRY_TIMEOUT_MS < call->start_by_ms)
+        finish_after_probe(call, outcome, json_incref(decision->result));
+    else
+        call_finish(call, outcome, json_incref(decision->result), decision->retry_after_ms);
 }
 
 static void on_connected(void *call)
@@ -116,16 +170,11 @@ static void start(void *state, struct call *call)
                                          .ignores_headers = connector->verbatim});
 }
 
-static void decide_probe(void *arg, const struct http_response *responses, size_t count,
+static void decide_probe(void *queue, const struct http_response *responses, size_t count,
                          struct decision *decision)
 {
-    const json_t *settings = ((const struct queue *)arg)->section->settings;
-
     (void)responses;
-    if (count == 0)
-        decide_request(decision, "GET",
-                       setting_text(settings, setting_text(settings, "probe_url") ? "probe_url" : "url"),
-                       "%s", "");
+    request_probe(queue, count, decision);
 }
 
 static void finish_probe(void *arg, const struct http_response *responses, size_t count,

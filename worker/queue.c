@@ -8,9 +8,11 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define FIRST_PROBE_DELAY_MS 250
 #define LONGEST_PROBE_DELAY_MS 8000
+#define LONGEST_OUTAGE_DELAY_MS 60000
 #define LONGEST_MARGIN_MS 1000
 #define MAX_CONNECTING 100
 #define BURST_SECONDS 0.1
@@ -113,13 +115,44 @@ void queue_probed(struct queue *queue, bool up)
     }
 }
 
+static void count_failure(struct queue *queue, const struct call *call)
+{
+    if (queue->failures++ == 0) {
+        free(queue->first_failed_saga);
+        queue->first_failed_saga = must(strdup(call->command.saga_id));
+        queue->failing_since_ms = clock_ms();
+        queue->failures_are_general = false;
+    }
+    queue->failures_are_general |= !text_equal(call->command.saga_id, queue->first_failed_saga);
+}
+
+bool queue_has_general_outage(const struct queue *queue)
+{
+    return queue->failures >= limit(queue, "outage_after") && queue->failures_are_general;
+}
+
+/* A delay makes a failure free. It grows, so that commands which only look like an outage stand aside. */
+static int64_t outage_delay_ms(const struct call *call)
+{
+    const struct queue *queue = call->queue;
+    int64_t delay_ms = (clock_ms() - queue->failing_since_ms) / 4;
+
+    if (!call->provider_failed || call->command.lookup ||
+        !(call->outage_is_certain || queue_has_general_outage(queue)))
+        return 0;
+    return MIN(MAX(delay_ms, FREE_RETRY_MS), LONGEST_OUTAGE_DELAY_MS);
+}
+
 static void watch_for_outage(struct queue *queue, const struct call *call)
 {
     if (call->reached_nobody) {
         queue->trial = call == queue->trial ? NULL : queue->trial;
         return;
     }
-    queue->failures = call->provider_failed ? queue->failures + 1 : 0;
+    if (call->provider_failed)
+        count_failure(queue, call);
+    else
+        queue->failures = 0;
     if (!call->provider_failed && queue->provider != PROVIDER_UP) {
         log_event(LEVEL_INFO, "provider is back", "queue", queue->name);
         set_provider(queue, PROVIDER_UP);
@@ -189,7 +222,6 @@ static void end_call(struct call *call)
     queue->running--;
     metric_add(&in_flight, -1, queue->name, NULL);
     metric_add(&call_seconds, (double)(clock_ms() - call->started_ms) / 1000, queue->name, NULL);
-    watch_for_outage(queue, call);
     call_free(call);
     timer_start(&queue->turn, 0, take_turn, queue);
 }
@@ -199,13 +231,15 @@ void call_finish(struct call *call, enum outcome outcome, json_t *result, int64_
     bool failed = outcome == OUTCOME_RETRY || outcome == OUTCOME_UNKNOWN;
 
     log_call(call, failed ? LEVEL_WARN : LEVEL_INFO, outcome_name(outcome), result);
-    record(call, outcome, result, retry_after_ms);
+    watch_for_outage(call->queue, call);
+    record(call, outcome, result, retry_after_ms ? retry_after_ms : outage_delay_ms(call));
     end_call(call);
 }
 
 void call_release(struct call *call)
 {
     log_call(call, LEVEL_INFO, "none", NULL);
+    watch_for_outage(call->queue, call);
     end_call(call);
 }
 

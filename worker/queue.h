@@ -29,6 +29,9 @@ struct queue {
 
     enum provider_state provider;
     int64_t failures; /* in a row */
+    int64_t failing_since_ms;
+    char *first_failed_saga;
+    bool failures_are_general; /* they have met more than one saga */
     int64_t probe_delay_ms;
     bool probing;
     const struct call *trial;
@@ -46,6 +49,9 @@ struct queue *queue_find(const char *name);
 
 /* How many more commands could start now. */
 int64_t queue_room(struct queue *queue);
+
+/* Whether calls for several sagas have failed in a row, and enough of them. */
+bool queue_has_general_outage(const struct queue *queue);
 
 /* Takes a claimed command, and starts it as soon as the limits allow. */
 void queue_accept(struct queue *queue, struct database *database, const char *const columns[COMMAND_COLUMNS],

@@ -20,6 +20,7 @@ struct call {
     /* Set before ending it. A few failures in a row are an outage; what reached nobody tells nothing. */
     bool provider_failed;
     bool reached_nobody;
+    bool outage_is_certain; /* the failure would have met any command, so it costs this one no attempt */
     bool connecting;
     struct queue *queue;
     struct database *database;

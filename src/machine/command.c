@@ -152,11 +152,12 @@ static Micros CloseExecution(Turn *turn, int step, bool undo, Outcome outcome)
             RefundAttempt(command);
         return PollDelay(turn, step, undo);
     }
-    if (outcome == OUTCOME_RETRY) {
-        if (turn->event->hasRetryAfter)
-            RefundAttempt(command);
+
+    /* Naming a time to come back says that the provider is at fault, not the command. */
+    if (turn->event->hasRetryAfter)
+        RefundAttempt(command);
+    if (outcome == OUTCOME_RETRY)
         return ExecutionDelay(turn, plan, command);
-    }
 
     /* "absent" says nothing of a forward execution, so it counts as unknown. */
     MarkInDoubt(command);

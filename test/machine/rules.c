@@ -70,6 +70,15 @@ static const Scenario Attempts[] = {
       {"pass 1, claim flight, report flight retry attempt=2", "applied FLIGHT_UNKNOWN; execute flight in 2"},
       {"pass 2, claim flight, report flight retry attempt=3",
        "applied COMPENSATING flight_failed; execute flight.undo"}}},
+    {"doubt that names a time to come back costs no attempt, and is doubt still",
+     "tour",
+     {{FLIGHT_IN_DOUBT, "applied FLIGHT_UNKNOWN; execute flight in 1"},
+      {"pass 1, claim flight, report flight unknown attempt=2 after=7, pass 7, claim flight, "
+       "report flight unknown attempt=3 after=7",
+       "applied FLIGHT_UNKNOWN; execute flight in 7"},
+      {"pass 7, claim flight, report flight retry attempt=4, pass 2, claim flight, report flight retry "
+       "attempt=5",
+       "applied COMPENSATING flight_failed; execute flight.undo"}}},
     {"pending costs no attempt, and times out",
      "tour",
      {{"start, claim flight, report flight pending attempt=1", "applied FLIGHT_PENDING; execute flight in 1"},

@@ -14,8 +14,9 @@ my $service  = Saga::Test::Service->start;
 my $unsteady = Saga::Test::Service->start;
 
 define_step($node, $_, timeout => '5 minutes') for qw(slow quick paced);
-define_step($node, 'unsteady', retry => { attempts => 5, delay => '10 ms' });
-define_step($node, 'closed',   retry => { attempts => 1 });
+define_step($node, $_, retry => { attempts => 1 }) for qw(unsteady closed);
+define_step($node, 'fronted', retry => { attempts => 3 });
+define_step($node, 'poisoned', retry => { attempts => 4, delay => '10 ms' });
 my $worker = start_ready_worker($node, <<"INI");
 [queue slow]
 url = ${\ $service->url}
@@ -29,6 +30,10 @@ rate = 20
 [queue unsteady]
 url = ${\ $unsteady->url}
 concurrency = 2
+[queue fronted]
+url = ${\ $unsteady->url}
+[queue poisoned]
+url = ${\ $service->url}
 [queue closed]
 url = http://127.0.0.1:${\ free_port()}
 concurrency = 1
@@ -64,12 +69,24 @@ subtest 'an outage' => sub {
     is(health($worker),                                  '200 degraded', 'shows in /healthz');
     is(metric($worker, 'provider_up{queue="unsteady"}'), 0,              'and in /metrics');
     $unsteady->switch(down => 0);
-    eventually_is($node, completed('unsteady'), 20, 'and used up nobody\'s attempts');
+    eventually_is($node, completed('unsteady'), 20, 'and used up nobody\'s only attempt');
+    like($node->safe_psql('postgres', outcomes_of('unsteady-1')), qr/^unknown .*succeeded$/, 'though a 503 is doubt');
     eventually_is($node, "SELECT string_agg(event || ' ' || status, ',') FROM saga_history WHERE saga_id LIKE 'closed%' AND version > 1",
         join(q{,}, ('retry RUNNING') x 3), 'a refused connection does not even cost the only attempt');
 };
 
+subtest 'an outage behind a proxy that answers the probes' => sub {
+    $unsteady->switch(broken => 1);
+    start_sagas($node, 'fronted', 'fronted', 2);
+    poll('more calls than they have attempts', sub { $unsteady->calls(qr/^fronted/) > 6 });
+    $unsteady->switch(broken => 0);
+    eventually_is($node, completed('fronted'), 2, 'fails no saga');
+};
+
 subtest 'commands that always fail' => sub {
+    start_saga($node, 'poisoned', 'lone', { status => 500 });
+    eventually_is($node, outcomes_of('lone'), join(q{ }, ('unknown') x 4), 'one alone spends its attempts');
+    eventually_is($node, "SELECT status FROM saga_instances WHERE saga_id = 'lone'", 'CANCELLED', 'and fails');
     start_sagas($node, 'quick', 'poison', 3, { status => 500 });
     $worker->wait_for_output(qr/seems down.*"quick"/);
     start_sagas($node, 'quick', 'sound', 10);

@@ -5,7 +5,8 @@
 # command's payload asks:
 #   {"replies": [REPLY, ...]}  one for each attempt, the last for ever; the default is a bare 200
 #   REPLY is {"status", "headers", "body"}, or has "echo": HEADER, "hang_up" or "hold"
-# A held reply waits for DIRECTORY/release.  While DIRECTORY/down exists, everything gets 503.
+# A held reply waits for DIRECTORY/release.  While DIRECTORY/down exists, everything gets 503;
+# while DIRECTORY/broken does, every POST gets 500.
 use strict;
 use warnings;
 
@@ -37,6 +38,7 @@ sub choose_reply {
     my ($request) = @_;
     return { status => 503 } if -e "$directory/down";
     return { status => 405 } if $request->{method} ne 'POST';
+    return { status => 500 } if -e "$directory/broken";
     my $command = $json->decode($request->{body});
     my $replies = $command->{payload}{replies} // [ {} ];
     return $replies->[ $command->{attempt} - 1 ] // $replies->[-1];

@@ -35,7 +35,7 @@ sub calls {
     return grep { $_->{command}{saga_id} =~ $pattern } @calls;
 }
 
-# Turns "release" or "down" on or off.
+# Turns "release", "down" or "broken" on or off.
 sub switch {
     my ($self, $name, $on) = @_;
     return $on ? append_to_file("$self->{directory}/$name", q{}) : unlink "$self->{directory}/$name";
