@@ -1,4 +1,4 @@
-/* What the driver needs of attached business tables. */
+/* What the driver and saga_define need of attached business tables. */
 #ifndef SAGA_ATTACH_H
 #define SAGA_ATTACH_H
 
@@ -19,5 +19,8 @@ extern void AttachLockRows(AttachedSaga *sagas, int count, bool skipBusy);
 
 /* Runs after the sagas are stored, so a user's trigger on the table may call saga functions. */
 extern void AttachWriteStates(const AttachedSaga *sagas, int count);
+
+/* After a new version is stored: raises an error if an attached table cannot hold one of its states. */
+extern void AttachCheckStates(const char *definition, int version);
 
 #endif

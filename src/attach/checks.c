@@ -1,7 +1,9 @@
-/* What saga_attach checks, so that no report fails later on a mistake that could have been seen now. */
+/* What is checked of an attachment, so that no report fails later on a mistake that could have been seen now.
+ */
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/table.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_inherits.h"
 #include "utils/lsyscache.h"
@@ -86,8 +88,8 @@ static void CheckStateColumn(Relation table, const Attachment *attachment)
                 errdetail("%s", detail));
 }
 
-/* Every state that a saga of any version of the definition can show. */
-static List *StatesOf(const char *definition)
+/* Every state that a saga of this version of the definition, or a later one, can show. */
+static List *StatesOf(const char *definition, int version)
 {
     static KeptQuery find = {
         .sql = "SELECT DISTINCT possible.state COLLATE \"C\""
@@ -95,8 +97,8 @@ static List *StatesOf(const char *definition)
                "   'ACCEPTED', 'COMPENSATING', 'NEEDS_REVIEW', 'COMPLETED', 'CANCELLED', s.state,"
                "   CASE WHEN s.kind IN ('queue', 'function', 'wait') THEN upper(s.name) || '_PENDING' END,"
                "   CASE WHEN s.kind = 'queue' THEN upper(s.name) || '_UNKNOWN' END]) possible (state)"
-               " WHERE d.name = $1 AND possible.state IS NOT NULL ORDER BY 1"};
-    QueryResult found = RUN(&find, TextValue(definition));
+               " WHERE d.name = $1 AND d.version >= $2 AND possible.state IS NOT NULL ORDER BY 1"};
+    QueryResult found = RUN(&find, TextValue(definition), IntValue(version));
     List *states = NIL;
 
     if (found.count == 0)
@@ -125,13 +127,20 @@ static void CheckStatesExist(const Attachment *attachment, List *states)
     }
 }
 
-static void NameState(void *state)
+typedef struct Trial {
+    const char *table;
+    const char *state;
+} Trial;
+
+static void NameTrial(void *argument)
 {
-    errcontext("checking that the state_column can hold the value for state \"%s\"", (const char *)state);
+    const Trial *trial = argument;
+
+    errcontext("checking that the state_column of table \"%s\" can hold the value for state \"%s\"",
+               trial->table, trial->state);
 }
 
-/* Tries the value on the column's type, and on each check constraint that reads only this column. */
-static void CheckValue(const Attachment *attachment, char *state, const char *value)
+static void TryCheckConstraints(const Attachment *attachment, const char *value)
 {
     static KeptQuery findChecks = {
         .sql = "SELECT conname::text, pg_get_expr(conbin, conrelid) FROM pg_constraint"
@@ -139,10 +148,7 @@ static void CheckValue(const Attachment *attachment, char *state, const char *va
     QueryResult checks =
         RUN(&findChecks, DatumValue(OIDOID, attachment->relation), SmallintValue(attachment->stateColumn));
     Value parameter = DatumValue(UNKNOWNOID, CStringGetDatum(value));
-    ErrorContextCallback context = {error_context_stack, NameState, state};
 
-    error_context_stack = &context;
-    RunAsTableOwner(attachment, "SELECT $1", &parameter, 1);
     for (uint64 row = 0; row < checks.count; row++) {
         char *sql = psprintf("SELECT FROM (SELECT $1) r (%s) WHERE NOT (%s)",
                              ColumnSql(attachment, attachment->stateColumn), ResultText(checks, row, 1));
@@ -152,25 +158,102 @@ static void CheckValue(const Attachment *attachment, char *state, const char *va
                 ERROR, errcode(ERRCODE_CHECK_VIOLATION),
                 errmsg("value \"%s\" violates check constraint \"%s\"", value, ResultText(checks, row, 0)));
     }
-    error_context_stack = context.previous;
+}
+
+/* A table of statuses is passed over unless the owner can see all of it. */
+static void TryForeignKeys(const Attachment *attachment, const char *value)
+{
+    static KeptQuery findKeys = {
+        .sql = "SELECT k.conname::text,"
+               "       format('SELECT FROM %s WHERE %I OPERATOR(%s.%s) $1',"
+               "              k.confrelid::regclass, a.attname, o.oprnamespace::regnamespace, o.oprname)"
+               " FROM pg_constraint k JOIN pg_class t ON t.oid = k.confrelid"
+               " JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum = k.confkey[1]"
+               " JOIN pg_operator o ON o.oid = k.conpfeqop[1]"
+               " WHERE k.conrelid = $1 AND k.contype = 'f' AND k.conkey = ARRAY[$2] AND k.conparentid = 0"
+               "   AND NOT t.relrowsecurity AND has_column_privilege($3, t.oid, a.attnum, 'SELECT')"
+               "   AND has_schema_privilege($3, t.relnamespace, 'USAGE')"
+               "   AND has_schema_privilege($3, o.oprnamespace, 'USAGE')"};
+    QueryResult keys = RUN(&findKeys, DatumValue(OIDOID, attachment->relation),
+                           SmallintValue(attachment->stateColumn), DatumValue(OIDOID, attachment->owner));
+    Value parameter = DatumValue(UNKNOWNOID, CStringGetDatum(value));
+
+    for (uint64 row = 0; row < keys.count; row++)
+        if (RunAsTableOwner(attachment, ResultText(keys, row, 1), &parameter, 1).count == 0)
+            ereport(ERROR, errcode(ERRCODE_FOREIGN_KEY_VIOLATION),
+                    errmsg("value \"%s\" violates foreign key constraint \"%s\"", value,
+                           ResultText(keys, row, 0)));
+}
+
+/* Tries each state's value on the column's type, and on the constraints that read only this column. */
+static void CheckValues(const Attachment *attachment, List *states)
+{
+    ListCell *cell;
+
+    foreach (cell, states) {
+        Trial trial = {get_rel_name(attachment->relation), strVal(lfirst(cell))};
+        const char *value = AttachmentValue(attachment, trial.state);
+        ErrorContextCallback context = {error_context_stack, NameTrial, &trial};
+
+        if (!value)
+            continue;
+        error_context_stack = &context;
+        RunAsTableOwner(attachment, "SELECT $1", VALUE_LIST(DatumValue(UNKNOWNOID, CStringGetDatum(value))));
+        TryCheckConstraints(attachment, value);
+        TryForeignKeys(attachment, value);
+        error_context_stack = context.previous;
+    }
+}
+
+/* Both would start a saga of the same id, so every insert would fail. */
+static void CheckIdsDiffer(Relation table, const Attachment *attachment)
+{
+    ListCell *cell;
+
+    foreach (cell, AttachmentReadAll(table)) {
+        const Attachment *other = lfirst(cell);
+
+        if (attachment->startsOnInsert && other->startsOnInsert && other->idColumn == attachment->idColumn &&
+            strcmp(other->idPrefix, attachment->idPrefix) == 0 &&
+            strcmp(other->definition, attachment->definition) != 0)
+            ereport(ERROR, errcode(ERRCODE_SAGA_ATTACHMENT),
+                    errmsg("table \"%s\" already starts sagas with id_prefix \"%s\"",
+                           RelationGetRelationName(table), other->idPrefix),
+                    errdetail("They are of definition \"%s\".", other->definition),
+                    errhint("Give each definition a prefix of its own."));
+    }
 }
 
 void CheckAttachment(Relation table, const Attachment *attachment)
 {
-    List *states = StatesOf(attachment->definition);
-    ListCell *cell;
+    List *states = StatesOf(attachment->definition, 1);
 
     CheckTable(table);
     CheckIdColumn(table, attachment);
+    CheckIdsDiffer(table, attachment);
     if (attachment->stateColumn == InvalidAttrNumber)
         return;
 
     CheckStateColumn(table, attachment);
     CheckStatesExist(attachment, states);
-    foreach (cell, states) {
-        const char *value = AttachmentValue(attachment, strVal(lfirst(cell)));
+    CheckValues(attachment, states);
+}
 
-        if (value)
-            CheckValue(attachment, strVal(lfirst(cell)), value);
+void AttachCheckStates(const char *definition, int version)
+{
+    ListCell *cell;
+
+    foreach (cell, AttachedTables(&(AttachedSaga){.definition = definition}, 1)) {
+        Relation table = try_table_open(lfirst_oid(cell), AccessShareLock);
+
+        if (!table)
+            continue;
+
+        const Attachment *attachment = AttachmentRead(table, definition);
+
+        table_close(table, NoLock);
+        /* A map omits the new states, and they leave the column alone. */
+        if (attachment && attachment->stateColumn != InvalidAttrNumber && !attachment->mapsStates)
+            CheckValues(attachment, StatesOf(definition, version));
     }
 }

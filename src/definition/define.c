@@ -7,6 +7,7 @@
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
+#include "attach/attach.h"
 #include "compat.h"
 #include "definition/reader.h"
 #include "engine/engine.h"
@@ -93,6 +94,7 @@ static int32 TryToStore(const char *name, Jsonb *json, const Definition *definit
     if (stored.count == 0)
         return 0;
     StoreSteps(DatumGetInt32(ResultDatum(stored, 0, 0)), definition);
+    AttachCheckStates(name, version + 1);
     return version + 1;
 }
 
