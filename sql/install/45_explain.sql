@@ -48,9 +48,11 @@ BEGIN
            bool_or(status = 'unknown') AS in_doubt,
            bool_or(status IN ('undoing', 'undo_failed')) AS undo_is_owed,
            bool_or(status IN ('accepted', 'undo_accepted')) AS was_let_stand,
-           bool_or(list = 'undone' AND kind <> 'hold') AS had_effects
+           -- A coupon or stock given back is no news to a customer whose card was declined.
+           bool_or(list = 'undone' AND kind = 'queue') AS had_effects,
+           bool_or(is_pivot AND status = 'succeeded') AS pivot_stands
     INTO steps
-    FROM (SELECT p.step_number, p.name, p.kind, t.status,
+    FROM (SELECT p.step_number, p.name, p.kind, p.is_pivot, t.status,
                  CASE WHEN p.kind = 'parallel' THEN NULL
                       WHEN t.status = 'succeeded' AND p.kind = 'confirm' AND instance.turned_back THEN NULL
                       WHEN t.status = 'succeeded' THEN 'done'
@@ -69,7 +71,8 @@ BEGIN
     phase := CASE WHEN instance.status = 'COMPLETED' THEN 'confirmed'
                   WHEN instance.status = 'CANCELLED' THEN 'undone'
                   WHEN instance.status = 'COMPENSATING' THEN 'undoing'
-                  WHEN instance.status = 'NEEDS_REVIEW' AND steps.undo_is_owed THEN 'undo_failed'
+                  -- After a late pivot no undo has failed: a person decides which way the saga goes.
+                  WHEN instance.status = 'NEEDS_REVIEW' AND steps.undo_is_owed AND NOT steps.pivot_stands THEN 'undo_failed'
                   WHEN instance.status = 'NEEDS_REVIEW' OR steps.in_doubt OR instance.wants_back THEN 'checking'
                   ELSE 'processing' END;
     message_name := CASE WHEN phase = 'undone' AND steps.was_let_stand THEN 'undone_in_part'

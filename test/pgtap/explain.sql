@@ -72,6 +72,17 @@ SELECT buy('late'), answer('payments', 'succeeded'), answer('shipping', 'unknown
 SELECT is((saga_cancel('late')).disposition, 'deferred', 'a cancel that waits for the pivot');
 SELECT shows('late', 'processing checking done[stock,payment,allocation]', 'is not offered again');
 
+SELECT buy('shipped'), report('shipped', 'payment', 'succeeded'), report('shipped', 'shipping', 'rejected'),
+       report('shipped', 'shipping', 'succeeded');
+SELECT is(saga_explain('shipped') ->> 'phase', 'checking', 'a pivot that succeeds late is no failed undo');
+
+CREATE FUNCTION coupon(command jsonb) RETURNS jsonb RETURN '{}'::jsonb;
+SELECT saga_define('discounted', '{"steps": [{"name": "coupon", "function": "public.coupon", "undo": "public.coupon"},
+                                             {"name": "payment", "queue": "cards", "undo": "refund"}]}');
+SELECT buy('coupon', 1, 'discounted'), answer('cards', 'rejected');
+SELECT shows('coupon', 'cancelled undone failed[payment] undone[coupon]', 'a declined card after a function step');
+SELECT is(message('coupon'), 'Your request was cancelled.', 'does not read as money coming back');
+
 SELECT is(count(DISTINCT phase), 6::bigint, 'every phase was shown') FROM seen;
 SELECT is(count(DISTINCT korean), count(DISTINCT english), 'each message has a Korean one') FROM seen;
 SELECT is_empty($$SELECT FROM seen WHERE korean !~ '[가-힣]' OR english ~* 'refund' OR korean ~ '환불'$$,
