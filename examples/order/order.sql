@@ -3,7 +3,8 @@
 SELECT saga_define('order', '{
   "deadline": "30 minutes",
   "steps": [
-    {"name": "inventory", "hold": "$.input.items", "ttl": "10 minutes", "state": "INVENTORY_HELD"},
+    {"name": "inventory", "hold": "$.input.items", "ttl": "10 minutes", "state": "INVENTORY_HELD",
+     "stale_after": "5 minutes"},
 
     {"name": "coupon", "when": "$.input.coupon != null", "args": {"code": "$.input.coupon"},
      "function": "public.redeem_coupon", "undo": "public.return_coupon"},

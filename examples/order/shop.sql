@@ -27,7 +27,7 @@ CREATE TABLE orders (
     payment_method text NOT NULL,
     coupon         text REFERENCES coupons,
     total          bigint,
-    status         text -- The saga writes this column, and nobody else can.
+    status         text -- The saga writes this column, and no other UPDATE can.
 );
 
 CREATE TABLE order_lines (

@@ -30,6 +30,10 @@ sub comes_to {
 subtest 'the docs quote each file as it is' => sub {
     my $page = slurp_file('docs/recipes.md');
     ok(index($page, slurp_file($_)) >= 0, $_) for glob 'examples/recipes/*';
+
+    my %excerpts = slurp_file('docs/examples.md') =~ m{\(\.\./(examples/\S+)\)\n\n```\w+\n(.*?)^```}msg;
+    is(scalar keys %excerpts, 4, 'the examples have four excerpts');
+    ok(index(slurp_file($_), $excerpts{$_}) >= 0, $_) for sort keys %excerpts;
 };
 
 subtest 'a worker in Python' => sub {
