@@ -15,6 +15,8 @@ CREATE TABLE plants (name, harm) AS VALUES
     ('no shipment unpaid outside a case', $$INSERT INTO entries SELECT refunded, 'shipping', 1 FROM victim$$),
     ('every completed order was charged, shipped and mailed',
      $$DELETE FROM entries USING victim WHERE saga_id = completed AND service = 'mail'$$),
+    ('each completion was announced once', $$SELECT FROM victim, saga_emit('orders', completed, '{"state": "COMPLETED"}')$$),
+    ('no order completed after its cancel was applied', $$INSERT INTO cancels SELECT completed, 'applied' FROM victim$$),
     ('nothing stands of a cancelled order', $$DELETE FROM entries USING victim WHERE saga_id = refunded AND change = -1$$),
     ('no saga is stuck',
      $$SELECT FROM deliver('SKU-0', 1); INSERT INTO orders (amount, items) VALUES (1000, '[{"sku": "SKU-0", "quantity": 1}]')$$),

@@ -32,6 +32,13 @@ CREATE VIEW offences (name, offenders) AS VALUES
     ('no shipment unpaid outside a case', (SELECT count(*) FROM endings WHERE shipped > charged AND NOT has_case)),
     ('every completed order was charged, shipped and mailed',
      (SELECT count(*) FROM endings WHERE status = 'COMPLETED' AND (charged, shipped, mailed) <> (1, 1, 1))),
+    ('each completion was announced once',
+     (SELECT count(*) FROM endings
+      LEFT JOIN (SELECT key AS saga_id, count(*) AS times FROM saga.event WHERE payload ->> 'state' = 'COMPLETED' GROUP BY key) announced
+          USING (saga_id)
+      WHERE coalesce(times, 0) <> (status = 'COMPLETED')::int)),
+    ('no order completed after its cancel was applied',
+     (SELECT count(*) FROM cancels JOIN endings USING (saga_id) WHERE disposition = 'applied' AND status = 'COMPLETED')),
     ('nothing stands of a cancelled order',
      (SELECT count(*) FROM endings WHERE status = 'CANCELLED' AND charged + shipped + mailed > 0)),
     ('no saga is stuck', (SELECT count(*) FROM endings WHERE status NOT IN ('COMPLETED', 'CANCELLED') AND NOT has_case)),
@@ -47,6 +54,6 @@ CREATE VIEW offences (name, offenders) AS VALUES
 CREATE VIEW happenings (name, times) AS VALUES
     ('completed', (SELECT count(*) FROM endings WHERE status = 'COMPLETED')),
     ('found no stock', (SELECT count(*) FROM endings WHERE reason = 'insufficient_stock')),
-    ('cancelled by the buyer', (SELECT count(*) FROM endings WHERE reason = 'cancelled')),
+    ('cancelled by the buyer', (SELECT count(DISTINCT saga_id) FROM cancels WHERE disposition = 'applied')),
     ('refunded', (SELECT count(*) FROM endings WHERE charges > charged)),
     ('fell into doubt', (SELECT count(DISTINCT saga_id) FROM saga_history WHERE event IN ('unknown', 'lease_expired')));

@@ -1,7 +1,7 @@
 -- A shop with scarce stock and short timeouts, for test/t/chaos.pl.
 
 SELECT saga_define('order', $$
-{"deadline": "1 minute", "steps": [
+{"deadline": "1 minute", "publish": "orders", "steps": [
   {"name": "inventory", "hold": "$.input.items", "ttl": "8 seconds", "state": "INVENTORY_HELD"},
   {"name": "payment", "queue": "payments", "action": "authorize", "lookup": "find_payment",
    "undo": "refund", "undo_lookup": "find_refund", "args": {"amount": "$.input.amount", "currency": "KRW"},
@@ -22,7 +22,8 @@ CREATE TABLE orders (
 );
 SELECT saga_attach('orders', 'order', 'id', 'status', id_prefix => 'o-', start_on_insert => true);
 
--- The shop's own record of what it stocked.
+-- The shop's own record of what it told its buyers, and of what it stocked.
+CREATE TABLE cancels (saga_id text NOT NULL, disposition text NOT NULL);
 CREATE TABLE deliveries (sku text NOT NULL, quantity int NOT NULL);
 
 CREATE FUNCTION deliver(sku text, quantity int) RETURNS void LANGUAGE sql AS $$
