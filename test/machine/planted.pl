@@ -11,8 +11,8 @@ use Test::More;
 my @plants = (
 	[
 		'doubt is not sticky', 'command.c',
-		'if (outcome == OUTCOME_RETRY) {',
-		'if (outcome == OUTCOME_RETRY) { command->inDoubt = command->wasUncertain = false;',
+		'if (outcome == OUTCOME_RETRY)',
+		'if (outcome == OUTCOME_RETRY) command->inDoubt = command->wasUncertain = false; if (outcome == OUTCOME_RETRY)',
 		'tour', 'CANCELLED with an effect that stands'
 	],
 	[
