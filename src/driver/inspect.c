@@ -15,6 +15,12 @@ static Datum StatusText(int status)
 }
 
 /* Unreadable state gives no rows: the sweep opens a case for it, and the views must still work. */
+/* An operator may accept a success that came too late. Its effect stands all the same. */
+static bool HasSucceeded(const Command *forward)
+{
+    return forward->phase == PHASE_SUCCEEDED || (forward->phase == PHASE_ACCEPTED && forward->hasSucceeded);
+}
+
 PG_FUNCTION_INFO_V1(saga_step_states);
 Datum saga_step_states(PG_FUNCTION_ARGS)
 {
@@ -34,7 +40,7 @@ Datum saga_step_states(PG_FUNCTION_ARGS)
         const Step *step = &saga.steps[index];
         Datum values[] = {Int32GetDatum(index + 1),
                           StatusText(MachineStepStatus(step)),
-                          BoolGetDatum(step->forward.phase == PHASE_SUCCEEDED),
+                          BoolGetDatum(HasSucceeded(&step->forward)),
                           Int64GetDatum(step->forward.issuedVersion),
                           Int32GetDatum(step->forward.attempt),
                           Int32GetDatum(step->forward.executions),

@@ -1,6 +1,6 @@
 -- Reports that come after the saga has moved on, or contradict what it knows.
 \ir include/harness.sql
-SELECT plan(171);
+SELECT plan(172);
 
 SELECT scenario('a step that was given up succeeds');
 SELECT reaches('payment');
@@ -100,6 +100,7 @@ SELECT works('shipping#1', 'retry', 'applied SHIPPING_PENDING');
 SELECT cancels('applied COMPENSATING cancelled');
 SELECT answers('shipping#1', '% NEEDS_REVIEW cancelled');
 SELECT resolves('shipping', 'accept', 'applied COMPENSATING cancelled');
+SELECT holds((SELECT succeeded FROM saga_steps WHERE step = 'shipping'), 'the views still show the shipment');
 SELECT works('payment.undo#1', 'applied CANCELLED cancelled');
 SELECT ledger_is('payment shipping payment.undo');
 
