@@ -7,7 +7,7 @@ use Saga::Test qw(:all);
 use Test::More;
 
 my $node = start_node('main', extension => 0, conf => "shared_preload_libraries = 'pg_cron'\ncron.max_running_jobs = 0");
-$node->safe_psql('postgres', "CREATE EXTENSION pg_cron;\nCREATE DATABASE tutorial");
+$node->safe_psql('postgres', 'CREATE DATABASE tutorial');
 
 my ($readme_sql) = slurp_file('README.md') =~ /^```sql\n(.*?)^```/ms;
 my $timeline = $node->safe_psql('postgres', $readme_sql);
