@@ -28,6 +28,10 @@ SELECT fails('54000', $$SELECT saga_start('one', 'bigger', padding(1048577))$$);
 SELECT fails('54000', $$SELECT saga_start('one', 'bigger', '{}', padding(1048577))$$);
 SELECT fails('54000', $$SELECT saga_advance('big', 'a', 'succeeded', padding(1048577))$$);
 SELECT disposition, state FROM saga_advance('big', 'a', 'succeeded', padding(1048000));
+SELECT disposition FROM saga_start('one', 'digits', list(8, '1e131000'));
+SELECT fails('54000', $$SELECT saga_start('one', 'more digits', list(9, '1e131000'))$$);
+SELECT disposition FROM saga_start('one', 'deep', (repeat('[', 1000) || repeat(']', 1000))::jsonb);
+SELECT fails('54000', $$SELECT saga_start('one', 'deeper', (repeat('[', 1001) || repeat(']', 1001))::jsonb)$$);
 
 -- Payloads
 SELECT saga_define('four', jsonb_build_object('steps', jsonb_build_array(jsonb_build_object(

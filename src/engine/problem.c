@@ -5,6 +5,7 @@
 #include "mb/pg_wchar.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/numeric.h"
 
 #include "engine/engine.h"
 
@@ -48,7 +49,8 @@ const char *Excerpt(const char *string)
 Problem *CheckGiven(const char *what, bool isGiven)
 {
     return isGiven ? NULL
-                   : MakeProblem(ERRCODE_NULL_VALUE_NOT_ALLOWED, NULL, NULL, "%s must not be null", what);
+                   : MakeProblem(ERRCODE_NULL_VALUE_NOT_ALLOWED, NULL, "Pass a value.", "%s must not be null",
+                                 what);
 }
 
 static Problem *CheckSize(const char *what, Size size, Size limit, const char *hint)
@@ -77,18 +79,56 @@ Problem *CheckNote(const char *what, const char *note)
                                     "Keep the full text elsewhere, and refer to it.");
 }
 
+/* A value that is stored but cannot be printed would fail every claim of its queue. 1e131000 takes 8 bytes.
+ */
+static Problem *CheckPrintable(const char *what, const Jsonb *json)
+{
+    JsonbIterator *iterator = JsonbIteratorInit(unconstify(JsonbContainer *, &json->root));
+    JsonbIteratorToken token;
+    JsonbValue value;
+    Size digits = 0;
+    int depth = 0;
+
+    while ((token = JsonbIteratorNext(&iterator, &value, false)) != WJB_DONE) {
+        if (token == WJB_BEGIN_ARRAY || token == WJB_BEGIN_OBJECT) {
+            depth++;
+        } else if (token == WJB_END_ARRAY || token == WJB_END_OBJECT) {
+            depth--;
+        } else if (value.type == jbvNumeric) {
+            char *number =
+                DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(value.val.numeric)));
+
+            digits += strlen(number);
+            pfree(number);
+        }
+        if (depth > MAX_JSON_DEPTH)
+            return MakeProblem(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+                               psprintf("The limit is %d levels.", MAX_JSON_DEPTH),
+                               "Flatten it, or pass it as a string.", "%s is nested too deeply", what);
+        if (digits > MAX_JSON_BYTES)
+            return MakeProblem(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+                               psprintf("Written out, its numbers have over %zu digits.", MAX_JSON_BYTES),
+                               "Pass a number with a large exponent as a string.", "%s is too long", what);
+    }
+    return NULL;
+}
+
 Problem *CheckJson(const char *what, const Jsonb *json)
 {
     if (json == NULL)
         return NULL;
-    return CheckSize(what, VARSIZE(json), MAX_JSON_BYTES,
-                     "Keep large values in a table of your own, and pass their key.");
+
+    Problem *problem = CheckSize(what, VARSIZE(json), MAX_JSON_BYTES,
+                                 "Keep large values in a table of your own, and pass their key.");
+
+    return problem != NULL ? problem : CheckPrintable(what, json);
 }
 
 Problem *CheckCount(const char *what, int64 count)
 {
     if (count < 0)
-        return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL, "%s must not be negative", what);
+        return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, "Use 0 to 10,000.",
+                           "%s must not be negative", what);
     if (count <= MAX_BATCH)
         return NULL;
     return MakeProblem(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
@@ -212,7 +252,7 @@ char **IdArrayArgument(FunctionCallInfo fcinfo, int position, const char *what, 
 
     if (ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) > MAX_NAMES)
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("%s has too many elements", what),
-                errdetail("The limit is %d.", MAX_NAMES));
+                errdetail("The limit is %d.", MAX_NAMES), errhint("Make several calls."));
     deconstruct_array(array, TEXTOID, -1, false, TYPALIGN_INT, &elements, &nulls, &given);
 
     char **ids = palloc(sizeof(char *) * given);

@@ -24,6 +24,7 @@
 #define MAX_ID_BYTES 200
 #define MAX_NOTE_BYTES 10000
 #define MAX_JSON_BYTES ((Size)1024 * 1024)
+#define MAX_JSON_DEPTH 1000
 #define MAX_BATCH 10000
 #define MAX_NAMES 1000 /* queues or topics in one call */
 #define MIN_DURATION 1000

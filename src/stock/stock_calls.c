@@ -47,7 +47,7 @@ Datum saga_restock(PG_FUNCTION_ARGS)
 
     if (quantity > MAX_QUANTITY || quantity < -MAX_QUANTITY)
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("quantity is out of range"),
-                errdetail("The limit is 10^15 either way."));
+                errhint("Use -10^15 to 10^15."));
 
     EngineEnter(&engine);
     if (quantity >= 0)
