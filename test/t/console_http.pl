@@ -230,11 +230,12 @@ subtest 'other databases' => sub {
     is_refused($other->call($token, 'overview'), 401, 'connection to the database was lost', 'a server that stops');
 
     sql('CREATE DATABASE other');
-    $other = Saga::Test::Console->start($node, '--dbname=other');
+    $other = Saga::Test::Console->start($node, '--dbname=dbname=other user=mina password=mina-secret');
     $token = $other->sign_in('ana');
     is_refused($other->call($token, 'overview'), 502, '"other" does not have the extension', 'a database without saga_ext');
     $node->safe_psql('other', q{CREATE SCHEMA "My S"; CREATE EXTENSION saga_ext SCHEMA "My S"; SELECT "My S".saga_grant('ana', 'reader')});
     is($other->call($token, 'overview')->{cases}{open}, 0, 'an extension outside the search_path');
+    is($other->call($token, 'me')->{role}, 'ana', 'the role in a connection string is ignored');
 };
 
 subtest 'sessions expire' => sub {
