@@ -6,7 +6,7 @@ use PostgreSQL::Test::Utils;
 use Saga::Test qw(:all);
 use Test::More;
 
-my $node = start_node('main', extension => 0, conf => "shared_preload_libraries = 'pg_cron'\ncron.max_running_jobs = 0");
+my $node = start_node('main', extension => 0, conf => "shared_preload_libraries = 'pg_cron'\nmax_worker_processes = 0");
 $node->safe_psql('postgres', 'CREATE DATABASE tutorial');
 
 my ($readme_sql) = slurp_file('README.md') =~ /^```sql\n(.*?)^```/ms;

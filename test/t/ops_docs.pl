@@ -6,7 +6,7 @@ use PostgreSQL::Test::Utils;
 use Saga::Test qw(:all);
 use Test::More;
 
-my $primary = start_node('primary', cron => 1, allows_streaming => 1, conf => 'cron.max_running_jobs = 0');
+my $primary = start_node('primary', cron => 1, allows_streaming => 1, conf => 'max_worker_processes = 0');
 my $shift   = $primary->safe_psql('postgres', slurp_file('test/pgtap/include/shop.sql') . 'SHOW saga.time_shift');
 $primary->safe_psql('postgres', <<"SQL");
     ALTER DATABASE postgres SET saga.time_shift = '$shift';

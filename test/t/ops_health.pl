@@ -6,8 +6,8 @@ use PostgreSQL::Test::Utils;
 use Saga::Test qw(:all);
 use Test::More;
 
-# With no room for a job, pg_cron is as good as down.
-my $node = start_node('main', cron => 1, conf => "cron.max_running_jobs = 0\nmax_prepared_transactions = 1");
+# With no room for its launcher, pg_cron is down.
+my $node = start_node('main', cron => 1, conf => "max_worker_processes = 0\nmax_prepared_transactions = 1");
 
 sub sql {
     my ($sql) = @_;
@@ -44,6 +44,7 @@ sql('SELECT saga_schedule(), saga_sweep()');
 is(failing(), '', 'then all is well');
 
 # pg_cron is down while a payment is under way and two holds expire.
+is(sql(q{SELECT count(*) FROM pg_stat_activity WHERE backend_type ~ 'cron'}), '0', 'pg_cron has no launcher');
 my $generation = sql(q{SELECT generation FROM saga_hold('h-1', '[{"sku": "SKU-A", "quantity": 1}]', '10 minutes')});
 sql(q{SELECT place('o-1'); SELECT saga_claim('{payments}'); SELECT place('o-2')});
 shift_time('15 minutes');
@@ -97,7 +98,7 @@ for my $damage ('available = available + 1', 'available = available + 1, reserve
 # Rather than wait for the next minute, the job runs when pg_cron starts.
 sql(q{CREATE ROLE locked_out NOLOGIN; UPDATE cron.job SET username = 'locked_out', schedule = '@reboot'
       WHERE command ~ 'saga_sweep_loop' AND jobname ~ 'sweep'});
-$node->append_conf('postgresql.conf', 'cron.max_running_jobs = 5');
+$node->append_conf('postgresql.conf', 'max_worker_processes = 8');
 $node->restart;
 like(poll('the job to fail', sub { detail('cron') }),
     qr/^Job "saga_ext sweep postgres" failed: connection failed/, 'a failing job is named, with its error');
