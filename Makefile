@@ -186,9 +186,4 @@ dist:
 
 deb:
 	@scripts/install-packages demo packaging
-	rm -rf build/deb
-	mkdir -p build/deb/$(DIST)
-	git archive HEAD | tar -x -C build/deb/$(DIST)
-	cd build/deb/$(DIST) && pg_buildext updatecontrol && \
-		env -u MAKEFLAGS -u PG_CONFIG dpkg-buildpackage --build=binary --no-sign
-	@ls build/deb/*.deb
+	@scripts/build-debs
