@@ -1,5 +1,5 @@
-# Every public function, with each of its arguments in turn replaced by every bad value of its type.
-# The functions come from the catalog, so a new one is covered as soon as it exists.
+# Every public function, with each of its arguments, and each field of an object that it reads, in turn
+# replaced by every bad value. The functions come from the catalog, so a new one is covered as soon as it exists.
 use strict;
 use warnings;
 
@@ -7,7 +7,7 @@ use Saga::Test          qw(:all);
 use Saga::Test::Hazards qw(:all);
 use Test::More;
 
-my $node = start_shop();
+my $node = start_shop(cron => 1);
 $node->safe_psql('postgres', <<~'SQL');
     CREATE ROLE clerk;
     CREATE TABLE orders (id text PRIMARY KEY, state text);
@@ -22,14 +22,34 @@ $node->safe_psql('postgres', <<~'SQL');
     CREATE TABLE good (name text, type regtype, value text);
     INSERT INTO good SELECT name, 'text', quote_literal(value) FROM json_each_text('{
         "saga_id": "o1", "definition": "order", "name": "order", "command": "payment", "outcome": "succeeded",
-        "resolution": "retry", "sku": "A", "hold_id": "h1", "access": "app", "locale": "en", "on_write": "refuse"}') t (name, value);
+        "resolution": "retry", "sku": "A", "hold_id": "h1", "access": "app", "locale": "en", "on_write": "refuse",
+        "queue": "payments"}') t (name, value);
     INSERT INTO good VALUES
         ('definition', 'jsonb', '(SELECT definition FROM saga_definitions)'), ('items', 'jsonb', $$basket('A') -> 'items'$$),
         ('command', 'jsonb', quote_literal((SELECT to_jsonb(c) FROM saga_claim('{payments}') c))),
         ('input', 'jsonb', $$basket('A')$$), ('grantee', 'name', $$'clerk'$$), ('state_column', 'name', $$'state'$$),
+        ('states', 'jsonb', 'NULL'), ('headers', 'jsonb', $$'{}'$$), ('retention', 'interval', $$'90 days'$$),
         (NULL, 'text', $$'x'$$), (NULL, 'name', $$'id'$$), (NULL, 'jsonb', $$'[]'$$), (NULL, 'int', '1'), (NULL, 'bigint', '1'),
         (NULL, 'boolean', 'true'), (NULL, 'interval', $$'1 ms'$$), (NULL, 'regclass', $$'orders'$$),
         (NULL, 'text[]', $$'{payments}'$$), (NULL, 'bigint[]', $$'{1}'$$);
+
+    -- What must have happened for a function to get to its work.
+    CREATE TABLE preparation (proname, first) AS VALUES
+        ('saga_detach', $$SELECT saga_attach('orders', 'order', 'id', 'state');$$),
+        ('saga_effect_end', (SELECT format('SELECT saga_effect_begin(%s);', value) FROM good WHERE name = 'command' AND type = 'jsonb'::regtype)),
+        ('saga_erase', $$SELECT saga_advance('o1', 'payment', 'rejected');$$),
+        ('saga_resolve', $$SELECT saga_advance('o1', 'payment', 'reversed');$$);
+
+    -- The objects that functions take apart, each in the call that reads it.
+    CREATE TABLE object (proname, call, good_value) AS VALUES
+        ('saga_start_many', 'saga_start_many(jsonb_build_array(%s))',
+         jsonb_build_object('definition', 'order', 'saga_id', 'o2', 'input', basket('A'), 'meta', '{}'::jsonb)),
+        ('saga_advance_many', 'saga_advance_many(jsonb_build_array(%s))',
+         '{"saga_id": "o1", "command": "payment", "outcome": "pending", "result": {}, "attempt": 1, "idempotency_key": null,
+           "event_id": "e", "retry_after": "1 s"}'),
+        ('saga_hold', $$saga_hold('h2', jsonb_build_array(%s))$$, '{"sku": "A", "quantity": 1}'),
+        ('saga_effect_begin', 'saga_effect_begin(%s)',
+         '{"effect_id": "e", "idempotency_key": "k", "mode": "execute", "undo": false, "attempt": 1, "expires_at": "2999-01-01"}');
 
     CREATE TABLE bad (type regtype, value text);
     INSERT INTO bad SELECT DISTINCT type, 'NULL' FROM good;
@@ -61,11 +81,26 @@ $node->safe_psql('postgres', <<~'SQL');
     FROM pg_proc p, unnest(p.proargtypes::oid[]) WITH ORDINALITY a (type, position)
     WHERE p.pronamespace = 'public'::regnamespace AND p.proname LIKE 'saga\_%';
 
+    -- With no position, every argument is good.
+    CREATE FUNCTION call_with(function oid, place bigint, value text) RETURNS text LANGUAGE sql
+    RETURN (SELECT format('%s %s %s(%s)', first, CASE prokind WHEN 'p' THEN 'CALL' ELSE 'SELECT count(*) FROM' END, proname,
+                          string_agg(format('(%s)::%s', CASE WHEN position = place THEN value ELSE good_value END, type),
+                                     ', ' ORDER BY position))
+            FROM argument LEFT JOIN preparation USING (proname) WHERE oid = function GROUP BY first, prokind, proname);
+
     CREATE VIEW hostile_call AS
-    SELECT target.proname, format('%s %s(%s)', CASE target.prokind WHEN 'p' THEN 'CALL' ELSE 'SELECT count(*) FROM' END, target.proname,
-        (SELECT string_agg(format('(%s)::%s', CASE WHEN a.position = target.position THEN bad.value ELSE a.good_value END, a.type),
-                           ', ' ORDER BY a.position) FROM argument a WHERE a.oid = target.oid)) AS statement
-    FROM argument target JOIN bad USING (type);
+    SELECT proname, call_with(oid, position, bad.value) AS statement FROM argument JOIN bad USING (type)
+    UNION ALL
+    SELECT proname, 'SELECT count(*) FROM ' || format(call, format('%L::jsonb || jsonb_build_object(%L, (%s)::%s)', good_value, key, value, type))
+    FROM object, jsonb_object_keys(good_value) key, bad WHERE type = ANY ('{text,jsonb,bigint,interval}'::regtype[]);
+
+    CREATE FUNCTION succeeds(statement text) RETURNS boolean LANGUAGE plpgsql AS $$
+    BEGIN
+        EXECUTE statement;
+        RAISE SQLSTATE 'TT000';
+    EXCEPTION WHEN OTHERS THEN
+        RETURN sqlstate = 'TT000';
+    END $$;
 
     -- Success and a proper error are both fine; an internal error or running out of anything is not.
     -- Whatever the call did is rolled back.
@@ -81,6 +116,16 @@ $node->safe_psql('postgres', <<~'SQL');
 
 is($node->safe_psql('postgres', 'SELECT DISTINCT type FROM argument WHERE good_value IS NULL'),
     '', 'there are values for every type of argument');
+
+# Else a bad value might never be looked at. One of these two only raises, and the other must commit.
+is($node->safe_psql('postgres', <<~'SQL'), 'saga_reject saga_sweep_loop', 'with good values the calls succeed');
+    SET client_min_messages = error;
+    SELECT string_agg(proname, ' ' ORDER BY proname)
+    FROM (SELECT proname, call_with(oid, NULL, NULL) FROM argument WHERE position = 1
+          UNION ALL SELECT proname, 'SELECT count(*) FROM ' || format(call, quote_literal(good_value) || '::jsonb') FROM object) calls (proname, statement)
+    WHERE NOT succeeds(statement)
+    SQL
+note $node->safe_psql('postgres', q{SELECT count(*) || ' calls of ' || count(DISTINCT proname) || ' functions' FROM hostile_call});
 
 # AddressSanitizer reserves terabytes of address space, so it cannot run under a cap.
 my $cap = $ENV{SAGA_SANITIZED} ? '' : <<~'PSQL';
