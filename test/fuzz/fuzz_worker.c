@@ -2,6 +2,7 @@
 #include "command_text.h"
 #include "connector.h"
 #include "signature.h"
+#include "transports/kafka_format.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,8 +35,26 @@ static void require_plain_headers(json_t *headers)
             abort();
 }
 
-/* The first line is the command and each signature header; the rest is the body of a reply and of a webhook.
- */
+static void read_kafka_reply(const char *format, const char *header, const char *value, size_t size)
+{
+    json_t *settings = json_pack("{ss ss ss ss ss ss ss ss ss ss}", "format", format, "id_field", "id",
+                                 "step_field", "step", "action_field", "action", "success_field", "success",
+                                 "reason_field", "reason", "attempt_field", "attempt", "key_field", "key",
+                                 "forward_actions", "RESERVE, CHARGE", "undo_actions", "CANCEL");
+    json_t *headers = json_pack("{ss ss}", ATTEMPT_HEADER, header, KEY_HEADER, header);
+    const char *why;
+    json_t *report = reply_report(settings, value, size, headers, &why);
+
+    if (!report == !why)
+        abort();
+    if (report)
+        require_storable(report);
+    json_decref(report);
+    json_decref(headers);
+    json_decref(settings);
+}
+
+/* The first line is the command and each header; the rest is an HTTP reply, a webhook and a Kafka reply. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const long statuses[] = {200, 202, 402, 409, 429, 503};
@@ -60,6 +79,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         !signature_check_standard(&webhook, "whsec_dGVzdA=="))
         abort();
     free(signature_sign_standard(line, "m", 1, body, body_size));
+    read_kafka_reply("native", line, body, body_size);
+    read_kafka_reply("spring", line, body, body_size);
 
     response.cut = size % 5 == 0;
     command_parse(&command, line);
