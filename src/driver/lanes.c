@@ -99,6 +99,13 @@ TimestampTz LaneHead(const char *name, TimestampTz now)
     return lane->head;
 }
 
+int64 LaneBlindFor(const char *name)
+{
+    const Lane *lane = LaneOf(name);
+
+    return lane->head == DT_NOBEGIN ? PG_INT64_MAX : Max(lane->lookAgainAt - GetCurrentTimestamp(), 0);
+}
+
 void LaneIsClearUpTo(const char *name, TimestampTz time)
 {
     Lane *lane = LaneOf(name);

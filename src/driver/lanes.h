@@ -19,6 +19,9 @@
  */
 extern TimestampTz LaneHead(const char *name, TimestampTz now);
 
+/* For how long a row behind LaneHead may go unseen, in microseconds. PG_INT64_MAX if none can. */
+extern int64 LaneBlindFor(const char *name);
+
 /* Says that a scan from LaneHead found nothing due before that time. */
 extern void LaneIsClearUpTo(const char *name, TimestampTz time);
 

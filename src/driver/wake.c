@@ -142,7 +142,14 @@ static bool WaitForWork(char *const *queues, int count, int64 maxWait)
         LastWaitWasInVain = false;
         if (now >= end)
             return false;
-        if (!SleepFor(Min(due, end) - now) && due > end)
+
+        int64 sleep = Min(due, end) - now;
+
+        for (int i = 0; i < count; i++) {
+            if (!QueueIsPaused(queues[i]))
+                sleep = Min(sleep, LaneBlindFor(queues[i]));
+        }
+        if (!SleepFor(sleep) && due > end && now + sleep == end)
             return false;
         hasSlept = true;
     }
