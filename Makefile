@@ -146,7 +146,7 @@ chaos:
 bench:
 	@scripts/install-packages demo $(if $(shell command -v node),,bench)
 	@$(MAKE) -s programs
-	@scripts/with-server -c fsync=on -c shared_buffers=1GB -c max_wal_size=8GB bench/run $(BENCH)
+	@SAGA_WAL_SEGMENT_MB=16 scripts/with-server -c fsync=on -c shared_buffers=1GB -c max_wal_size=8GB bench/run $(BENCH)
 
 lint:
 	@scripts/install-packages demo lint

@@ -1,6 +1,9 @@
 -- What the measures need besides saga_ext. Each takes a definition whose steps use the queue "bench".
 
-CREATE FUNCTION start_sagas(definition text, how_many int, input jsonb DEFAULT '{"customer": "c-1042", "currency": "KRW", "amount": 45000, "items": [{"sku": "SKU-A", "quantity": 1}, {"sku": "SKU-B", "quantity": 2}], "address": {"city": "Seoul", "postcode": "04524"}}')
+CREATE FUNCTION order_input() RETURNS jsonb LANGUAGE sql
+RETURN '{"customer": "c-1042", "currency": "KRW", "amount": 45000, "items": [{"sku": "SKU-A", "quantity": 1}, {"sku": "SKU-B", "quantity": 2}], "address": {"city": "Seoul", "postcode": "04524"}}'::jsonb;
+
+CREATE FUNCTION start_sagas(definition text, how_many int, input jsonb DEFAULT order_input())
 RETURNS SETOF text LANGUAGE sql AS $$
     SELECT saga_id FROM saga_start_many((
         SELECT jsonb_agg(jsonb_build_object('definition', definition, 'saga_id', gen_random_uuid(), 'input', input))
@@ -28,6 +31,7 @@ BEGIN
         id := start_sagas('bench', 1);
         COMMIT;
         WHILE (SELECT status FROM saga_instances WHERE saga_id = id) <> 'COMPLETED' LOOP
+            ASSERT clock_timestamp() < began + interval '1 minute', 'the worker has stopped';
             PERFORM pg_sleep(0.001);
         END LOOP;
         samples := samples || 1000 * date_part('epoch', clock_timestamp() - began);
@@ -35,12 +39,13 @@ BEGIN
     SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY s) INTO median FROM unnest(samples) s;
 END $$;
 
--- Runs sagas to their end side by side, so that the time is the engine's and not that of flushing commits.
+-- Runs sagas to their end side by side. The time is the engine's, since no commit waits for its flush.
 CREATE PROCEDURE time_sagas_ms(definition text, sagas int, input jsonb, OUT elapsed float8) LANGUAGE plpgsql AS $$
 DECLARE
     began   timestamptz := clock_timestamp();
     reports jsonb;
 BEGIN
+    SET synchronous_commit = off;
     FOR i IN 1 .. sagas LOOP
         PERFORM start_sagas(definition, 1, input);
         COMMIT;
@@ -55,6 +60,7 @@ BEGIN
         COMMIT;
     END LOOP;
     elapsed := 1000 * date_part('epoch', clock_timestamp() - began);
+    ASSERT (SELECT count(*) FROM saga_instances WHERE status = 'COMPLETED') = sagas, 'not every saga completed';
 END $$;
 
 CREATE PROCEDURE idle_sweep_us(OUT each_us float8) LANGUAGE plpgsql AS $$
@@ -70,16 +76,19 @@ END $$;
 
 -- Copies a saga that the engine ran, under random ids, as a restore would.
 CREATE FUNCTION clone_saga(original text, copies int) RETURNS void LANGUAGE sql SET work_mem = '512MB' AS $$
-    WITH ids AS MATERIALIZED (SELECT gen_random_uuid()::text COLLATE "C" AS id FROM generate_series(1, copies) ORDER BY 1),
+    WITH ids AS MATERIALIZED (
+        SELECT gen_random_uuid()::text COLLATE "C" AS id, (random() * 9e18)::bigint AS new_token
+        FROM generate_series(1, copies) ORDER BY 1),
     sagas AS (
         INSERT INTO saga.saga
-        SELECT id, definition_id, token, started_at, deadline, wake_at, finished_at, updated_at, version, halted,
+        SELECT id, definition_id, new_token, started_at, deadline, wake_at, finished_at, updated_at, version, halted,
                status, state, reason, owner, steps
         FROM ids, saga.saga WHERE saga_id = original)
     INSERT INTO saga.history
     SELECT id, h.* FROM ids, LATERAL (
-        SELECT version, occurred_at, claimed_at, token, definition_id, attempt, was_lookup, event, disposition,
-               command, status, state, reason, owner, actor, worker, step_changes, data, meta, note
+        SELECT version, occurred_at, claimed_at, CASE WHEN token IS NOT NULL THEN new_token END, definition_id,
+               attempt, was_lookup, event, disposition, command, status, state, reason, owner, actor, worker,
+               step_changes, data, meta, note
         FROM saga.history WHERE saga_id = original AND id IS NOT NULL OFFSET 0) h
 $$;
 

@@ -118,7 +118,7 @@ use_installation() {
 	done
 
 	as_server_user initdb --pgdata="$SAGA_EMPTY_CLUSTER" --username=postgres --encoding=UTF8 \
-		--locale=C --auth=trust --data-checksums --wal-segsize=1 --no-sync >/dev/null
+		--locale=C --auth=trust --data-checksums --wal-segsize="${SAGA_WAL_SEGMENT_MB:-1}" --no-sync >/dev/null
 }
 
 # Builds the extension into a mirror at $1, and uses that.  conda-forge's builds

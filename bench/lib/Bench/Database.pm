@@ -47,8 +47,11 @@ sub snapshot {
         '-c', "SELECT pg_sleep($run{seconds} + 60)" ]);
     sleep 0.1 until sql($database, q{SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'});
     my ($held) = run_sagas($database, 'many', %run);
+    my $at_end = sql($database, qq{SELECT count(*) / $seconds FROM saga_instances
+        WHERE finished_at > (SELECT max(finished_at) - interval '$seconds s' FROM saga_instances)});
     stop('INT', $analyst);
-    return [ "With a REPEATABLE READ snapshot open for $run{seconds} s", sprintf('%.0f sagas/s; without it %.0f', $held, $free),
+    return [ "With a REPEATABLE READ snapshot open for $run{seconds} s",
+        sprintf('%.0f sagas/s, and %.0f in the last %d s; without it %.0f', $held, $at_end, $seconds, $free),
         sprintf('%.0f%%', 100 * $held / $free), 'at least 70%', $held >= 0.7 * $free ];
 }
 
@@ -82,7 +85,7 @@ sub flash_sale {
 sub fill_large_database {
     my $database = fresh_database('saga_ext', 'large');
     define($database, 'deposit', { deadline => '30 days', steps => [ { name => 'deposit', wait => '7 days' } ] });
-    sql($database, q{CALL time_sagas_ms('bench', 1, '{"customer": "c-1042", "amount": 45000}', NULL)},
+    sql($database, q{CALL time_sagas_ms('bench', 1, order_input(), NULL)},
         'SELECT clone_saga(saga_id, 1999999) FROM saga_instances',
         q{SELECT count(*) FROM generate_series(1, 20) i, start_sagas('deposit', 10000 + 0 * i)},
         'VACUUM ANALYZE', 'CHECKPOINT');
@@ -144,8 +147,10 @@ sub purging {
     my $tenth    = 6 * $seconds;
     my $length   = 10 * $tenth;
     my $database = fresh_database('saga_ext');
+    my $report   = temp_file(q{});
+    my $sweep    = start_sweep($database);
     my @loads    = (
-        background([ qw(pgbench -n -M prepared -f bench/many.pgbench -D batch=100 -c 2 -R 20 -T), $length, $database ]),
+        background([ qw(pgbench -n -M prepared -f bench/many.pgbench -D batch=100 -c 2 -R 20 -T), $length, $database ], "$report"),
         background([ 'psql', '-X', '-d', $database, '-c', "CALL purge_for('$length s', '10 s')" ]));
     my @megabytes;
     for (1 .. 10) {
@@ -157,8 +162,11 @@ sub purging {
         waitpid $pid, 0;
         die "the load or the purge failed\n" if $?;
     }
+    stop('INT', $sweep);
+    my ($passes) = slurp($report) =~ /actually processed: (\d+)/;
     my $growth = max(@megabytes[ 7 .. 9 ]) / max(@megabytes[ 0 .. 6 ]) - 1;
-    return [ "$length s at 2,000 sagas/s with purging", 'MB at each tenth: ' . join(', ', map { sprintf '%.0f', $_ } @megabytes),
+    return [ sprintf('%d s at %.0f sagas/s with purging', $length, 100 * $passes / $length),
+        'MB at each tenth: ' . join(', ', map { sprintf '%.0f', $_ } @megabytes),
         sprintf('%+.0f%% in the last three', 100 * $growth), 'levels off', $growth < 0.1 ];
 }
 

@@ -8,10 +8,10 @@ use Carp     qw(croak);
 use Exporter qw(import);
 use File::Temp;
 use JSON::PP;
-use POSIX       qw(_exit);
+use POSIX       qw(_exit WNOHANG);
 use Time::HiRes qw(time);
 
-our @EXPORT_OK = qw(capture slurp sql fresh_database define pgbench run_sagas background stop in_turn temp_file);
+our @EXPORT_OK = qw(capture slurp sql fresh_database define pgbench run_sagas start_sweep background stop in_turn temp_file);
 our %EXPORT_TAGS = (all => \@EXPORT_OK);
 
 sub capture {
@@ -69,11 +69,28 @@ sub fresh_database {
     return $database;
 }
 
+sub has_saga_ext {
+    my ($database) = @_;
+    return sql($database, q{SELECT count(*) FROM pg_extension WHERE extname = 'saga_ext'});
+}
+
+# What pg_cron would run. Returns its pid.
+sub start_sweep {
+    my ($database) = @_;
+    return background([ 'psql', '-X', '-d', $database, '-c', q{CALL saga_sweep_loop('1 hour')} ]);
+}
+
 sub pgbench {
     my ($database, $script, %options) = @_;
     my ($clients, $seconds) = delete @options{qw(clients seconds)};
     my @variables = map { ('-D', "$_=$options{$_}") } sort keys %options;
-    return capture(qw(pgbench -n -M prepared -j 2 -f), "bench/$script.pgbench", '-c', $clients, '-T', $seconds, @variables, $database);
+    my $sweep  = has_saga_ext($database) && start_sweep($database);
+    my $report = capture(qw(pgbench -n -M prepared -j 2 -f), "bench/$script.pgbench", '-c', $clients, '-T', $seconds, @variables, $database);
+    stop('INT', $sweep) if $sweep;
+
+    # pgbench only counts deadlocks and serialization failures.
+    croak "transactions failed:\n$report" if $report =~ /failed transactions: [1-9]/;
+    return;
 }
 
 # Returns finished sagas a second, and the bytes of WAL for each.
@@ -107,6 +124,7 @@ sub background {
 
 sub stop {
     my ($signal, @pids) = @_;
+    croak 'a program in the background ended early' if grep { waitpid $_, WNOHANG } @pids;
     kill $signal, @pids;
     waitpid $_, 0 for @pids;
     return;

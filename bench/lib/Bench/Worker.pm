@@ -30,10 +30,12 @@ sub with_worker {
     await('the sandbox', sub { slurp($address) =~ /\n/ });
     my ($url) = slurp($address) =~ /^(\S+)/;
 
-    my $configuration = temp_file("[worker]\nlog_level = warn\n[database]\nconninfo = dbname=$database\n"
+    my $configuration = temp_file("[worker]\nlog_level = warn\n[database]\nconninfo = host=127.0.0.1 dbname=$database\n"
             . "[queue bench]\nurl = $url/payment\nconcurrency = $concurrency\n");
     my $worker = background([ 'build/saga-worker', "$configuration" ], "$log");
+    my $sweep  = start_sweep($database);
     my @result = $work->($database, $worker, $url);
+    stop('INT',  $sweep);
     stop('KILL', $worker, $sandbox);
     return wantarray ? @result : $result[0];
 }
@@ -76,7 +78,7 @@ sub cpu_seconds {
 sub idle_share {
     my ($database, $worker, $seconds) = @_;
     my @pids = ($worker, split /\n/, sql($database, q{SELECT pid FROM pg_stat_activity
-        WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()}));
+        WHERE datname = current_database() AND backend_type = 'client backend' AND application_name <> 'psql'}));
     my $before = cpu_seconds(@pids);
     sleep $seconds;
     return (cpu_seconds(@pids) - $before) / $seconds;
