@@ -28,8 +28,9 @@ CREATE TABLE saga.event (
     headers      jsonb
 ) WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,
         autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
-CREATE INDEX event_of_topic ON saga.event (topic, id);
-CREATE INDEX event_of_key ON saga.event (key, topic, id);
+-- The predicates always hold. They keep a look-up by id that was planned on an empty table from reading all of an index.
+CREATE INDEX event_of_topic ON saga.event (topic, id) WHERE topic IS NOT NULL;
+CREATE INDEX event_of_key ON saga.event (key, topic, id) WHERE key IS NOT NULL;
 
 CREATE TABLE saga.consumer_inbox (
     consumer    text COLLATE "C" NOT NULL,
