@@ -17,8 +17,8 @@ my $events_per_round = 7;
 my $rounds           = int(($ENV{SAGA_MEMORY_CALLS} // 20_000) / $calls_per_round);
 
 # Autovacuum would have statements planned again at times of its own choosing.
-my $node = start_shop(conf => "jit = off\nautovacuum = off\nmax_wal_size = 2GB");
-$node->safe_psql('postgres', <<~'SQL');
+my $settings = "jit = off\nautovacuum = off\nmax_wal_size = 2GB";
+my $setup    = <<~'SQL';
     CREATE SEQUENCE round;
     SELECT saga_define('gift', '{"steps": [
         {"name": "coupon", "function": "public.use_coupon", "undo": null, "when": "$.input.amount > 0"},
@@ -77,15 +77,17 @@ my %runs    = (
     one_transaction   => [ 'BEGIN;', 'DO $$ BEGIN FOR n IN 1..%d LOOP PERFORM one_round(); END LOOP; END $$;' ],
 );
 
-# Side by side, each in a database of its own.
-my (%psql, %output);
+# Side by side, each on a server of its own: the long transaction would keep the other's dead rows.
+my (%node, %psql, %output);
 for my $name (sort keys %runs) {
     my ($begin, $run) = @{ $runs{$name} };
     my $script = join "\n", $begin, (sprintf($run, $warm_up / 2), $measure) x 2, sprintf($run, $rounds), $measure, 'COMMIT;';
-    $node->safe_psql('template1', "CREATE DATABASE $name TEMPLATE postgres");
+    my $node   = $node{$name} = start_node($name, conf => $settings);
+    open_shop($node);
+    $node->safe_psql('postgres', $setup);
     $output{$name} = temp_file(q{});
     $psql{$name}   = IPC::Run::start(
-        [ qw(psql -XAtq -v ON_ERROR_STOP=1 -d), $node->connstr($name), '-f', temp_file($script), '-o', $output{$name} ]);
+        [ qw(psql -XAtq -v ON_ERROR_STOP=1 -d), $node->connstr('postgres'), '-f', temp_file($script), '-o', $output{$name} ]);
 }
 
 for my $name (sort keys %runs) {
@@ -101,7 +103,7 @@ for my $name (sort keys %runs) {
     cmp_ok($growth{events},      '<=', $events_per_round * $rounds * 24, "$name: an event costs a few bytes until the commit");
 
     my $sagas = $rounds + $warm_up;
-    is($node->safe_psql($name, 'SELECT finish_all()'), "$sagas CANCELLED, $sagas COMPLETED", "$name: the calls did their work");
+    is($node{$name}->safe_psql('postgres', 'SELECT finish_all()'), "$sagas CANCELLED, $sagas COMPLETED", "$name: the calls did their work");
 }
 
 # PostgreSQL builds jsonb from a tree some 25 times its size: one for each step would be gigabytes.
