@@ -8,28 +8,30 @@
 struct http_request *decide_request(struct decision *decision, const char *method, const char *base,
                                     const char *path, ...)
 {
-    size_t size;
+    char **url = &decision->request.url;
+    size_t size = 0;
     size_t base_length = strlen(base);
-    FILE *url = must(open_memstream(&decision->request.url, &size));
     va_list args;
 
     while (path[0] == '/' && base_length > 0 && base[base_length - 1] == '/')
         base_length--;
-    (void)fwrite(base, 1, base_length, url);
+    bytes_append(url, &size, base, base_length);
 
     va_start(args, path);
     for (const char *hole; (hole = strstr(path, "%s")); path = hole + 2) {
         const char *value = va_arg(args, const char *);
         char *escaped = url_escape(value);
         bool dots = text_equal(value, ".") || text_equal(value, "..");
+        const char *segment = !dots      ? escaped
+                              : value[1] ? "%2E%2E"
+                                         : "%2E"; /* bare dots would climb the path */
 
-        /* Bare dots would climb the path. */
-        (void)fprintf(url, "%.*s%s", (int)(hole - path), path, !dots ? escaped : value[1] ? "%2E%2E" : "%2E");
+        bytes_append(url, &size, path, (size_t)(hole - path));
+        bytes_append(url, &size, segment, strlen(segment));
         free(escaped);
     }
     va_end(args);
-    (void)fputs(path, url);
-    (void)fclose(url);
+    bytes_append(url, &size, path, strlen(path));
 
     decision->kind = DECIDED_REQUEST;
     decision->request.method = method;

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #define MAX_BATCH 1000
+#define SMALLEST_HALF 32 /* below this, a commit costs more than the overlap gains */
 #define MAIN_TIMEOUT_MS 15000
 #define SIDE_TIMEOUT_MS 60000
 #define RESERVATION_MS 200 /* after this, a slow database no longer keeps room from the others */
@@ -258,7 +259,10 @@ static json_t *plan_claims(struct database *database)
                            ? 0
                            : queue_room(queue);
 
-        lane->asked = MIN(MIN(room, share), MAX_BATCH);
+        /* Half at a time, so that the database works on one batch while the provider has the other. */
+        int64_t most = MIN(share, MAX((share + 1) / 2, SMALLEST_HALF));
+
+        lane->asked = MIN(MIN(room, most), MAX_BATCH);
         if (lane->asked) {
             lane->drained = false;
             queue->reserved += lane->asked;

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #define MAX_HEADERS 100
-#define RECEIVE_BUFFER_BYTES 4096L
+#define RECEIVE_BUFFER_BYTES 1024L
 #define SEND_BUFFER_BYTES 16384L
 
 /* A libcurl handle that has one queue's settings. Making one costs as much as a request, so they are kept. */
@@ -20,6 +20,7 @@ struct handle {
 
 struct pool {
     const json_t *settings;
+    CURLSH *tls_sessions; /* a resumed session needs no copy of the server's certificates */
     struct handle *idle;
     struct pool *next;
 };
@@ -174,7 +175,8 @@ static struct handle *take_handle(const json_t *settings)
         pool = pool->next;
     if (!pool) {
         pool = allocate(sizeof(*pool));
-        *pool = (struct pool){.settings = settings, .next = pools};
+        *pool = (struct pool){.settings = settings, .tls_sessions = must(curl_share_init()), .next = pools};
+        curl_share_setopt(pool->tls_sessions, CURLSHOPT_SHARE, CURL_LOCK_DATA_SSL_SESSION);
         pools = pool;
     }
 
@@ -185,6 +187,7 @@ static struct handle *take_handle(const json_t *settings)
     } else {
         handle = allocate(sizeof(*handle));
         *handle = (struct handle){.easy = new_easy(settings), .pool = pool};
+        curl_easy_setopt(handle->easy, CURLOPT_SHARE, pool->tls_sessions);
     }
     return handle;
 }
@@ -204,7 +207,7 @@ static void release_handle(struct handle *handle, bool worked)
 
 static void start_transfer(struct talk *talk)
 {
-    const struct http_request *request = &talk->decision.request;
+    struct http_request *request = &talk->decision.request;
     const json_t *settings = talk->conversation.settings;
     struct transfer *transfer = &talk->transfer;
     int64_t left_ms = talk->conversation.end_ms - clock_ms();
@@ -215,6 +218,8 @@ static void start_transfer(struct talk *talk)
     transfer->request_headers = must(curl_slist_append(NULL, "Expect:"));
     add_headers(transfer, request->headers);
     add_headers(transfer, json_object_get(settings, "header."));
+    json_decref(request->headers);
+    request->headers = NULL;
 
     CURL *easy = transfer->handle->easy;
 

@@ -1,12 +1,11 @@
 /* saga-worker: claims commands from saga_ext, carries them out, and reports what happened. */
+#include "libraries.h"
 #include "log.h"
 #include "loop.h"
 #include "queue.h"
 #include "registry.h"
 
-#include <curl/curl.h>
 #include <getopt.h>
-#include <openssl/crypto.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -157,9 +156,7 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     }
 
-    /* A thread may still be connecting when the process exits. */
-    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
-    curl_global_init(CURL_GLOBAL_DEFAULT);
+    libraries_start();
     if (!configure(path))
         return EXIT_USAGE;
     return check_only ? printf("%s is valid\n", path) < 0 : run();

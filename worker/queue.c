@@ -14,7 +14,7 @@
 #define LONGEST_PROBE_DELAY_MS 8000
 #define LONGEST_OUTAGE_DELAY_MS 60000
 #define LONGEST_MARGIN_MS 1000
-#define MAX_CONNECTING 100
+#define MAX_CONNECTING 32
 #define BURST_SECONDS 0.1
 
 const struct config_key queue_keys[] = {

@@ -4,6 +4,7 @@
 #include <err.h>
 #include <getopt.h>
 #include <limits.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <time.h>
@@ -117,6 +118,7 @@ int main(int argc, char **argv)
     (void)signal(SIGTERM, note_signal);
     (void)signal(SIGUSR1, note_signal);
     raise_file_limit();
+    mallopt(M_MXFAST, 0); /* merging the fast bins costs more than they save */
 
     CURLM *webhooks = webhooks_start();
     time_t end = time(NULL) + lifetime;

@@ -9,6 +9,7 @@
 
 #define MAX_REQUEST_BYTES (8L << 20)
 #define MAX_CONNECTIONS 20000
+#define CONNECTION_BYTES 8192 /* holds the headers, and is cleared for every request */
 
 static const struct provider *const providers[] = {&service_provider, &stripe_provider, &toss_provider,
                                                    &easypost_provider};
@@ -22,7 +23,6 @@ enum phase {
 struct request {
     struct call call;
     enum phase phase;
-    FILE *upload;
     char *body;
     char *open_key; /* its entry in open_keys */
 };
@@ -181,19 +181,18 @@ static enum MHD_Result handle(void *unused, struct MHD_Connection *connection, c
                                       .key = "",
                                       .kept = json_object(),
                                       .reply_headers = json_pack("{ss}", "Content-Type", "application/json")};
-        request->upload = must(open_memstream(&request->body, &request->call.size));
+        request->body = must(calloc(1, 1));
         return MHD_YES;
     }
     if (request->phase != PHASE_READING)
         return send_reply(&request->call);
     if (*size > 0) {
-        bool kept = fwrite(data, *size, 1, request->upload) == 1;
-
+        request->body = must(realloc(request->body, request->call.size + *size + 1));
+        *(char *)mempcpy(request->body + request->call.size, data, *size) = '\0';
+        request->call.size += *size;
         *size = 0;
-        return kept && ftell(request->upload) <= MAX_REQUEST_BYTES ? MHD_YES : MHD_NO;
+        return request->call.size <= MAX_REQUEST_BYTES ? MHD_YES : MHD_NO;
     }
-    if (fflush(request->upload) != 0)
-        return MHD_NO;
     request->call.body = request->body;
     return arrive(request);
 }
@@ -208,7 +207,6 @@ static void finish(void *unused, struct MHD_Connection *connection, void **state
     (void)why;
     if (!request)
         return;
-    (void)fclose(request->upload);
     json_decref(request->call.params);
     json_decref(request->call.kept);
     json_decref(request->call.reply_headers);
@@ -258,7 +256,8 @@ int server_start(int port)
     start_listening();
     server = MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL,
                               NULL, handle, NULL, MHD_OPTION_NOTIFY_COMPLETED, finish, NULL,
-                              MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, MHD_OPTION_END);
+                              MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
+                              MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES, MHD_OPTION_END);
     if (!server)
         errx(1, "could not start the HTTP server");
     return ntohs(address.sin_port);

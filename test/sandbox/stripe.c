@@ -222,6 +222,10 @@ static void cancel(struct call *call)
     if (!require_status(call,
                         "requires_payment_method|requires_confirmation|requires_action|requires_capture"))
         return;
+    if (fault_is(call, "decline")) {
+        refuse(call, NULL, "The intent cannot be canceled.");
+        return;
+    }
     cancel_intent(call->object, json_string_value(json_object_get(call->params, "cancellation_reason")),
                   "cancel");
     reply_json(call, 200, json_incref(call->object));

@@ -55,6 +55,8 @@ for my $name (sort keys %providers) {
     $shop->$order($name, "$name-slow");
 }
 $sandbox->fault(saga_id => 'dollars', service => 'shipping', fault => 'decline');
+$sandbox->fault(saga_id => 'unvoidable', action => $_, fault => 'decline') for qw(capture cancel);
+$shop->order('stripe', 'unvoidable');
 $shop->order('stripe', 'dollars', amount => 1999,  currency => 'USD');
 $shop->order('stripe', 'float',   amount => 19.99, currency => 'USD');
 $shop->sql(q{SELECT saga_define('once', '{"steps": [{"name": "create", "queue": "stripe", "undo": null, "retry": {"attempts": 1}}]}'),
@@ -113,6 +115,7 @@ for my $name (sort keys %providers) {
 
 $shop->reaches('dollars', 'CANCELLED shipping_rejected', 'authorize 1999 USD, capture 1999 USD, refund 1999 USD',
     'F16');
+$shop->reaches('unvoidable', 'NEEDS_REVIEW capture_rejected', 'authorize 45000 KRW', 'a declined void');
 $shop->reaches('float', 'CANCELLED intent_rejected', q{}, 'an amount of 19.99');
 like($shop->data('float', 'intent', 'error', 'error'), qr/integer of minor units/, 'says what is wrong with it');
 $shop->reaches('vast', 'CANCELLED create_failed', q{}, 'an amount of 1e400');

@@ -138,9 +138,29 @@ subtest 'TLS' => sub {
     }
     eventually_is($node, data_of('anonymous', "data ? 'error'"), 't', 'without a client certificate it fails');
     is_deeply([ map { $_->{command}{saga_id} } $secure->calls(qr/./) ], ['tls'], 'only one request got through');
+
+    start_saga($node, 'tls', 'long', { long => 300_000 });
+    eventually_is($node, data_of('long', "length(data ->> 'text')"), 300_000, 'a body of many records comes whole');
 };
 
 is($worker->stop, 0, 'the worker stops');
 unlike($worker->output . $node->safe_psql('postgres', 'TABLE saga_data'), qr/$token|$signing_secret/, 'no secret is in a log or a table');
+
+subtest 'a thousand calls in flight over TLS' => sub {
+    plan skip_all => 'AddressSanitizer keeps freed memory' if $ENV{SAGA_SANITIZED};
+    my $silent = start_program([ 'test/worker/silent.pl', "$keys/server.crt", "$keys/server.key" ]);
+    my $url    = $silent->wait_for_output(qr/^(https.*)\n/m);
+    my $busy   = start_ready_worker($node, "[queue crowd]\nurl = $url\nca_file = $keys/server.crt\nconcurrency = 1000\nconnect_timeout = 5m");
+    define_step($node, 'crowd', timeout => '1 hour');
+    start_sagas($node, 'crowd', 'crowd', 1000);
+    $silent->wait_for_output(qr/^holding 1000$/m);
+
+    my ($peak_kb) = slurp_file("/proc/${\ $busy->pid}/status") =~ /^VmHWM:\s*(\d+)/m;
+    note "peak resident memory: $peak_kb kB";
+
+    # Most of it is OpenSSL's and libcurl's, so this leaves room for other versions of them.
+    cmp_ok($peak_kb, '<=', 72 * 1024, 'keep no idle buffers resident');
+    $_->kill9 for $busy, $silent;
+};
 
 done_testing();

@@ -4,7 +4,7 @@
 # An HTTP service on loopback that appends every request to DIRECTORY/requests, and answers as the
 # command's payload asks:
 #   {"replies": [REPLY, ...]}  one for each attempt, the last for ever; the default is a bare 200
-#   REPLY is {"status", "headers", "body"}, or has "echo": HEADER, "hang_up" or "hold"
+#   REPLY is {"status", "headers", "body"}, or has "echo": HEADER, "long": BYTES, "hang_up" or "hold"
 # A held reply waits for DIRECTORY/release.  While DIRECTORY/down exists, everything gets 503;
 # while DIRECTORY/broken does, every POST gets 500.
 use strict;
@@ -54,6 +54,7 @@ sub serve {
         return if $reply->{hang_up} || getppid != $parent;
 
         my $body = $reply->{echo} ? $request->{headers}{ $reply->{echo} } : $reply->{body} // q{};
+        if ($reply->{long}) { $body = { text => 'x' x $reply->{long} } }
         if (ref $body) { $body = $json->encode($body) }
         my %headers = ('Content-Length' => length $body, %{ $reply->{headers} // {} });
         print {$client} join("\r\n", 'HTTP/1.1 ' . ($reply->{status} // 200) . ' -',
