@@ -107,6 +107,7 @@ for my $name (sort keys %runs) {
 }
 
 # PostgreSQL builds jsonb from a tree some 25 times its size: one for each step would be gigabytes.
+my $node = $node{many_transactions};
 $node->safe_psql('postgres', <<~'SQL');
     CREATE FUNCTION memory_now(command jsonb) RETURNS jsonb LANGUAGE sql
     RETURN (SELECT to_jsonb(sum(total_bytes)) FROM pg_backend_memory_contexts);
