@@ -45,7 +45,6 @@ SQL
 $old->backup('copy');
 my $new = PostgreSQL::Test::Cluster->new('new');
 $new->init_from_backup($old, 'copy', has_streaming => 1);
-$new->append_conf('postgresql.conf', 'cron.max_running_jobs = 0');
 $new->start;
 through_proxy(q{SELECT saga_start('review', 'r-' || i) FROM generate_series(1, 20) i});
 my $moving = through_proxy(q{SELECT saga_id FROM saga_instances WHERE saga_hash(saga_id) % 2 = 1 ORDER BY 1});
@@ -64,12 +63,11 @@ $old->wait_for_catchup($new, 'replay', $old->lsn('flush'));
 $new->promote;
 $new->safe_psql('postgres', <<"SQL");
     $unschedule{shard0}
-    DROP DATABASE shard0;
+    DROP DATABASE shard0 (FORCE);
     ALTER DATABASE shard1 ALLOW_CONNECTIONS true;
     UPDATE cron.job SET nodeport = ${\ $new->port};
 SQL
-$new->adjust_conf('postgresql.conf', 'cron.max_running_jobs', undef);
-$new->restart;
+$new->restart;    # for its @reboot job
 
 # 4. The proxy learns of it.
 through_proxy("ALTER SERVER saga_shards OPTIONS (SET p1 '${\ $new->connstr} dbname=shard1')");
