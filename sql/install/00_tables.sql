@@ -33,7 +33,7 @@ CREATE TABLE saga.step (
     PRIMARY KEY (definition_id, step_number)
 );
 
--- Narrow, with room on each page, so that most changes are heap-only updates.
+-- Narrow, so that most changes are heap-only updates. A batch rewrites all of a page's rows at once.
 CREATE TABLE saga.saga (
     saga_id       text COLLATE "C" PRIMARY KEY,
     definition_id int NOT NULL,
@@ -51,7 +51,7 @@ CREATE TABLE saga.saga (
     reason        text,
     owner         text,
     steps         bytea NOT NULL -- the machine's state; saga.step_states() reads it
-) WITH (fillfactor = 70, toast_tuple_target = 8160);
+) WITH (fillfactor = 40, toast_tuple_target = 8160);
 CREATE INDEX saga_unfinished ON saga.saga (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX saga_finished ON saga.saga (finished_at) WHERE finished_at IS NOT NULL;
 
