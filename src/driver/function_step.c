@@ -136,6 +136,8 @@ Answer CallStepFunction(Road *road, Run *run, Action action, Jsonb **data)
     const ErrorData *error = InvokeFor(road, run, &call);
 
     pfree(call.command);
+    if (error != NULL && road->isLoop)
+        SweepNoteError(error);
     *data = error == NULL ? call.result : BodyOfError(error);
     if (error == NULL)
         return ANSWER_DONE;

@@ -84,6 +84,7 @@ typedef struct Road {
     Run *runs; /* in id order */
     int count;
     bool isSweep;
+    bool isLoop; /* the sweep is saga_sweep_loop's */
     TimestampTz now;
     Value actor;
     Stockroom stock;
@@ -128,6 +129,9 @@ extern void StoreOutbox(const Road *road);
 /* actions.c: returns false if the run must wait for ServeStock. */
 extern bool Perform(Road *road, Run *run, Action action);
 extern void ServeStock(Road *road, List *runs);
+
+/* sweep.c: after one lock has timed out, the rest of a pass of the loop hardly waits. */
+extern void SweepNoteError(const ErrorData *error);
 
 /* function_step.c */
 extern Answer CallStepFunction(Road *road, Run *run, Action action, Jsonb **data);

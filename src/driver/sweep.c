@@ -22,6 +22,7 @@
 #define LOOP_PERIOD USECS_PER_SEC
 /* Longer than deadlock_timeout's default, so that a deadlock is still named as one. */
 #define LOOP_LOCK_TIMEOUT "2s"
+#define SHORT_LOCK_TIMEOUT "10ms"
 
 /* saga_sweep_loop has no caller to hand an error to, so it must get past each one by itself. */
 typedef struct Loop {
@@ -36,6 +37,18 @@ typedef struct Batch {
     Loop *loop; /* or NULL */
     int handled;
 } Batch;
+
+static void SetLockTimeout(const char *timeout)
+{
+    set_config_option("lock_timeout", timeout, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+}
+
+/* Many sagas may want the same lock, and nothing commits until the pass ends. */
+void SweepNoteError(const ErrorData *error)
+{
+    if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
+        SetLockTimeout(SHORT_LOCK_TIMEOUT);
+}
 
 /* It waits for no saga and no business row: whoever has one locked delays only that saga. */
 static void LockFreeSagas(Road *road, const Batch *batch)
@@ -82,6 +95,7 @@ static bool SweepBatch(void *argument)
 
     RoadBegin(&road, batch->count);
     road.isSweep = true;
+    road.isLoop = batch->loop != NULL;
     LockFreeSagas(&road, batch);
     LoadRuns(&road);
     road.now = EngineNow();
@@ -156,6 +170,7 @@ static int SweepSagas(char **ids, int count, Loop *loop)
         return batch.handled;
     if (IsCallersBusiness(error) && (loop == NULL || !IsLostRace(error)))
         ReThrowError(error);
+    SweepNoteError(error);
     if (count == 1)
         return IsLostRace(error) ? PassOver(ids[0], error) : Halt(ids[0], error);
 
@@ -245,8 +260,7 @@ static bool SweepOnce(void *argument)
     int settingsLevel = NewGUCNestLevel();
 
     if (LockTimeout == 0)
-        set_config_option("lock_timeout", LOOP_LOCK_TIMEOUT, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-                          true, 0, false);
+        SetLockTimeout(LOOP_LOCK_TIMEOUT);
     Sweep(LOOP_BATCH, argument);
     AtEOXact_GUC(true, settingsLevel);
     return true;

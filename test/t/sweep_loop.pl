@@ -28,6 +28,10 @@ $node->safe_psql('postgres', <<~'SQL');
     SELECT saga_define('flow', '{"steps": [{"name": "nap", "sleep": "1 ms"},
         {"name": "act", "function": "public.act", "undo": null, "retry": {"delay": "1 hour", "max_delay": "1 hour"}}]}');
 
+    SELECT saga_define('sale', '{"steps": [{"name": "nap", "sleep": "1 ms"},
+        {"name": "stock", "hold": "$.input.items"}, {"name": "keep", "confirm": "stock"}]}');
+    SELECT saga_restock('SKU-A', 100);
+
     INSERT INTO allowed VALUES ('good entry');
     SELECT saga_start('flow', id, jsonb_build_object('statement', statement)) FROM (VALUES
         ('bad entry', $$INSERT INTO entry VALUES ('bad entry')$$),
@@ -39,7 +43,7 @@ $node->safe_psql('postgres', <<~'SQL');
         ('serialization', 'DO $$ BEGIN RAISE serialization_failure; END $$')) v (id, statement);
     SQL
 
-my $blocker = start_program([ 'psql', '-Xc', 'BEGIN; LOCK busy; SELECT pg_sleep(120)' ], node_env($node));
+my $blocker = start_program([ 'psql', '-Xc', 'BEGIN; LOCK saga.stock IN EXCLUSIVE MODE; LOCK busy; SELECT pg_sleep(300)' ], node_env($node));
 eventually_is($node, q{SELECT count(*) FROM pg_locks WHERE relation = 'busy'::regclass}, 1, 'a table is locked');
 $node->safe_psql('postgres', q{SET lock_timeout = '50 ms'; CALL saga_sweep_loop('1 ms')});
 
@@ -66,6 +70,18 @@ $node->safe_psql('postgres', <<~'SQL');
     SQL
 is($node->safe_psql('postgres', q{SELECT data ->> 'sqlstate' FROM saga_data WHERE saga_id = 'blocked again' AND data ? 'sqlstate'}),
     '55P03', 'without a lock_timeout, the loop sets its own');
+
+# Two seconds for each of these would be well over a minute.
+my %crowds = (flow => '{"statement": "LOCK busy"}', sale => '{"items": [{"sku": "SKU-A", "quantity": 1}]}');
+for my $definition (sort keys %crowds) {
+    like($node->safe_psql('postgres', <<~"SQL"), qr/^COMPLETED$/m, "40 ${definition}s that want one lock do not each wait for it");
+        SELECT FROM generate_series(1, 40) n, saga_start('$definition', '$definition' || n, '$crowds{$definition}');
+        SELECT FROM saga_start('flow', 'beside $definition', '{"statement": "SELECT"}'), pg_sleep(0.01);
+        SET statement_timeout = '45 s';
+        CALL saga_sweep_loop('1 ms');
+        SELECT state FROM saga_instances WHERE saga_id = 'beside $definition';
+        SQL
+}
 
 $blocker->signal('INT');
 $blocker->finish;
