@@ -1,5 +1,4 @@
-/* What is checked of an attachment, so that no report fails later on a mistake that could have been seen now.
- */
+/* What is checked of an attachment, so that no report fails later on a mistake that shows now. */
 #include "postgres.h"
 
 #include "access/genam.h"

@@ -14,13 +14,13 @@ static Datum StatusText(int status)
     return CStringGetTextDatum(StepStatusNames[status]);
 }
 
-/* Unreadable state gives no rows: the sweep opens a case for it, and the views must still work. */
 /* An operator may accept a success that came too late. Its effect stands all the same. */
 static bool HasSucceeded(const Command *forward)
 {
     return forward->phase == PHASE_SUCCEEDED || (forward->phase == PHASE_ACCEPTED && forward->hasSucceeded);
 }
 
+/* Unreadable state gives no rows: the sweep opens a case for it, and the views must still work. */
 PG_FUNCTION_INFO_V1(saga_step_states);
 Datum saga_step_states(PG_FUNCTION_ARGS)
 {

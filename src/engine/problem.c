@@ -79,8 +79,7 @@ Problem *CheckNote(const char *what, const char *note)
                                     "Keep the full text elsewhere, and refer to it.");
 }
 
-/* A value that is stored but cannot be printed would fail every claim of its queue. 1e131000 takes 8 bytes.
- */
+/* A value that can be stored but not printed, such as many of 1e131000, would jam its queue. */
 static Problem *CheckPrintable(const char *what, const Jsonb *json)
 {
     JsonbIterator *iterator = JsonbIteratorInit(unconstify(JsonbContainer *, &json->root));
