@@ -77,19 +77,20 @@ END $$;
 -- Copies a saga that the engine ran, under random ids, as a restore would.
 CREATE FUNCTION clone_saga(original text, copies int) RETURNS void LANGUAGE sql SET work_mem = '512MB' AS $$
     WITH ids AS MATERIALIZED (
-        SELECT gen_random_uuid()::text COLLATE "C" AS id, (random() * 9e18)::bigint AS new_token
-        FROM generate_series(1, copies) ORDER BY 1),
+        SELECT id, row_number() OVER (ORDER BY id) AS n, (random() * 9e18)::bigint AS new_token
+        FROM (SELECT gen_random_uuid()::text COLLATE "C" FROM generate_series(1, copies)) fresh (id)),
     sagas AS (
         INSERT INTO saga.saga
-        SELECT id, definition_id, new_token, started_at, deadline, wake_at, finished_at, updated_at, version, halted,
-               status, state, reason, owner, steps
+        SELECT n, new_token, started_at, deadline, definition_id, halted, id, 1000000000 + new_token % 9000000000,
+               wake_at, finished_at, updated_at, version, status, state, reason, owner, steps
         FROM ids, saga.saga WHERE saga_id = original)
     INSERT INTO saga.history
-    SELECT id, h.* FROM ids, LATERAL (
-        SELECT version, occurred_at, claimed_at, CASE WHEN token IS NOT NULL THEN new_token END, definition_id,
-               attempt, was_lookup, event, disposition, command, status, state, reason, owner, actor, worker,
+    SELECT h.* FROM ids, LATERAL (
+        SELECT n, version, occurred_at, claimed_at, CASE WHEN token IS NOT NULL THEN new_token END, definition_id,
+               attempt, was_lookup, id, event, disposition, command, status, state, reason, owner, actor, worker,
                step_changes, data, meta, note
-        FROM saga.history WHERE saga_id = original AND id IS NOT NULL OFFSET 0) h
+        FROM saga.history JOIN (SELECT ordinal, saga_id FROM saga.saga) s USING (ordinal, saga_id)
+        WHERE saga_id = original OFFSET 0) h
 $$;
 
 CREATE PROCEDURE purge_for(run_for interval, older_than interval) LANGUAGE plpgsql AS $$

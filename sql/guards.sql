@@ -12,7 +12,7 @@ SELECT fails('SG008', $$UPDATE saga.history SET state = 'CANCELLED'$$);
 SELECT fails('SG008', $$UPDATE saga.stock SET available = 100$$);
 SELECT fails('SG008', $$UPDATE saga.definition SET definition = '{}'$$);
 SELECT fails('SG008', $$INSERT INTO saga.history SELECT * FROM saga.history
-                        ON CONFLICT (saga_id, version) DO UPDATE SET state = 'CANCELLED'$$);
+                        ON CONFLICT (ordinal, saga_id, version) DO UPDATE SET state = 'CANCELLED'$$);
 SELECT fails('SG008', $$MERGE INTO saga.history USING (SELECT) one ON true WHEN MATCHED THEN DELETE$$);
 SELECT name, left(fails('SG008', format('DELETE FROM saga.%I', name)), 7), left(fails('SG008', format('TRUNCATE saga.%I', name)), 7)
 FROM unnest('{definition,step,saga,history,payload,outbox,report_inbox,review_case,stock,hold}'::text[]) name;

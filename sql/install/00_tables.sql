@@ -34,18 +34,21 @@ CREATE TABLE saga.step (
 );
 
 -- Narrow, so that most changes are heap-only updates. A batch rewrites all of a page's rows at once.
+-- Here and in the outbox, what changes most comes last: an update's WAL leaves out an unchanged beginning.
 CREATE TABLE saga.saga (
-    saga_id       text COLLATE "C" PRIMARY KEY,
-    definition_id int NOT NULL,
+    ordinal       bigint NOT NULL, -- its start in microseconds, plus its place in the batch; not unique
     token         bigint NOT NULL, -- the random part of its effect ids
     started_at    timestamptz NOT NULL,
     deadline      timestamptz NOT NULL,
+    definition_id int NOT NULL,
+    halted        boolean NOT NULL, -- the sweep could not process it
+    saga_id       text COLLATE "C" PRIMARY KEY,
+    reference     text COLLATE "C" NOT NULL,
     -- No later than its next timer, 'infinity' without one, and NULL exactly when it is finished.
     wake_at       timestamptz,
     finished_at   timestamptz,
     updated_at    timestamptz NOT NULL,
     version       bigint NOT NULL,
-    halted        boolean NOT NULL, -- the sweep could not process it
     status        text NOT NULL,
     state         text NOT NULL,
     reason        text,
@@ -54,10 +57,13 @@ CREATE TABLE saga.saga (
 ) WITH (fillfactor = 40, toast_tuple_target = 8160);
 CREATE INDEX saga_unfinished ON saga.saga (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX saga_finished ON saga.saga (finished_at) WHERE finished_at IS NOT NULL;
+CREATE INDEX saga_reference ON saga.saga (reference);
 
 -- One row for each version of a saga. Only data, meta and note hold what customers or operators wrote.
+-- Its key is the largest index. With the saga's ordinal in front, new entries land on a few recent pages
+-- however random the ids are; so a query must name the ordinal as well as the id.
 CREATE TABLE saga.history (
-    saga_id       text COLLATE "C" NOT NULL,
+    ordinal       bigint NOT NULL,
     version       bigint NOT NULL,
     occurred_at   timestamptz NOT NULL,
     claimed_at    timestamptz, -- of the lease that the command was under
@@ -65,6 +71,7 @@ CREATE TABLE saga.history (
     definition_id int,
     attempt       int,
     was_lookup    boolean NOT NULL,
+    saga_id       text COLLATE "C" NOT NULL,
     event         text NOT NULL,
     disposition   text, -- unless it was 'applied'
     command       text COLLATE "C",
@@ -78,7 +85,7 @@ CREATE TABLE saga.history (
     data          jsonb,          -- the input, a result or an error
     meta          jsonb,
     note          text,
-    PRIMARY KEY (saga_id, version)
+    PRIMARY KEY (ordinal, saga_id, version)
 );
 
 -- Only for steps with "args": any other step's payload is the saga's input.
@@ -91,27 +98,29 @@ CREATE TABLE saga.payload (
 );
 
 -- What the machine offers to workers, and the leases on those offers.
+-- A page keeps room for its rows' next versions, which can then be pruned without a vacuum.
 CREATE TABLE saga.outbox (
-    saga_id         text COLLATE "C" NOT NULL,
-    step_number     smallint NOT NULL,
-    undo            boolean NOT NULL,
-    is_lookup       boolean NOT NULL,
-    attempt         int NOT NULL,
-    key_number      int,    -- once the idempotency key has changed
-    version         bigint NOT NULL,
-    result_version  bigint,
-    lease_micros    bigint NOT NULL,
+    ordinal         bigint NOT NULL,
+    lease           interval NOT NULL,
     deadline        timestamptz, -- no claim from then on, and no lease past it
     hold_expires_at timestamptz, -- no claim from then on
+    saga_id         text COLLATE "C" NOT NULL,
+    undo            boolean NOT NULL,
+    is_lookup       boolean NOT NULL,
+    step_number     smallint NOT NULL,
+    key_number      int, -- once the idempotency key has changed
+    attempt         int NOT NULL,
+    version         bigint NOT NULL,
+    result_version  bigint,
     due_at          timestamptz NOT NULL, -- while leased, the lease's end
-    claimed_at      timestamptz,          -- while leased, like was_due_at
-    was_due_at      timestamptz,
     -- Its queue while on offer and '' while leased, so that one index serves claims and the sweep.
     -- NULL for a lease of a halted saga.
     lane            text COLLATE "C",
-    worker          text,
+    worker          text, -- while leased, like claimed_at and was_due_at
+    claimed_at      timestamptz,
+    was_due_at      timestamptz,
     PRIMARY KEY (saga_id, step_number, undo)
-) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,
+) WITH (fillfactor = 30, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,
         autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
 CREATE INDEX outbox_due ON saga.outbox (lane, due_at);
 

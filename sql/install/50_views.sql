@@ -3,8 +3,9 @@
 -- ANALYZE finds ever more rows to a saga as history grows, until these views seem worth compiling.
 ALTER TABLE saga.history ALTER saga_id SET (n_distinct = -0.15);
 
--- A reference is ten digits to read out to support. They are random, so they give away no order count.
-CREATE INDEX saga_reference ON saga.saga (((1000000000 + abs(token % 9000000000))::text) COLLATE "C");
+-- A saga's id settles its ordinal, so a join on both finds no fewer rows than a join on the id.
+ALTER TABLE saga.history ALTER ordinal SET (n_distinct = 1);
+ALTER TABLE saga.saga ALTER ordinal SET (n_distinct = 1);
 
 CREATE VIEW saga_instances AS
 SELECT s.saga_id, d.name AS definition, d.version AS definition_version, s.status, s.state,
@@ -19,11 +20,12 @@ SELECT s.saga_id, d.name AS definition, d.version AS definition_version, s.statu
        s.wake_at IS NULL AS finished, -- so that NOT finished is the predicate of saga_unfinished
        coalesce(s.finished_at,
                 (SELECT occurred_at FROM saga.history
-                 WHERE saga_id = s.saga_id
-                   AND version = (SELECT version + 1 FROM saga.history WHERE saga_id = s.saga_id AND state <> s.state
+                 WHERE ordinal = s.ordinal AND saga_id = s.saga_id
+                   AND version = (SELECT version + 1 FROM saga.history
+                                  WHERE ordinal = s.ordinal AND saga_id = s.saga_id AND state <> s.state
                                   ORDER BY version DESC LIMIT 1)),
                 s.started_at) AS state_since,
-       (1000000000 + abs(s.token % 9000000000))::text COLLATE "C" AS reference
+       s.reference
 FROM saga.saga s
 LEFT JOIN saga.definition d USING (definition_id);
 
@@ -61,7 +63,8 @@ SELECT s.saga_id, d.name AS definition, p.name AS step, p.step_number, p.kind,
        coalesce(t.attempt - t.executions, 0) + (live.claim_is_lookup IS TRUE)::int AS lookups,
        coalesce(t.undo_executions, 0) + (live.undo_claim_is_lookup IS FALSE)::int AS undo_executions,
        coalesce(t.undo_attempt - t.undo_executions, 0) + (live.undo_claim_is_lookup IS TRUE)::int AS undo_lookups,
-       (SELECT occurred_at FROM saga.history WHERE saga_id = s.saga_id AND version = t.issued_version) AS issued_at,
+       (SELECT occurred_at FROM saga.history
+        WHERE ordinal = s.ordinal AND saga_id = s.saga_id AND version = t.issued_version) AS issued_at,
        (live.latest).began_at AS last_attempt_at, (live.latest).worker AS last_worker
 FROM saga.saga s
 JOIN saga.definition d USING (definition_id)
@@ -78,7 +81,7 @@ CROSS JOIN LATERAL (
             WHERE saga_id = s.saga_id AND step_number = p.step_number AND claimed_at IS NOT NULL
             UNION ALL
             SELECT (coalesce(claimed_at, occurred_at), worker)::saga.attempt FROM saga.history
-            WHERE saga_id = s.saga_id AND command IN (p.name, p.name || '.undo')
+            WHERE ordinal = s.ordinal AND saga_id = s.saga_id AND command IN (p.name, p.name || '.undo')
               AND (claimed_at IS NOT NULL OR (p.kind <> 'queue' AND attempt IS NOT NULL))
             ORDER BY 1 DESC LIMIT 1) AS latest
 ) live;
@@ -109,7 +112,7 @@ SELECT h.saga_id, h.version, h.occurred_at, h.event, h.command, h.attempt::bigin
        h.status, h.state, h.reason, h.owner, h.actor, h.worker, h.claimed_at,
        d.name AS definition, d.version AS definition_version
 FROM saga.history h
-LEFT JOIN saga.saga s USING (saga_id)
+JOIN saga.saga s USING (ordinal, saga_id)
 LEFT JOIN saga.definition d ON d.definition_id = s.definition_id;
 
 COMMENT ON VIEW saga_history IS 'One row for each recorded change of a saga.';
@@ -134,6 +137,7 @@ COMMENT ON COLUMN saga_history.definition_version IS 'The version of the saga''s
 CREATE VIEW saga_data AS
 SELECT h.saga_id, h.version, h.command, v.kind, v.data
 FROM saga.history h
+JOIN saga.saga s USING (ordinal, saga_id)
 CROSS JOIN LATERAL (
     VALUES (CASE WHEN h.version = 1 THEN 'input'
                  WHEN h.event IN ('succeeded', 'pending', 'resolved_succeeded') THEN 'result'
@@ -202,7 +206,8 @@ SELECT c.saga_id, c.command, c.kind, c.opened_at, s.owner, c.closed_at, c.resolu
 FROM saga.review_case c
 LEFT JOIN saga.saga s USING (saga_id)
 LEFT JOIN saga.definition d USING (definition_id)
-LEFT JOIN saga.history closing ON closing.saga_id = c.saga_id AND closing.version = c.closed_version;
+LEFT JOIN saga.history closing
+       ON closing.ordinal = s.ordinal AND closing.saga_id = c.saga_id AND closing.version = c.closed_version;
 
 COMMENT ON VIEW saga_cases IS 'One row for each matter that needs, or needed, a person''s attention.';
 COMMENT ON COLUMN saga_cases.saga_id IS 'The saga.';

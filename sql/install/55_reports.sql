@@ -28,7 +28,7 @@ CROSS JOIN LATERAL (
     CROSS JOIN LATERAL (
         SELECT h.occurred_at
         FROM saga.history h
-        WHERE h.saga_id = s.saga_id
+        WHERE h.ordinal = s.ordinal AND h.saga_id = s.saga_id
           AND h.version = CASE WHEN t.status IN ('running', 'pending', 'unknown') THEN t.issued_version
                                WHEN t.status = 'undoing' THEN t.undo_issued_version END
         UNION ALL
@@ -79,7 +79,7 @@ CROSS JOIN LATERAL (
                WHERE h.event IN ('succeeded', 'rejected', 'resolved_succeeded', 'resolved_rejected')
            ) - t.issued_at) AS seconds
     FROM saga.history h
-    WHERE h.saga_id = t.saga_id AND h.command = t.step
+    WHERE h.ordinal = s.ordinal AND h.saga_id = t.saga_id AND h.command = t.step
       AND coalesce(h.disposition, '') NOT IN ('unexpected', 'deferred')
 ) seen
 WHERE t.status NOT IN ('not_started', 'skipped') AND t.kind <> 'parallel'

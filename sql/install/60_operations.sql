@@ -21,7 +21,8 @@ CREATE FUNCTION saga_replay(INOUT saga_id text, INOUT version bigint DEFAULT NUL
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    latest bigint := (SELECT max(h.version) FROM saga.history h WHERE h.saga_id = saga_id);
+    ordinal bigint := (SELECT s.ordinal FROM saga.saga s WHERE s.saga_id = saga_id);
+    latest bigint := (SELECT max(h.version) FROM saga.history h WHERE h.ordinal = ordinal AND h.saga_id = saga_id);
     definition_id int;
 BEGIN
     IF saga_id IS NULL THEN
@@ -37,18 +38,18 @@ BEGIN
     SELECT d.definition_id, d.name, d.version, h.occurred_at
     INTO definition_id, definition, definition_version, started_at
     FROM saga.history h JOIN saga.definition d ON d.definition_id = h.definition_id
-    WHERE h.saga_id = saga_id AND h.version = 1;
+    WHERE h.ordinal = ordinal AND h.saga_id = saga_id AND h.version = 1;
 
     SELECT h.status, h.state, h.reason, h.owner, h.occurred_at INTO status, state, reason, owner, updated_at
     FROM saga.history h
-    WHERE h.saga_id = saga_id AND h.version = version;
+    WHERE h.ordinal = ordinal AND h.saga_id = saga_id AND h.version = version;
 
     SELECT jsonb_object_agg(p.name, coalesce(last_change.status, 'not_started')) INTO steps
     FROM saga.step p
     LEFT JOIN (SELECT DISTINCT ON (c.step_number) c.step_number, c.status
                FROM saga.history h CROSS JOIN saga.step_changes(h.step_changes) c
-               WHERE h.saga_id = saga_id AND h.version <= version
+               WHERE h.ordinal = ordinal AND h.saga_id = saga_id AND h.version <= version
                ORDER BY c.step_number, h.version DESC) last_change USING (step_number)
     WHERE p.definition_id = definition_id;
 END $$;
-COMMENT ON FUNCTION saga_replay IS 'Rebuilds a saga as it stood at a version, from its history alone.';
+COMMENT ON FUNCTION saga_replay IS 'Rebuilds a saga as it stood at a version, from its history.';

@@ -71,9 +71,10 @@ static MemoryContext NewContext(MemoryContext parent)
 /* With its input gone, any start is a duplicate of it, and a new order would show an old one's payment. */
 static void CheckNotErased(char *const *sagaIds, int count)
 {
-    static KeptQuery findErased = {.sql =
-                                       "SELECT saga_id FROM saga.history"
-                                       " WHERE saga_id = ANY ($1) AND version = 1 AND data IS NULL LIMIT 1"};
+    static KeptQuery findErased = {
+        .sql =
+            "SELECT saga_id FROM saga.saga s WHERE saga_id = ANY ($1) AND (SELECT data IS NULL "
+            "FROM saga.history WHERE ordinal = s.ordinal AND saga_id = s.saga_id AND version = 1) LIMIT 1"};
     QueryResult erased = RUN(&findErased, TextArrayValue(sagaIds, count));
 
     if (erased.count > 0)

@@ -12,7 +12,7 @@ void RefuseKey(const Reader *reader, const char *key, const char *complaint, con
 
 void RefuseUnknownKeys(const Reader *reader, const char *const *known)
 {
-    const char *key = JsonUnknownKey(reader->object, known);
+    const char *key = JsonFields(reader->object, known, NULL);
     int count = 0;
 
     if (key == NULL)

@@ -142,73 +142,88 @@ static Datum CallMany(FunctionCallInfo fcinfo, const char *what, ElementReader r
     return (Datum)0;
 }
 
-/* In an element, JSON null stands for SQL NULL. */
-static JsonbValue *Field(const JsonbValue *element, const char *key)
+/* Finds each named argument's value in one pass. One that is left out stays NULL. */
+static void ReadArguments(const JsonbValue *element, const char *const *names, JsonbValue **values,
+                          Request *request)
 {
-    JsonbValue *value = JsonField(element, key);
+    const char *unknown = JsonFields(element, names, values);
 
-    return value == NULL || value->type == jbvNull ? NULL : value;
+    if (unknown != NULL)
+        Note(request, MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL, "unknown argument \"%s\"",
+                                  Excerpt(unknown)));
 }
 
-static const char *TextField(const JsonbValue *element, const char *key, Request *request)
+/* In an element, JSON null stands for SQL NULL. */
+static bool IsGiven(const JsonbValue *value)
 {
-    const JsonbValue *value = Field(element, key);
+    return value != NULL && value->type != jbvNull;
+}
 
-    if (value != NULL && value->type != jbvString)
-        Note(request, MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL, "%s must be a string", key));
+static const char *TextOf(const JsonbValue *value, const char *name, Request *request)
+{
+    if (IsGiven(value) && value->type != jbvString)
+        Note(request, MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL, "%s must be a string", name));
     return JsonString(value);
 }
 
-static Jsonb *JsonbField(const JsonbValue *element, const char *key)
+static Jsonb *JsonbOf(JsonbValue *value)
 {
-    JsonbValue *value = Field(element, key);
-
-    return value == NULL ? NULL : JsonbValueToJsonb(value);
-}
-
-static void CheckKeys(const JsonbValue *element, const char *const *known, Request *request)
-{
-    const char *key = JsonUnknownKey(element, known);
-
-    if (key != NULL)
-        Note(request, MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL, "unknown argument \"%s\"",
-                                  Excerpt(key)));
+    return IsGiven(value) ? JsonbValueToJsonb(value) : NULL;
 }
 
 static void ReadStart(const JsonbValue *element, Request *request)
 {
-    CheckKeys(element, (const char *const[]){"definition", "saga_id", "input", "meta", NULL}, request);
-    request->sagaId = TextField(element, "saga_id", request);
-    request->definition = TextField(element, "definition", request);
-    request->data =
-        JsonField(element, "input") == NULL ? JsonFinish(&(JsonObject){0}) : JsonbField(element, "input");
-    request->meta = JsonbField(element, "meta");
+    enum {
+        DEFINITION,
+        SAGA,
+        INPUT,
+        META,
+        ARGUMENTS
+    };
+    static const char *const names[] = {"definition", "saga_id", "input", "meta", NULL};
+    JsonbValue *values[ARGUMENTS] = {0};
+
+    ReadArguments(element, names, values, request);
+    request->sagaId = TextOf(values[SAGA], names[SAGA], request);
+    request->definition = TextOf(values[DEFINITION], names[DEFINITION], request);
+    request->data = values[INPUT] == NULL ? JsonFinish(&(JsonObject){0}) : JsonbOf(values[INPUT]);
+    request->meta = JsonbOf(values[META]);
     CheckStart(request);
 }
 
 static void ReadReport(const JsonbValue *element, Request *request)
 {
-    const JsonbValue *attempt = Field(element, "attempt");
+    enum {
+        SAGA,
+        COMMAND,
+        OUTCOME,
+        RESULT,
+        ATTEMPT,
+        KEY,
+        EVENT,
+        RETRY_AFTER,
+        ARGUMENTS
+    };
+    static const char *const names[] = {"saga_id",         "command",  "outcome",     "result", "attempt",
+                                        "idempotency_key", "event_id", "retry_after", NULL};
+    JsonbValue *values[ARGUMENTS] = {0};
 
-    CheckKeys(element,
-              (const char *const[]){"saga_id", "command", "outcome", "result", "attempt", "idempotency_key",
-                                    "event_id", "retry_after", NULL},
-              request);
-    request->sagaId = TextField(element, "saga_id", request);
-    request->command = TextField(element, "command", request);
-    request->data = JsonbField(element, "result");
-    request->idempotencyKey = TextField(element, "idempotency_key", request);
-    request->eventId = TextField(element, "event_id", request);
-    if (attempt != NULL && !JsonInteger(attempt, &request->event.attempt))
+    ReadArguments(element, names, values, request);
+    request->sagaId = TextOf(values[SAGA], names[SAGA], request);
+    request->command = TextOf(values[COMMAND], names[COMMAND], request);
+    request->data = JsonbOf(values[RESULT]);
+    request->idempotencyKey = TextOf(values[KEY], names[KEY], request);
+    request->eventId = TextOf(values[EVENT], names[EVENT], request);
+    if (IsGiven(values[ATTEMPT]) && !JsonInteger(values[ATTEMPT], &request->event.attempt))
         Note(request,
              MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL, "attempt must be a whole number"));
 
-    const char *retryAfter = TextField(element, "retry_after", request);
+    const char *retryAfter = TextOf(values[RETRY_AFTER], names[RETRY_AFTER], request);
 
     request->event.hasRetryAfter = retryAfter != NULL;
     if (retryAfter != NULL)
         Note(request, ParseDuration("retry_after", retryAfter, 0, &request->event.retryAfter));
-    CheckReport(request, TextField(element, "outcome", request), attempt != NULL);
+    CheckReport(request, TextOf(values[OUTCOME], names[OUTCOME], request), IsGiven(values[ATTEMPT]));
 }
 
 PG_FUNCTION_INFO_V1(saga_start);

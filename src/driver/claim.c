@@ -18,12 +18,14 @@
 /* Subqueries and no joins: for a small claim, setting up the plan is most of the cost. */
 #define LEASE(due)                                                                                           \
     "UPDATE saga.outbox o SET lane = '', attempt = attempt + 1, claimed_at = $1, worker = $3, "              \
-    "was_due_at = due_at, due_at = least($1 + lease_micros * interval '1 microsecond', deadline) "           \
+    "was_due_at = due_at, due_at = least($1 + lease, deadline) "                                             \
     "WHERE ctid = ANY (ARRAY(" due ")) "                                                                     \
-    "RETURNING o, (SELECT h FROM saga.history h WHERE saga_id = o.saga_id AND version = 1)"
+    "RETURNING o, (SELECT h FROM saga.history h "                                                            \
+    "WHERE ordinal = o.ordinal AND saga_id = o.saga_id AND version = 1)"
 
 typedef struct Leased {
     Delivery delivery;
+    Value ordinal;
     Value resultVersion;
     TimestampTz wasDueAt;
 } Leased;
@@ -86,6 +88,7 @@ static void ReadStart(Delivery *delivery, Value start)
 static Leased ReadLeased(QueryResult result, uint64 row)
 {
     enum {
+        ORDINAL,
         SAGA,
         STEP,
         UNDO,
@@ -98,8 +101,8 @@ static Leased ReadLeased(QueryResult result, uint64 row)
         WAS_DUE_AT,
         COLUMNS
     };
-    static KeptColumns wanted = {.names = {"saga_id", "step_number", "undo", "is_lookup", "attempt",
-                                           "key_number", "version", "due_at", "result_version",
+    static KeptColumns wanted = {.names = {"ordinal", "saga_id", "step_number", "undo", "is_lookup",
+                                           "attempt", "key_number", "version", "due_at", "result_version",
                                            "was_due_at"}};
     Value values[COLUMNS];
 
@@ -120,6 +123,7 @@ static Leased ReadLeased(QueryResult result, uint64 row)
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
                 errmsg("saga \"%s\" has a command for no step of its definition", delivery.sagaId));
     return (Leased){.delivery = delivery,
+                    .ordinal = values[ORDINAL],
                     .resultVersion = values[RESULT_VERSION],
                     .wasDueAt = DatumGetTimestampTz(values[WAS_DUE_AT].datum)};
 }
@@ -171,15 +175,16 @@ static void FetchPayloadsAndResults(Leased *leased, int count)
     static KeptQuery query = {
         .sql =
             "SELECT r.n, (SELECT payload FROM saga.payload WHERE saga_id = r.id AND step_number = r.step), "
-            "(SELECT data FROM saga.history WHERE saga_id = r.id AND version = r.result_version) "
-            "FROM %s AS r (n, id, step, result_version)"};
+            "(SELECT data FROM saga.history "
+            "WHERE ordinal = r.ordinal AND saga_id = r.id AND version = r.result_version) "
+            "FROM %s AS r (n, ordinal, id, step, result_version)"};
     Rows wanted = {0};
 
     for (int i = 0; i < count; i++) {
         const Delivery *delivery = &leased[i].delivery;
 
         if (HasArgs(delivery) || !leased[i].resultVersion.isNull)
-            ADD_ROW(&wanted, IntValue(i), TextValue(delivery->sagaId),
+            ADD_ROW(&wanted, IntValue(i), leased[i].ordinal, TextValue(delivery->sagaId),
                     NullIf(!HasArgs(delivery), IntValue(delivery->step + 1)), leased[i].resultVersion);
     }
 

@@ -101,11 +101,12 @@ static void AddHistory(Road *road, Run *run, const Request *request, const Decis
     bool isFirst = run->saga.version == 1;
     bool isApplied = decision->disposition == DISPOSITION_APPLIED;
 
-    ADD_ROW(&road->history, TextValue(run->id), BigintValue(run->saga.version), TimeValue(road->now),
+    ADD_ROW(&road->history, BigintValue(run->ordinal), BigintValue(run->saga.version), TimeValue(road->now),
             lease != NULL ? TimeValue(lease->claimedAt) : NullValue(TIMESTAMPTZOID),
             NullIf(!isFirst, BigintValue(run->token)), NullIf(!isFirst, IntValue(run->definition->id)),
             NullIf(decision->attempt == 0, IntValue(decision->attempt)), BoolValue(decision->wasLookup),
-            TextValue(decision->entry), TextValue(isApplied ? NULL : DispositionNames[decision->disposition]),
+            TextValue(run->id), TextValue(decision->entry),
+            TextValue(isApplied ? NULL : DispositionNames[decision->disposition]),
             TextValue(CommandName(run, decision->step, decision->undo)),
             TextValue(StatusNames[run->saga.status]), TextValue(run->state), TextValue(reason),
             TextValue(run->owner), road->actor, TextValue(lease != NULL ? lease->worker : NULL),
@@ -166,11 +167,11 @@ List *RememberValue(List *unwritten, int64 number, Jsonb *json)
 
 void JournalWrite(Road *road)
 {
-    static KeptQuery history = {.sql = "INSERT INTO saga.history (saga_id, version, occurred_at, claimed_at, "
-                                       "token, definition_id, attempt, "
-                                       "was_lookup, event, disposition, command, status, state, reason, "
-                                       "owner, actor, worker, step_changes, "
-                                       "data, meta, note) SELECT * FROM %s AS r"};
+    static KeptQuery history = {
+        .sql = "INSERT INTO saga.history (ordinal, version, occurred_at, claimed_at, token, definition_id, "
+               "attempt, was_lookup, saga_id, event, disposition, command, status, state, reason, owner, "
+               "actor, worker, step_changes, data, meta, note) SELECT * FROM %s AS r",
+        .isWholeRows = true};
     static KeptQuery payloads = {
         .sql = "INSERT INTO saga.payload (saga_id, step_number, version, payload) SELECT * FROM %s AS r"};
     ListCell *cell;

@@ -44,6 +44,7 @@ static void ReadSagaRow(Run *run, QueryResult result, uint64 row, int first)
 {
     enum {
         DEFINITION,
+        ORDINAL,
         TOKEN,
         DEADLINE,
         WAKE_AT,
@@ -57,14 +58,15 @@ static void ReadSagaRow(Run *run, QueryResult result, uint64 row, int first)
         STEPS,
         COLUMNS
     };
-    static KeptColumns wanted = {.names = {"definition_id", "token", "deadline", "wake_at", "finished_at",
-                                           "updated_at", "version", "halted", "status", "state", "owner",
-                                           "steps"}};
+    static KeptColumns wanted = {.names = {"definition_id", "ordinal", "token", "deadline", "wake_at",
+                                           "finished_at", "updated_at", "version", "halted", "status",
+                                           "state", "owner", "steps"}};
     Value values[COLUMNS];
 
     ReadRecord(ResultDatum(result, row, first + 1), &wanted, values);
     run->tid = *(ItemPointer)DatumGetPointer(ResultDatum(result, row, first));
     run->definition = DefinitionById(DatumGetInt32(values[DEFINITION].datum));
+    run->ordinal = DatumGetInt64(values[ORDINAL].datum);
     run->token = DatumGetInt64(values[TOKEN].datum);
     run->saga.deadline = DatumGetTimestampTz(values[DEADLINE].datum);
     run->wakeAt = DatumGetTimestampTz(values[WAKE_AT].datum);
@@ -202,13 +204,13 @@ void LoadRuns(Road *road)
 
 Jsonb *RunInput(Run *run)
 {
-    static KeptQuery query = {.sql =
-                                  "SELECT data, meta FROM saga.history WHERE saga_id = $1 AND version = 1"};
+    static KeptQuery query = {
+        .sql = "SELECT data, meta FROM saga.history WHERE ordinal = $1 AND saga_id = $2 AND version = 1"};
 
     if (run->input != NULL)
         return run->input;
 
-    QueryResult result = RUN(&query, TextValue(run->id));
+    QueryResult result = RUN(&query, BigintValue(run->ordinal), TextValue(run->id));
 
     if (result.count == 1) {
         run->input = ResultJsonb(result, 0, 0);
@@ -228,14 +230,15 @@ static Jsonb *FindValue(const Run *run, List *unwritten, KeptQuery *query, int64
             return value->json;
     }
 
-    QueryResult result = RUN(query, TextValue(run->id), BigintValue(number));
+    QueryResult result = RUN(query, TextValue(run->id), BigintValue(number), BigintValue(run->ordinal));
 
     return result.count == 1 ? ResultJsonb(result, 0, 0) : NULL;
 }
 
 Jsonb *RunResult(Run *run, int step)
 {
-    static KeptQuery query = {.sql = "SELECT data FROM saga.history WHERE saga_id = $1 AND version = $2"};
+    static KeptQuery query = {
+        .sql = "SELECT data FROM saga.history WHERE ordinal = $3 AND saga_id = $1 AND version = $2"};
     int64 version = run->saga.steps[step].resultVersion;
 
     return version == 0 ? NULL : FindValue(run, run->unwrittenResults, &query, version);

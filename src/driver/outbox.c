@@ -3,9 +3,9 @@
 
 #include "driver/wake.h"
 
-#define LISTING_COLUMNS                                                                                      \
-    "(step_number, undo, is_lookup, attempt, key_number, version, result_version, lease_micros, deadline, "  \
-    "hold_expires_at, due_at, lane, "
+#define COLUMNS                                                                                              \
+    "ordinal, lease, deadline, hold_expires_at, saga_id, undo, is_lookup, step_number, key_number, "         \
+    "attempt, version, result_version, due_at, lane, worker, claimed_at, was_due_at"
 
 typedef struct Changes {
     Rows inserted;
@@ -42,19 +42,36 @@ static Value Tid(OutboxRow *row)
     return DatumValue(TIDOID, PointerGetDatum(&row->tid));
 }
 
-/* The target is the saga's id for a new row, or the place of a row to replace. */
-static void AddListing(Rows *rows, const Run *run, int step, bool undo, const Listing *listing, Value target)
+/* Replaces the old row, if there is one. */
+static void AddListing(Changes *changes, const Run *run, int step, bool undo, const Listing *listing,
+                       OutboxRow *old)
 {
     const Offer *offer = &listing->offer;
     const char *queue = run->definition->specs[step].queue;
+    Interval *lease = palloc(sizeof(Interval));
 
-    ADD_ROW(rows, SmallintValue(step + 1), BoolValue(undo), BoolValue(offer->isLookup),
-            IntValue(listing->attempt), NullIf(listing->key == 0, IntValue(listing->key)),
-            BigintValue(listing->issuedVersion),
-            NullIf(listing->resultVersion == 0, BigintValue(listing->resultVersion)),
-            BigintValue(offer->lease), NullIf(offer->deadline == NEVER, TimeValue(offer->deadline)),
-            NullIf(offer->holdExpiresAt == NEVER, TimeValue(offer->holdExpiresAt)), TimeValue(offer->dueAt),
-            TextValue(queue), target);
+    *lease = (Interval){.time = offer->lease};
+
+    Value values[] = {BigintValue(run->ordinal),
+                      DatumValue(INTERVALOID, IntervalPGetDatum(lease)),
+                      NullIf(offer->deadline == NEVER, TimeValue(offer->deadline)),
+                      NullIf(offer->holdExpiresAt == NEVER, TimeValue(offer->holdExpiresAt)),
+                      TextValue(old == NULL ? run->id : NULL),
+                      BoolValue(undo),
+                      BoolValue(offer->isLookup),
+                      SmallintValue(step + 1),
+                      NullIf(listing->key == 0, IntValue(listing->key)),
+                      IntValue(listing->attempt),
+                      BigintValue(listing->issuedVersion),
+                      NullIf(listing->resultVersion == 0, BigintValue(listing->resultVersion)),
+                      TimeValue(offer->dueAt),
+                      TextValue(queue),
+                      NullValue(TEXTOID),
+                      NullValue(TIMESTAMPTZOID),
+                      NullValue(TIMESTAMPTZOID),
+                      old == NULL ? NullValue(TIDOID) : Tid(old)};
+
+    RowsAdd(old == NULL ? &changes->inserted : &changes->replaced, values, lengthof(values) - (old == NULL));
     WakeAtCommit(queue);
 }
 
@@ -71,7 +88,7 @@ static bool KeepRow(Changes *changes, const Run *run, OutboxRow *row)
     if (!ListingOf(run, row->step, row->undo, &listing))
         return false;
     if (!row->isListed || !ListingsAgree(&row->listing, &listing))
-        AddListing(&changes->replaced, run, row->step, row->undo, &listing, Tid(row));
+        AddListing(changes, run, row->step, row->undo, &listing, row);
     return true;
 }
 
@@ -97,10 +114,10 @@ static void CollectChanges(Changes *changes, const Run *run)
         if (hasRow[step][undo] || !ListingOf(run, step, undo, &listing))
             continue;
         if (spare == NIL) {
-            AddListing(&changes->inserted, run, step, undo, &listing, TextValue(run->id));
+            AddListing(changes, run, step, undo, &listing, NULL);
         } else {
             /* The finished command's row becomes the next one's: one statement instead of two. */
-            AddListing(&changes->replaced, run, step, undo, &listing, Tid(llast(spare)));
+            AddListing(changes, run, step, undo, &listing, llast(spare));
             spare = list_delete_last(spare);
         }
     }
@@ -116,15 +133,14 @@ static void Apply(KeptQuery *query, const Rows *rows)
 
 void StoreOutbox(const Road *road)
 {
-    static KeptQuery insert = {.sql = "INSERT INTO saga.outbox " LISTING_COLUMNS
-                                      "saga_id) SELECT * FROM %s AS r"};
+    static KeptQuery insert = {.sql = "INSERT INTO saga.outbox (" COLUMNS ") SELECT * FROM %s AS r",
+                               .isWholeRows = true};
     static KeptQuery replace = {
-        .sql =
-            "UPDATE saga.outbox o SET step_number = r.step_number, undo = r.undo, is_lookup = r.is_lookup, "
-            "attempt = r.attempt, key_number = r.key_number, version = r.version, "
-            "result_version = r.result_version, lease_micros = r.lease_micros, deadline = r.deadline, "
-            "hold_expires_at = r.hold_expires_at, due_at = r.due_at, lane = r.lane, claimed_at = NULL, "
-            "was_due_at = NULL, worker = NULL FROM %s AS r " LISTING_COLUMNS "tid) WHERE o.ctid = r.tid"};
+        .sql = "UPDATE saga.outbox o SET due_at = r.due_at, version = r.version, lease = r.lease, "
+               "attempt = r.attempt, step_number = r.step_number, undo = r.undo, is_lookup = r.is_lookup, "
+               "deadline = r.deadline, hold_expires_at = r.hold_expires_at, lane = r.lane, "
+               "key_number = r.key_number, result_version = r.result_version, claimed_at = NULL, "
+               "was_due_at = NULL, worker = NULL FROM %s AS r (" COLUMNS ", tid) WHERE o.ctid = r.tid"};
     static KeptQuery delete = {.sql = "DELETE FROM saga.outbox o USING %s AS r (tid) WHERE o.ctid = r.tid"};
     static KeptQuery unpark = {
         .sql = "UPDATE saga.outbox o SET lane = '' FROM %s AS r (tid) WHERE o.ctid = r.tid"};

@@ -48,6 +48,7 @@ typedef struct Run {
     const char *id;
     const Definition *definition;
     Saga saga;
+    int64 ordinal;
     int64 token;
     const char *owner;
 

@@ -90,9 +90,9 @@ static Problem *IdReused(const Request *request, const char *detail)
 static void AnswerRepeat(Request *request)
 {
     static KeptQuery query = {
-        .sql =
-            "SELECT definition_id, status, state, reason, version, (SELECT h.data IS NULL OR h.data = $2 "
-            "FROM saga.history h WHERE h.saga_id = $1 AND h.version = 1) FROM saga.saga WHERE saga_id = $1"};
+        .sql = "SELECT definition_id, status, state, reason, version, (SELECT h.data IS NULL OR h.data = $2 "
+               "FROM saga.history h WHERE h.ordinal = s.ordinal AND h.saga_id = $1 AND h.version = 1) "
+               "FROM saga.saga s WHERE saga_id = $1"};
     QueryResult found = RUN(&query, TextValue(request->sagaId), JsonbDatumValue(request->data));
     int status;
 

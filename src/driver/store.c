@@ -3,6 +3,8 @@
 
 #include "attach/attach.h"
 
+#define LEAST_REFERENCE INT64CONST(1000000000)
+
 static Value PackedSteps(const Run *run)
 {
     int stepCount = run->definition->plan.stepCount;
@@ -40,24 +42,35 @@ static Value TimeOrNull(TimestampTz time)
     return NullIf(time == 0, TimeValue(time));
 }
 
+/* Ten digits to read out to support. They are random, so they give away no order count. */
+static Value ReferenceOf(const Run *run)
+{
+    char digits[MAXINT8LEN + 1];
+
+    pg_lltoa(LEAST_REFERENCE + (int64)((uint64)run->token % (9 * LEAST_REFERENCE)), digits);
+    return TextValue(digits);
+}
+
 void InsertRuns(Road *road)
 {
     static KeptQuery query = {
-        .sql = "INSERT INTO saga.saga (saga_id, definition_id, token, started_at, updated_at, deadline, "
-               "wake_at, "
-               "version, halted, status, state, steps) "
-               "SELECT id, definition, token, at, at, deadline, wake_at, 1, false, status, state, steps "
-               "FROM %s AS r (id, definition, token, at, deadline, wake_at, status, state, steps) "
-               "ON CONFLICT (saga_id) DO NOTHING RETURNING saga_id, ctid"};
+        .sql = "INSERT INTO saga.saga (ordinal, token, started_at, deadline, definition_id, halted, saga_id, "
+               "reference, wake_at, finished_at, updated_at, version, status, state, reason, owner, steps) "
+               "SELECT * FROM %s AS r "
+               "ON CONFLICT (saga_id) DO NOTHING RETURNING saga_id, ctid",
+        .isWholeRows = true};
     Rows rows = {0};
 
     for (int i = 0; i < road->count; i++) {
         Run *run = &road->runs[i];
 
+        run->ordinal = road->now + i;
         run->wakeAt = NextWake(road, run);
-        ADD_ROW(&rows, TextValue(run->id), IntValue(run->definition->id), BigintValue(run->token),
-                TimeValue(road->now), TimeValue(run->saga.deadline), TimeOrNull(run->wakeAt),
-                TextValue(StatusNames[run->saga.status]), TextValue(run->state), PackedSteps(run));
+        ADD_ROW(&rows, BigintValue(run->ordinal), BigintValue(run->token), TimeValue(road->now),
+                TimeValue(run->saga.deadline), IntValue(run->definition->id), BoolValue(false),
+                TextValue(run->id), ReferenceOf(run), TimeOrNull(run->wakeAt), NullValue(TIMESTAMPTZOID),
+                TimeValue(road->now), BigintValue(1), TextValue(StatusNames[run->saga.status]),
+                TextValue(run->state), NullValue(TEXTOID), NullValue(TEXTOID), PackedSteps(run));
     }
 
     /* The rows come back in the order in which they went in. */

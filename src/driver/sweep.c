@@ -123,17 +123,14 @@ static bool SweepBatch(void *argument)
 static int Halt(const char *id, const ErrorData *error)
 {
     static KeptQuery query = {
-        .sql = "WITH halted AS (UPDATE saga.saga SET halted = true, status = 'NEEDS_REVIEW', state = "
-               "'NEEDS_REVIEW', "
-               "version = version + 1, updated_at = $2, wake_at = 'infinity' WHERE saga_id = (SELECT saga_id "
-               "FROM saga.saga WHERE saga_id = $1 AND finished_at IS NULL AND NOT halted FOR NO KEY UPDATE "
-               "SKIP LOCKED) "
-               "RETURNING *), "
-               "entry AS (INSERT INTO saga.history (saga_id, version, occurred_at, was_lookup, event, "
-               "status, state, "
-               "reason, owner, actor, step_changes, data) SELECT saga_id, version, $2, false, 'halted', "
-               "status, state, "
-               "reason, owner, $3, '', $4 FROM halted) "
+        .sql = "WITH halted AS (UPDATE saga.saga SET halted = true, status = 'NEEDS_REVIEW', "
+               "state = 'NEEDS_REVIEW', version = version + 1, updated_at = $2, wake_at = 'infinity' "
+               "WHERE saga_id = (SELECT saga_id FROM saga.saga WHERE saga_id = $1 AND finished_at IS NULL "
+               "AND NOT halted FOR NO KEY UPDATE SKIP LOCKED) RETURNING *), "
+               "entry AS (INSERT INTO saga.history (ordinal, saga_id, version, occurred_at, was_lookup, "
+               "event, status, state, reason, owner, actor, step_changes, data) "
+               "SELECT ordinal, saga_id, version, $2, false, 'halted', status, state, reason, owner, "
+               "$3, '', $4 FROM halted) "
                "INSERT INTO saga.review_case (saga_id, command, kind, opened_version, opened_at) "
                "SELECT saga_id, '" WHOLE_SAGA "', 'error', version, $2 FROM halted"};
     static KeptQuery withdraw = {.sql = "DELETE FROM saga.outbox WHERE saga_id = $1 AND claimed_at IS NULL"};

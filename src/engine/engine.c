@@ -12,6 +12,7 @@
 #include "compat.h"
 #include "engine/catalog.h"
 #include "engine/problem.h"
+#include "engine/query.h"
 
 #define MAX_TIME_SHIFT (MAX_DURATION * 4.0)
 
@@ -29,8 +30,7 @@ void EngineEnter(Engine *engine)
     engine->settingsLevel = NewGUCNestLevel();
     /* On every call, since a kept plan is parsed again under whatever path is in force. */
     SetSearchPath("pg_catalog, pg_temp");
-    if (SPI_connect() != SPI_OK_CONNECT)
-        elog(ERROR, "SPI_connect failed");
+    QueryConnect();
     CatalogRefresh();
 }
 

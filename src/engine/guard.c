@@ -28,10 +28,35 @@ Datum saga_guard_write(PG_FUNCTION_ARGS)
     return PointerGetDatum(NULL);
 }
 
-static Datum Column(const TriggerData *trigger, HeapTuple tuple, int number)
+typedef struct Standing {
+    Status status;
+    int64 version;
+} Standing;
+
+/* Looked up once a statement. */
+typedef struct Columns {
+    int status;
+    int version;
+} Columns;
+
+static const Columns *ColumnsOf(FunctionCallInfo fcinfo)
+{
+    if (fcinfo->flinfo->fn_extra == NULL) {
+        TupleDesc table = RelationGetDescr(TriggerOf(fcinfo)->tg_relation);
+        Columns columns = {.status = SPI_fnumber(table, "status"), .version = SPI_fnumber(table, "version")};
+
+        if (columns.status <= 0 || columns.version <= 0)
+            elog(ERROR, "saga.guard_transition must fire on saga.saga");
+        fcinfo->flinfo->fn_extra =
+            memcpy(MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, sizeof(columns)), &columns, sizeof(columns));
+    }
+    return fcinfo->flinfo->fn_extra;
+}
+
+static Datum Column(TupleTableSlot *row, int number)
 {
     bool isNull;
-    Datum value = SPI_getbinval(tuple, RelationGetDescr(trigger->tg_relation), number, &isNull);
+    Datum value = slot_getattr(row, number, &isNull);
 
     if (isNull)
         ereport(ERROR, errcode(ERRCODE_SAGA_WRITE_REFUSED),
@@ -39,13 +64,13 @@ static Datum Column(const TriggerData *trigger, HeapTuple tuple, int number)
     return value;
 }
 
-static Status StatusOf(Datum name)
+static Standing StandingOf(TupleTableSlot *row, const Columns *columns)
 {
     int status;
 
-    RaiseIfProblem(
-        CheckChoice("status", TextDatumGetCString(name), StatusNames, lengthof(StatusNames), &status));
-    return (Status)status;
+    RaiseIfProblem(CheckChoice("status", TextDatumGetCString(Column(row, columns->status)), StatusNames,
+                               lengthof(StatusNames), &status));
+    return (Standing){.status = (Status)status, .version = DatumGetInt64(Column(row, columns->version))};
 }
 
 /* This one binds the engine too. */
@@ -57,20 +82,16 @@ Datum saga_guard_transition(PG_FUNCTION_ARGS)
     if (!TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
         elog(ERROR, "saga.guard_transition must fire for each updated row");
 
-    TupleDesc columns = RelationGetDescr(trigger->tg_relation);
-    int statusColumn = SPI_fnumber(columns, "status");
-    int versionColumn = SPI_fnumber(columns, "version");
-    Status before = StatusOf(Column(trigger, trigger->tg_trigtuple, statusColumn));
-    Status after = StatusOf(Column(trigger, trigger->tg_newtuple, statusColumn));
-    int64 oldVersion = DatumGetInt64(Column(trigger, trigger->tg_trigtuple, versionColumn));
-    int64 newVersion = DatumGetInt64(Column(trigger, trigger->tg_newtuple, versionColumn));
+    TupleDesc table = RelationGetDescr(trigger->tg_relation);
+    Standing before = StandingOf(trigger->tg_trigslot, ColumnsOf(fcinfo));
+    Standing after = StandingOf(trigger->tg_newslot, ColumnsOf(fcinfo));
 
-    if (!MachineStatusMayFollow(before, after) || newVersion < oldVersion ||
-        (before != after && newVersion == oldVersion))
+    if (!MachineStatusMayFollow(before.status, after.status) || after.version < before.version ||
+        (before.status != after.status && after.version == before.version))
         ereport(ERROR, errcode(ERRCODE_SAGA_WRITE_REFUSED),
                 errmsg("saga \"%s\" cannot go from %s at version %lld to %s at version %lld",
-                       SPI_getvalue(trigger->tg_trigtuple, columns, SPI_fnumber(columns, "saga_id")),
-                       StatusNames[before], (long long)oldVersion, StatusNames[after],
-                       (long long)newVersion));
+                       SPI_getvalue(trigger->tg_trigtuple, table, SPI_fnumber(table, "saga_id")),
+                       StatusNames[before.status], (long long)before.version, StatusNames[after.status],
+                       (long long)after.version));
     return PointerGetDatum(trigger->tg_newtuple);
 }

@@ -18,8 +18,11 @@ extern bool JsonInteger(const JsonbValue *value, int64 *integer);        /* fals
 /* Steps through the object that the iterator was made for. */
 extern bool JsonNextField(JsonbIterator **iterator, char **key, JsonbValue *value);
 
-/* The first key of the object that is not in the NULL-terminated list, or NULL. */
-extern char *JsonUnknownKey(const JsonbValue *object, const char *const *known);
+/*
+ * Returns the first key of the object that is not in the NULL-terminated list, or NULL.
+ * Unless values is NULL, it gets the value of each listed key that is there.
+ */
+extern char *JsonFields(const JsonbValue *object, const char *const *keys, JsonbValue **values);
 
 /* An object under construction. Starts out zeroed; NULL values become JSON null. */
 typedef struct JsonObject {

@@ -5,7 +5,8 @@
 #include "miscadmin.h"
 #include "optimizer/cost.h"
 #include "utils/array.h"
-#include "utils/lsyscache.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "engine/catalog.h"
@@ -27,6 +28,16 @@ static const struct {
 };
 
 static bool IsRunning;
+
+/* The rows of the running query, which reads them as a trigger reads a transition table. */
+static EphemeralNamedRelationData Batch = {
+    .md = {.name = "saga_ext batch", .enrtype = ENR_NAMED_TUPLESTORE, .enrtuples = 10}};
+
+void QueryConnect(void)
+{
+    if (SPI_connect() != SPI_OK_CONNECT || SPI_register_relation(&Batch) != SPI_OK_REL_REGISTER)
+        elog(ERROR, "could not connect to SPI");
+}
 
 bool QueryIsRunning(void)
 {
@@ -64,8 +75,9 @@ static int Execute(SPIPlanPtr plan, bool readsLatest, const Value *values, int c
 
 /* The one place that acts as the owner. */
 static QueryResult Run(const KeptQuery *query, SPIPlanPtr *plan, const char *sql, const Value *values,
-                       int count)
+                       int count, Tuplestorestate *batch)
 {
+    EphemeralNamedRelationData outerBatch = Batch;
     MemoryContext context = CurrentMemoryContext;
     bool savedChoices[lengthof(PlannerChoices)];
     bool wasRunning = IsRunning;
@@ -82,6 +94,8 @@ static QueryResult Run(const KeptQuery *query, SPIPlanPtr *plan, const char *sql
         *PlannerChoices[i].setting = PlannerChoices[i].value;
     }
     IsRunning = true;
+    Batch.md.tupdesc = query->batchColumns;
+    Batch.reldata = batch;
 
     PG_TRY();
     {
@@ -96,6 +110,7 @@ static QueryResult Run(const KeptQuery *query, SPIPlanPtr *plan, const char *sql
     PG_FINALLY();
     {
         IsRunning = wasRunning;
+        Batch = outerBatch;
         for (size_t i = 0; i < lengthof(PlannerChoices); i++)
             *PlannerChoices[i].setting = savedChoices[i];
         SetUserIdAndSecContext(user, securityContext);
@@ -108,7 +123,7 @@ static QueryResult Run(const KeptQuery *query, SPIPlanPtr *plan, const char *sql
 
 QueryResult QueryRun(KeptQuery *query, const Value *values, int count)
 {
-    return Run(query, &query->plan, query->sql, values, count);
+    return Run(query, &query->plan, query->sql, values, count, NULL);
 }
 
 void RowsAdd(Rows *rows, const Value *values, int width)
@@ -124,39 +139,52 @@ void RowsAdd(Rows *rows, const Value *values, int width)
     memcpy(&rows->values[(Size)rows->count++ * width], values, sizeof(Value) * width);
 }
 
-/* One row is plain parameters, which the planner folds in. Several are an array for each column. */
+/* One row is plain parameters, which the planner folds in. */
 static char *SqlOverRows(const char *sql, int width, bool isBatch)
 {
     const char *marker = strstr(sql, "%s");
     StringInfoData text;
 
     initStringInfo(&text);
-    appendStringInfo(&text, "%.*s(SELECT ", (int)(marker - sql), sql);
-    for (int column = 1; column <= width; column++)
-        appendStringInfo(&text, isBatch ? "unnest($%d)%s" : "$%d%s", column, column < width ? ", " : ")");
+    appendBinaryStringInfo(&text, sql, (int)(marker - sql));
+    if (isBatch) {
+        appendStringInfoString(&text, quote_identifier(Batch.md.name));
+    } else {
+        appendStringInfoString(&text, "(SELECT ");
+        for (int column = 1; column <= width; column++)
+            appendStringInfo(&text, "$%d%s", column, column < width ? ", " : ")");
+    }
     appendStringInfoString(&text, marker + 2);
     return text.data;
 }
 
-static Value ColumnArray(const Rows *rows, int column, Datum *datums, bool *nulls)
+static TupleDesc KeptColumnsOf(const Rows *rows)
 {
-    Oid type = rows->values[column].type;
-    int length = rows->count;
-    int lowerBound = 1;
-    int16 size;
-    bool byValue;
-    char alignment;
+    MemoryContext previous = MemoryContextSwitchTo(CacheMemoryContext);
+    TupleDesc columns = CreateTemplateTupleDesc(rows->width);
+
+    MemoryContextSwitchTo(previous);
+    for (int column = 0; column < rows->width; column++)
+        TupleDescInitEntry(columns, (AttrNumber)(column + 1), psprintf("column%d", column + 1),
+                           rows->values[column].type, -1, 0);
+    return columns;
+}
+
+static Tuplestorestate *StoreOf(const Rows *rows, TupleDesc columns)
+{
+    Tuplestorestate *store = tuplestore_begin_heap(false, false, MAX_KILOBYTES);
+    const Value *value = rows->values;
+    Datum datums[MAX_PARAMETERS];
+    bool nulls[MAX_PARAMETERS];
 
     for (int row = 0; row < rows->count; row++) {
-        const Value *value = &rows->values[(Size)row * rows->width + column];
-
-        datums[row] = value->datum;
-        nulls[row] = value->isNull;
+        for (int column = 0; column < rows->width; column++, value++) {
+            datums[column] = value->datum;
+            nulls[column] = value->isNull;
+        }
+        tuplestore_putvalues(store, columns, datums, nulls);
     }
-    get_typlenbyvalalign(type, &size, &byValue, &alignment);
-    return DatumValue(get_array_type(type),
-                      PointerGetDatum(construct_md_array(datums, nulls, 1, &length, &lowerBound, type, size,
-                                                         byValue, alignment)));
+    return store;
 }
 
 QueryResult QueryRunRows(KeptQuery *query, const Rows *rows)
@@ -164,24 +192,21 @@ QueryResult QueryRunRows(KeptQuery *query, const Rows *rows)
     if (rows->count == 0)
         return (QueryResult){0};
 
-    bool isBatch = rows->count > 1;
+    bool isBatch = rows->count > 1 || query->isWholeRows;
     SPIPlanPtr *plan = isBatch ? &query->batchPlan : &query->plan;
     const char *sql = *plan == NULL ? SqlOverRows(query->sql, rows->width, isBatch) : NULL;
 
     if (!isBatch)
-        return Run(query, plan, sql, rows->values, rows->width);
+        return Run(query, plan, sql, rows->values, rows->width, NULL);
+    if (rows->width > MAX_PARAMETERS)
+        elog(ERROR, "too many columns for \"%s\"", query->sql);
+    if (query->batchColumns == NULL)
+        query->batchColumns = KeptColumnsOf(rows);
 
-    Value *arrays = palloc(sizeof(Value) * rows->width);
-    Datum *datums = palloc(sizeof(Datum) * rows->count);
-    bool *nulls = palloc(rows->count);
+    Tuplestorestate *store = StoreOf(rows, query->batchColumns);
+    QueryResult result = Run(query, plan, sql, NULL, 0, store);
 
-    for (int column = 0; column < rows->width; column++)
-        arrays[column] = ColumnArray(rows, column, datums, nulls);
-
-    QueryResult result = Run(query, plan, sql, arrays, rows->width);
-
-    for (int column = 0; column < rows->width; column++)
-        pfree(DatumGetPointer(arrays[column].datum));
+    tuplestore_end(store);
     return result;
 }
 

@@ -28,8 +28,10 @@ typedef struct Value {
 typedef struct KeptQuery {
     const char *sql;
     bool readsLatest; /* sees all that is committed, at any isolation level; read-only */
+    bool isWholeRows; /* inserts rows that have their table's columns in order, and so need no projection */
     SPIPlanPtr plan;
     SPIPlanPtr batchPlan;
+    TupleDesc batchColumns;
 } KeptQuery;
 
 typedef struct QueryResult {
@@ -48,6 +50,9 @@ typedef struct Rows {
 #define VALUE_LIST(...) (Value[]){__VA_ARGS__}, (int)(sizeof((Value[]){__VA_ARGS__}) / sizeof(Value))
 #define RUN(query, ...) QueryRun(query, VALUE_LIST(__VA_ARGS__))
 #define ADD_ROW(rows, ...) RowsAdd(rows, VALUE_LIST(__VA_ARGS__))
+
+/* SPI_connect, for EngineEnter. */
+extern void QueryConnect(void);
 
 extern QueryResult QueryRun(KeptQuery *query, const Value *values, int count);
 

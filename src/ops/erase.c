@@ -8,9 +8,11 @@
 #include "engine/problem.h"
 #include "engine/query.h"
 
+#define HISTORY_OF_SAGA "ordinal = (SELECT ordinal FROM saga.saga WHERE saga_id = $1) AND saga_id = $1"
+
 static KeptQuery erasures[] = {
     {.sql = "UPDATE saga.history SET data = NULL, meta = NULL, note = NULL "
-            "WHERE saga_id = $1 AND num_nonnulls(data, meta, note) > 0"},
+            "WHERE " HISTORY_OF_SAGA " AND num_nonnulls(data, meta, note) > 0"},
     {.sql = "UPDATE saga.payload SET payload = NULL WHERE saga_id = $1 AND payload IS NOT NULL"},
 
     /* The answers of participants that live in this database. */
@@ -62,9 +64,9 @@ Datum saga_erase(PG_FUNCTION_ARGS)
 PG_FUNCTION_INFO_V1(saga_note_reopened);
 Datum saga_note_reopened(PG_FUNCTION_ARGS)
 {
-    static KeptQuery note = {
-        .sql = "INSERT INTO saga.reopened SELECT saga_id FROM saga.history "
-               "WHERE saga_id = $1 AND version = 1 AND data IS NULL ON CONFLICT DO NOTHING"};
+    static KeptQuery note = {.sql = "INSERT INTO saga.reopened SELECT saga_id FROM saga.history "
+                                    "WHERE " HISTORY_OF_SAGA
+                                    " AND version = 1 AND data IS NULL ON CONFLICT DO NOTHING"};
 
     if (!CALLED_AS_TRIGGER(fcinfo))
         elog(ERROR, "saga.note_reopened must be called by a trigger");

@@ -38,8 +38,9 @@ static int PurgeSagas(TimestampTz cutoff, int maxCount)
     /* Only a statement that starts after the lock is sure to see every case. */
     static KeptQuery delete = {
         .sql = "WITH gone AS (DELETE FROM saga.saga s WHERE saga_id = ANY ($1) AND " NEEDS_NOBODY
-               " RETURNING saga_id), "
-               "history AS (DELETE FROM saga.history t USING gone WHERE t.saga_id = gone.saga_id), "
+               " RETURNING ordinal, saga_id), "
+               "history AS (DELETE FROM saga.history t USING gone "
+               "WHERE t.ordinal = gone.ordinal AND t.saga_id = gone.saga_id), "
                "payloads AS (DELETE FROM saga.payload t USING gone WHERE t.saga_id = gone.saga_id), "
                "reports AS (DELETE FROM saga.report_inbox t USING gone WHERE t.saga_id = gone.saga_id), "
                "cases AS (DELETE FROM saga.review_case t USING gone WHERE t.saga_id = gone.saga_id), "

@@ -32,9 +32,14 @@ END $$;
 SELECT set_eq('SELECT r.* FROM seen, saga_replay(saga_id, version) r', 'TABLE seen', 'an earlier version replays as it was');
 
 CREATE TABLE last_seen AS TABLE live;
-ALTER TABLE saga.saga RENAME TO out_of_reach;
-SELECT set_eq('SELECT r.* FROM last_seen, saga_replay(saga_id) r', 'TABLE last_seen', 'the latest too, from history alone');
-ALTER TABLE saga.out_of_reach RENAME TO saga;
+CREATE TABLE live_rows AS TABLE saga.saga;
+SET session_replication_role = replica;
+UPDATE saga.saga SET definition_id = 0, version = 0, status = '?', state = '?', reason = '?', owner = '?', steps = '',
+                     started_at = 'epoch', updated_at = 'epoch';
+SELECT set_eq('SELECT r.* FROM last_seen, saga_replay(saga_id) r', 'TABLE last_seen', 'the latest too, whatever the live row says');
+DELETE FROM saga.saga;
+INSERT INTO saga.saga TABLE live_rows;
+RESET session_replication_role;
 
 SELECT throws_ok($$SELECT saga_replay('o-none')$$, 'SG001');
 SELECT throws_ok($$SELECT saga_replay(NULL)$$, '22004');

@@ -12,7 +12,9 @@ BEGIN
     FOR copied IN
         SELECT table_name,
                string_agg(CASE WHEN column_name IN ('saga_id', 'hold_id') THEN $id$'copy-' || n$id$
+                               WHEN column_name = 'ordinal' THEN 'ordinal + n'
                                WHEN column_name = 'token' THEN 'token # n'
+                               WHEN column_name = 'reference' THEN '(reference::bigint # n)::text'
                                ELSE quote_ident(column_name) END, ', ' ORDER BY ordinal_position) AS columns
         FROM information_schema.columns
         WHERE table_schema = 'saga'
