@@ -85,7 +85,7 @@ CREATE TABLE saga.history (
     data          jsonb,          -- the input, a result or an error
     meta          jsonb,
     note          text,
-    PRIMARY KEY (ordinal, saga_id, version)
+    PRIMARY KEY (ordinal, version, saga_id)
 );
 
 -- Only for steps with "args": any other step's payload is the saga's input.

@@ -1,11 +1,15 @@
 -- Ids keep their tables' "C" collation: under any other, a look-up could not use the index.
 
 -- ANALYZE finds ever more rows to a saga as history grows, until these views seem worth compiling.
-ALTER TABLE saga.history ALTER saga_id SET (n_distinct = -0.15);
+ALTER TABLE saga.history ALTER ordinal SET (n_distinct = -0.15);
 
--- A saga's id settles its ordinal, so a join on both finds no fewer rows than a join on the id.
-ALTER TABLE saga.history ALTER ordinal SET (n_distinct = 1);
-ALTER TABLE saga.saga ALTER ordinal SET (n_distinct = 1);
+-- History that can be looked up by id. The ids are compared where the planner cannot see it: it would take
+-- them to be independent of the ordinals, and expect a single row from the whole join.
+CREATE VIEW saga.history_by_id AS
+SELECT s.saga_id, s.definition_id, h.version, h.occurred_at, h.claimed_at, h.attempt, h.was_lookup, h.event,
+       h.disposition, h.command, h.status, h.state, h.reason, h.owner, h.actor, h.worker, h.data, h.meta, h.note
+FROM saga.saga s
+JOIN saga.history h ON h.ordinal = s.ordinal AND coalesce(h.saga_id = s.saga_id, false);
 
 CREATE VIEW saga_instances AS
 SELECT s.saga_id, d.name AS definition, d.version AS definition_version, s.status, s.state,
@@ -111,9 +115,8 @@ SELECT h.saga_id, h.version, h.occurred_at, h.event, h.command, h.attempt::bigin
        coalesce(h.disposition, 'applied') AS disposition,
        h.status, h.state, h.reason, h.owner, h.actor, h.worker, h.claimed_at,
        d.name AS definition, d.version AS definition_version
-FROM saga.history h
-JOIN saga.saga s USING (ordinal, saga_id)
-LEFT JOIN saga.definition d ON d.definition_id = s.definition_id;
+FROM saga.history_by_id h
+LEFT JOIN saga.definition d USING (definition_id);
 
 COMMENT ON VIEW saga_history IS 'One row for each recorded change of a saga.';
 COMMENT ON COLUMN saga_history.saga_id IS 'The saga.';
@@ -136,8 +139,7 @@ COMMENT ON COLUMN saga_history.definition_version IS 'The version of the saga''s
 
 CREATE VIEW saga_data AS
 SELECT h.saga_id, h.version, h.command, v.kind, v.data
-FROM saga.history h
-JOIN saga.saga s USING (ordinal, saga_id)
+FROM saga.history_by_id h
 CROSS JOIN LATERAL (
     VALUES (CASE WHEN h.version = 1 THEN 'input'
                  WHEN h.event IN ('succeeded', 'pending', 'resolved_succeeded') THEN 'result'
