@@ -32,15 +32,13 @@ struct submission *submission_new(size_t copies, report_callback *done, void *ar
 static void encode(struct report *report, const json_t *element)
 {
     const json_t *result = json_object_get(element, "result");
-    json_t *scrubbed = NULL;
+    json_t *scrubbed = must(json_copy((json_t *)element));
 
     /* Only the result: an id may well contain a masked value, such as a tenant's name from a header. */
-    if (!json_is_scrubbed(result)) {
-        scrubbed = must(json_copy((json_t *)element));
+    if (result)
         json_object_set_new(scrubbed, "result", json_scrubbed(result));
-    }
     free(report->text);
-    report->text = json_to_text(scrubbed ? scrubbed : element);
+    report->text = json_to_text(scrubbed);
     report->size = strlen(report->text);
     json_decref(scrubbed);
 }

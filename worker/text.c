@@ -211,35 +211,6 @@ json_t *text_excerpt(const char *bytes, size_t size)
     return excerpt;
 }
 
-static bool is_fit_text(const char *text, size_t size)
-{
-    size_t index;
-    json_t *secret;
-
-    json_array_foreach (secrets, index, secret) {
-        if (strstr(text, json_string_value(secret)))
-            return false;
-    }
-    return clean_length(text, size) == size;
-}
-
-bool json_is_scrubbed(const json_t *value)
-{
-    json_t *member;
-    const char *key;
-    size_t index;
-
-    json_array_foreach (value, index, member) {
-        if (!json_is_scrubbed(member))
-            return false;
-    }
-    json_object_foreach ((json_t *)value, key, member) {
-        if (!is_fit_text(key, strlen(key)) || !json_is_scrubbed(member))
-            return false;
-    }
-    return !json_is_string(value) || is_fit_text(json_string_value(value), json_string_length(value));
-}
-
 json_t *json_scrubbed(const json_t *value)
 {
     json_t *copy;

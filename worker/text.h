@@ -62,7 +62,4 @@ void secret_remember(const char *secret);
 /* A copy that is fit to log or store: no remembered secret and no NUL, in keys or values. */
 json_t *json_scrubbed(const json_t *value);
 
-/* Whether that copy would be no different. */
-bool json_is_scrubbed(const json_t *value);
-
 #endif

@@ -80,8 +80,6 @@ static void test_secrets(void)
         json_t *scrubbed = json_scrubbed(given);
 
         tap_json(scrubbed, cases[i].scrubbed, cases[i].name);
-        tap_text(json_is_scrubbed(given) ? "fit" : "unfit", json_equal(given, scrubbed) ? "fit" : "unfit",
-                 "and that is known without a copy");
         json_decref(scrubbed);
         json_decref(given);
     }
