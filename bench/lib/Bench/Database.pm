@@ -10,9 +10,12 @@ use Time::HiRes  qw(sleep);
 
 my %batched = (clients => 4, batch => 100);
 
+# The two races against hand-written SQL are close, and their rounds are short.
+my $close_race = 3;
+
 sub batches {
     my ($rounds, $seconds) = @_;
-    my %m = in_turn($rounds, sub {
+    my %m = in_turn($close_race * $rounds, sub {
         my %run = (%batched, seconds => $seconds);
         my ($floor)           = run_sagas(fresh_database('floor'),       'floor',    %run);
         my ($hand, $hand_wal) = run_sagas(fresh_database('handwritten'), 'workload', %run);
@@ -21,38 +24,48 @@ sub batches {
     });
     return (
         [ '`_many` calls, batches of 100', sprintf('%.0f sagas/s; hand-written %.0f; %.0f%% of the floor', @m{qw(ours hand)}, 100 * $m{ours} / $m{floor}),
-            sprintf('%.2f times', $m{ratio}), 'at least 1.5', $m{ratio} >= 1.5 ],
+            sprintf('%.2f times (%.2f to %.2f)', @m{qw(ratio least_ratio most_ratio)}), 'at least 1.5', $m{ratio} >= 1.5 ],
         [ 'WAL a saga, batched', sprintf('hand-written %.1f kB', $m{hand_wal} / 1000), sprintf('%.1f kB', $m{our_wal} / 1000), 'at most 6', $m{our_wal} <= 6000 ]);
 }
 
 sub single {
     my ($rounds, $seconds) = @_;
-    my %m = in_turn($rounds, sub {
+    my %m = in_turn($close_race * $rounds, sub {
         my %run = (clients => 8, batch => 1, seconds => $seconds);
         my ($hand) = run_sagas(fresh_database('handwritten'), 'workload', %run);
         my ($ours) = run_sagas(fresh_database('saga_ext'),    'workload', %run);
         return (hand => $hand, ours => $ours, ratio => $ours / $hand);
     });
     return [ 'One call a commit, 8 clients', sprintf('%.0f sagas/s; hand-written %.0f', @m{qw(ours hand)}),
-        sprintf('%.2f times', $m{ratio}), 'at least 1.0', $m{ratio} >= 1 ];
+        sprintf('%.2f times (%.2f to %.2f)', @m{qw(ratio least_ratio most_ratio)}), 'at least 1.0', $m{ratio} >= 1 ];
 }
 
-sub snapshot {
-    my (undef, $seconds) = @_;
-    my %run = (%batched, seconds => 12 * $seconds);
-    my ($free) = run_sagas(fresh_database('saga_ext'), 'many', %run);
-
+# Returns the rate over the whole run, and over its last twelfth.
+sub rates_under_snapshot {
+    my (%run)    = @_;
+    my $ending   = $run{seconds} / 12;
     my $database = fresh_database('saga_ext');
     my $analyst  = background([ 'psql', '-X', '-d', $database, '-c', 'BEGIN ISOLATION LEVEL REPEATABLE READ',
         '-c', "SELECT pg_sleep($run{seconds} + 60)" ]);
     sleep 0.1 until sql($database, q{SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'});
-    my ($held) = run_sagas($database, 'many', %run);
-    my $at_end = sql($database, qq{SELECT count(*) / $seconds FROM saga_instances
-        WHERE finished_at > (SELECT max(finished_at) - interval '$seconds s' FROM saga_instances)});
+    my ($rate) = run_sagas($database, 'many', %run);
+    my $at_end = sql($database, qq{SELECT count(*) / $ending FROM saga_instances
+        WHERE finished_at > (SELECT max(finished_at) - interval '$ending s' FROM saga_instances)});
     stop('INT', $analyst);
+    return ($rate, $at_end);
+}
+
+sub snapshot {
+    my ($rounds, $seconds) = @_;
+    my %run = (%batched, seconds => 12 * $seconds);
+    my %m   = in_turn($rounds, sub {
+        my ($free) = run_sagas(fresh_database('saga_ext'), 'many', %run);
+        my ($held, $at_end) = rates_under_snapshot(%run);
+        return (free => $free, held => $held, at_end => $at_end, percent => 100 * $held / $free);
+    });
     return [ "With a REPEATABLE READ snapshot open for $run{seconds} s",
-        sprintf('%.0f sagas/s, and %.0f in the last %d s; without it %.0f', $held, $at_end, $seconds, $free),
-        sprintf('%.0f%%', 100 * $held / $free), 'at least 70%', $held >= 0.7 * $free ];
+        sprintf('%.0f sagas/s, and %.0f in the last %d s; without it %.0f', @m{qw(held at_end)}, $seconds, $m{free}),
+        sprintf('%.0f%% (%.0f to %.0f)', @m{qw(percent least_percent most_percent)}), 'at least 70%', $m{percent} >= 70 ];
 }
 
 sub define_sale {

@@ -8,6 +8,7 @@ use Carp     qw(croak);
 use Exporter qw(import);
 use File::Temp;
 use JSON::PP;
+use List::Util  qw(max min);
 use POSIX       qw(_exit WNOHANG);
 use Time::HiRes qw(time);
 
@@ -137,6 +138,7 @@ sub median {
 }
 
 # Runs a round, which returns named figures, several times over, and returns each figure's median.
+# Its extremes come with it, as least_NAME and most_NAME.
 sub in_turn {
     my ($rounds, $round) = @_;
     my %samples;
@@ -144,7 +146,8 @@ sub in_turn {
         my %figures = $round->();
         push @{ $samples{$_} }, $figures{$_} for keys %figures;
     }
-    return map { ($_ => median(@{ $samples{$_} })) } keys %samples;
+    return map { ($_ => median(@{ $samples{$_} }), "least_$_" => min(@{ $samples{$_} }), "most_$_" => max(@{ $samples{$_} })) }
+        keys %samples;
 }
 
 1;
