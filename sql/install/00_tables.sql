@@ -36,7 +36,9 @@ CREATE TABLE saga.step (
 -- Narrow, so that most changes are heap-only updates. A batch rewrites all of a page's rows at once.
 -- Here and in the outbox, what changes most comes last: an update's WAL leaves out an unchanged beginning.
 CREATE TABLE saga.saga (
-    ordinal       bigint NOT NULL, -- its start in microseconds, plus its place in the batch; not unique
+    -- Its start in microseconds, plus its place in the batch. It leads the keys of history and the outbox, so
+    -- that new entries land on a few recent pages. It is not unique: a query must name the id as well.
+    ordinal       bigint NOT NULL,
     token         bigint NOT NULL, -- the random part of its effect ids
     started_at    timestamptz NOT NULL,
     deadline      timestamptz NOT NULL,
@@ -60,8 +62,6 @@ CREATE INDEX saga_finished ON saga.saga (finished_at) WHERE finished_at IS NOT N
 CREATE INDEX saga_reference ON saga.saga (reference);
 
 -- One row for each version of a saga. Only data, meta and note hold what customers or operators wrote.
--- Its key is the largest index. With the saga's ordinal in front, new entries land on a few recent pages
--- however random the ids are; so a query must name the ordinal as well as the id.
 CREATE TABLE saga.history (
     ordinal       bigint NOT NULL,
     version       bigint NOT NULL,
@@ -119,7 +119,7 @@ CREATE TABLE saga.outbox (
     worker          text, -- while leased, like claimed_at and was_due_at
     claimed_at      timestamptz,
     was_due_at      timestamptz,
-    PRIMARY KEY (saga_id, step_number, undo)
+    PRIMARY KEY (ordinal, step_number, undo, saga_id)
 ) WITH (fillfactor = 30, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,
         autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
 CREATE INDEX outbox_due ON saga.outbox (lane, due_at);

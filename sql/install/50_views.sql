@@ -76,13 +76,14 @@ JOIN saga.step p USING (definition_id)
 LEFT JOIN LATERAL saga.step_states(s.steps) t ON t.step_number = p.step_number
 CROSS JOIN LATERAL (
     SELECT (SELECT is_lookup FROM saga.outbox
-            WHERE s.wake_at IS NOT NULL AND saga_id = s.saga_id AND step_number = p.step_number
-              AND NOT undo AND attempt > t.attempt) AS claim_is_lookup,
+            WHERE s.wake_at IS NOT NULL AND ordinal = s.ordinal AND saga_id = s.saga_id
+              AND step_number = p.step_number AND NOT undo AND attempt > t.attempt) AS claim_is_lookup,
            (SELECT is_lookup FROM saga.outbox
-            WHERE s.wake_at IS NOT NULL AND saga_id = s.saga_id AND step_number = p.step_number
-              AND undo AND attempt > t.undo_attempt) AS undo_claim_is_lookup,
+            WHERE s.wake_at IS NOT NULL AND ordinal = s.ordinal AND saga_id = s.saga_id
+              AND step_number = p.step_number AND undo AND attempt > t.undo_attempt) AS undo_claim_is_lookup,
            (SELECT (claimed_at, worker)::saga.attempt FROM saga.outbox
-            WHERE saga_id = s.saga_id AND step_number = p.step_number AND claimed_at IS NOT NULL
+            WHERE ordinal = s.ordinal AND saga_id = s.saga_id
+              AND step_number = p.step_number AND claimed_at IS NOT NULL
             UNION ALL
             SELECT (coalesce(claimed_at, occurred_at), worker)::saga.attempt FROM saga.history
             WHERE ordinal = s.ordinal AND saga_id = s.saga_id AND command IN (p.name, p.name || '.undo')
@@ -163,15 +164,16 @@ COMMENT ON COLUMN saga_data.kind IS 'input, meta, payload (of a step with args),
 COMMENT ON COLUMN saga_data.data IS 'The value. A note is a JSON string.';
 
 -- Only unfinished sagas have commands. Saying so keeps a long queue from being joined to every saga.
+-- The ids are compared as in saga.history_by_id.
 CREATE VIEW saga_outbox AS
-SELECT o.saga_id, p.name || CASE WHEN o.undo THEN '.undo' ELSE '' END AS command,
+SELECT s.saga_id, p.name || CASE WHEN o.undo THEN '.undo' ELSE '' END AS command,
        d.name AS definition, p.name AS step, o.undo, p.queue,
        CASE WHEN o.is_lookup THEN 'lookup' ELSE 'execute' END AS mode,
        o.attempt::bigint, o.due_at, o.claimed_at,
        CASE WHEN o.claimed_at IS NOT NULL THEN o.worker END AS worker,
        q.queue IS NOT NULL AS paused
 FROM saga.outbox o
-JOIN saga.saga s ON s.saga_id = o.saga_id AND s.wake_at IS NOT NULL
+JOIN saga.saga s ON s.ordinal = o.ordinal AND coalesce(s.saga_id = o.saga_id, false) AND s.wake_at IS NOT NULL
 JOIN saga.step p ON p.definition_id = s.definition_id AND p.step_number = o.step_number
 LEFT JOIN saga.definition d ON d.definition_id = s.definition_id
 LEFT JOIN saga.paused_queue q ON q.queue = p.queue;

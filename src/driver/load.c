@@ -5,7 +5,8 @@
 #include "engine/json.h"
 #include "engine/record.h"
 
-#define OUTBOX_OF_SAGA "SELECT o.ctid, o FROM saga.outbox o WHERE saga_id = r.id"
+#define OUTBOX_OF(ordinal)                                                                                   \
+    "SELECT o.ctid, o FROM saga.outbox o WHERE ordinal = " ordinal " AND saga_id = r.id"
 
 /* Both readers take a row's ctid from the first column, and the row from the next. */
 static void ReadOutboxRow(Run *run, QueryResult result, uint64 row, int first)
@@ -131,8 +132,8 @@ static bool OutboxIsCertain(const Run *run)
 
 static void LockUncertainOutboxes(Road *road)
 {
-    static KeptQuery query = {.sql = "SELECT r.n, o.* FROM %s AS r (n, id), LATERAL (" OUTBOX_OF_SAGA
-                                     " FOR UPDATE) o"};
+    static KeptQuery query = {.sql = "SELECT r.n, o.* FROM %s AS r (n, ordinal, id), LATERAL (" OUTBOX_OF(
+                                  "r.ordinal") " FOR UPDATE) o"};
     Rows ids = {0};
 
     for (int i = 0; i < road->count; i++) {
@@ -140,7 +141,7 @@ static void LockUncertainOutboxes(Road *road)
 
         if (run->definition != NULL && !OutboxIsCertain(run)) {
             run->outbox = NIL;
-            ADD_ROW(&ids, IntValue(i), TextValue(run->id));
+            ADD_ROW(&ids, IntValue(i), BigintValue(run->ordinal), TextValue(run->id));
         }
     }
 
@@ -170,12 +171,13 @@ static void NoteClaims(Run *run)
 static QueryResult LockSagas(const Road *road)
 {
     static KeptQuery one = {.sql = "SELECT 0, s.ctid, s, o.ctid, o FROM saga.saga s LEFT JOIN saga.outbox o "
-                                   "ON o.saga_id = $1 WHERE s.saga_id = $1 FOR NO KEY UPDATE OF s"};
+                                   "ON o.ordinal = s.ordinal AND o.saga_id = $1 "
+                                   "WHERE s.saga_id = $1 FOR NO KEY UPDATE OF s"};
     /* LATERAL fixes the order of locking, and makes a plan that is slower to start. */
     static KeptQuery many = {
-        .sql = "SELECT r.n, s.*, o.* FROM %s AS r (n, id) CROSS JOIN LATERAL ("
-               "SELECT s.ctid, s FROM saga.saga s WHERE saga_id = r.id FOR NO KEY UPDATE) s "
-               "LEFT JOIN LATERAL (" OUTBOX_OF_SAGA " OFFSET 0) o ON true"};
+        .sql = "SELECT r.n, s.ctid, s.saga, o.* FROM %s AS r (n, id) CROSS JOIN LATERAL ("
+               "SELECT ctid, saga, ordinal FROM saga.saga WHERE saga_id = r.id FOR NO KEY UPDATE) s "
+               "LEFT JOIN LATERAL (" OUTBOX_OF("s.ordinal") " OFFSET 0) o ON true"};
     Rows ids = {0};
 
     if (road->count == 1)

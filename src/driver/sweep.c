@@ -133,8 +133,9 @@ static int Halt(const char *id, const ErrorData *error)
                "$3, '', $4 FROM halted) "
                "INSERT INTO saga.review_case (saga_id, command, kind, opened_version, opened_at) "
                "SELECT saga_id, '" WHOLE_SAGA "', 'error', version, $2 FROM halted"};
-    static KeptQuery withdraw = {.sql = "DELETE FROM saga.outbox WHERE saga_id = $1 AND claimed_at IS NULL"};
-    static KeptQuery park = {.sql = "UPDATE saga.outbox SET lane = NULL WHERE saga_id = $1"};
+    static KeptQuery withdraw = {.sql =
+                                     "DELETE FROM saga.outbox WHERE " ROWS_OF_SAGA " AND claimed_at IS NULL"};
+    static KeptQuery park = {.sql = "UPDATE saga.outbox SET lane = NULL WHERE " ROWS_OF_SAGA};
 
     if (RUN(&query, TextValue(id), TimeValue(EngineNow()), TextValue(GetUserNameFromId(GetUserId(), false)),
             JsonbDatumValue(BodyOfError(error)))

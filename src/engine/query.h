@@ -47,6 +47,9 @@ typedef struct Rows {
     int capacity;
 } Rows;
 
+/* Reaches the history or the outbox of the saga whose id is $1 through their keys. */
+#define ROWS_OF_SAGA "ordinal = (SELECT ordinal FROM saga.saga WHERE saga_id = $1) AND saga_id = $1"
+
 #define VALUE_LIST(...) (Value[]){__VA_ARGS__}, (int)(sizeof((Value[]){__VA_ARGS__}) / sizeof(Value))
 #define RUN(query, ...) QueryRun(query, VALUE_LIST(__VA_ARGS__))
 #define ADD_ROW(rows, ...) RowsAdd(rows, VALUE_LIST(__VA_ARGS__))

@@ -8,11 +8,9 @@
 #include "engine/problem.h"
 #include "engine/query.h"
 
-#define HISTORY_OF_SAGA "ordinal = (SELECT ordinal FROM saga.saga WHERE saga_id = $1) AND saga_id = $1"
-
 static KeptQuery erasures[] = {
     {.sql = "UPDATE saga.history SET data = NULL, meta = NULL, note = NULL "
-            "WHERE " HISTORY_OF_SAGA " AND num_nonnulls(data, meta, note) > 0"},
+            "WHERE " ROWS_OF_SAGA " AND num_nonnulls(data, meta, note) > 0"},
     {.sql = "UPDATE saga.payload SET payload = NULL WHERE saga_id = $1 AND payload IS NOT NULL"},
 
     /* The answers of participants that live in this database. */
@@ -65,7 +63,7 @@ PG_FUNCTION_INFO_V1(saga_note_reopened);
 Datum saga_note_reopened(PG_FUNCTION_ARGS)
 {
     static KeptQuery note = {.sql = "INSERT INTO saga.reopened SELECT saga_id FROM saga.history "
-                                    "WHERE " HISTORY_OF_SAGA
+                                    "WHERE " ROWS_OF_SAGA
                                     " AND version = 1 AND data IS NULL ON CONFLICT DO NOTHING"};
 
     if (!CALLED_AS_TRIGGER(fcinfo))

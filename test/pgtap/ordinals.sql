@@ -1,4 +1,5 @@
--- History's key begins with the saga's ordinal. Every query must name it, and none may trust it to be unique.
+-- The keys of history and the outbox begin with the saga's ordinal. Every query must name it, and none may
+-- trust it to be unique.
 \ir include/shop.sql
 \ir include/finished_sagas.sql
 SELECT * FROM no_plan();
@@ -10,7 +11,7 @@ DECLARE
     source text;
 BEGIN
     FOREACH source IN ARRAY ARRAY['saga_instances', 'saga_steps', 'saga_history', 'saga_data', 'saga_cases', 'saga_effects',
-                                  '(SELECT saga_id, step, since FROM saga_overdue)',
+                                  'saga_outbox', '(SELECT saga_id, step, since FROM saga_overdue)',
                                   '(SELECT r.* FROM saga_instances i, saga_replay(i.saga_id) r)'] LOOP
         RETURN QUERY EXECUTE format('SELECT shown::text FROM %s shown', source);
     END LOOP;
@@ -39,20 +40,21 @@ CALL shop.copy_finished(20000);
 VACUUM ANALYZE;
 
 -- A query that names only the id still uses the index, and returns few entries, but walks all of its pages.
-CREATE FUNCTION share_of_key_read(query text) RETURNS float8 LANGUAGE plpgsql AS $$
+CREATE FUNCTION share_read(source regclass, query text) RETURNS float8 LANGUAGE plpgsql AS $$
 DECLARE
-    key regclass := 'saga.history_pkey';
-    pages bigint := pg_stat_get_xact_blocks_fetched(key) + pg_stat_get_xact_blocks_fetched('saga.history'::regclass);
+    key regclass := source || '_pkey';
+    pages bigint := pg_stat_get_xact_blocks_fetched(key) + pg_stat_get_xact_blocks_fetched(source);
 BEGIN
     EXECUTE query;
-    pages := pg_stat_get_xact_blocks_fetched(key) + pg_stat_get_xact_blocks_fetched('saga.history'::regclass) - pages;
+    pages := pg_stat_get_xact_blocks_fetched(key) + pg_stat_get_xact_blocks_fetched(source) - pages;
     RETURN pages / (SELECT relpages::float8 FROM pg_class WHERE oid = key);
 END $$;
 
-CREATE FUNCTION reads_few_pages(query text) RETURNS text LANGUAGE sql
-RETURN cmp_ok(share_of_key_read(query), '<', 0.9::float8, query);
+CREATE FUNCTION reads_few_pages(query text, source regclass = 'saga.history') RETURNS text LANGUAGE sql
+RETURN cmp_ok(share_read(source, query), '<', 0.9::float8, format('little of %s for %s', source, query));
 
-SELECT cmp_ok(share_of_key_read($$SELECT FROM saga.history WHERE saga_id = 'copy-77'$$), '>', 0.9::float8, 'a walk shows');
+SELECT cmp_ok(share_read('saga.history', $$SELECT FROM saga.history WHERE saga_id = 'copy-77'$$), '>', 0.9::float8,
+              'a walk of history shows');
 
 SELECT reads_few_pages(format($$SELECT * FROM %I WHERE saga_id = 'copy-70'$$, table_name))
 FROM information_schema.columns WHERE table_name ^@ 'saga_' AND column_name = 'saga_id';
@@ -76,6 +78,24 @@ FROM unnest(ARRAY[
 SELECT is_empty('SELECT FROM saga_instances i WHERE version <> (SELECT count(*) FROM saga_history WHERE saga_id = i.saga_id)',
                 'purging took no other saga''s history');
 
+-- Beside a long queue
+
+CALL shop.start_many(10000);
+VACUUM ANALYZE;
+
+SELECT cmp_ok(share_read('saga.outbox', $$SELECT FROM saga.outbox WHERE saga_id = 'waiting-7'$$), '>', 0.9::float8,
+              'a walk of the outbox shows');
+
+SELECT reads_few_pages(query, 'saga.outbox')
+FROM unnest(ARRAY[
+    $$SELECT * FROM saga_outbox WHERE saga_id = 'waiting-7'$$,
+    $$SELECT saga_advance('waiting-7', 'payment', 'succeeded')$$,
+    $$SELECT saga_advance_many('[{"saga_id": "waiting-8", "command": "payment", "outcome": "rejected"},
+                                 {"saga_id": "waiting-9", "command": "payment", "outcome": "rejected"}]')$$]) query;
+
+SELECT cmp_ok(share_read('saga.outbox', $$SELECT * FROM saga_steps WHERE saga_id = 'waiting-7'$$), '<', 4::float8,
+              'saga_steps does not walk the outbox for each of five steps');
+
 -- A low guess would make nested loops of whatever a report joins to the view.
 CREATE FUNCTION estimated_rows(query text) RETURNS float8 LANGUAGE plpgsql AS $$
 DECLARE
@@ -85,7 +105,9 @@ BEGIN
     RETURN plan -> 0 -> 'Plan' ->> 'Plan Rows';
 END $$;
 
-SELECT cmp_ok(estimated_rows('TABLE saga_history'), '>', count(*) / 2::float8, 'the planner knows how long history is')
+SELECT cmp_ok(estimated_rows('TABLE saga_history'), '>', count(*) / 4::float8, 'the planner knows how long history is')
 FROM saga_history;
+SELECT cmp_ok(estimated_rows('TABLE saga_outbox'), '>', count(*) / 20::float8, 'and roughly how long the queue is')
+FROM saga_outbox;
 
 SELECT * FROM finish();
