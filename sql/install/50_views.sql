@@ -163,17 +163,17 @@ COMMENT ON COLUMN saga_data.command IS 'The step, or STEP.undo, that it is about
 COMMENT ON COLUMN saga_data.kind IS 'input, meta, payload (of a step with args), result, error or note.';
 COMMENT ON COLUMN saga_data.data IS 'The value. A note is a JSON string.';
 
--- Only unfinished sagas have commands. Saying so keeps a long queue from being joined to every saga.
--- The ids are compared as in saga.history_by_id.
+-- One look-up for each command. Given a join, the planner reads every saga for a long queue, or every
+-- unfinished one for each command if the queue was empty at the last ANALYZE.
 CREATE VIEW saga_outbox AS
-SELECT s.saga_id, p.name || CASE WHEN o.undo THEN '.undo' ELSE '' END AS command,
+SELECT o.saga_id, p.name || CASE WHEN o.undo THEN '.undo' ELSE '' END AS command,
        d.name AS definition, p.name AS step, o.undo, p.queue,
        CASE WHEN o.is_lookup THEN 'lookup' ELSE 'execute' END AS mode,
        o.attempt::bigint, o.due_at, o.claimed_at,
        CASE WHEN o.claimed_at IS NOT NULL THEN o.worker END AS worker,
        q.queue IS NOT NULL AS paused
 FROM saga.outbox o
-JOIN saga.saga s ON s.ordinal = o.ordinal AND coalesce(s.saga_id = o.saga_id, false) AND s.wake_at IS NOT NULL
+CROSS JOIN LATERAL (SELECT definition_id FROM saga.saga WHERE saga_id = o.saga_id OFFSET 0) s
 JOIN saga.step p ON p.definition_id = s.definition_id AND p.step_number = o.step_number
 LEFT JOIN saga.definition d ON d.definition_id = s.definition_id
 LEFT JOIN saga.paused_queue q ON q.queue = p.queue;

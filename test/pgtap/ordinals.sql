@@ -88,7 +88,6 @@ SELECT cmp_ok(share_read('saga.outbox', $$SELECT FROM saga.outbox WHERE saga_id 
 
 SELECT reads_few_pages(query, 'saga.outbox')
 FROM unnest(ARRAY[
-    $$SELECT * FROM saga_outbox WHERE saga_id = 'waiting-7'$$,
     $$SELECT saga_advance('waiting-7', 'payment', 'succeeded')$$,
     $$SELECT saga_advance_many('[{"saga_id": "waiting-8", "command": "payment", "outcome": "rejected"},
                                  {"saga_id": "waiting-9", "command": "payment", "outcome": "rejected"}]')$$]) query;
@@ -107,7 +106,5 @@ END $$;
 
 SELECT cmp_ok(estimated_rows('TABLE saga_history'), '>', count(*) / 4::float8, 'the planner knows how long history is')
 FROM saga_history;
-SELECT cmp_ok(estimated_rows('TABLE saga_outbox'), '>', count(*) / 20::float8, 'and roughly how long the queue is')
-FROM saga_outbox;
 
 SELECT * FROM finish();

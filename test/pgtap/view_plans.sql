@@ -34,4 +34,10 @@ ANALYZE;
 SELECT cmp_ok(reads(query), '<', 19000::numeric, query || ' with a backlog')
 FROM unnest('{TABLE saga_backlog, TABLE saga_overdue, TABLE saga_outbox, TABLE saga_health}'::text[]) query;
 
+-- Sagas that wait for a report have no command.
+SELECT FROM saga_define('deposit', '{"steps": [{"name": "deposit", "wait": "1 day"}]}');
+SELECT count(saga_start('deposit', 'deposit-' || n)) FROM generate_series(1, 10000) n \gset
+ANALYZE;
+SELECT cmp_ok(reads('TABLE saga_outbox'), '<', 8000::numeric, 'saga_outbox passes over sagas without a command');
+
 SELECT * FROM finish();
