@@ -56,7 +56,7 @@ static void AddListing(Changes *changes, const Run *run, int step, bool undo, co
                       DatumValue(INTERVALOID, IntervalPGetDatum(lease)),
                       NullIf(offer->deadline == NEVER, TimeValue(offer->deadline)),
                       NullIf(offer->holdExpiresAt == NEVER, TimeValue(offer->holdExpiresAt)),
-                      TextValue(old == NULL ? run->id : NULL),
+                      TextValue(run->id),
                       BoolValue(undo),
                       BoolValue(offer->isLookup),
                       SmallintValue(step + 1),

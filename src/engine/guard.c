@@ -33,28 +33,13 @@ typedef struct Standing {
     int64 version;
 } Standing;
 
-/* Looked up once a statement. */
-typedef struct Columns {
-    int status;
-    int version;
-} Columns;
-
-static const Columns *ColumnsOf(FunctionCallInfo fcinfo)
+static Datum Column(TupleTableSlot *row, const char *name)
 {
-    if (fcinfo->flinfo->fn_extra == NULL) {
-        TupleDesc table = RelationGetDescr(TriggerOf(fcinfo)->tg_relation);
-        Columns columns = {.status = SPI_fnumber(table, "status"), .version = SPI_fnumber(table, "version")};
+    int number = SPI_fnumber(row->tts_tupleDescriptor, name);
 
-        if (columns.status <= 0 || columns.version <= 0)
-            elog(ERROR, "saga.guard_transition must fire on saga.saga");
-        fcinfo->flinfo->fn_extra =
-            memcpy(MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, sizeof(columns)), &columns, sizeof(columns));
-    }
-    return fcinfo->flinfo->fn_extra;
-}
+    if (number <= 0)
+        elog(ERROR, "saga.guard_transition must fire on saga.saga");
 
-static Datum Column(TupleTableSlot *row, int number)
-{
     bool isNull;
     Datum value = slot_getattr(row, number, &isNull);
 
@@ -64,13 +49,13 @@ static Datum Column(TupleTableSlot *row, int number)
     return value;
 }
 
-static Standing StandingOf(TupleTableSlot *row, const Columns *columns)
+static Standing StandingOf(TupleTableSlot *row)
 {
     int status;
 
-    RaiseIfProblem(CheckChoice("status", TextDatumGetCString(Column(row, columns->status)), StatusNames,
+    RaiseIfProblem(CheckChoice("status", TextDatumGetCString(Column(row, "status")), StatusNames,
                                lengthof(StatusNames), &status));
-    return (Standing){.status = (Status)status, .version = DatumGetInt64(Column(row, columns->version))};
+    return (Standing){.status = (Status)status, .version = DatumGetInt64(Column(row, "version"))};
 }
 
 /* This one binds the engine too. */
@@ -83,8 +68,8 @@ Datum saga_guard_transition(PG_FUNCTION_ARGS)
         elog(ERROR, "saga.guard_transition must fire for each updated row");
 
     TupleDesc table = RelationGetDescr(trigger->tg_relation);
-    Standing before = StandingOf(trigger->tg_trigslot, ColumnsOf(fcinfo));
-    Standing after = StandingOf(trigger->tg_newslot, ColumnsOf(fcinfo));
+    Standing before = StandingOf(trigger->tg_trigslot);
+    Standing after = StandingOf(trigger->tg_newslot);
 
     if (!MachineStatusMayFollow(before.status, after.status) || after.version < before.version ||
         (before.status != after.status && after.version == before.version))

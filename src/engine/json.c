@@ -77,30 +77,24 @@ bool JsonNextField(JsonbIterator **iterator, char **key, JsonbValue *value)
     return false;
 }
 
-static bool StringIs(const JsonbValue *value, const char *string)
-{
-    size_t length = value->val.string.len;
-
-    return strncmp(string, value->val.string.val, length) == 0 && string[length] == '\0';
-}
-
 char *JsonFields(const JsonbValue *object, const char *const *keys, JsonbValue **values)
 {
     JsonbIterator *iterator = JsonbIteratorInit(object->val.binary.data);
-    JsonbIteratorToken token;
     JsonbValue value;
     char *unknown = NULL;
-    int index = 0;
+    char *key;
 
-    while ((token = JsonbIteratorNext(&iterator, &value, true)) != WJB_DONE) {
-        if (token == WJB_KEY) {
-            for (index = 0; keys[index] != NULL && !StringIs(&value, keys[index]);)
-                index++;
-            if (keys[index] == NULL && unknown == NULL)
-                unknown = JsonString(&value);
-        } else if (token == WJB_VALUE && keys[index] != NULL && values != NULL) {
+    while (JsonNextField(&iterator, &key, &value)) {
+        int index = 0;
+
+        while (keys[index] != NULL && strcmp(keys[index], key) != 0)
+            index++;
+        if (keys[index] == NULL && unknown == NULL)
+            unknown = key;
+        else
+            pfree(key);
+        if (keys[index] != NULL && values != NULL)
             values[index] = memcpy(palloc(sizeof(value)), &value, sizeof(value));
-        }
     }
     return unknown;
 }

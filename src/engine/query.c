@@ -139,7 +139,7 @@ void RowsAdd(Rows *rows, const Value *values, int width)
     memcpy(&rows->values[(Size)rows->count++ * width], values, sizeof(Value) * width);
 }
 
-/* One row is plain parameters, which the planner folds in. */
+/* The rows are the tuplestore, or else one row of plain parameters, which the planner folds in. */
 static char *SqlOverRows(const char *sql, int width, bool isBatch)
 {
     const char *marker = strstr(sql, "%s");
