@@ -8,9 +8,9 @@ MODULE_big = $(EXTENSION)
 SOURCES := $(wildcard saga_ext.c src/*.c src/*/*.c src/*/*/*.c)
 OBJS = $(SOURCES:%.c=build/extension/%.o)
 
-INSTALL_PARTS := $(sort $(wildcard sql/install/*.sql))
-DATA_built = build/$(EXTENSION)--$(EXTVERSION).sql
-DATA = $(wildcard sql/updates/$(EXTENSION)--*--*.sql)
+EARLIER_VERSIONS := $(notdir $(wildcard sql/updates/*))
+DATA_built = $(foreach from,$(EARLIER_VERSIONS:%=%--),build/$(EXTENSION)--$(from)$(EXTVERSION).sql) \
+	build/$(EXTENSION)--$(EXTVERSION).sql
 
 PG_CPPFLAGS = -Isrc -DSAGA_VERSION=\"$(EXTVERSION)\"
 PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement
@@ -45,10 +45,13 @@ build/extension/%.o: %.c
 
 -include $(OBJS:.o=.d)
 
-# The directory is a prerequisite so that removing a part rebuilds the script.
-$(DATA_built): $(INSTALL_PARTS) $(wildcard sql/install)
+# The version is compiled in.
+$(OBJS): $(EXTENSION).control
+
+# The directories are prerequisites so that removing a part rebuilds the scripts.
+$(DATA_built): scripts/join-sql $(shell find sql/schema sql/api sql/updates sql/seal)
 	@mkdir -p $(@D)
-	cat $(INSTALL_PARTS) </dev/null >$@
+	scripts/join-sql sql $@
 
 # The companion extension is SQL only, and needs PL/Proxy only where it is created.
 ifneq ($(wildcard proxy/Makefile),)

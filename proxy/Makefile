@@ -10,7 +10,7 @@ PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
 PARTS = functions.sql views.sql health.sql
-SHARD_VIEWS := $(wildcard ../sql/install/5*.sql)
+SHARD_VIEWS := $(wildcard ../sql/api/5*.sql)
 
 # The views take their comments from those of a shard, so a column that is missing here fails the install.
 $(DATA_built): $(PARTS) caveats.sql $(SHARD_VIEWS)

@@ -1,5 +1,3 @@
-CREATE TYPE saga_hold_result AS (outcome text, generation bigint, expires_at timestamptz);
-
 CREATE FUNCTION saga_restock(sku text, quantity bigint) RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE c;
 COMMENT ON FUNCTION saga_restock IS 'Adds stock, or takes it away, and returns what is available.';

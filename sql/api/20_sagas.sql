@@ -1,13 +1,3 @@
-CREATE TYPE saga_result AS (
-    saga_id text, disposition text, status text, state text, reason text, version bigint
-);
-
-CREATE TYPE saga_command AS (
-    saga_id text, command text, definition text, step text, version bigint, queue text, action text,
-    mode text, undo boolean, attempt bigint, effect_id text, idempotency_key text, payload jsonb,
-    result jsonb, expires_at timestamptz, meta jsonb
-);
-
 CREATE FUNCTION saga_define(name text, definition jsonb) RETURNS int
 AS 'MODULE_PATHNAME' LANGUAGE c;
 COMMENT ON FUNCTION saga_define IS 'Checks and stores a definition, and returns its version.';

@@ -1,21 +1,3 @@
-CREATE FUNCTION saga.now() RETURNS timestamptz
-AS 'MODULE_PATHNAME', 'saga_now' LANGUAGE c STABLE PARALLEL RESTRICTED;
-
-CREATE FUNCTION saga.effect_id(saga_id text, token bigint, step_number int, step text) RETURNS text
-AS 'MODULE_PATHNAME', 'saga_effect_id' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-
--- Reads saga.saga.steps, up to the last step that anything has happened to. A lease that is still
--- running may be missing from the counts: then saga.outbox has a higher attempt.
-CREATE FUNCTION saga.step_states(steps bytea)
-RETURNS TABLE (step_number int, status text, succeeded boolean,
-               issued_version bigint, attempt int, executions int,
-               undo_issued_version bigint, undo_attempt int, undo_executions int)
-AS 'MODULE_PATHNAME', 'saga_step_states' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 5;
-
--- Reads saga.history.step_changes: the steps whose status that version changed.
-CREATE FUNCTION saga.step_changes(step_changes bytea) RETURNS TABLE (step_number int, status text)
-AS 'MODULE_PATHNAME', 'saga_step_changes' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 2;
-
 CREATE FUNCTION saga.catalog_changed() RETURNS trigger
 AS 'MODULE_PATHNAME', 'saga_catalog_changed' LANGUAGE c;
 

@@ -1,4 +1,4 @@
--- Marks every table and sequence for pg_dump, and takes back what PostgreSQL grants to PUBLIC by default.
+-- For each new object: marks a table or sequence for pg_dump, and takes back what PostgreSQL grants to PUBLIC by default.
 DO $$
 DECLARE
     member record;
@@ -9,6 +9,7 @@ BEGIN
         JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid AND e.extname = 'saga_ext'
         CROSS JOIN pg_catalog.pg_identify_object(d.classid, d.objid, 0) o
         WHERE d.refclassid = 'pg_catalog.pg_extension'::pg_catalog.regclass AND d.deptype = 'e'
+          AND NOT EXISTS (SELECT FROM pg_catalog.pg_init_privs i WHERE (i.classoid, i.objoid) = (d.classid, d.objid))
         ORDER BY o.identity
     LOOP
         IF member.type IN ('function', 'procedure') THEN
@@ -22,3 +23,6 @@ BEGIN
         END IF;
     END LOOP;
 END $$;
+
+-- Fires catalog_changed, so that a session with an older library checks the version again.
+INSERT INTO saga.definition SELECT * FROM saga.definition WHERE false;

@@ -1,8 +1,5 @@
 -- Ids keep their tables' "C" collation: under any other, a look-up could not use the index.
 
--- ANALYZE finds ever more rows to a saga as history grows, until these views seem worth compiling.
-ALTER TABLE saga.history ALTER ordinal SET (n_distinct = -0.15);
-
 -- History that can be looked up by id. The ids are compared where the planner cannot see it: it would take
 -- them to be independent of the ordinals, and expect a single row from the whole join.
 CREATE VIEW saga.history_by_id AS
@@ -50,8 +47,6 @@ COMMENT ON COLUMN saga_instances.owner IS 'Who looks after it, as set by saga_as
 COMMENT ON COLUMN saga_instances.finished IS 'Whether it is COMPLETED or CANCELLED. WHERE NOT finished uses an index.';
 COMMENT ON COLUMN saga_instances.state_since IS 'When it entered its present state.';
 COMMENT ON COLUMN saga_instances.reference IS 'The number that saga_explain gives a customer to quote to support. It has an index.';
-
-CREATE TYPE saga.attempt AS (began_at timestamptz, worker text);
 
 -- Subqueries where joins would do: with more joins, the planner stops reaching this view by saga_id
 -- from another table. A claim leaves the saga's row alone, so the outbox may be one attempt ahead of it.
