@@ -6,7 +6,7 @@
 static const char *const outcome_names[] = {
     [OUTCOME_SUCCEEDED] = "succeeded", [OUTCOME_REJECTED] = "rejected", [OUTCOME_RETRY] = "retry",
     [OUTCOME_UNKNOWN] = "unknown",     [OUTCOME_PENDING] = "pending",   [OUTCOME_ABSENT] = "absent",
-    [OUTCOME_REVERSED] = "reversed",
+    [OUTCOME_REVERSED] = "reversed",   [OUTCOME_ERROR] = "error",
 };
 
 void command_open(struct command *command, const char *const columns[COMMAND_COLUMNS])
@@ -88,7 +88,7 @@ const char *outcome_name(enum outcome outcome)
 bool outcome_parse(const char *name, enum outcome *outcome)
 {
     for (size_t i = 0; i < LENGTH_OF(outcome_names); i++) {
-        if (text_equal(name, outcome_names[i])) {
+        if (i != OUTCOME_ERROR && text_equal(name, outcome_names[i])) {
             *outcome = (enum outcome)i;
             return true;
         }

@@ -57,6 +57,7 @@ enum outcome {
     OUTCOME_PENDING,
     OUTCOME_ABSENT,
     OUTCOME_REVERSED,
+    OUTCOME_ERROR, /* our mistake, and nothing was sent: it opens a case at once */
 };
 
 /* The delay after a failure that says nothing about the command. Naming any delay spares the attempt. */
@@ -64,6 +65,8 @@ enum outcome {
 #define LONGEST_RETRY_AFTER_MS 86400000
 
 const char *outcome_name(enum outcome outcome);
+
+/* Reads what another party may say, which is any outcome but `error`. */
 bool outcome_parse(const char *name, enum outcome *outcome);
 
 /*

@@ -79,6 +79,18 @@ void decide_failure(struct decision *decision, const struct command *command,
         decision->retry_after_ms = FREE_RETRY_MS;
 }
 
+void decide_error(struct decision *decision, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    char *message = text_vformat(format, args);
+    va_end(args);
+
+    decide_outcome(decision, OUTCOME_ERROR, error_result("%s", message));
+    free(message);
+}
+
 void decision_free(struct decision *decision)
 {
     free(decision->request.url);

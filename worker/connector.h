@@ -87,6 +87,13 @@ struct connector {
     void (*check)(const struct section *queue); /* optional: further checks, through config_error() */
     void (*next)(const struct exchange *exchange, struct decision *decision);
     void (*webhook)(const struct webhook *webhook, struct decision *decision); /* optional */
+
+    /*
+     * Optional. The id of the provider's object that the command acts on, or NULL if there is none. It points
+     * into the command, and is unique among all accounts and providers. The first saga to name an object owns
+     * it for good. For any other saga next() is never called: its step is `rejected` and its undo `absent`.
+     */
+    const char *(*object)(const struct command *command);
 };
 
 void connector_register(const struct connector *connector);
@@ -117,6 +124,9 @@ void decide_refusal(struct decision *decision, unsigned status, const char *reas
  */
 void decide_failure(struct decision *decision, const struct command *command,
                     const struct http_response *response);
+
+/* The outcome `error`, for a command that this connector cannot send at all. Only before any request. */
+void decide_error(struct decision *decision, const char *format, ...) PRINTF_LIKE(2);
 
 void decision_free(struct decision *decision);
 

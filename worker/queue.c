@@ -228,7 +228,7 @@ static void end_call(struct call *call)
 
 void call_finish(struct call *call, enum outcome outcome, json_t *result, int64_t retry_after_ms)
 {
-    bool failed = outcome == OUTCOME_RETRY || outcome == OUTCOME_UNKNOWN;
+    bool failed = outcome == OUTCOME_RETRY || outcome == OUTCOME_UNKNOWN || outcome == OUTCOME_ERROR;
 
     log_call(call, failed ? LEVEL_WARN : LEVEL_INFO, outcome_name(outcome), result);
     watch_for_outage(call->queue, call);
@@ -249,7 +249,7 @@ bool call_read_payload(struct call *call)
 
     if (problem) {
         call->reached_nobody = true;
-        call_finish(call, OUTCOME_RETRY, error_result("the payload cannot be sent: %s", problem), 0);
+        call_finish(call, OUTCOME_ERROR, error_result("the payload cannot be sent: %s", problem), 0);
     }
     return !problem;
 }
