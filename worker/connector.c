@@ -52,6 +52,12 @@ void decide_report(struct decision *decision, json_t *report)
     decision->report = report;
 }
 
+void decide_owner_query(struct decision *decision, const char *object)
+{
+    decision->kind = DECIDED_OWNER_QUERY;
+    decision->object = must(strdup(object));
+}
+
 void decide_ignore(struct decision *decision, const char *reason)
 {
     decision->kind = DECIDED_IGNORE;
@@ -93,6 +99,7 @@ void decide_error(struct decision *decision, const char *format, ...)
 
 void decision_free(struct decision *decision)
 {
+    free(decision->object);
     free(decision->request.url);
     free(decision->request.body);
     json_decref(decision->request.headers);

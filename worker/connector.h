@@ -60,10 +60,11 @@ struct webhook {
 enum decision_kind {
     DECIDED_NOTHING,
     DECIDED_REQUEST,
-    DECIDED_OUTCOME, /* commands only */
-    DECIDED_REPORT,  /* webhooks only: 200 once it is committed */
-    DECIDED_IGNORE,  /* webhooks only: 200 */
-    DECIDED_REFUSAL, /* webhooks only */
+    DECIDED_OUTCOME,     /* commands only */
+    DECIDED_REPORT,      /* webhooks only: 200 once it is committed */
+    DECIDED_IGNORE,      /* webhooks only: 200 */
+    DECIDED_REFUSAL,     /* webhooks only */
+    DECIDED_OWNER_QUERY, /* webhooks only */
 };
 
 /* Starts zeroed and is filled by one of the decide_ functions. It owns what it points to, but for `reason`.
@@ -76,6 +77,7 @@ struct decision {
     int64_t retry_after_ms; /* may be set after decide_outcome(); a `retry` with one costs no attempt */
     json_t *report;
     json_t *report_if_stale; /* may be set after decide_report(): sent next if the first is `stale` */
+    char *object;
     unsigned status;
     const char *reason;
 };
@@ -112,6 +114,12 @@ struct http_request *decide_request(struct decision *decision, const char *metho
 /* These take over `result` and `report`. */
 void decide_outcome(struct decision *decision, enum outcome outcome, json_t *result);
 void decide_report(struct decision *decision, json_t *report);
+
+/*
+ * Asks the databases who owns the object. The next response is the answer: 200 with saga_owner()'s JSON,
+ * which is null if no saga does, or a failure if a database did not answer.
+ */
+void decide_owner_query(struct decision *decision, const char *object);
 
 /* `reason` is a literal. Refuse with 400 or 401 for good, and with 503 to be sent the webhook again. */
 void decide_ignore(struct decision *decision, const char *reason);

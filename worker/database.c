@@ -396,6 +396,11 @@ const char *database_name(size_t index)
     return databases[index].name;
 }
 
+size_t database_index(const struct database *database)
+{
+    return (size_t)(database - databases);
+}
+
 bool database_up(size_t index)
 {
     return databases[index].up;

@@ -12,6 +12,8 @@ void database_report(struct database *database, json_t *report);
 /* Says that a queue may have room again. */
 void databases_nudge(void);
 
+size_t database_index(const struct database *database);
+
 /* Whether its last round trip worked. */
 bool database_up(size_t index);
 

@@ -1,6 +1,7 @@
 #include "http_client.h"
 
 #include "loop.h"
+#include "owner.h"
 
 #include <curl/curl.h>
 #include <openssl/ssl.h>
@@ -240,7 +241,7 @@ static void start_transfer(struct talk *talk)
 
 static void add_response(struct talk *talk, struct http_response response)
 {
-    response.of_write = !only_reads(talk);
+    response.of_write = talk->decision.kind == DECIDED_REQUEST && !only_reads(talk);
     talk->responses = must(reallocarray(talk->responses, talk->count + 1, sizeof(response)));
     talk->responses[talk->count++] = response;
     decision_free(&talk->decision);
@@ -274,14 +275,26 @@ static void end_transfer(struct talk *talk, CURLcode code)
     proceed(talk);
 }
 
+static void on_owner(void *arg, const char *owner)
+{
+    add_response(arg, owner ? response_answered(200, NULL, owner, strlen(owner))
+                            : response_failed(HTTP_NOT_SENT, "a database did not answer"));
+    proceed(arg);
+}
+
 static void proceed(struct talk *talk)
 {
     const struct conversation *conversation = &talk->conversation;
 
     for (;;) {
         conversation->decide(conversation->arg, talk->responses, talk->count, &talk->decision);
-        if (talk->decision.kind == DECIDED_REQUEST && talk->count == MAX_REQUESTS)
+        if ((talk->decision.kind == DECIDED_REQUEST || talk->decision.kind == DECIDED_OWNER_QUERY) &&
+            talk->count == MAX_REQUESTS)
             decision_free(&talk->decision);
+        if (talk->decision.kind == DECIDED_OWNER_QUERY) {
+            owner_find(talk->decision.object, on_owner, talk);
+            return;
+        }
         if (talk->decision.kind != DECIDED_REQUEST)
             break;
         if (clock_ms() <= conversation->start_by_ms) {

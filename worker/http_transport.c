@@ -1,6 +1,7 @@
 #include "http_transport.h"
 
 #include "http_client.h"
+#include "owner.h"
 #include "queue.h"
 
 #include <stdlib.h>
@@ -153,12 +154,10 @@ static void on_connected(void *call)
     call_set_connecting(call, false);
 }
 
-static void start(void *state, struct call *call)
+static void converse(struct call *call)
 {
-    const struct connector *connector = state;
+    const struct connector *connector = call->queue->state;
 
-    if (!connector->verbatim && !call_read_payload(call))
-        return;
     call_set_connecting(call, true);
     http_converse(&(struct conversation){.settings = call->queue->section->settings,
                                          .start_by_ms = call->start_by_ms,
@@ -168,6 +167,21 @@ static void start(void *state, struct call *call)
                                          .arg = call,
                                          .connected = on_connected,
                                          .ignores_headers = connector->verbatim});
+}
+
+static void start(void *state, struct call *call)
+{
+    const struct connector *connector = state;
+
+    if (!connector->verbatim && !call_read_payload(call))
+        return;
+
+    const char *object = connector->object ? connector->object(&call->command) : NULL;
+
+    if (object)
+        owner_require(call, object, converse);
+    else
+        converse(call);
 }
 
 static void decide_probe(void *queue, const struct http_response *responses, size_t count,

@@ -8,13 +8,16 @@
 #include <fcntl.h>
 #include <openssl/ssl.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #define STATEMENT_NAME "saga_worker"
 #define NO_SUCH_STATEMENT "26000"
+#define READ_ONLY "25006"
 #define PREPARE_TIMEOUT_MS 5000
 
 struct query {
@@ -41,6 +44,8 @@ struct pg {
     struct timer turn;
     const char *frequent_sql;
     bool prepared; /* frequent_sql is, in this session */
+    bool worn;     /* see pg_renew() */
+    char lock_key[PG_LOCK_KEY_BYTES];
 };
 
 /*
@@ -65,9 +70,13 @@ static void *dial(void *arg)
     struct dialer *dialer = arg;
 
     /* What comes before dbname is a default that the connection string overrides. */
-    const char *keywords[] = {"connect_timeout", "fallback_application_name", "dbname",
-                              "password",        "client_encoding",           NULL};
+    const char *keywords[] = {"connect_timeout",  "keepalives_idle",           "keepalives_interval",
+                              "tcp_user_timeout", "fallback_application_name", "dbname",
+                              "password",         "client_encoding",           NULL};
     const char *values[] = {getenv("PGCONNECT_TIMEOUT") ? NULL : "5",
+                            "5",
+                            "2",
+                            "15000",
                             "saga-worker",
                             dialer->conninfo,
                             dialer->password,
@@ -112,6 +121,7 @@ static void disconnect(struct pg *pg)
     pg->conn = NULL;
     pg->flushing = false;
     pg->prepared = false;
+    pg->worn = false;
 }
 
 static void fail_connection(struct pg *pg, const char *message)
@@ -151,6 +161,8 @@ static void complete_query(struct pg *pg)
     /* Something between us and the server has changed the session after all. */
     if (pg->prepared && text_equal(sqlstate, NO_SUCH_STATEMENT))
         pg->prepared = false;
+    if (text_equal(sqlstate, READ_ONLY))
+        pg_renew(pg);
     pg->queries = query->next;
     pg->result = NULL;
     timer_start(&pg->turn, 0, advance, pg);
@@ -250,6 +262,11 @@ static void on_prepared(void *arg, const struct pg_reply *reply)
     ((struct pg *)arg)->prepared = reply->rows != NULL;
 }
 
+static void ignore_reply(void *arg, const struct pg_reply *reply)
+{
+    (void)arg, (void)reply;
+}
+
 /* A pooler has no one server process to name at login, so it makes up a number. */
 static void on_backend_pid(void *arg, const struct pg_reply *reply)
 {
@@ -259,6 +276,9 @@ static void on_backend_pid(void *arg, const struct pg_reply *reply)
         char *sql = text_format("PREPARE " STATEMENT_NAME " AS %s", pg->frequent_sql);
 
         query_first(pg, sql, on_prepared);
+
+        /* So that a statement which we give up ends too, and frees its locks. */
+        query_first(pg, "SET client_connection_check_interval = '1s'", ignore_reply);
         free(sql);
     }
 }
@@ -311,6 +331,8 @@ static void advance(void *arg)
 
     if (!query || query->sent_ms || pg->dialer_fd >= 0 || now >= query->deadline.due_ms)
         return;
+    if (pg->worn && PQtransactionStatus(pg->conn) == PQTRANS_IDLE)
+        disconnect(pg);
     if (!pg->conn) {
         start_dialing(pg);
         return;
@@ -351,7 +373,26 @@ struct pg *pg_open(const char *conninfo, const char *password)
                       .password = copy_or_null(password),
                       .socket = -1,
                       .dialer_fd = -1};
+    pg_make_lock_key(pg->lock_key);
     return pg;
+}
+
+void pg_make_lock_key(char key[PG_LOCK_KEY_BYTES])
+{
+    long long number = 0;
+
+    must(getrandom(&number, sizeof(number), 0) > 0 ? key : NULL);
+    (void)snprintf(key, PG_LOCK_KEY_BYTES, "%lld", number);
+}
+
+const char *pg_lock_key(const struct pg *pg)
+{
+    return pg->lock_key;
+}
+
+void pg_renew(struct pg *pg)
+{
+    pg->worn = pg->conn != NULL;
 }
 
 void pg_expect_often(struct pg *pg, const char *sql)

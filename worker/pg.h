@@ -37,6 +37,19 @@ void pg_close(struct pg *pg);
 void pg_query(struct pg *pg, const char *sql, int count, const char *const *params, int64_t deadline_ms,
               pg_callback *done, void *arg);
 
+/*
+ * A backend that waits for a standby or a disk does not notice that we have dropped its connection. So a
+ * statement that writes takes pg_try_advisory_xact_lock() on a key of its own, and does nothing without it.
+ */
+#define PG_LOCK_KEY_BYTES 24
+#define PG_STILL_RUNNING "an earlier statement is still running; is a synchronous standby away?"
+void pg_make_lock_key(char key[PG_LOCK_KEY_BYTES]);
+const char *
+pg_lock_key(const struct pg *pg); /* one that is made for this `pg`, and kept over reconnections */
+
+/* Has the next statement outside a transaction use a new connection. A read-only error does so by itself. */
+void pg_renew(struct pg *pg);
+
 /* A serialization failure or a deadlock: run the transaction again. */
 bool pg_should_retry(const struct pg_reply *reply);
 

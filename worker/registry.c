@@ -4,6 +4,7 @@
 #include "database.h"
 #include "http_transport.h"
 #include "listener.h"
+#include "owner.h"
 #include "queue.h"
 
 #include <stdio.h>
@@ -13,7 +14,8 @@
 
 static const struct connector *connectors[MAX_REGISTERED + 1];
 static const struct transport *transports[MAX_REGISTERED + 1];
-static const struct service *all_services[MAX_REGISTERED + 1] = {&database_service, &listener_service};
+static const struct service *all_services[MAX_REGISTERED + 1] = {&database_service, &owner_service,
+                                                                 &listener_service};
 
 #define APPEND(list, item)                                                                                   \
     do {                                                                                                     \

@@ -6,7 +6,7 @@ WITH allowed (kinds, names) AS (
            ('{app, worker}', '{saga_advance, saga_advance_many, saga_emit, saga_receive, saga_reject,
                                saga_effect_begin, saga_effect_end,
                                saga_hold, saga_hold_confirm, saga_hold_renew, saga_hold_release}'),
-           ('{worker}', '{saga_claim, saga_wait, saga_claim_events, saga_ack_events}'),
+           ('{worker}', '{saga_claim, saga_wait, saga_own, saga_owner, saga_claim_events, saga_ack_events}'),
            ('{worker, operator}', '{saga_sweep, saga_sweep_loop}'),
            ('{reader, operator}', '{saga_instances, saga_steps, saga_history, saga_outbox, saga_inbox,
                                     saga_cases, saga_stock, saga_holds, saga_definitions, saga_backlog,
