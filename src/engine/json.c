@@ -5,6 +5,10 @@
 #include "utils/numeric.h"
 
 #include "engine/engine.h"
+#include "engine/spelling.h"
+
+/* JavaScript rounds any integer beyond this. */
+#define MAX_EXACT_DOUBLE ((INT64CONST(1) << 53) - 1)
 
 JsonbValue *JsonRoot(Jsonb *json)
 {
@@ -49,8 +53,19 @@ char *JsonString(const JsonbValue *value)
     return pnstrdup(value->val.string.val, value->val.string.len);
 }
 
+static bool IntegerOfText(const char *text, int64 *integer)
+{
+    char *end;
+
+    errno = 0;
+    *integer = strtoll(text, &end, 10);
+    return errno == 0 && end != text && *SkipBlanks(end) == '\0';
+}
+
 bool JsonInteger(const JsonbValue *value, int64 *integer)
 {
+    if (value != NULL && value->type == jbvString)
+        return IntegerOfText(JsonString(value), integer);
     if (value == NULL || value->type != jbvNumeric)
         return false;
 
@@ -61,6 +76,52 @@ bool JsonInteger(const JsonbValue *value, int64 *integer)
         return false;
     *integer = DatumGetInt64(rounded);
     return DatumGetBool(DirectFunctionCall2(numeric_eq, number, NumericGetDatum(int64_to_numeric(*integer))));
+}
+
+char *JsonId(const JsonbValue *value)
+{
+    int64 number;
+
+    if (value == NULL || value->type != jbvNumeric)
+        return JsonString(value);
+    if (!JsonInteger(value, &number) || number < -MAX_EXACT_DOUBLE || number > MAX_EXACT_DOUBLE)
+        return NULL;
+    return psprintf("%lld", (long long)number);
+}
+
+bool JsonIsEncodedTwice(const JsonbValue *value)
+{
+    char *string = JsonString(value);
+
+    if (string == NULL)
+        return false;
+
+    /* Each further encoding adds quotes and backslashes in front. */
+    char first = string[strspn(string, " \t\r\n\"\\")];
+    Datum argument = CStringGetDatum(string);
+    Datum parsed = 0;
+    bool holdsJson =
+        (first == '{' || first == '[') && TryFunctionCall(json_in, 1, &argument, &parsed) == NULL;
+
+    if (holdsJson)
+        pfree(DatumGetPointer(parsed));
+    pfree(string);
+    return holdsJson;
+}
+
+const char *JsonTypePhrase(const JsonbValue *value)
+{
+    if (value == NULL || value->type == jbvNull)
+        return "null";
+    if (value->type == jbvString)
+        return JsonIsEncodedTwice(value) ? "a string of JSON that was encoded twice" : "a string";
+    if (value->type == jbvNumeric)
+        return "a number";
+    if (value->type == jbvBool)
+        return "a boolean";
+    if (JsonIsObject(value))
+        return "an object";
+    return JsonLength(value) == 0 ? "an empty array" : "an array";
 }
 
 bool JsonNextField(JsonbIterator **iterator, char **key, JsonbValue *value)

@@ -13,7 +13,19 @@ extern int JsonLength(const JsonbValue *container);
 extern JsonbValue *JsonElement(const JsonbValue *array, int index);
 extern JsonbValue *JsonField(const JsonbValue *object, const char *key); /* NULL if absent */
 extern char *JsonString(const JsonbValue *value);                        /* NULL for anything else */
-extern bool JsonInteger(const JsonbValue *value, int64 *integer);        /* false for anything else */
+
+/* A whole number, or a string of digits, which is how drivers give a bigint. False for anything else. */
+extern bool JsonInteger(const JsonbValue *value, int64 *integer);
+
+/* A string, or the digits of a whole number that no driver can have rounded. NULL for anything else. */
+extern char *JsonId(const JsonbValue *value);
+
+/* Whether it is a string that holds a JSON object or array, as when a driver encodes what was already JSON.
+ */
+extern bool JsonIsEncodedTwice(const JsonbValue *value);
+
+/* For a message, such as "an array". It quotes nothing of the value, which may be personal. */
+extern const char *JsonTypePhrase(const JsonbValue *value);
 
 /* Steps through the object that the iterator was made for. */
 extern bool JsonNextField(JsonbIterator **iterator, char **key, JsonbValue *value);

@@ -8,6 +8,8 @@
 #include "utils/numeric.h"
 
 #include "engine/engine.h"
+#include "engine/json.h"
+#include "engine/spelling.h"
 
 Problem *MakeProblem(int code, const char *detail, const char *hint, const char *format, ...)
 {
@@ -175,7 +177,54 @@ Problem *ParseDuration(const char *what, const char *string, int64 least, int64 
         return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL,
                            "Write a duration as an interval, such as \"90 seconds\".",
                            "%s is not a duration: \"%s\"", what, Excerpt(string));
+
+    const char *doubt = DurationDoubt(string);
+
+    /* IntervalStyle decides whether it belongs to the first number or to all. */
+    if (doubt == NULL && string[strcspn(string, "-0123456789")] == '-' && IntervalMicros(interval) >= 0)
+        doubt = "it begins with a minus sign";
+    if (doubt != NULL)
+        return MakeProblem(
+            ERRCODE_INVALID_PARAMETER_VALUE, NULL,
+            "Give each number its unit, as in \"90 seconds\", \"1.5 hours\" or \"1 hour 30 minutes\".",
+            "%s \"%s\" is not a clear duration: %s", what, Excerpt(string), doubt);
     return CheckDuration(what, interval, least, micros);
+}
+
+Problem *WrongType(const char *what, const char *expected, const JsonbValue *value, const char *hint)
+{
+    return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL,
+                       JsonIsEncodedTwice(value) ? ENCODED_TWICE_HINT : hint, "%s must be %s, not %s", what,
+                       expected, JsonTypePhrase(value));
+}
+
+static const char *NumberText(const JsonbValue *value)
+{
+    return Excerpt(DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric))));
+}
+
+Problem *ReadInteger(const char *what, const JsonbValue *value, int64 *integer)
+{
+    if (JsonInteger(value, integer))
+        return NULL;
+    if (value != NULL && value->type == jbvNumeric)
+        return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL,
+                           "%s must be a whole number that fits a bigint, not %s", what, NumberText(value));
+    if (value != NULL && value->type == jbvString)
+        return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL,
+                           "%s must be a whole number, not a string that does not spell one", what);
+    return WrongType(what, "a whole number", value, NULL);
+}
+
+Problem *ReadId(const char *what, const JsonbValue *value, char **id)
+{
+    *id = JsonId(value);
+    if (*id != NULL)
+        return NULL;
+    if (value != NULL && value->type == jbvNumeric)
+        return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, "Write it in double quotes.",
+                           "%s must be a string, not a number that a driver may have rounded", what);
+    return WrongType(what, "a string", value, NULL);
 }
 
 char *ListChoices(const char *const *names, int count)

@@ -21,6 +21,9 @@
 #define ERRCODE_SAGA_REJECTED MAKE_SQLSTATE('S', 'G', '0', '1', '1')
 #define ERRCODE_SAGA_ATTACHMENT MAKE_SQLSTATE('S', 'G', '0', '1', '2')
 
+#define ENCODED_TWICE_HINT                                                                                   \
+    "Pass your driver the value itself, or bind the JSON text as text and cast it to jsonb."
+
 #define MAX_ID_BYTES 200
 #define MAX_NOTE_BYTES 10000
 #define MAX_JSON_BYTES ((Size)1024 * 1024)
@@ -54,7 +57,16 @@ extern Problem *CheckNote(const char *what, const char *note);  /* may be NULL *
 extern Problem *CheckJson(const char *what, const Jsonb *json); /* may be NULL */
 extern Problem *CheckCount(const char *what, int64 count);      /* 0 to MAX_BATCH */
 extern Problem *CheckDuration(const char *what, const Interval *interval, int64 least, int64 *micros);
+
+/* Takes only what can be read in one way. */
 extern Problem *ParseDuration(const char *what, const char *string, int64 least, int64 *micros);
+
+/* Such as: reports must be a JSON array, not an object. The hint may be NULL. */
+extern Problem *WrongType(const char *what, const char *expected, const JsonbValue *value, const char *hint);
+
+/* JsonInteger and JsonId, with the cause of a failure. An id's length is left to CheckId. */
+extern Problem *ReadInteger(const char *what, const JsonbValue *value, int64 *integer);
+extern Problem *ReadId(const char *what, const JsonbValue *value, char **id);
 
 extern ErrorData *TryParseInterval(const char *string, Interval **interval);
 extern double IntervalMicros(const Interval *interval); /* as extract(epoch) counts it */

@@ -44,16 +44,21 @@ typedef struct Reply {
     Jsonb *result;
 } Reply;
 
-static JsonbValue *CommandField(const JsonbValue *command, const char *name, enum jbvType type,
-                                const char *expected)
+/* JSON null counts as absent. */
+static JsonbValue *GivenField(const JsonbValue *command, const char *name)
 {
     JsonbValue *field = JsonField(command, name);
 
-    if (!field || field->type == jbvNull)
-        return NULL;
-    if (field->type != type)
-        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-                errmsg("the command's \"%s\" must be %s", name, expected));
+    return field && field->type != jbvNull ? field : NULL;
+}
+
+static JsonbValue *CommandField(const JsonbValue *command, const char *name, enum jbvType type,
+                                const char *expected)
+{
+    JsonbValue *field = GivenField(command, name);
+
+    if (field && field->type != type)
+        RaiseIfProblem(WrongType(psprintf("the command's \"%s\"", name), expected, field, NULL));
     return field;
 }
 
@@ -71,8 +76,8 @@ static Delivery ReadDelivery(Jsonb *json)
     RaiseIfProblem(CheckGiven("command", json != NULL));
     JsonbValue *command = JsonRoot(json);
     if (!JsonIsObject(command))
-        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("command must be a JSON object"),
-                errhint("Pass to_jsonb() of a row from saga_claim()."));
+        RaiseIfProblem(
+            WrongType("command", "a JSON object", command, "Pass to_jsonb() of a row from saga_claim()."));
 
     Delivery delivery = {.effectId = CommandText(command, "effect_id"),
                          .sagaId = CommandText(command, "saga_id"),
@@ -93,10 +98,12 @@ static Delivery ReadDelivery(Jsonb *json)
     RaiseIfProblem(CheckGiven("the command's \"undo\"", undo != NULL));
     delivery.undo = undo && undo->val.boolean;
 
-    JsonbValue *attempt = CommandField(command, "attempt", jbvNumeric, "a positive integer");
-    if (attempt && (!JsonInteger(attempt, &delivery.attempt) || delivery.attempt < 1))
+    JsonbValue *attempt = GivenField(command, "attempt");
+    if (attempt)
+        RaiseIfProblem(ReadInteger("the command's \"attempt\"", attempt, &delivery.attempt));
+    if (attempt && delivery.attempt < 1)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-                errmsg("the command's \"attempt\" must be a positive integer"));
+                errmsg("the command's \"attempt\" must be at least 1"));
 
     char *expiresAt = CommandText(command, "expires_at");
     if (expiresAt)

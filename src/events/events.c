@@ -19,6 +19,7 @@
 #include "utils/snapmgr.h"
 
 #include "engine/engine.h"
+#include "engine/json.h"
 #include "engine/problem.h"
 #include "engine/query.h"
 #include "events/events.h"
@@ -122,7 +123,7 @@ Datum saga_emit(PG_FUNCTION_ARGS)
     RaiseIfProblem(CheckJson("payload", payload));
     RaiseIfProblem(CheckJson("headers", headers));
     if (headers && !JB_ROOT_IS_OBJECT(headers))
-        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("headers must be a JSON object"));
+        RaiseIfProblem(WrongType("headers", "a JSON object", JsonRoot(headers), NULL));
 
     EngineEnter(&engine);
     EmitEvent(topic, key, payload, headers);
