@@ -78,7 +78,8 @@ clean_up() {
 # Copies the checkout's sources, committed or not, to the new directory $1.
 copy_sources() {
 	mkdir "$1"
-	tar -c -C "$root" --exclude=./.git --exclude=./build --exclude=./saga_ext.so . | tar -x -C "$1" --no-same-owner
+	tar -c -C "$root" --exclude=./.git --exclude=./build --exclude=./saga_ext.so --exclude=node_modules . |
+		tar -x -C "$1" --no-same-owner
 }
 
 # Mirrors the PostgreSQL of $PG_CONFIG, without any saga_ext that it has, under
