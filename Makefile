@@ -8,7 +8,7 @@ MODULE_big = $(EXTENSION)
 SOURCES := $(wildcard saga_ext.c src/*.c src/*/*.c src/*/*/*.c)
 OBJS = $(SOURCES:%.c=build/extension/%.o)
 
-EARLIER_VERSIONS := $(notdir $(wildcard sql/updates/*))
+EARLIER_VERSIONS := $(notdir $(wildcard sql/updates/[0-9]*))
 DATA_built = $(foreach from,$(EARLIER_VERSIONS:%=%--),build/$(EXTENSION)--$(from)$(EXTVERSION).sql) \
 	build/$(EXTENSION)--$(EXTVERSION).sql
 
@@ -147,7 +147,7 @@ chaos:
 	@CHAOS_SAGAS=100000 CHAOS_KILLS=100 CHAOS_FAILOVERS=3 TEST_TIMEOUT=3600 scripts/test -v test/t/chaos.pl
 
 bench:
-	@scripts/install-packages demo $(if $(shell command -v node),,bench)
+	@scripts/install-packages demo $(if $(shell command -v npm),,node)
 	@$(MAKE) -s programs
 	@SAGA_WAL_SEGMENT_MB=16 scripts/with-server -c fsync=on -c shared_buffers=1GB -c max_wal_size=8GB bench/run $(BENCH)
 

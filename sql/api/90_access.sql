@@ -1,8 +1,9 @@
--- Checks the arguments of saga_grant and saga_revoke, waits for any other such call, and returns the role.
-CREATE FUNCTION saga.begin_access_change(grantee name, access text) RETURNS oid
+-- Checks the arguments of saga_grant and saga_revoke, and writes the record. The privileges follow from it.
+CREATE FUNCTION saga.record_access(grantee name, access text, is_given boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     role_id oid := (SELECT oid FROM pg_roles WHERE rolname = grantee);
+    home regnamespace := (SELECT extnamespace FROM pg_extension WHERE extname = 'saga_ext');
 BEGIN
     IF grantee IS NULL OR access IS NULL THEN
         RAISE null_value_not_allowed USING MESSAGE =
@@ -16,44 +17,25 @@ BEGIN
     ELSIF role_id IS NULL THEN
         RAISE undefined_object USING MESSAGE = format('role "%s" does not exist', grantee);
     END IF;
-    LOCK saga.access IN SHARE ROW EXCLUSIVE MODE;
-    RETURN role_id;
-END $$;
 
-CREATE FUNCTION saga_grant(grantee name, access text) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    role_id oid := saga.begin_access_change(grantee, access);
-    home regnamespace := (SELECT extnamespace FROM pg_extension WHERE extname = 'saga_ext');
-    needed text;
-BEGIN
+    IF NOT is_given THEN
+        EXECUTE format('REVOKE SELECT (%I) ON saga.access FROM %I', access, grantee);
+        RETURN;
+    END IF;
     EXECUTE format('GRANT SELECT (%I) ON saga.access TO %I', access, grantee);
     IF NOT has_schema_privilege(role_id, home, 'USAGE') THEN
         EXECUTE format('GRANT USAGE ON SCHEMA %s TO %I', home, grantee);
     END IF;
-    FOR needed IN SELECT privilege FROM saga.privilege WHERE kind = access LOOP
-        EXECUTE format('GRANT %s TO %I', needed, grantee);
-    END LOOP;
 END $$;
+
+-- Only an extension script can call it.
+CREATE FUNCTION saga.seal_privileges() RETURNS void
+AS 'MODULE_PATHNAME', 'saga_seal_privileges' LANGUAGE c;
+
+CREATE FUNCTION saga_grant(grantee name, access text) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE c;
 COMMENT ON FUNCTION saga_grant IS 'Gives a role a kind of access: app, worker, reader, operator or admin.';
 
 CREATE FUNCTION saga_revoke(grantee name, access text) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    role_id oid := saga.begin_access_change(grantee, access);
-    needless text;
-BEGIN
-    EXECUTE format('REVOKE SELECT (%I) ON saga.access FROM %I', access, grantee);
-    FOR needless IN
-        SELECT privilege FROM saga.privilege WHERE kind = access
-        EXCEPT
-        SELECT p.privilege
-        FROM pg_attribute kept
-        CROSS JOIN aclexplode(kept.attacl) acl
-        JOIN saga.privilege p ON p.kind = kept.attname
-        WHERE kept.attrelid = 'saga.access'::regclass AND acl.grantee = role_id
-    LOOP
-        EXECUTE format('REVOKE %s FROM %I', needless, grantee);
-    END LOOP;
-END $$;
+AS 'MODULE_PATHNAME' LANGUAGE c;
 COMMENT ON FUNCTION saga_revoke IS 'Takes back a kind of access, and keeps what the role''s other kinds need.';
