@@ -39,9 +39,10 @@ static void OpenCache(void)
 
 static const Definition *Load(int32 id)
 {
-    static KeptQuery query = {.sql = "SELECT definition, name, version, defined_by, search_path FROM "
-                                     "saga.definition WHERE definition_id = $1",
-                              .readsLatest = true};
+    static KeptQuery query = {
+        .sql = "SELECT definition, name, version, defined_by, search_path, role_marker FROM "
+               "saga.definition WHERE definition_id = $1",
+        .readsLatest = true};
     QueryResult result = RUN(&query, IntValue(id));
 
     if (result.count != 1)
@@ -51,13 +52,14 @@ static const Definition *Load(int32 id)
     MemoryContext context =
         AllocSetContextCreate(CurrentMemoryContext, "saga_ext definition", ALLOCSET_SMALL_SIZES);
     MemoryContext previous = MemoryContextSwitchTo(context);
-    Definition *definition = ParseDefinition(DatumGetJsonbPCopy(ResultDatum(result, 0, 0)));
+    Definition *definition = DecodeDefinition(DatumGetJsonbPCopy(ResultDatum(result, 0, 0)));
 
     definition->id = id;
     definition->name = ResultText(result, 0, 1);
     definition->version = DatumGetInt32(ResultDatum(result, 0, 2));
     definition->definedBy = ResultText(result, 0, 3);
     definition->searchPath = ResultText(result, 0, 4);
+    definition->roleMarker = ResultText(result, 0, 5);
     MemoryContextSwitchTo(previous);
     MemoryContextSetParent(context, CatalogContext());
     return definition;

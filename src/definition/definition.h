@@ -18,12 +18,14 @@ typedef struct CommandSpec {
 } CommandSpec;
 
 typedef struct StepSpec {
+    const JsonbValue *source; /* the step as it was written */
     const char *queue;
     CommandSpec forward;
     CommandSpec undo;
     SagaPath *condition;
     SagaPath *items;
     Template *args;
+    List *paths;            /* those of all three */
     Bitmapset *resultsRead; /* the steps whose results its paths read */
     bool isConditional;     /* by its own "when", or its parallel step's */
     Micros staleAfter;      /* or 0 */
@@ -34,6 +36,7 @@ typedef struct Definition {
     const StepSpec *specs;
     const char *publishTopic;
     const char *deadLetterTopic;
+    List *texts; /* of KeyText */
 
     /* Of a stored definition. */
     int32 id;
@@ -41,10 +44,15 @@ typedef struct Definition {
     const char *name;
     const char *definedBy;
     const char *searchPath;
+    const char *roleMarker; /* NULL without function steps */
 } Definition;
 
 /* Raises an error that names the step and the key. Allocates in the current context and points into json. */
-extern Definition *ParseDefinition(Jsonb *json);
+extern Definition *DecodeDefinition(Jsonb *json);
+
+/* The rules for a new definition. One that was stored before a rule came gets a warning in place of an error.
+ */
+extern void ValidateDefinition(const Definition *definition, bool isStored);
 
 /* From the cache, inside the engine. Good until the transaction ends. */
 extern const Definition *DefinitionById(int32 id);
@@ -54,13 +62,23 @@ extern Problem *NoSuchDefinition(const char *name);
 /* Whether the input has what the unconditional steps will read. */
 extern Problem *CheckInput(const Definition *definition, const char *sagaId, Jsonb *input);
 
-/* Finds "schema.name" as (jsonb) RETURNS jsonb for the role to call; else returns a phrase that says why not.
- */
+/* Finds a function step's function and the role that is to call it, or returns a phrase that says why not. */
+extern const char *ResolveStepFunction(const Definition *definition, int step, bool undo, Oid *role,
+                                       Oid *function);
+
+/* Finds "schema.name" as (jsonb) RETURNS jsonb for the role to call, or returns such a phrase. */
 extern const char *FindStepFunction(const char *name, Oid role, Oid *function);
 
 static inline const CommandSpec *CommandSpecOf(const Definition *definition, int step, bool undo)
 {
     return undo ? &definition->specs[step].undo : &definition->specs[step].forward;
+}
+
+static inline const char *PathKey(const StepSpec *spec, const SagaPath *path)
+{
+    if (path == spec->condition)
+        return "when";
+    return path == spec->items ? "hold" : "args";
 }
 
 #endif

@@ -32,9 +32,6 @@ static Problem *Evaluate(InputCheck *check, const SagaPath *path, JsonbValue **v
 
     if (complaint == NULL)
         return NULL;
-    if (JsonString(JsonRoot(check->input)) != NULL)
-        return Refuse(check, ERRCODE_SAGA_INVALID_INPUT, "The whole input is one JSON string.",
-                      "If your driver encoded it twice, pass the object itself.", complaint);
     return Refuse(check, ERRCODE_SAGA_INVALID_INPUT, NULL,
                   "A path must find exactly one value. Begin it with \"lax\" if the value is optional.",
                   complaint);
@@ -72,17 +69,41 @@ static Problem *CheckArgs(InputCheck *check, const Template *args)
     return NULL;
 }
 
+/* Of every step, since a lax path would find nothing in a string, and its step would be skipped. */
+static Problem *CheckEncoding(const InputCheck *check, const JsonbValue *input, const StepSpec *spec)
+{
+    ListCell *cell;
+
+    foreach (cell, spec->paths) {
+        const SagaPath *path = lfirst(cell);
+        const char *complaint = CheckPathEncoding(path, "input", input);
+
+        if (complaint != NULL)
+            return Refuse(check, ERRCODE_SAGA_INVALID_INPUT, NULL, ENCODED_TWICE_HINT, complaint);
+        if (input->type == jbvString && PathReadsKeyOfInput(path))
+            return Refuse(
+                check, ERRCODE_SAGA_INVALID_INPUT, NULL, "Pass a JSON object.",
+                psprintf("path \"%s\" needs an object, and the input is a string", Excerpt(path->source)));
+    }
+    return NULL;
+}
+
 Problem *CheckInput(const Definition *definition, const char *sagaId, Jsonb *input)
 {
     InputCheck check = {.sagaId = sagaId, .input = input};
+    const JsonbValue *root = JsonRoot(input);
     Problem *problem = NULL;
 
+    if (JsonIsEncodedTwice(root))
+        return MakeProblem(ERRCODE_SAGA_INVALID_INPUT, NULL, ENCODED_TWICE_HINT,
+                           "invalid input for saga \"%s\": it is %s", sagaId, JsonTypePhrase(root));
     for (int index = 0; index < definition->plan.stepCount && problem == NULL; index++) {
         const StepSpec *spec = &definition->specs[index];
 
-        if (spec->isConditional)
-            continue;
         check.step = spec->forward.name;
+        problem = CheckEncoding(&check, root, spec);
+        if (problem != NULL || spec->isConditional)
+            continue;
         problem = CheckItems(&check, spec->items);
         if (problem == NULL)
             problem = CheckArgs(&check, spec->args);

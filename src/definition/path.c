@@ -1,5 +1,6 @@
 #include "definition/path.h"
 
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
@@ -31,6 +32,30 @@ static char *TakeKey(const char **text)
     return pnstrdup(start, *text - 1 - start);
 }
 
+/* From just after a $, as far as the way into the document is plain. */
+static List *ReadRoute(const char *text)
+{
+    List *route = NIL;
+
+    for (;;) {
+        char *key = TakeKey(&text);
+        size_t subscript = *text == '[' ? 1 + strcspn(text + 1, "[]\"") : 0;
+
+        if (key == NULL && (subscript == 0 || text[subscript] != ']'))
+            break;
+        route = lappend(route, key);
+        if (key == NULL)
+            text += subscript + 1;
+    }
+
+    bool filtersByKey = *text == '?' && (strstr(text, "@.\"") != NULL || strstr(text, "@[") != NULL);
+
+    if (filtersByKey || *text == '[' || StartsWith(text, ".*") || StartsWith(text, ".size()") ||
+        StartsWith(text, ".keyvalue()"))
+        route = lappend(route, NULL);
+    return route;
+}
+
 /* Finds what the path reads, in the form that PostgreSQL prints, where every key is quoted. */
 static const char *NoteReferences(SagaPath *path)
 {
@@ -45,6 +70,7 @@ static const char *NoteReferences(SagaPath *path)
             continue;
         if (*text == '"')
             return "uses a variable, and there are none";
+        path->routes = lappend(path->routes, ReadRoute(text));
 
         char *root = TakeKey(&text);
 
@@ -86,9 +112,9 @@ const char *CompilePath(const char *source, SagaPath **compiled)
     return Complain(source, error != NULL ? "is not valid jsonpath" : NoteReferences(path));
 }
 
-static bool IsPath(JsonbIteratorToken token, const JsonbValue *value)
+bool IsPathValue(const JsonbValue *value)
 {
-    if ((token != WJB_VALUE && token != WJB_ELEM) || value->type != jbvString)
+    if (value->type != jbvString)
         return false;
 
     static const char *const openings[] = {"$", "lax $", "strict $"};
@@ -100,6 +126,11 @@ static bool IsPath(JsonbIteratorToken token, const JsonbValue *value)
             return true;
     }
     return false;
+}
+
+static bool IsPath(JsonbIteratorToken token, const JsonbValue *value)
+{
+    return (token == WJB_VALUE || token == WJB_ELEM) && IsPathValue(value);
 }
 
 const char *CompileTemplate(JsonbValue *shape, Template **compiled)
@@ -125,6 +156,65 @@ const char *CompileTemplate(JsonbValue *shape, Template **compiled)
         template->paths = lappend(template->paths, path);
     }
     return NULL;
+}
+
+/* Like a lax path, this looks for a key in each element of an array. */
+static bool EntersEncodedJson(const JsonbValue *value, const List *route, int place)
+{
+    if (value == NULL || place == list_length(route))
+        return false;
+    if (value->type != jbvBinary)
+        return JsonIsEncodedTwice(value);
+
+    const char *key = list_nth(route, place);
+
+    check_stack_depth();
+    if (JsonIsObject(value) && key == NULL)
+        return EntersEncodedJson(value, route, place + 1);
+
+    bool isObject = JsonIsObject(value);
+    int count = isObject ? 1 : JsonLength(value);
+    int next = isObject || key == NULL ? place + 1 : place;
+    bool enters = false;
+
+    for (int i = 0; i < count && !enters && next < list_length(route); i++) {
+        JsonbValue *inner = isObject ? JsonField(value, key) : JsonElement(value, i);
+
+        CHECK_FOR_INTERRUPTS();
+        enters = EntersEncodedJson(inner, route, next);
+        if (inner != NULL)
+            pfree(inner);
+    }
+    return enters;
+}
+
+static bool BeginsAt(const List *route, const char *root)
+{
+    return route != NIL && linitial(route) != NULL && strcmp(linitial(route), root) == 0;
+}
+
+const char *CheckPathEncoding(const SagaPath *path, const char *root, const JsonbValue *value)
+{
+    ListCell *cell;
+
+    foreach (cell, path->routes) {
+        if (BeginsAt(lfirst(cell), root) && EntersEncodedJson(value, lfirst(cell), 1))
+            return Complain(path->source, "reads into a string of JSON that was encoded twice");
+    }
+    return NULL;
+}
+
+bool PathReadsKeyOfInput(const SagaPath *path)
+{
+    ListCell *cell;
+
+    foreach (cell, path->routes) {
+        const List *route = lfirst(cell);
+
+        if (BeginsAt(route, "input") && list_length(route) > 1 && lsecond(route) != NULL)
+            return true;
+    }
+    return false;
 }
 
 /* PostgreSQL builds jsonb from a tree some 25 times its size, which must not last as long as a batch. */
@@ -157,6 +247,14 @@ static const char *LeaveWithComplaint(MemoryContext outer, const char *complaint
 const char *EvaluatePath(const SagaPath *path, Jsonb *document, JsonbValue **value)
 {
     MemoryContext outer = EnterScratch();
+    const JsonbValue *root = JsonRoot(document);
+    const char *complaint = CheckPathEncoding(path, "input", JsonField(root, "input"));
+
+    if (complaint == NULL && PathReadsResults(path))
+        complaint = CheckPathEncoding(path, "results", JsonField(root, "results"));
+    if (complaint != NULL)
+        return LeaveWithComplaint(outer, complaint);
+
     JsonObject noVariables = {0};
     Datum arguments[] = {JsonbPGetDatum(document), path->compiled, JsonbPGetDatum(JsonFinish(&noVariables)),
                          BoolGetDatum(false)};
@@ -193,7 +291,7 @@ const char *EvaluateCondition(const SagaPath *path, Jsonb *document, bool *holds
         return Complain(path->source,
                         "is neither true nor false: a value is missing, null or of another type");
     if (value->type != jbvBool)
-        return Complain(path->source, "is neither true nor false");
+        return Complain(path->source, psprintf("is neither true nor false, but %s", JsonTypePhrase(value)));
     *holds = value->val.boolean;
     return NULL;
 }

@@ -21,6 +21,7 @@ typedef struct SagaPath {
     bool readsAnyResult; /* one that it does not name */
     List *resultNames;
     List *enteredResults; /* those of them in which it reads a key */
+    List *routes;         /* for each $, a list of the keys that follow it, with NULL for any other way in */
 } SagaPath;
 
 typedef struct Template {
@@ -35,6 +36,13 @@ extern const char *EvaluatePath(const SagaPath *path, Jsonb *document, JsonbValu
 extern const char *EvaluateCondition(const SagaPath *path, Jsonb *document, bool *holds);
 extern const char *RenderTemplate(const Template *template, Jsonb *document, Jsonb **payload);
 extern const char *CountTowardsPayload(const SagaPath *path, const JsonbValue *value, Size *size);
+
+/* Refuses to read into JSON that was encoded twice, where a lax path would quietly find nothing. */
+extern const char *CheckPathEncoding(const SagaPath *path, const char *root, const JsonbValue *value);
+extern bool PathReadsKeyOfInput(const SagaPath *path);
+
+/* Whether a template takes the value for a path. */
+extern bool IsPathValue(const JsonbValue *value);
 
 /* The results may be NULL. */
 extern Jsonb *PathDocument(const char *sagaId, Jsonb *input, Jsonb *results);

@@ -2,12 +2,25 @@
 
 #include "engine/json.h"
 
+char *KeyPlace(const char *place, const char *key)
+{
+    return psprintf("%s%skey \"%s\"", place ? place : "", place ? ", " : "", Excerpt(key));
+}
+
 void RefuseKey(const Reader *reader, const char *key, const char *complaint, const char *hint)
 {
     ereport(ERROR, errcode(ERRCODE_SAGA_INVALID_DEFINITION),
-            errmsg("invalid saga definition: %s%skey \"%s\": %s", reader->place ? reader->place : "",
-                   reader->place ? ", " : "", Excerpt(key), complaint),
+            errmsg("invalid saga definition: %s: %s", KeyPlace(reader->place, key), complaint),
             hint ? errhint("%s", hint) : 0);
+}
+
+void RefuseType(const Reader *reader, const char *key, const char *expected, const char *hint)
+{
+    const JsonbValue *value = JsonField(reader->object, key);
+
+    RefuseKey(reader, key,
+              value == NULL ? "is missing" : psprintf("must be %s, not %s", expected, JsonTypePhrase(value)),
+              hint);
 }
 
 void RefuseUnknownKeys(const Reader *reader, const char *const *known)
@@ -33,17 +46,40 @@ static char *ReadString(const Reader *reader, const char *key, const char *hint)
     JsonbValue *value = JsonField(reader->object, key);
 
     if (value != NULL && value->type != jbvString)
-        RefuseKey(reader, key, "must be a string", hint);
+        RefuseType(reader, key, "a string", hint);
     return JsonString(value);
+}
+
+void NoteText(const Reader *reader, const char *key, TextKind kind, const char *text)
+{
+    KeyText *written = palloc(sizeof(KeyText));
+
+    *written = (KeyText){.kind = kind, .place = reader->place, .key = key, .text = text};
+    *reader->texts = lappend(*reader->texts, written);
+}
+
+static char *ReadText(const Reader *reader, const char *key, TextKind kind, const char *hint)
+{
+    char *text = ReadString(reader, key, hint);
+
+    if (text != NULL)
+        NoteText(reader, key, kind, text);
+    return text;
 }
 
 char *ReadName(const Reader *reader, const char *key)
 {
-    char *name = ReadString(reader, key, "Write a name in double quotes. For none, leave the key out.");
+    char *name =
+        ReadText(reader, key, TEXT_NAME, "Write a name in double quotes. For none, leave the key out.");
 
     if (name != NULL)
         RefuseIfProblem(reader, key, CheckId("the value", name));
     return name;
+}
+
+char *ReadMessage(const Reader *reader, const char *key)
+{
+    return ReadText(reader, key, TEXT_MESSAGE, "Put the message in double quotes.");
 }
 
 bool ReadFlag(const Reader *reader, const char *key)
@@ -51,17 +87,18 @@ bool ReadFlag(const Reader *reader, const char *key)
     JsonbValue *value = JsonField(reader->object, key);
 
     if (value != NULL && value->type != jbvBool)
-        RefuseKey(reader, key, "must be true or false", "Write it without quotes.");
+        RefuseType(reader, key, "true or false", "Write it without quotes.");
     return value != NULL && value->val.boolean;
 }
 
 int64 ReadDuration(const Reader *reader, const char *key, int64 fallback)
 {
-    char *text = ReadString(reader, key, "Write a duration with its unit, such as \"90 seconds\".");
+    char *text =
+        ReadText(reader, key, TEXT_DURATION, "Write a duration with its unit, such as \"90 seconds\".");
     int64 micros = fallback;
 
     if (text != NULL)
-        RefuseIfProblem(reader, key, ParseDuration("the value", text, MIN_DURATION, &micros));
+        RefuseIfProblem(reader, key, DecodeDuration("the value", text, MIN_DURATION, &micros));
     return micros;
 }
 
@@ -92,7 +129,8 @@ bool ReadObject(const Reader *reader, const char *key, Reader *inner)
     if (inner->object == NULL)
         return false;
     if (!JsonIsObject(inner->object))
-        RefuseKey(reader, key, "must be an object", "Write its keys and values between braces.");
+        RefuseType(reader, key, "an object", "Write its keys and values between braces.");
+    inner->texts = reader->texts;
     inner->place = psprintf("%s%sin \"%s\"", reader->place ? reader->place : "", reader->place ? ", " : "",
                             Excerpt(key));
     return true;

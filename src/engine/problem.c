@@ -169,7 +169,7 @@ ErrorData *TryParseInterval(const char *string, Interval **interval)
     return error;
 }
 
-Problem *ParseDuration(const char *what, const char *string, int64 least, int64 *micros)
+Problem *DecodeDuration(const char *what, const char *string, int64 least, int64 *micros)
 {
     Interval *interval;
 
@@ -177,18 +177,27 @@ Problem *ParseDuration(const char *what, const char *string, int64 least, int64 
         return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL,
                            "Write a duration as an interval, such as \"90 seconds\".",
                            "%s is not a duration: \"%s\"", what, Excerpt(string));
+    return CheckDuration(what, interval, least, micros);
+}
+
+Problem *ParseDuration(const char *what, const char *string, int64 least, int64 *micros)
+{
+    Problem *problem = DecodeDuration(what, string, least, micros);
+
+    if (problem != NULL)
+        return problem;
 
     const char *doubt = DurationDoubt(string);
 
     /* IntervalStyle decides whether it belongs to the first number or to all. */
-    if (doubt == NULL && string[strcspn(string, "-0123456789")] == '-' && IntervalMicros(interval) >= 0)
+    if (doubt == NULL && string[strcspn(string, "-0123456789")] == '-')
         doubt = "it begins with a minus sign";
-    if (doubt != NULL)
-        return MakeProblem(
-            ERRCODE_INVALID_PARAMETER_VALUE, NULL,
-            "Give each number its unit, as in \"90 seconds\", \"1.5 hours\" or \"1 hour 30 minutes\".",
-            "%s \"%s\" is not a clear duration: %s", what, Excerpt(string), doubt);
-    return CheckDuration(what, interval, least, micros);
+    if (doubt == NULL)
+        return NULL;
+    return MakeProblem(
+        ERRCODE_INVALID_PARAMETER_VALUE, NULL,
+        "Give each number its unit, as in \"90 seconds\", \"1.5 hours\" or \"1 hour 30 minutes\".",
+        "%s \"%s\" is not a clear duration: %s", what, Excerpt(string), doubt);
 }
 
 Problem *WrongType(const char *what, const char *expected, const JsonbValue *value, const char *hint)

@@ -58,7 +58,8 @@ extern Problem *CheckJson(const char *what, const Jsonb *json); /* may be NULL *
 extern Problem *CheckCount(const char *what, int64 count);      /* 0 to MAX_BATCH */
 extern Problem *CheckDuration(const char *what, const Interval *interval, int64 least, int64 *micros);
 
-/* Takes only what can be read in one way. */
+/* The first takes any interval, for text that is already stored. The second takes only what is clear. */
+extern Problem *DecodeDuration(const char *what, const char *string, int64 least, int64 *micros);
 extern Problem *ParseDuration(const char *what, const char *string, int64 least, int64 *micros);
 
 /* Such as: reports must be a JSON array, not an object. The hint may be NULL. */

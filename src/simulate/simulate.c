@@ -12,6 +12,7 @@
 #include "compat.h"
 #include "definition/definition.h"
 #include "engine/engine.h"
+#include "engine/spelling.h"
 #include "explore/explore.h"
 
 #define MAX_MEGABYTES 256
@@ -184,21 +185,32 @@ static void Simulate(FunctionCallInfo fcinfo, const Definition *definition)
     MemoryContextSwitchTo(outer);
 }
 
-static const Definition *DefinitionArgument(FunctionCallInfo fcinfo)
+static const Definition *Draft(Jsonb *json)
 {
-    const char *name = TextArgument(fcinfo, 0);
-    Problem *problem = CheckId("definition", name);
-    const Definition *definition = problem == NULL ? LatestDefinition(name) : NULL;
+    RaiseIfProblem(CheckGiven("definition", json != NULL));
+    RaiseIfProblem(CheckJson("definition", json));
+
+    const Definition *definition = DecodeDefinition(json);
+
+    ValidateDefinition(definition, false);
+    return definition;
+}
+
+/* A quoted literal, and a parameter of no stated type, come as text even when they hold a draft. */
+static const Definition *NamedOrDraft(const char *given)
+{
+    RaiseIfProblem(CheckGiven("definition", given != NULL));
+
+    const Definition *definition = LatestDefinition(given);
+    const char *start = SkipBlanks(given);
 
     if (definition != NULL)
         return definition;
-    if (problem == NULL)
-        problem = NoSuchDefinition(name);
-    /* A quoted literal comes here, whatever it holds. */
-    if (name != NULL && strchr(name, '{') != NULL)
-        problem->hint = "To simulate a draft, cast it to jsonb.";
-    RaiseIfProblem(problem);
-    pg_unreachable();
+    if (*start != '[' && strchr(start, '{') == NULL) {
+        RaiseIfProblem(CheckId("definition", given));
+        RaiseIfProblem(NoSuchDefinition(given));
+    }
+    return Draft(DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(start))));
 }
 
 PG_FUNCTION_INFO_V1(saga_simulate);
@@ -208,7 +220,7 @@ Datum saga_simulate(PG_FUNCTION_ARGS)
 
     InitMaterializedSRF(fcinfo, 0);
     EngineEnter(&engine);
-    Simulate(fcinfo, DefinitionArgument(fcinfo));
+    Simulate(fcinfo, NamedOrDraft(TextArgument(fcinfo, 0)));
     EngineLeave(&engine);
     return (Datum)0;
 }
@@ -216,14 +228,11 @@ Datum saga_simulate(PG_FUNCTION_ARGS)
 PG_FUNCTION_INFO_V1(saga_simulate_draft);
 Datum saga_simulate_draft(PG_FUNCTION_ARGS)
 {
-    Jsonb *json = JsonbArgument(fcinfo, 0);
     Engine engine;
 
-    RaiseIfProblem(CheckGiven("definition", json != NULL));
-    RaiseIfProblem(CheckJson("definition", json));
     InitMaterializedSRF(fcinfo, 0);
     EngineEnter(&engine);
-    Simulate(fcinfo, ParseDefinition(json));
+    Simulate(fcinfo, Draft(JsonbArgument(fcinfo, 0)));
     EngineLeave(&engine);
     return (Datum)0;
 }

@@ -1,10 +1,12 @@
-/* From JSON to a Definition: the keys of each step, then the rules between steps. */
+/*
+ * From JSON to a Definition. Stored definitions pass through here at every load, so this refuses only
+ * what has no meaning, and must never become stricter or read a key in another way. Rules go in validate.c.
+ */
 #include "definition/definition.h"
 
 #include "definition/reader.h"
 #include "engine/json.h"
 
-#define MAX_STEP_NAME 40
 #define MAX_ATTEMPTS 1000000
 #define ATTEMPTS_BEFORE_PIVOT 10
 #define ATTEMPTS_WITH_NO_WAY_BACK 50
@@ -27,6 +29,7 @@ typedef struct Parser {
     StepPlan steps[MAX_STEPS];
     StepSpec specs[MAX_STEPS];
     Reader readers[MAX_STEPS];
+    List **texts;
     int count;
     int pivot;
 } Parser;
@@ -92,25 +95,10 @@ static const char *ReadStepName(const Parser *parser, const Reader *reader, int 
         name = psprintf("parallel_%d", index + 1);
     if (name == NULL)
         RefuseKey(reader, "name", "is missing", "Reports and views know a step by its name.");
-    if (name[0] < 'a' || name[0] > 'z' || strlen(name) > MAX_STEP_NAME ||
-        name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")] != '\0')
-        RefuseKey(reader, "name", psprintf("\"%s\" is not a step name", name),
-                  "A name matches [a-z][a-z0-9_]{0,39}.");
     if (FindStep(parser, name, index) != NO_STEP)
         RefuseKey(reader, "name", psprintf("another step is named \"%s\"", name),
                   "Give each step its own name.");
     return name;
-}
-
-static const char *ReadState(const Reader *reader)
-{
-    const char *state = ReadName(reader, "state");
-    int status;
-
-    if (state != NULL && CheckChoice("state", state, StatusNames, lengthof(StatusNames), &status) == NULL)
-        RefuseKey(reader, "state", psprintf("\"%s\" is a status", state),
-                  "Choose a name that cannot be mistaken for the saga's status.");
-    return state;
 }
 
 static void ReadRetry(const Reader *step, const char *key, int defaultAttempts, CommandPlan *plan)
@@ -126,36 +114,28 @@ static void ReadRetry(const Reader *step, const char *key, int defaultAttempts, 
 
     JsonbValue *given = JsonField(reader.object, "attempts");
     int64 attempts = defaultAttempts;
+    const char *hint = "The first execution counts, so 1 means no retry.";
+    const Problem *problem = given == NULL ? NULL : ReadInteger("the value", given, &attempts);
 
-    if (given != NULL && (!JsonInteger(given, &attempts) || attempts < 1 || attempts > MAX_ATTEMPTS))
-        RefuseKey(&reader, "attempts", "must be a whole number from 1 to 1000000",
-                  "The first execution counts, so 1 means no retry.");
+    if (problem != NULL)
+        RefuseKey(&reader, "attempts", problem->message, hint);
+    if (attempts < 1 || attempts > MAX_ATTEMPTS)
+        RefuseKey(&reader, "attempts", "must be from 1 to 1000000", hint);
     plan->attempts = (int32)attempts;
     plan->delay = ReadDuration(&reader, "delay", plan->delay);
     plan->maxDelay = ReadDuration(&reader, "max_delay", Max(plan->maxDelay, plan->delay));
 }
 
-static void ReadUndo(const Reader *reader, bool isReversible, StepPlan *step, StepSpec *spec)
+static void ReadUndo(const Reader *reader, StepPlan *step, StepSpec *spec)
 {
     JsonbValue *undo = JsonField(reader->object, "undo");
 
-    if (undo == NULL && isReversible)
-        RefuseKey(reader, "undo", "is missing from a step before the pivot",
-                  "Name its undo, write \"undo\": null if it has no effect, or mark the first step that "
-                  "cannot be undone with \"pivot\": true.");
     step->hasUndo = undo != NULL && undo->type != jbvNull;
     if (step->hasUndo && undo->type != jbvString)
-        RefuseKey(reader, "undo", "must be a string or null",
-                  "Name the undo, or write \"undo\": null if the step has no effect.");
-    if (step->hasUndo && !isReversible)
-        RefuseKey(reader, "undo", "the pivot and later steps are never undone",
-                  "Remove the undo, or move the pivot.");
+        RefuseType(reader, "undo", "a string or null",
+                   "Name the undo, or write \"undo\": null if the step has no effect.");
     if (step->hasUndo)
         spec->undo.action = ReadName(reader, "undo");
-    else if (JsonField(reader->object, "undo_lookup") != NULL)
-        RefuseKey(reader, "undo_lookup", "the step has no undo", "Remove the key, or name an undo.");
-    else if (JsonField(reader->object, "undo_retry") != NULL)
-        RefuseKey(reader, "undo_retry", "the step has no undo", "Remove the key, or name an undo.");
 }
 
 /* What queue and function steps share. */
@@ -173,21 +153,10 @@ static void ReadCall(Parser *parser, int index)
             reader, "args", complaint,
             "A string that begins with $ is a path, so pass a text such as \"$5\" in the input. " PATH_HINT);
     step->hasArgs = args != NULL;
-    ReadUndo(reader, parser->pivot == NO_STEP, step, spec);
+    ReadUndo(reader, step, spec);
     ReadRetry(reader, "retry", isAfterPivot ? ATTEMPTS_WITH_NO_WAY_BACK : ATTEMPTS_BEFORE_PIVOT,
               &step->forward);
     ReadRetry(reader, "undo_retry", ATTEMPTS_WITH_NO_WAY_BACK, &step->undo);
-}
-
-static const char *ReadLookup(const Reader *reader, const char *key, const StepSpec *spec)
-{
-    const char *lookup = ReadName(reader, key);
-
-    if (lookup != NULL && (strcmp(lookup, spec->forward.action) == 0 ||
-                           (spec->undo.action != NULL && strcmp(lookup, spec->undo.action) == 0)))
-        RefuseKey(reader, key, psprintf("\"%s\" is also an action that has an effect", lookup),
-                  "Give the lookup its own action, so that no worker executes it by mistake.");
-    return lookup;
 }
 
 static void ReadQueueStep(Parser *parser, int index)
@@ -200,12 +169,8 @@ static void ReadQueueStep(Parser *parser, int index)
     ReadCall(parser, index);
     spec->queue = ReadName(reader, "queue");
     spec->forward.action = action != NULL ? action : step->name;
-    if (step->hasUndo && strcmp(spec->undo.action, spec->forward.action) == 0)
-        RefuseKey(
-            reader, "undo", psprintf("\"%s\" is also the step's action", spec->undo.action),
-            "Give the undo its own action, so that no worker repeats the effect instead of taking it back.");
-    spec->forward.lookup = ReadLookup(reader, "lookup", spec);
-    spec->undo.lookup = ReadLookup(reader, "undo_lookup", spec);
+    spec->forward.lookup = ReadName(reader, "lookup");
+    spec->undo.lookup = ReadName(reader, "undo_lookup");
     step->forward.hasLookup = spec->forward.lookup != NULL;
     step->undo.hasLookup = spec->undo.lookup != NULL;
     step->duration = ReadDuration(reader, "timeout", 30 * USECS_PER_SEC);
@@ -227,9 +192,6 @@ static void ReadConfirmStep(Parser *parser, int index)
     if (parser->steps[hold].partner != NO_STEP)
         RefuseKey(reader, "confirm", psprintf("hold \"%s\" already has a confirm", name),
                   "Every hold needs exactly one confirm.");
-    if (parser->pivot != NO_STEP)
-        RefuseKey(reader, "confirm", "must come before the pivot",
-                  "A lost hold has to be able to turn the saga back.");
     parser->steps[index].partner = hold;
     parser->steps[hold].partner = index;
     parser->steps[hold].onLost = (OnLost)ReadChoice(reader, "on_lost", policies, lengthof(policies));
@@ -251,39 +213,22 @@ static void ReadPivot(Parser *parser, int index)
     parser->pivot = index;
 }
 
-/* A misspelt result is caught here, and not in the middle of an order. */
-static void NoteResultsRead(Parser *parser, int index, const char *key, const SagaPath *path)
+static void NoteResultsRead(Parser *parser, int index, const SagaPath *path)
 {
     StepSpec *spec = &parser->specs[index];
     int stage = parser->steps[index].stage;
     ListCell *cell;
 
-    if (path == NULL)
-        return;
     if (path->readsAnyResult)
         spec->resultsRead = bms_add_range(spec->resultsRead, 0, stage - 1);
     foreach (cell, path->resultNames) {
         int source = FindStep(parser, lfirst(cell), stage);
 
         if (source == NO_STEP)
-            RefuseKey(&parser->readers[index], key,
+            RefuseKey(&parser->readers[index], PathKey(spec, path),
                       psprintf("path \"%s\" reads the result of no earlier step", Excerpt(path->source)),
                       "A step can read the results of steps that finish before it starts.");
-        if (parser->steps[source].kind == STEP_PARALLEL)
-            RefuseKey(&parser->readers[index], key,
-                      psprintf("path \"%s\" reads the result of a parallel step, which has none",
-                               Excerpt(path->source)),
-                      "Each branch has its own result, at $.results.BRANCH.");
         spec->resultsRead = bms_add_member(spec->resultsRead, source);
-    }
-    foreach (cell, path->enteredResults) {
-        StepKind kind = parser->steps[FindStep(parser, lfirst(cell), stage)].kind;
-
-        if (kind == STEP_HOLD || kind == STEP_CONFIRM || kind == STEP_SLEEP)
-            RefuseKey(&parser->readers[index], key,
-                      psprintf("path \"%s\" reads into the result of a %s step, which is always null",
-                               Excerpt(path->source), StepKindNames[kind]),
-                      "Only queue, function and wait steps have a result. A hold's items are in the input.");
     }
 }
 
@@ -337,7 +282,7 @@ static int ReadStep(Parser *parser, const JsonbValue *object, int stage)
     StepSpec *spec = &parser->specs[index];
     ListCell *cell;
 
-    *reader = (Reader){.object = object, .place = psprintf("step %d", index + 1)};
+    *reader = (Reader){.object = object, .place = psprintf("step %d", index + 1), .texts = parser->texts};
     step->name = ReadStepName(parser, reader, index);
     reader->place = psprintf("step \"%s\"", step->name);
     step->kind = ReadKind(reader);
@@ -345,7 +290,8 @@ static int ReadStep(Parser *parser, const JsonbValue *object, int stage)
 
     step->stage = stage == NO_STEP ? index : stage;
     step->partner = NO_STEP;
-    step->state = ReadState(reader);
+    step->state = ReadName(reader, "state");
+    spec->source = object;
     spec->forward.name = step->name;
     spec->undo.name = psprintf("%s.undo", step->name);
     spec->staleAfter = ReadDuration(reader, "stale_after", 0);
@@ -355,24 +301,31 @@ static int ReadStep(Parser *parser, const JsonbValue *object, int stage)
     ReadPivot(parser, index);
     ReadKindKeys(parser, index);
 
-    NoteResultsRead(parser, index, "when", spec->condition);
-    NoteResultsRead(parser, index, "hold", spec->items);
-    foreach (cell, spec->args != NULL ? spec->args->paths : NIL)
-        NoteResultsRead(parser, index, "args", lfirst(cell));
+    spec->paths = spec->args != NULL ? list_copy(spec->args->paths) : NIL;
+    if (spec->items != NULL)
+        spec->paths = lcons(spec->items, spec->paths);
+    if (spec->condition != NULL)
+        spec->paths = lcons(spec->condition, spec->paths);
+    foreach (cell, spec->paths)
+        NoteResultsRead(parser, index, lfirst(cell));
     return index;
 }
 
 static JsonbValue *ReadStepList(const Reader *reader, const char *key)
 {
     JsonbValue *list = JsonField(reader->object, key);
-    bool isGood = JsonIsArray(list) && JsonLength(list) > 0;
+    const char *hint =
+        "A step is an object, such as {\"name\": \"receipt\", \"queue\": \"mail\", \"undo\": null}.";
 
-    for (int i = 0; isGood && i < JsonLength(list); i++)
-        isGood = JsonIsObject(JsonElement(list, i));
-    if (!isGood)
-        RefuseKey(
-            reader, key, "must be an array of at least one step",
-            "A step is an object, such as {\"name\": \"receipt\", \"queue\": \"mail\", \"undo\": null}.");
+    if (!JsonIsArray(list) || JsonLength(list) == 0)
+        RefuseType(reader, key, "an array of at least one step", hint);
+    for (int i = 0; i < JsonLength(list); i++) {
+        const JsonbValue *step = JsonElement(list, i);
+
+        if (!JsonIsObject(step))
+            RefuseKey(reader, key,
+                      psprintf("element %d must be an object, not %s", i + 1, JsonTypePhrase(step)), hint);
+    }
     return list;
 }
 
@@ -394,43 +347,8 @@ static void ReadSteps(Parser *parser, const Reader *top)
     }
 }
 
-static void CheckHoldsAreConfirmed(const Parser *parser)
-{
-    for (int index = 0; index < parser->count; index++) {
-        if (parser->steps[index].kind == STEP_HOLD && parser->steps[index].partner == NO_STEP)
-            RefuseKey(
-                &parser->readers[index], "hold", "no step confirms it",
-                psprintf("Add a step with \"confirm\": \"%s\" before the pivot.", parser->steps[index].name));
-    }
-}
-
-/* A wait may end early, so only the sleeps before it are sure to use up time. */
-static void CheckDeadlineCoversWaits(const Parser *parser, Micros deadline)
-{
-    int last = parser->pivot == NO_STEP ? parser->count - 1 : parser->pivot;
-    Micros stageStart = 0;
-    Micros stageEnd = 0;
-
-    for (int index = 0; index <= last; index++) {
-        const StepPlan *step = &parser->steps[index];
-
-        if (step->stage == index)
-            stageStart = stageEnd;
-        if (step->kind != STEP_WAIT && step->kind != STEP_SLEEP)
-            continue;
-
-        Micros end = stageStart + step->duration;
-
-        if (end > deadline || (end == deadline && step->kind == STEP_SLEEP))
-            RefuseKey(&parser->readers[index], StepKindNames[step->kind], "outlasts the saga's deadline",
-                      "Raise \"deadline\", which is 1 day by default.");
-        if (step->kind == STEP_SLEEP && !parser->specs[index].isConditional)
-            stageEnd = Max(stageEnd, end);
-    }
-}
-
 /* {locale: {phase: text}}, for saga_explain. */
-static void CheckMessages(const Reader *top)
+static void ReadMessages(const Reader *top)
 {
     static const char *const phases[] = {"processing", "confirmed",   "checking", "undoing",
                                          "undone",     "undo_failed", NULL};
@@ -445,13 +363,10 @@ static void CheckMessages(const Reader *top)
     JsonbIterator *locales = JsonbIteratorInit(messages.object->val.binary.data);
 
     while (JsonNextField(&locales, &key, &value) && ReadObject(&messages, key, &locale)) {
+        NoteText(&messages, key, TEXT_NAME, key);
         RefuseUnknownKeys(&locale, phases);
-        for (const char *const *phase = phases; *phase != NULL; phase++) {
-            JsonbValue *text = JsonField(locale.object, *phase);
-
-            if (text != NULL && text->type != jbvString)
-                RefuseKey(&locale, *phase, "must be a string", "Put the message in double quotes.");
-        }
+        for (const char *const *phase = phases; *phase != NULL; phase++)
+            ReadMessage(&locale, *phase);
     }
 }
 
@@ -460,19 +375,21 @@ static void *CopyOf(const void *source, Size size)
     return memcpy(palloc(size), source, size);
 }
 
-Definition *ParseDefinition(Jsonb *json)
+Definition *DecodeDefinition(Jsonb *json)
 {
     static const char *const undoPolicies[] = {"continue", "stop"};
-    Reader top = {.object = JsonRoot(json)};
+    Definition *definition = palloc0(sizeof(Definition));
+    Reader top = {.object = JsonRoot(json), .texts = &definition->texts};
 
     if (!JsonIsObject(top.object))
         ereport(ERROR, errcode(ERRCODE_SAGA_INVALID_DEFINITION),
-                errmsg("invalid saga definition: not a JSON object"),
-                errhint("A definition looks like {\"steps\": [...]}."));
+                errmsg("invalid saga definition: must be a JSON object, not %s", JsonTypePhrase(top.object)),
+                errhint("%s", JsonIsEncodedTwice(top.object)
+                                  ? ENCODED_TWICE_HINT
+                                  : "A definition looks like {\"steps\": [...]}."));
     RefuseUnknownKeys(&top, (const char *const[]){"steps", "deadline", "on_undo_failure", "publish",
                                                   "dead_letter", "messages", NULL});
 
-    Definition *definition = palloc0(sizeof(Definition));
     Parser *parser = palloc0(sizeof(Parser));
 
     definition->plan.deadline = ReadDuration(&top, "deadline", USECS_PER_DAY);
@@ -480,12 +397,11 @@ Definition *ParseDefinition(Jsonb *json)
         ReadChoice(&top, "on_undo_failure", undoPolicies, lengthof(undoPolicies)) == 1;
     definition->publishTopic = ReadName(&top, "publish");
     definition->deadLetterTopic = ReadName(&top, "dead_letter");
-    CheckMessages(&top);
+    ReadMessages(&top);
 
     parser->pivot = NO_STEP;
+    parser->texts = top.texts;
     ReadSteps(parser, &top);
-    CheckHoldsAreConfirmed(parser);
-    CheckDeadlineCoversWaits(parser, definition->plan.deadline);
 
     definition->plan.stepCount = parser->count;
     definition->plan.pivot = parser->pivot;

@@ -1,0 +1,212 @@
+#include "definition/role.h"
+
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_proc.h"
+#include "commands/extension.h"
+#include "commands/trigger.h"
+#include "common/hashfn.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "engine/engine.h"
+#include "engine/json.h"
+#include "engine/problem.h"
+
+#define MARKER_NAME_BYTES 24
+
+/* Without decoding, so that no definition can fail a restore. */
+static bool HasFunctionStep(const JsonbValue *steps)
+{
+    check_stack_depth();
+    for (int i = 0; JsonIsArray(steps) && i < JsonLength(steps); i++) {
+        const JsonbValue *step = JsonElement(steps, i);
+
+        if (JsonField(step, "function") != NULL || HasFunctionStep(JsonField(step, "parallel")))
+            return true;
+    }
+    return false;
+}
+
+/* The hash keeps a marker that came with a schema from fitting some other definition's row. */
+char *RoleMarkerName(const char *name, int32 version, Jsonb *json)
+{
+    if (!HasFunctionStep(JsonField(JsonRoot(json), "steps")))
+        return NULL;
+
+    uint64 seed = hash_bytes_extended((const unsigned char *)name, (int)strlen(name), 0);
+    uint64 hash =
+        hash_bytes_extended((const unsigned char *)VARDATA(json), (int)VARSIZE(json) - VARHDRSZ, seed);
+    char *plain = pnstrdup(name, MARKER_NAME_BYTES);
+
+    for (char *letter = plain; *letter != '\0'; letter++) {
+        *letter = (char)pg_ascii_tolower((unsigned char)*letter);
+        if (strchr("abcdefghijklmnopqrstuvwxyz0123456789", *letter) == NULL)
+            *letter = '_';
+    }
+    return psprintf("role_of_%s_v%d_%016llx", plain, version, (unsigned long long)hash);
+}
+
+/* To be released, unless it is NULL. */
+static HeapTuple FindMarker(const char *marker)
+{
+    oidvector *noArguments = buildoidvector(NULL, 0);
+    HeapTuple tuple = SearchSysCache3(PROCNAMEARGSNSP, CStringGetDatum(marker), PointerGetDatum(noArguments),
+                                      ObjectIdGetDatum(get_namespace_oid("saga", false)));
+
+    pfree(noArguments);
+    return tuple;
+}
+
+static bool MarkerExists(const char *marker)
+{
+    HeapTuple tuple = FindMarker(marker);
+
+    if (tuple == NULL)
+        return false;
+    ReleaseSysCache(tuple);
+    return true;
+}
+
+static void Execute(const char *sql)
+{
+    if (SPI_execute(sql, false, 0) < 0)
+        elog(ERROR, "could not execute \"%s\"", sql);
+}
+
+void CreateRoleMarker(const char *marker, Oid role)
+{
+    const char *function = psprintf("FUNCTION saga.%s()", quote_identifier(marker));
+    const char *owner = quote_identifier(GetUserNameFromId(role, false));
+
+    if (MarkerExists(marker))
+        Execute(psprintf("DROP %s", function));
+    Execute(psprintf("CREATE %s RETURNS void LANGUAGE sql AS ''", function));
+    Execute(psprintf(
+        "COMMENT ON %s IS 'Never called. Its owner runs the function steps of one version of a saga.'",
+        function));
+    Execute(psprintf("REVOKE ALL ON %s FROM PUBLIC", function));
+    Execute(psprintf("ALTER %s OWNER TO %s", function, owner));
+    Execute(psprintf("GRANT EXECUTE ON %s TO %s WITH GRANT OPTION", function, owner));
+    /* A member would be left out of dumps. */
+    if (creating_extension)
+        Execute(psprintf("ALTER EXTENSION %s DROP %s",
+                         quote_identifier(get_extension_name(CurrentExtensionObject)), function));
+    Execute(psprintf("ALTER %s DEPENDS ON EXTENSION saga_ext", function));
+}
+
+static bool HasGrantOption(HeapTuple function, Oid role)
+{
+    bool isNull;
+    Datum stored = SysCacheGetAttr(PROCNAMEARGSNSP, function, Anum_pg_proc_proacl, &isNull);
+
+    if (isNull)
+        return false;
+
+    Acl *acl = DatumGetAclPCopy(stored);
+    bool hasOption = false;
+
+    for (int i = 0; i < ACL_NUM(acl); i++)
+        hasOption |= ACL_DAT(acl)[i].ai_grantee == role && ACLITEM_GET_GOPTIONS(ACL_DAT(acl)[i]) != 0;
+    pfree(acl);
+    return hasOption;
+}
+
+/*
+ * A restore with --no-owner gives every marker to the superuser who restores. The owner's explicit grant
+ * option tells that from a deliberate change of owner, which takes the grant along. A restore with
+ * --no-privileges loses the grant, and then the owner must have the name that defined the saga.
+ */
+Oid MarkedRole(const char *marker, const char *definedBy)
+{
+    HeapTuple tuple = marker == NULL ? NULL : FindMarker(marker);
+
+    if (tuple == NULL)
+        return InvalidOid;
+
+    Oid owner = ((Form_pg_proc)GETSTRUCT(tuple))->proowner;
+    bool wasChosen = HasGrantOption(tuple, owner) || owner == get_role_oid(definedBy, true);
+
+    ReleaseSysCache(tuple);
+    return wasChosen ? owner : InvalidOid;
+}
+
+PG_FUNCTION_INFO_V1(saga_marked_role);
+Datum saga_marked_role(PG_FUNCTION_ARGS)
+{
+    Oid role = MarkedRole(TextArgument(fcinfo, 0), TextArgument(fcinfo, 1));
+
+    if (!OidIsValid(role))
+        PG_RETURN_NULL();
+    PG_RETURN_TEXT_P(cstring_to_text(GetUserNameFromId(role, false)));
+}
+
+/* A change that has just been made on the publisher, where the role's name is still the right one. */
+static bool IsAppliedChange(void)
+{
+    if (SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA)
+        return false;
+    Execute("SELECT FROM pg_stat_subscription WHERE pid = pg_backend_pid() AND relid IS NULL");
+    return SPI_processed > 0;
+}
+
+static Datum Column(HeapTuple row, TupleDesc columns, const char *name, bool *isNull)
+{
+    int number = SPI_fnumber(columns, name);
+
+    if (number <= 0)
+        elog(ERROR, "saga.mark_role must fire on saga.definition");
+    return heap_getattr(row, number, columns, isNull);
+}
+
+static Datum RequiredColumn(HeapTuple row, TupleDesc columns, const char *name)
+{
+    bool isNull;
+    Datum value = Column(row, columns, name, &isNull);
+
+    RaiseIfProblem(CheckGiven(name, !isNull));
+    return value;
+}
+
+/*
+ * Makes the marker for a row that comes without one: from release 0.1.0, which kept only the role's name,
+ * or through logical replication, which carries no DDL.
+ */
+PG_FUNCTION_INFO_V1(saga_mark_role);
+Datum saga_mark_role(PG_FUNCTION_ARGS)
+{
+    const TriggerData *trigger = (TriggerData *)fcinfo->context;
+
+    if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
+        elog(ERROR, "saga.mark_role must be called by a row trigger");
+
+    HeapTuple row = TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ? trigger->tg_newtuple : trigger->tg_trigtuple;
+    TupleDesc columns = RelationGetDescr(trigger->tg_relation);
+    bool isUnmarked;
+    Datum stored = Column(row, columns, "role_marker", &isUnmarked);
+    const char *marker = !isUnmarked
+                             ? TextDatumGetCString(stored)
+                             : RoleMarkerName(TextDatumGetCString(RequiredColumn(row, columns, "name")),
+                                              DatumGetInt32(RequiredColumn(row, columns, "version")),
+                                              DatumGetJsonbP(RequiredColumn(row, columns, "definition")));
+
+    if (marker == NULL)
+        return PointerGetDatum(row);
+
+    Oid role = get_role_oid(TextDatumGetCString(RequiredColumn(row, columns, "defined_by")), true);
+    Engine engine;
+
+    EngineEnter(&engine);
+    if (OidIsValid(role) && (isUnmarked || IsAppliedChange()))
+        CreateRoleMarker(marker, role);
+    EngineLeave(&engine);
+
+    int number = SPI_fnumber(columns, "role_marker");
+
+    return PointerGetDatum(heap_modify_tuple_by_cols(
+        row, columns, 1, &number, (Datum[]){CStringGetTextDatum(marker)}, (bool[]){false}));
+}

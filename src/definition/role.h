@@ -1,0 +1,22 @@
+/*
+ * The role that a version's function steps run as. It is the owner of the version's marker: an empty
+ * function in schema saga that is no member of the extension. PostgreSQL takes an owner through a rename,
+ * REASSIGN OWNED, a dump and pg_upgrade, and will not drop it.
+ */
+#ifndef SAGA_DEFINITION_ROLE_H
+#define SAGA_DEFINITION_ROLE_H
+
+#include "postgres.h"
+
+#include "utils/jsonb.h"
+
+/* NULL for a definition that has no function step. */
+extern char *RoleMarkerName(const char *name, int32 version, Jsonb *json);
+
+/* Replaces any marker of that name. With the rights of the current user. */
+extern void CreateRoleMarker(const char *marker, Oid role);
+
+/* InvalidOid if the marker is gone, or may have passed to a role that nobody chose. */
+extern Oid MarkedRole(const char *marker, const char *definedBy);
+
+#endif
