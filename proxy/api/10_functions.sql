@@ -1,15 +1,3 @@
-\echo Use "CREATE EXTENSION saga_proxy CASCADE" to load this file. \quit
-
--- Nothing here has rights of its own. A call needs USAGE on the foreign server saga_shards and
--- a user mapping, and then each shard decides what the mapped role may do.
-CREATE SCHEMA saga_proxy;
-COMMENT ON SCHEMA saga_proxy IS 'Private functions of saga_proxy. Use the saga_* functions and views.';
-GRANT USAGE ON SCHEMA saga_proxy TO PUBLIC;
-
-CREATE TYPE saga_result AS (
-    saga_id text, disposition text, status text, state text, reason text, version bigint
-);
-
 -- Unlike hashtext(), this is the same on every platform and easy to compute in any language.
 -- A NULL id goes to shard 0, which answers with the usual error.
 CREATE FUNCTION saga_hash(saga_id text) RETURNS int

@@ -51,6 +51,3 @@ SELECT check_name, bool_and(ok) AS ok,
                 min(detail)) AS detail
 FROM saga_proxy.health()
 GROUP BY check_name;
-
-GRANT SELECT ON saga_health TO PUBLIC;
-

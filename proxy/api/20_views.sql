@@ -1,0 +1,79 @@
+-- PL/Proxy cannot send a view's WHERE to the shards. So each view of a shard gets a function that fetches
+-- all of its rows, saga_proxy.VIEW(), and one that asks a single saga's shard, VIEW(saga_id).
+DO $generate$
+DECLARE
+    remote record;
+    selection text;
+BEGIN
+    FOR remote IN
+        -- Columns are named, so that a shard may be a release ahead.
+        SELECT t.relname AS name, bool_or(a.attname = 'saga_id') AS has_saga_id,
+               string_agg('v.' || a.attname::text, ', ' ORDER BY a.attnum) AS columns
+        FROM pg_catalog.pg_class t JOIN pg_catalog.pg_attribute a ON a.attrelid = t.oid
+        WHERE t.relnamespace = 'saga_proxy'::regnamespace::oid AND t.relkind = 'c'
+        GROUP BY t.relname
+    LOOP
+        selection := format($$SELECT %s FROM @extschema@.%I v$$, remote.columns, remote.name);
+
+        EXECUTE format('CREATE OR REPLACE FUNCTION saga_proxy.%1$I() '
+                       'RETURNS SETOF saga_proxy.%1$I LANGUAGE plproxy AS %2$L',
+                       remote.name, format($$CLUSTER 'saga_shards'; RUN ON ALL; %s;$$, selection));
+        CONTINUE WHEN NOT remote.has_saga_id;
+
+        EXECUTE format('CREATE OR REPLACE FUNCTION %1$I(saga_id text) '
+                       'RETURNS SETOF saga_proxy.%1$I LANGUAGE plproxy AS %2$L',
+                       remote.name, format($$CLUSTER 'saga_shards'; RUN ON @extschema@.saga_hash(saga_id);
+                                             %s WHERE v.saga_id = $1;$$, selection));
+        EXECUTE format('COMMENT ON FUNCTION %I(text) IS %L',
+                       remote.name, format('One saga''s rows of %s, from its shard alone.', remote.name));
+
+        IF remote.name = 'saga_instances' THEN
+            EXECUTE format('CREATE OR REPLACE FUNCTION saga_proxy.saga_instances(boolean) '
+                           'RETURNS SETOF saga_proxy.saga_instances LANGUAGE plproxy AS %L',
+                           format($$CLUSTER 'saga_shards'; RUN ON ALL; %s WHERE v.finished = $1;$$, selection));
+        ELSE
+            EXECUTE format('CREATE OR REPLACE VIEW %1$I AS SELECT * FROM saga_proxy.%1$I()', remote.name);
+        END IF;
+    END LOOP;
+END $generate$;
+
+-- With "finished" a constant in each half, WHERE NOT finished never fetches the finished sagas.
+-- A saga that finishes between the two fetches could be in both, so the second leaves those out.
+CREATE VIEW saga_instances AS
+WITH unfinished AS (SELECT * FROM saga_proxy.saga_instances(false))
+SELECT saga_id, definition, definition_version, status, state, user_status, reason, version, started_at,
+       updated_at, finished_at, deadline, owner, false AS finished, state_since, reference
+FROM unfinished
+UNION ALL
+SELECT saga_id, definition, definition_version, status, state, user_status, reason, version, started_at,
+       updated_at, finished_at, deadline, owner, true, state_since, reference
+FROM saga_proxy.saga_instances(true) ended
+WHERE NOT EXISTS (SELECT FROM unfinished WHERE unfinished.saga_id = ended.saga_id);
+
+CREATE VIEW saga_stock AS
+SELECT sku, sum(available)::bigint AS available, sum(reserved)::bigint AS reserved,
+       sum(confirmed)::bigint AS confirmed
+FROM saga_proxy.saga_stock()
+GROUP BY sku;
+
+CREATE VIEW saga_definitions AS
+SELECT name, version, definition, sum(running)::bigint AS running, min(defined_at) AS defined_at,
+       min(defined_by) AS defined_by
+FROM saga_proxy.saga_definitions()
+GROUP BY name, version, definition;
+
+CREATE VIEW saga_backlog AS
+SELECT definition, status, state, sum(sagas)::bigint AS sagas, max(oldest_seconds) AS oldest_seconds,
+       min(oldest_since) AS oldest_since
+FROM saga_proxy.saga_backlog()
+GROUP BY definition, status, state;
+
+CREATE VIEW saga_effects AS
+SELECT definition, step, day, sum(sagas)::bigint AS sagas, sum(executions)::bigint AS executions,
+       sum(lookups)::bigint AS lookups, sum(effects)::bigint AS effects, sum(rejections)::bigint AS rejections,
+       sum(unknowns)::bigint AS unknowns, sum(late_effects)::bigint AS late_effects,
+       sum(undo_executions)::bigint AS undo_executions, sum(undos)::bigint AS undos,
+       sum(answered)::bigint AS answered, sum(avg_seconds * answered) / sum(answered)::float8 AS avg_seconds,
+       max(p95_seconds) AS p95_seconds, max(max_seconds) AS max_seconds
+FROM saga_proxy.saga_effects()
+GROUP BY definition, step, day;
