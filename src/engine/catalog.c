@@ -4,6 +4,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "commands/extension.h"
+#include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -66,6 +67,9 @@ static void CheckSchemaVersion(void)
 
 void CatalogRefresh(void)
 {
+    /* An update locks this table first, so a call either ends before it or sees the new version. */
+    if (OidIsValid(WatchedTable))
+        LockRelationOid(WatchedTable, AccessShareLock);
     AcceptInvalidationMessages();
     if (IsFresh && IsVerified)
         return;
@@ -84,6 +88,7 @@ void CatalogRefresh(void)
     Context = AllocSetContextCreate(CacheMemoryContext, "saga_ext catalog", ALLOCSET_SMALL_SIZES);
 
     WatchedTable = FindWatchedTable();
+    LockRelationOid(WatchedTable, AccessShareLock);
     Owner = OwnerOf(WatchedTable);
     if (creating_extension)
         return;
