@@ -82,6 +82,23 @@ copy_sources() {
 		tar -x -C "$1" --no-same-owner
 }
 
+# Copies the commit $1 to the new directory $2.
+copy_commit() {
+	git -C "$root" cat-file -e "$1^{commit}" 2>/dev/null ||
+		die "commit $1 is not in this clone. If the clone is shallow, run \"git fetch --unshallow\""
+	mkdir "$2"
+	git -C "$root" archive "$1" | tar -x -C "$2"
+}
+
+released_commits() {
+	awk '!/^#/ { print $2 }' "$root/test/upgrade/releases"
+}
+
+# The version of the sources in $1.
+extension_version() {
+	sed -n "s/^default_version = '\(.*\)'/\1/p" "$1/saga_ext.control"
+}
+
 # Mirrors the PostgreSQL of $PG_CONFIG, without any saga_ext that it has, under
 # the directory $1, and sets $mirror_bindir.  PostgreSQL finds its files relative
 # to its executables, so those are copied and the rest is linked.
@@ -122,20 +139,26 @@ use_installation() {
 		--locale=C --auth=trust --data-checksums --wal-segsize="${SAGA_WAL_SEGMENT_MB:-1}" --no-sync >/dev/null
 }
 
-# Builds the extension into a mirror at $1, and uses that.  conda-forge's builds
-# cannot be mirrored, and those that test-versions throws away need not be.
-install_extension() {
-	local bindir
-	bindir=$("$PG_CONFIG" --bindir)
-	if [[ -e $bindir/../throwaway ]]; then
+# conda-forge's builds cannot be mirrored, and those that test-versions throws away need not be.
+is_throwaway_postgresql() {
+	[[ -e $("$PG_CONFIG" --bindir)/../throwaway ]]
+}
+
+# Builds the extension, and installs it into the mirror at $1.
+install_files() {
+	if is_throwaway_postgresql; then
 		(umask 022 && build install)
-		use_installation "$bindir"
 	else
-		mirror_postgresql "$1"
 		build install DESTDIR="$1"
 		give_to_server_user "$1"
-		use_installation "$mirror_bindir"
 	fi
+}
+
+# Builds the extension into a new mirror at $1, and uses that.
+install_extension() {
+	if is_throwaway_postgresql; then mirror_bindir=$("$PG_CONFIG" --bindir); else mirror_postgresql "$1"; fi
+	install_files "$1"
+	use_installation "$mirror_bindir"
 }
 
 # A calling script may have done this already.

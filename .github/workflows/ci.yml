@@ -22,7 +22,7 @@ jobs:
       - run: apt-get update && apt-get install --yes --no-install-recommends ca-certificates git make
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # The upgrade test starts from the release tags.
+          fetch-depth: 0 # The upgrade test starts from the released commits.
       - run: git config --system safe.directory '*'
       - run: make ${{ matrix.target }}
       - if: failure()

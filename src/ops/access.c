@@ -237,6 +237,23 @@ static bool MayChangeOurPrivileges(const Node *statement)
     return false;
 }
 
+/*
+ * A dump of 0.1.0 may have a role pass on a privilege. That role no longer holds it, so the
+ * restore would fail. The statement is turned into one on all objects of no schema.
+ */
+static void SkipPassedOnGrant(Node *statement)
+{
+    if (!IsA(statement, GrantStmt) || !IsRestoringDump() || superuser())
+        return;
+
+    GrantStmt *grant = (GrantStmt *)statement;
+
+    if (grant->is_grant && grant->targtype == ACL_TARGET_OBJECT && list_length(grant->objects) == 1) {
+        grant->targtype = ACL_TARGET_ALL_IN_SCHEMA;
+        grant->objects = NIL;
+    }
+}
+
 /* The statement is undone and not refused, since a blanket GRANT is meant for the schema's other objects. */
 PG_FUNCTION_INFO_V1(saga_privileges_change);
 Datum saga_privileges_change(PG_FUNCTION_ARGS)
@@ -251,8 +268,10 @@ Datum saga_privileges_change(PG_FUNCTION_ARGS)
         !MayChangeOurPrivileges(event->parsetree))
         PG_RETURN_VOID();
     LockRecord();
-    if (strcmp(event->event, "ddl_command_start") == 0)
+    if (strcmp(event->event, "ddl_command_start") == 0) {
+        SkipPassedOnGrant(event->parsetree);
         PG_RETURN_VOID();
+    }
 
     /* A dump grants functions before it reaches the record, and they are given again then. */
     bool isRestoring = IsRestoringDump();

@@ -23,6 +23,8 @@ INSERT INTO expected VALUES
     ('saga_hold_release', '{app,worker}', $$SELECT saga_hold_release('h-1')$$),
     ('saga_claim', '{worker}', $$SELECT saga_claim('{payments}')$$),
     ('saga_wait', '{worker}', $$SELECT saga_wait('{payments}', '1 ms')$$),
+    ('saga_own', '{worker}', $$SELECT saga_own('pi_1', command ->> 'saga_id', command ->> 'effect_id') FROM shop.begun$$),
+    ('saga_owner', '{worker}', $$SELECT saga_owner('pi_1')$$),
     ('saga_claim_events', '{worker}', $$SELECT saga_claim_events('{topic}')$$),
     ('saga_ack_events', '{worker}', $$SELECT saga_ack_events('{1}')$$),
     ('saga_sweep', '{worker,operator}', $$SELECT saga_sweep()$$),

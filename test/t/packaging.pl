@@ -21,4 +21,7 @@ for my $name (qw(saga_ext saga_proxy)) {
 
 like(slurp_file('debian/changelog'), qr/\Asaga-ext \(\Q$version\E\)/, 'the Debian packages have the version');
 
+my @released = grep { $_ ne $version } slurp_file('test/upgrade/releases') =~ /^(\d\S+) [0-9a-f]{40}$/mg;
+is_deeply([ sort map {s{.*/}{}r} glob 'sql/updates/[0-9]*' ], [ sort @released ], 'each earlier release has an update');
+
 done_testing;

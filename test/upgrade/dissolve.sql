@@ -5,9 +5,14 @@ SELECT o.type, o.identity, o.type IN ('table', 'sequence') AND d.objid = ANY (e.
 FROM pg_extension e
 JOIN pg_depend d ON d.refclassid = 'pg_extension'::regclass AND d.refobjid = e.oid AND d.deptype = 'e'
 CROSS JOIN pg_identify_object(d.classid, d.objid, 0) o
-WHERE e.extname = 'saga_ext'
+WHERE e.extname = :'extension'
   AND NOT EXISTS (SELECT FROM pg_depend internal
                   WHERE (internal.classid, internal.objid, internal.deptype) = (d.classid, d.objid, 'i'));
 
 SELECT * FROM member ORDER BY type, identity;
-SELECT format('ALTER EXTENSION saga_ext DROP %s %s', type, identity) FROM member \gexec
+SELECT format('ALTER EXTENSION %I DROP %s %s', :'extension', type, identity) FROM member \gexec
+
+-- The overloads that the tests made are not the extension's.
+SELECT format('DROP FUNCTION %s', oid::regprocedure) FROM pg_proc
+WHERE pronamespace = 'public'::regnamespace AND proname ^@ 'saga_'
+  AND (pg_identify_object(tableoid, oid, 0)).identity NOT IN (SELECT identity FROM member) \gexec

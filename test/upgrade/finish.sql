@@ -23,6 +23,6 @@ BEGIN
     END LOOP;
 END $$;
 
-SELECT saga_id, status, reason FROM saga_instances ORDER BY saga_id COLLATE "C";
-SELECT sku, available, reserved, confirmed FROM saga_stock;
+SELECT saga_id, status, reason FROM saga_instances WHERE definition IN ('order', 'review') ORDER BY saga_id COLLATE "C";
+SELECT sku, available, reserved, confirmed FROM saga_stock WHERE sku = 'SKU-A';
 SELECT saga_id FROM shop.points ORDER BY 1;

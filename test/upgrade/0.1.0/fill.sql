@@ -1,0 +1,18 @@
+-- What 0.1.0 accepted and later releases do not: first, definitions.
+SELECT saga_restock('SKU-OLD', 10);
+SELECT saga_define('bare_number', '{"steps": [
+    {"name": "stock", "hold": "$.input.items", "ttl": "10"},
+    {"name": "approval", "wait": "5 seconds"},
+    {"name": "allocation", "confirm": "stock"}]}');
+SELECT saga_define('loose', '{"deadline": "30 days", "steps": [
+    {"name": "stock", "hold": "$.input.items", "ttl": "1,5 hours"},
+    {"name": "payment", "queue": "$.input.psp", "action": " charge ", "undo": " refund ",
+     "args": {"amount": " $.input.amount"}},
+    {"name": "approval", "wait": "1 hour"},
+    {"name": "allocation", "confirm": "stock"}]}');
+SELECT saga_start('loose', 'loose-in-flight', '{"items": [{"sku": "SKU-OLD", "quantity": 1}]}');
+
+-- A privilege that roles.sql let this role pass on.
+SET ROLE reader;
+GRANT EXECUTE ON FUNCTION saga_grant(name, text) TO bi;
+RESET ROLE;
