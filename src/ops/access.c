@@ -68,26 +68,27 @@ static void RunStatements(QueryResult statements)
     ImpersonationEnd(&saved);
 }
 
-/* Makes the privileges equal to the record. Returns the roles whose privileges were not, or NULL. */
-static char *AlignPrivileges(void)
+/* Makes a role's privileges equal to the record, or with NULL everyone's. Returns whose were not, or NULL. */
+static char *AlignPrivileges(Value role)
 {
     /* Revoking on a table revokes on its columns too, so what is due is granted again. */
     static KeptQuery findChanges = {
         .sql =
-            "WITH wrong AS (SELECT * FROM saga.holding WHERE NOT (held <@ due AND due <@ held))"
+            "WITH wrong AS (SELECT * FROM saga.holding WHERE ($1 IS NULL OR grantee = $1)"
+            "  AND NOT (held <@ due AND due <@ held))"
             " SELECT concat('REVOKE ALL ON ', object, ' FROM ', roles, ' CASCADE',"
             "   '; GRANT ' || nullif(array_to_string(due, ', '), '') || ' ON ' || object || ' TO ' || roles),"
             "  (SELECT string_agg(DISTINCT role, ', ' ORDER BY role) FROM wrong), object, roles"
             " FROM (SELECT object, due, string_agg(role, ', ') AS roles FROM wrong GROUP BY object, due) w",
         .readsLatest = true};
-    QueryResult changes = QueryRun(&findChanges, NULL, 0);
+    QueryResult changes = RUN(&findChanges, role);
 
     if (changes.count == 0)
         return NULL;
     RunStatements(changes);
 
     /* CASCADE misses a column privilege that was passed on under a grant option for the whole table. */
-    QueryResult left = QueryRun(&findChanges, NULL, 0);
+    QueryResult left = RUN(&findChanges, role);
 
     if (left.count > 0)
         ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
@@ -122,7 +123,7 @@ static Datum ChangeAccess(FunctionCallInfo fcinfo, bool isGiven)
     LockRecord();
     CheckIsAdmin(isGiven ? "saga_grant" : "saga_revoke");
     RUN(&record, ArgumentValue(fcinfo, 0, NAMEOID), ArgumentValue(fcinfo, 1, TEXTOID), BoolValue(isGiven));
-    AlignPrivileges();
+    AlignPrivileges(DatumValue(OIDOID, ObjectIdGetDatum(get_role_oid(NameStr(*PG_GETARG_NAME(0)), false))));
     EngineLeave(&engine);
     PG_RETURN_VOID();
 }
@@ -187,7 +188,7 @@ Datum saga_seal_privileges(PG_FUNCTION_ARGS)
     /* After an error, PostgreSQL ends the script and clears this itself. */
     creating_extension = false;
     RunStatements(record);
-    AlignPrivileges();
+    AlignPrivileges(NullValue(OIDOID));
     creating_extension = true;
     EngineLeave(&engine);
     PG_RETURN_VOID();
@@ -237,21 +238,36 @@ static bool MayChangeOurPrivileges(const Node *statement)
     return false;
 }
 
-/*
- * A dump of 0.1.0 may have a role pass on a privilege. That role no longer holds it, so the
- * restore would fail. The statement is turned into one on all objects of no schema.
- */
-static void SkipPassedOnGrant(Node *statement)
+/* NULL unless the statement names just one role, as each in a dump does. */
+static Value OnlyGranteeOf(const Node *statement)
 {
-    if (!IsA(statement, GrantStmt) || !IsRestoringDump() || superuser())
+    if (!IsA(statement, GrantStmt) || list_length(((const GrantStmt *)statement)->grantees) != 1)
+        return NullValue(OIDOID);
+
+    const RoleSpec *role = linitial_node(RoleSpec, ((const GrantStmt *)statement)->grantees);
+
+    return DatumValue(OIDOID,
+                      role->roletype == ROLESPEC_PUBLIC ? ACL_ID_PUBLIC : get_rolespec_oid(role, false));
+}
+
+/*
+ * Of a dump's grants only the record's matter. The others would be undone one by one, or fail if they
+ * are made by a role that could once pass privileges on. Each becomes a GRANT on all objects of no schema.
+ */
+static void SkipGrantOfDump(Node *statement)
+{
+    if (!IsA(statement, GrantStmt))
         return;
 
     GrantStmt *grant = (GrantStmt *)statement;
 
-    if (grant->is_grant && grant->targtype == ACL_TARGET_OBJECT && list_length(grant->objects) == 1) {
-        grant->targtype = ACL_TARGET_ALL_IN_SCHEMA;
-        grant->objects = NIL;
-    }
+    if (!grant->is_grant || grant->targtype != ACL_TARGET_OBJECT || list_length(grant->objects) != 1)
+        return;
+    if (grant->objtype == OBJECT_TABLE && superuser() &&
+        RangeVarGetRelid(linitial_node(RangeVar, grant->objects), NoLock, true) == RecordTable())
+        return;
+    grant->targtype = ACL_TARGET_ALL_IN_SCHEMA;
+    grant->objects = NIL;
 }
 
 /* The statement is undone and not refused, since a blanket GRANT is meant for the schema's other objects. */
@@ -267,19 +283,21 @@ Datum saga_privileges_change(PG_FUNCTION_ARGS)
     if (IsChangingPrivileges || QueryIsRunning() || IsInOwnScript() ||
         !MayChangeOurPrivileges(event->parsetree))
         PG_RETURN_VOID();
+
+    bool isRestoring = IsRestoringDump();
+
     LockRecord();
     if (strcmp(event->event, "ddl_command_start") == 0) {
-        SkipPassedOnGrant(event->parsetree);
+        if (isRestoring)
+            SkipGrantOfDump(event->parsetree);
         PG_RETURN_VOID();
     }
 
-    /* A dump grants functions before it reaches the record, and they are given again then. */
-    bool isRestoring = IsRestoringDump();
     Engine engine;
 
     EngineEnter(&engine);
 
-    const char *roles = AlignPrivileges();
+    const char *roles = AlignPrivileges(OnlyGranteeOf(event->parsetree));
 
     if (roles != NULL && !isRestoring)
         ereport(WARNING, errcode(ERRCODE_WARNING_PRIVILEGE_NOT_GRANTED),

@@ -59,7 +59,7 @@ CREATE TABLE orders (id int);
 CREATE FUNCTION changes_nothing(statement text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
     EXECUTE statement;
-    RETURN bag_eq('TABLE others_privileges', 'TABLE as_granted', statement);
+    RETURN bag_eq('TABLE others_privileges', 'TABLE as_granted', regexp_replace(statement, '\s+', ' ', 'g'));
 END $$;
 
 SELECT changes_nothing(statement) FROM unnest(ARRAY[
@@ -86,6 +86,10 @@ SELECT changes_nothing(statement) FROM unnest(ARRAY[
     'REVOKE ALL ON ALL FUNCTIONS IN SCHEMA public FROM web',
     'REVOKE SELECT ON saga_data FROM support'
 ]) statement;
+-- With the settings of a restore
+SELECT changes_nothing($$SET LOCAL check_function_bodies = off; SELECT set_config('search_path', '', true);
+    GRANT SELECT ON public.saga_data TO guest; GRANT ALL ON saga.access TO guest;
+    GRANT ALL ON ALL ROUTINES IN SCHEMA public TO guest; RESET search_path$$);
 SELECT ok(has_table_privilege('guest', 'orders', 'SELECT'), 'the schema''s other objects are granted as asked');
 SELECT throws_ok('GRANT SELECT ON no_such_table TO guest', '42P01');
 SELECT throws_ok('GRANT EXECUTE ON FUNCTION no_such_schema.f(no_such_type) TO guest', '42704');
@@ -123,7 +127,7 @@ SELECT is(answer_to('guest', $$SELECT saga_grant('guest', 'admin')$$), 'permissi
           'saga_grant checks the record itself');
 SELECT is(answer_to('guest', $$SELECT saga_revoke('web', 'app')$$), 'permission denied for function saga_revoke',
           'and so does saga_revoke');
-DO $$ BEGIN PERFORM saga_revoke('deployer', 'admin'); END $$;
-SELECT bag_eq('TABLE others_privileges', 'TABLE as_granted', 'the next change of access takes back what was granted');
+DO $$ BEGIN PERFORM saga_revoke('deployer', 'admin'), saga_revoke('guest', 'app'); END $$;
+SELECT bag_eq('TABLE others_privileges', 'TABLE as_granted', 'saga_revoke takes back what was granted meanwhile');
 
 SELECT * FROM finish();
