@@ -34,31 +34,76 @@ static Jsonb *DocumentFor(Run *run, int step)
     return document;
 }
 
+/* Returns a complaint, or NULL. A step without a condition is wanted. */
+static const char *EvaluateWhen(Run *run, int step, bool *isWanted)
+{
+    const SagaPath *condition = run->definition->specs[step].condition;
+
+    *isWanted = true;
+    if (condition == NULL)
+        return NULL;
+
+    Jsonb *document = DocumentFor(run, step);
+    const char *complaint = EvaluateCondition(condition, document, isWanted);
+
+    pfree(document);
+    return complaint;
+}
+
+/* For a step that the saga has not reached, so that its parallel step's condition counts too. */
+static const char *EvaluateWhenAhead(Run *run, int step, bool *isWanted)
+{
+    int stage = run->definition->plan.steps[step].stage;
+    const char *complaint = EvaluateWhen(run, stage, isWanted);
+
+    return complaint == NULL && *isWanted && stage != step ? EvaluateWhen(run, step, isWanted) : complaint;
+}
+
+/* Returns a complaint, or NULL. */
+static const char *FixPayload(Road *road, Run *run, int step)
+{
+    const Template *args = run->definition->specs[step].args;
+    Jsonb *payload = NULL;
+
+    if (args == NULL)
+        return NULL;
+
+    Jsonb *document = DocumentFor(run, step);
+    const char *complaint = RenderTemplate(args, document, &payload);
+
+    pfree(document);
+    if (complaint != NULL)
+        return complaint;
+    run->unwrittenPayloads = RememberValue(run->unwrittenPayloads, step + 1, payload);
+    ADD_ROW(&road->payloads, TextValue(run->id), IntValue(step + 1), BigintValue(run->saga.version),
+            JsonbDatumValue(payload));
+    return NULL;
+}
+
 static void Prepare(Road *road, Run *run, Action action)
 {
-    const StepSpec *spec = &run->definition->specs[action.step];
-    Jsonb *document = spec->condition != NULL || spec->args != NULL ? DocumentFor(run, action.step) : NULL;
+    bool isWanted;
     const char *complaint = NULL;
-    Jsonb *payload = NULL;
-    bool isWanted = true;
 
-    if (spec->condition != NULL)
-        complaint = EvaluateCondition(spec->condition, document, &isWanted);
-    if (complaint == NULL && isWanted && spec->args != NULL)
-        complaint = RenderTemplate(spec->args, document, &payload);
-    if (document != NULL)
-        pfree(document);
-    if (complaint != NULL) {
+    /* An undo that finds nothing does no harm, so only a condition that is known to be false stops it. */
+    if (!run->saga.turnedBack)
+        complaint = EvaluateWhen(run, action.step, &isWanted);
+    else if (EvaluateWhenAhead(run, action.step, &isWanted) != NULL)
+        isWanted = true;
+    if (complaint == NULL && isWanted)
+        complaint = FixPayload(road, run, action.step);
+    if (complaint != NULL)
         Tell(road, run, action, ANSWER_BROKEN, ErrorBody(complaint));
-        return;
-    }
+    else
+        Tell(road, run, action, isWanted ? ANSWER_DONE : ANSWER_REFUSED, NULL);
+}
 
-    if (payload != NULL) {
-        run->unwrittenPayloads = RememberValue(run->unwrittenPayloads, action.step + 1, payload);
-        ADD_ROW(&road->payloads, TextValue(run->id), IntValue(action.step + 1),
-                BigintValue(run->saga.version), JsonbDatumValue(payload));
-    }
-    Tell(road, run, action, isWanted ? ANSWER_DONE : ANSWER_REFUSED, NULL);
+static void CheckAhead(Road *road, Run *run, Action action)
+{
+    bool isWanted;
+    bool isCertain = EvaluateWhenAhead(run, action.step, &isWanted) == NULL && isWanted;
+
+    Tell(road, run, action, isCertain ? ANSWER_DONE : ANSWER_REFUSED, NULL);
 }
 
 static const char *HoldIdOf(const Run *run, int step)
@@ -121,6 +166,9 @@ bool Perform(Road *road, Run *run, Action action)
     switch (action.kind) {
     case ACTION_PREPARE:
         Prepare(road, run, action);
+        break;
+    case ACTION_CHECK_AHEAD:
+        CheckAhead(road, run, action);
         break;
     case ACTION_CALL: {
         Answer answer = CallStepFunction(road, run, action, &data);

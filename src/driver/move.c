@@ -73,6 +73,7 @@ static void ApplyReport(Road *road, Run *run, const Request *request, Event even
     uint8 before[sizeof(Command)];
 
     event.key = KeyNamedBy(run, event.step, event.undo, request->idempotencyKey);
+    event.hasEventId = request->eventId != NULL;
     event.seenBefore = WasReceivedBefore(road, request);
     memcpy(before, command, sizeof(before));
     Decide(road, run, event, request, request->data, decision);

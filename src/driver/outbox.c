@@ -31,10 +31,9 @@ bool ListingOf(const Run *run, int step, bool undo, Listing *listing)
 static bool ListingsAgree(const Listing *left, const Listing *right)
 {
     return left->offer.isLookup == right->offer.isLookup && left->offer.dueAt == right->offer.dueAt &&
-           left->offer.deadline == right->offer.deadline &&
-           left->offer.holdExpiresAt == right->offer.holdExpiresAt && left->attempt == right->attempt &&
-           left->key == right->key && left->issuedVersion == right->issuedVersion &&
-           left->resultVersion == right->resultVersion;
+           left->offer.deadline == right->offer.deadline && left->offer.claimBy == right->offer.claimBy &&
+           left->attempt == right->attempt && left->key == right->key &&
+           left->issuedVersion == right->issuedVersion && left->resultVersion == right->resultVersion;
 }
 
 static Value Tid(OutboxRow *row)
@@ -55,7 +54,7 @@ static void AddListing(Changes *changes, const Run *run, int step, bool undo, co
     Value values[] = {BigintValue(run->ordinal),
                       DatumValue(INTERVALOID, IntervalPGetDatum(lease)),
                       NullIf(offer->deadline == NEVER, TimeValue(offer->deadline)),
-                      NullIf(offer->holdExpiresAt == NEVER, TimeValue(offer->holdExpiresAt)),
+                      NullIf(offer->claimBy == NEVER, TimeValue(offer->claimBy)),
                       TextValue(run->id),
                       BoolValue(undo),
                       BoolValue(offer->isLookup),

@@ -1,8 +1,8 @@
 /* What can happen next, and which of it counts as a fault. */
 #include "world.h"
 
-#define MOVES_PER_MESSAGE 8
-#define MOVES_PER_COMMAND (12 + 3 * MAX_KEYS)
+#define MOVES_PER_MESSAGE 9
+#define MOVES_PER_COMMAND (13 + 3 * MAX_KEYS)
 
 /* A retry can meet the same refusal for ever, so operators give up at some point. */
 #define MAX_OPERATOR_KEYS 2
@@ -32,10 +32,23 @@ static void Add(Choices *choices, MoveKind kind, int choice, bool isFault)
     choices->moves[choices->count++] = move;
 }
 
+static bool BranchHasHappened(const World *world, int step)
+{
+    for (int branch = step + 1; branch <= step + StepPlanOf(world, step)->branches; branch++) {
+        if (world->ledgers[branch].hasHappened)
+            return true;
+    }
+    return false;
+}
+
 static void ListAnswers(Choices *choices, Action action)
 {
     const World *world = choices->world;
     const StepPlan *plan = StepPlanOf(world, action.step);
+    bool isAhead =
+        action.kind == ACTION_CHECK_AHEAD || (action.kind == ACTION_PREPARE && world->saga.turnedBack);
+    bool evaluatesCondition = isAhead ? plan->hasCondition || StepPlanOf(world, plan->stage)->hasCondition
+                                      : action.kind == ACTION_PREPARE && plan->hasCondition;
 
     choices->subject = (Move){.index = action.step, .undo = action.undo};
     if (action.kind == ACTION_CONFIRM && world->ledgers[plan->partner].stock != STOCK_HELD) {
@@ -44,8 +57,13 @@ static void ListAnswers(Choices *choices, Action action)
     }
 
     Add(choices, MOVE_ANSWER, ANSWER_DONE, FREE);
-    if (action.kind == ACTION_PREPARE && plan->hasCondition)
+    /* An effect that came about unasked shows that the step's conditions hold and its payload exists. */
+    if (action.kind == ACTION_PREPARE && plan->undoAlways && world->ledgers[action.step].hasHappened)
+        return;
+    if (evaluatesCondition && !(action.kind == ACTION_PREPARE && BranchHasHappened(world, action.step)))
         Add(choices, MOVE_ANSWER, ANSWER_REFUSED, FREE);
+    if (action.kind == ACTION_CALL && world->model->hasOperators)
+        Add(choices, MOVE_ANSWER, ANSWER_POSTPONED, FAULT);
     if (action.kind == ACTION_HOLD || action.kind == ACTION_REHOLD || action.kind == ACTION_CALL)
         Add(choices, MOVE_ANSWER, ANSWER_REFUSED, FAULT);
     if (action.kind == ACTION_CALL)
@@ -79,7 +97,9 @@ static void ListFatesOfMessage(Choices *choices, int index)
     else if (message->attempt != 0)
         Add(choices, MOVE_LOSE, 0, FREE);
     if (message->kind != MESSAGE_REPORT && !message->isEcho)
-        Add(choices, MOVE_BOUNCE, 0, FAULT);
+        Add(choices, MOVE_BOUNCE, false, FAULT);
+    if (message->kind != MESSAGE_REPORT && !message->isEcho && world->model->hasOperators)
+        Add(choices, MOVE_BOUNCE, true, FAULT);
 }
 
 /* A webhook may tell any fact of the past, at any time. One that ends a pending is no fault. */
@@ -120,7 +140,7 @@ static void ListQueueMoves(Choices *choices, int step, bool undo)
     const Command *command = CommandOf(&world->saga, step, undo);
     Offer offer;
     bool isClaimable = MachineOffer(&world->model->plan, &world->saga, step, undo, &offer) &&
-                       offer.dueAt <= NOW && NOW < offer.deadline && NOW < offer.holdExpiresAt;
+                       offer.dueAt <= NOW && NOW < offer.deadline && NOW < offer.claimBy;
 
     if (isClaimable)
         Add(choices, MOVE_CLAIM, offer.isLookup, FREE);
@@ -201,6 +221,8 @@ static void ListCommandMoves(Choices *choices, int step, bool undo, bool sweepIs
     else if (isDelayed && (kind == STEP_SLEEP || !sweepIsDue))
         Add(choices, MOVE_TIME, LAPSE_DELAY, FREE);
 
+    if (!undo && ParticipantMayActUnasked(world, step))
+        Add(choices, MOVE_ACT_UNASKED, 0, FREE);
     if (world->model->hasOperators)
         ListResolutions(choices, step, undo);
 }

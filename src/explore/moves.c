@@ -34,6 +34,7 @@ static void Perform(World *world, Action action)
 
     switch (action.kind) {
     case ACTION_PREPARE:
+    case ACTION_CHECK_AHEAD:
         break;
     case ACTION_CALL:
         Promise(world, action.undo == (ledger->standing > 0),
@@ -63,7 +64,7 @@ static void AnswerAction(World *world, const World *before, Answer answer)
     Action action;
 
     MachineNextAction(&world->model->plan, &world->saga, NOW, &action);
-    if (action.kind != ACTION_PREPARE && action.kind != ACTION_REHOLD)
+    if (action.kind != ACTION_PREPARE && action.kind != ACTION_CHECK_AHEAD && action.kind != ACTION_REHOLD)
         CheckExecution(world, action.step, action.undo);
     if (answer == ANSWER_DONE)
         Perform(world, action);
@@ -187,7 +188,8 @@ void MakeMove(World *world, const World *before, Move move)
         Arrive(world, before, move);
         break;
     case MOVE_BOUNCE:
-        WorldSend(world, ReplyTo(TakeMessage(world, move.index), OUTCOME_RETRY));
+        WorldSend(world,
+                  ReplyTo(TakeMessage(world, move.index), move.choice ? OUTCOME_ERROR : OUTCOME_RETRY));
         break;
     case MOVE_LOSE:
         TakeMessage(world, move.index);
@@ -197,6 +199,9 @@ void MakeMove(World *world, const World *before, Move move)
         break;
     case MOVE_SETTLE:
         ParticipantSettle(world, move.index, move.undo, move.key, move.choice);
+        break;
+    case MOVE_ACT_UNASKED:
+        ParticipantSettle(world, move.index, false, 0, ENTRY_DONE);
         break;
     case MOVE_REVERSE:
         ParticipantReverse(world, move.index, move.undo, move.key);

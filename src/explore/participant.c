@@ -136,6 +136,18 @@ Message ParticipantServe(World *world, const Message *request, Entry choice)
     return reply;
 }
 
+/* An undo closes the offer, and a step that has no payload or was skipped never made one. */
+bool ParticipantMayActUnasked(const World *world, int step)
+{
+    const Ledger *ledger = &world->ledgers[step];
+    const Command *command = &world->saga.steps[step].forward;
+    bool isRuledOut = command->issuedVersion == 0 && command->phase != PHASE_NONE;
+
+    return StepPlanOf(world, step)->undoAlways && !Is(world, PARTICIPANT_NAIVE) && !isRuledOut &&
+           !ledger->hasHappened && !ledger->undoArrived && command->key == 0 &&
+           ledger->entries[0][false] != ENTRY_PENDING;
+}
+
 bool ParticipantMayReverse(const World *world, int step, bool undo, int key)
 {
     const Ledger *ledger = &world->ledgers[step];

@@ -93,7 +93,9 @@ static void CheckUndo(World *world, int step)
 {
     const SagaPlan *plan = &world->model->plan;
 
-    Promise(world, world->saga.steps[step].forward.attempt > 0 || world->ledgers[step].hasHappened,
+    Promise(world,
+            world->saga.steps[step].forward.attempt > 0 || world->ledgers[step].hasHappened ||
+                plan->steps[step].undoAlways,
             "A step that never left was undone.");
     Promise(world, !PivotMayBeInEffect(world),
             "An undo ran while the pivot was leased, pending or in doubt.");
@@ -110,8 +112,22 @@ static void CheckUndo(World *world, int step)
     }
 }
 
+static bool CertainWaitIsRejected(const World *world)
+{
+    const SagaPlan *plan = &world->model->plan;
+
+    for (int step = 0; step < plan->stepCount && (plan->pivot == NO_STEP || step <= plan->pivot); step++) {
+        if (world->saga.steps[step].earlyOutcome == OUTCOME_REJECTED && !plan->steps[step].hasCondition &&
+            !plan->steps[plan->steps[step].stage].hasCondition)
+            return true;
+    }
+    return false;
+}
+
 static void CheckStillGoingForward(World *world)
 {
+    Promise(world, !CertainWaitIsRejected(world),
+            "A step was executed for a saga that was sure to be rejected.");
     Promise(world, !world->saga.turnedBack && !world->outside->cancelWasApplied,
             "A step was executed after the saga had turned back.");
     Promise(world, world->saga.deadline > NOW, "A step was executed after the deadline.");
@@ -136,7 +152,8 @@ static void CheckStep(World *world, int step)
     }
     if (!world->saga.pivotPassed && !PivotMayBeInEffect(world))
         CheckStillGoingForward(world);
-    if (plan->steps[step].forward.hasLookup && world->outside->participant == PARTICIPANT_WELL_BEHAVED)
+    if (plan->steps[step].forward.hasLookup && !plan->steps[step].undoAlways &&
+        world->outside->participant == PARTICIPANT_WELL_BEHAVED)
         Promise(world, ledger->standing == 0 && !LedgerHas(ledger, false, ENTRY_PENDING),
                 "A step that has a lookup was executed again although the participant had it.");
 }
@@ -252,8 +269,8 @@ static void CheckCancelled(World *world)
 /* Reports each failure for an attempt that is closed. A running lease is passed off as the next attempt's. */
 static void CheckStaleReports(World *world, int step, bool undo)
 {
-    static const Outcome failures[] = {OUTCOME_REJECTED, OUTCOME_RETRY, OUTCOME_UNKNOWN, OUTCOME_PENDING,
-                                       OUTCOME_ABSENT};
+    static const Outcome failures[] = {OUTCOME_REJECTED, OUTCOME_RETRY,  OUTCOME_UNKNOWN,
+                                       OUTCOME_PENDING,  OUTCOME_ABSENT, OUTCOME_ERROR};
     Command *command = CommandOf(&world->saga, step, undo);
     Event event = {.kind = EVENT_REPORT, .now = NOW, .step = step, .undo = undo, .attempt = command->attempt};
     int32_t attempt = command->attempt;

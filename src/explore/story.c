@@ -11,10 +11,15 @@ static const char *AnswerInWords(const World *before, Answer answer)
         [ACTION_HOLD] = {"is held", "is out of stock"},
         [ACTION_REHOLD] = {"is held anew", "cannot be held anew"},
         [ACTION_CONFIRM] = {"confirms the hold", "finds the hold lost"},
-        [ACTION_RELEASE] = {"gives the stock back", NULL}};
+        [ACTION_RELEASE] = {"gives the stock back", NULL},
+        [ACTION_CHECK_AHEAD] = {"is sure to be reached", "may be skipped"}};
     Action action;
 
     MachineNextAction(&before->model->plan, &before->saga, NOW, &action);
+    if (action.kind == ACTION_PREPARE && answer == ANSWER_DONE && before->saga.turnedBack)
+        return "gets a payload for its undo";
+    if (answer == ANSWER_POSTPONED)
+        return "is left for a later sweep";
     if (answer == ANSWER_FAILED)
         return "raises an error";
     if (answer == ANSWER_BROKEN)
@@ -64,7 +69,7 @@ static Sentence AboutMessage(const World *before, Move move, const World *after)
     Sentence sentence = {.step = message->step, .undo = message->undo};
 
     if (move.kind == MOVE_BOUNCE) {
-        sentence.phrases[0] = "does not reach the participant";
+        sentence.phrases[0] = move.choice ? "cannot be sent by any worker" : "does not reach the participant";
     } else if (move.kind == MOVE_LOSE) {
         sentence.phrases[0] = isReport ? "loses its reply" : "loses its request";
     } else if (move.kind == MOVE_GIVE_UP_WAITING) {
@@ -93,6 +98,8 @@ static Sentence AboutMove(const World *before, Move move, const World *after)
         return (Sentence){step, move.undo, {move.choice ? "is claimed for a lookup" : "is sent"}};
     case MOVE_SETTLE:
         return (Sentence){step, move.undo, {move.choice == ENTRY_DONE ? "takes effect" : "is rejected"}};
+    case MOVE_ACT_UNASKED:
+        return (Sentence){step, false, {"takes effect without being sent"}};
     case MOVE_REVERSE:
         return (Sentence){step, move.undo, {"is taken back by the participant"}};
     case MOVE_WEBHOOK:

@@ -98,10 +98,11 @@ typedef enum MoveKind {
     MOVE_CLAIM,
     MOVE_ARRIVE, /* these five are about a message */
     MOVE_ARRIVE_TWICE,
-    MOVE_BOUNCE,
+    MOVE_BOUNCE, /* its choice: whether by a mistake of ours */
     MOVE_LOSE,
     MOVE_GIVE_UP_WAITING,
     MOVE_SETTLE,
+    MOVE_ACT_UNASKED, /* as when the buyer pays in the browser */
     MOVE_REVERSE,
     MOVE_WEBHOOK,
     MOVE_TIME,
@@ -151,6 +152,7 @@ extern void TakeEffect(World *world, int step);
 extern bool ParticipantMayChoose(const World *world, const Message *request, Entry entry);
 extern Message ParticipantServe(World *world, const Message *request, Entry choice);
 extern void ParticipantSettle(World *world, int step, bool undo, int key, Entry entry);
+extern bool ParticipantMayActUnasked(const World *world, int step);
 extern bool ParticipantMayReverse(const World *world, int step, bool undo, int key);
 extern void ParticipantReverse(World *world, int step, bool undo, int key);
 extern bool LedgerHas(const Ledger *ledger, bool undo, Entry entry);

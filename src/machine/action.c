@@ -38,10 +38,30 @@ static bool ActionOfStep(const SagaPlan *plan, const Saga *saga, int index, Micr
            Ask(action, ACTION_REHOLD, step->partner, false);
 }
 
+/* Whether a wait is rejected already, and all that its conditions read is known. */
+static bool NeedsCheckAhead(const SagaPlan *plan, const Saga *saga, int index)
+{
+    const Step *step = &saga->steps[index];
+    const StepPlan *wait = &plan->steps[index];
+
+    if (step->earlyOutcome != OUTCOME_REJECTED || step->forward.phase != PHASE_NONE || step->mayBeSkipped ||
+        saga->turnedBack || !IsUpToPivot(plan, index))
+        return false;
+    for (int read = 0; read < wait->stepsRead || read < plan->steps[wait->stage].stepsRead; read++) {
+        if (!IsFinished(&saga->steps[read].forward))
+            return false;
+    }
+    return true;
+}
+
 bool MachineNextAction(const SagaPlan *plan, const Saga *saga, Micros now, Action *action)
 {
     if (saga->halted)
         return false;
+    for (int step = 0; step < plan->stepCount; step++) {
+        if (NeedsCheckAhead(plan, saga, step))
+            return Ask(action, ACTION_CHECK_AHEAD, step, false);
+    }
     for (int step = 0; step < plan->stepCount; step++) {
         if (ActionOfStep(plan, saga, step, now, action))
             return true;
@@ -71,7 +91,7 @@ static void Reject(Turn *turn, Command *command, Cause cause)
 
 static void Break(Turn *turn, Command *command)
 {
-    RecordAnswer(turn, "error");
+    RecordAnswer(turn, OutcomeNames[OUTCOME_ERROR]);
     CloseCommand(command, PHASE_BROKEN, CAUSE_FAILED);
 }
 
@@ -85,6 +105,17 @@ static bool SkipsNeededConfirm(const Turn *turn, int first)
             return true;
     }
     return false;
+}
+
+/* Opens a step, and gives it any answer that came ahead of the saga. */
+static void Enter(Turn *turn, int index, Step *step)
+{
+    OpenCommand(turn, index, false);
+    if (step->earlyOutcome == OUTCOME_SUCCEEDED)
+        Succeed(turn, &step->forward);
+    else if (step->earlyOutcome == OUTCOME_REJECTED)
+        Reject(turn, &step->forward, CAUSE_REJECTED);
+    step->earlyOutcome = OUTCOME_NONE;
 }
 
 static void AnswerPrepare(Turn *turn, int index, Step *step)
@@ -106,12 +137,31 @@ static void AnswerPrepare(Turn *turn, int index, Step *step)
     if (plan->kind == STEP_PARALLEL ||
         (plan->kind == STEP_CONFIRM && turn->saga->steps[plan->partner].holdLost))
         RecordAnswer(turn, "entered");
-    OpenCommand(turn, index, false);
-    if (step->earlyOutcome == OUTCOME_SUCCEEDED)
-        Succeed(turn, &step->forward);
-    else if (step->earlyOutcome == OUTCOME_REJECTED)
-        Reject(turn, &step->forward, CAUSE_REJECTED);
-    step->earlyOutcome = OUTCOME_NONE;
+    Enter(turn, index, step);
+}
+
+/* The saga has turned back without reaching the step, and its undo needs the payload. */
+static void AnswerPrepareForUndo(Turn *turn, Command *command)
+{
+    if (turn->event->answer == ANSWER_DONE) {
+        RecordAnswer(turn, "given_up");
+        GiveUpUnsent(turn, command);
+    } else if (turn->event->answer == ANSWER_REFUSED) {
+        RecordAnswer(turn, "skipped");
+        command->phase = PHASE_SKIPPED;
+    } else {
+        RecordAnswer(turn, OutcomeNames[OUTCOME_ERROR]);
+        CloseCommand(command, PHASE_GIVEN_UP, CAUSE_NONE);
+    }
+}
+
+/* A rejection that the saga is sure to meet turns it back now, before it does more that must be undone. */
+static void AnswerCheckAhead(Turn *turn, int index, Step *step)
+{
+    if (turn->event->answer == ANSWER_DONE)
+        Enter(turn, index, step);
+    else
+        step->mayBeSkipped = true;
 }
 
 static void AnswerCall(Turn *turn, Command *command)
@@ -174,6 +224,18 @@ void HandleAnswer(Turn *turn)
     Step *step = &turn->saga->steps[event->step];
     Command *command = CommandOf(turn->saga, event->step, event->undo);
 
+    if (event->answer == ANSWER_POSTPONED) {
+        command->dueAt = turn->now + 1;
+        return;
+    }
+    if (event->action == ACTION_CHECK_AHEAD) {
+        AnswerCheckAhead(turn, event->step, step);
+        return;
+    }
+    if (event->action == ACTION_PREPARE && turn->saga->turnedBack) {
+        AnswerPrepareForUndo(turn, command);
+        return;
+    }
     if (event->answer == ANSWER_BROKEN) {
         Break(turn, command);
         return;
@@ -202,6 +264,8 @@ void HandleAnswer(Turn *turn)
     case ACTION_RELEASE:
         Succeed(turn, command);
         step->holdExpiresAt = 0;
+        break;
+    case ACTION_CHECK_AHEAD:
         break;
     }
 }

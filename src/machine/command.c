@@ -1,4 +1,4 @@
-/* One command's attempts: offers, leases, doubt, delays and keys. */
+/* One command's attempts: leases, doubt, delays and keys. */
 #include "turn.h"
 
 #define MAX_PENDING_POLL ((Micros)3600 * 1000000)
@@ -174,43 +174,6 @@ void CloseAttempt(Turn *turn, int step, bool undo, Outcome outcome)
         wasLookup ? CloseLookup(turn, step, undo, outcome) : CloseExecution(turn, step, undo, outcome);
 
     ScheduleAfter(turn, step, undo, delay);
-}
-
-static Micros EarliestFatalHoldExpiry(const SagaPlan *plan, const Saga *saga)
-{
-    Micros earliest = NEVER;
-
-    for (int step = 0; step < plan->stepCount; step++) {
-        if (plan->steps[step].kind == STEP_HOLD && plan->steps[step].onLost == ON_LOST_COMPENSATE &&
-            HoldMayExpire(plan, saga, step) && saga->steps[step].holdExpiresAt < earliest)
-            earliest = saga->steps[step].holdExpiresAt;
-    }
-    return earliest;
-}
-
-bool MachineOffer(const SagaPlan *plan, const Saga *saga, int step, bool undo, Offer *offer)
-{
-    const Command *command = CommandOf(saga, step, undo);
-
-    if (command->phase != PHASE_OPEN || plan->steps[step].kind != STEP_QUEUE || command->leased ||
-        command->blocked || saga->halted)
-        return false;
-
-    *offer = (Offer){.isLookup = NextIsLookup(CommandPlanOf(plan, step, undo), command),
-                     .dueAt = command->dueAt,
-                     .lease = plan->steps[step].duration,
-                     .deadline = NEVER,
-                     .holdExpiresAt = NEVER};
-
-    /*
-     * Executing again is the only way to learn the fate of a pivot that has no lookup. Until
-     * then nothing can turn back, so an earlier step that an operator retried goes out too.
-     */
-    if (undo || offer->isLookup || saga->pivotPassed || PivotIsUndecided(plan, saga))
-        return true;
-    offer->deadline = saga->deadline;
-    offer->holdExpiresAt = EarliestFatalHoldExpiry(plan, saga);
-    return saga->wish == CAUSE_NONE;
 }
 
 void MachineNoteClaim(const SagaPlan *plan, Saga *saga, int step, bool undo, Micros claimedAt,

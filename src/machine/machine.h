@@ -53,13 +53,15 @@ typedef struct StepPlan {
     const char *name;
     const char *state; /* or NULL */
     StepKind kind;
-    int stage;     /* the index of its parallel step, or its own */
-    int branches;  /* of a parallel step */
-    int partner;   /* a hold's confirm, or a confirm's hold */
-    OnLost onLost; /* set on the hold */
-    bool hasUndo;  /* true of every hold */
+    int stage;       /* the index of its parallel step, or its own */
+    int branches;    /* of a parallel step */
+    int partner;     /* a hold's confirm, or a confirm's hold */
+    OnLost onLost;   /* set on the hold */
+    bool hasUndo;    /* true of every hold */
+    bool undoAlways; /* its effect may exist without our call */
     bool hasCondition;
     bool hasArgs;
+    int stepsRead;   /* its condition reads no result but those of the first so many steps */
     Micros duration; /* the lease, ttl, wait or sleep */
     Micros pendingFor;
     Micros reviewAfter;
@@ -97,7 +99,7 @@ typedef enum Phase {
     PHASE_ABSENT,   /* an undo found nothing to undo */
     PHASE_SKIPPED,
     PHASE_PREPARING, /* its condition and payload are being worked out */
-    PHASE_BROKEN     /* a path failed or a function is gone */
+    PHASE_BROKEN     /* a path failed, a function is gone, or no worker can send it */
 } Phase;
 
 typedef enum Cause {
@@ -136,6 +138,7 @@ typedef enum Outcome {
     OUTCOME_PENDING,
     OUTCOME_ABSENT,
     OUTCOME_REVERSED,
+    OUTCOME_ERROR, /* the worker cannot send it at all */
     OUTCOMES
 } Outcome;
 
@@ -213,6 +216,7 @@ typedef struct Step {
     bool lossHasCase;
     bool wantsNewGrant;
     uint8_t earlyOutcome; /* an Outcome that reached a wait ahead of the saga */
+    bool mayBeSkipped;    /* ACTION_CHECK_AHEAD could not tell that the saga will reach it */
 } Step;
 
 typedef struct Saga {
@@ -244,7 +248,8 @@ typedef enum ActionKind {
     ACTION_HOLD,
     ACTION_REHOLD,
     ACTION_CONFIRM,
-    ACTION_RELEASE
+    ACTION_RELEASE,
+    ACTION_CHECK_AHEAD /* evaluate the conditions of a wait that was rejected before it was reached */
 } ActionKind;
 
 typedef struct Action {
@@ -255,9 +260,10 @@ typedef struct Action {
 
 typedef enum Answer {
     ANSWER_DONE,
-    ANSWER_REFUSED, /* a false condition, saga_reject(), no stock, a lost hold */
-    ANSWER_FAILED,  /* a function raised an error */
-    ANSWER_BROKEN   /* a path failed, or a function is gone */
+    ANSWER_REFUSED,  /* a false condition, saga_reject(), no stock, a lost hold */
+    ANSWER_FAILED,   /* a function raised an error */
+    ANSWER_BROKEN,   /* a path failed, or a function is gone */
+    ANSWER_POSTPONED /* this transaction has no time left for a function */
 } Answer;
 
 typedef enum EventKind {
@@ -283,6 +289,7 @@ typedef struct Event {
     Outcome outcome;
     int64_t attempt; /* 0 if not named */
     int32_t key;     /* 1 + Command.key of the key that it names, or a KEY_ value */
+    bool hasEventId;
     bool seenBefore; /* its event id is in the inbox */
     bool hasResult;
     bool hasRetryAfter;
@@ -340,8 +347,10 @@ typedef struct Offer {
     bool isLookup;
     Micros dueAt;
     Micros lease;
-    Micros deadline;      /* no claim from then on, and no lease past it; or NEVER */
-    Micros holdExpiresAt; /* no claim from then on; or NEVER */
+    Micros deadline;  /* no claim from then on, and no lease past it; or NEVER */
+    Micros claimBy;   /* no claim from then on; or NEVER */
+    bool isFirstCall; /* nothing outside has been done for the saga yet, so it can wait for those that have
+                         begun */
 } Offer;
 
 /* The saga must be all zero before EVENT_START. Even an unrecorded event may leave a note in it. */

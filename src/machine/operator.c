@@ -229,6 +229,9 @@ Disposition HandleResolve(Turn *turn)
     const Event *event = turn->event;
     int step = event->step;
 
+    if (event->hasResult && (event->resolution == RESOLUTION_RETRY || event->resolution == RESOLUTION_ACCEPT))
+        return Refuse(turn,
+                      "Only \"succeeded\" and \"rejected\" take a result. A retry sends the same payload.");
     if (step == NO_STEP)
         return ResolveHalt(turn);
 

@@ -19,7 +19,7 @@
 
 #define STEP_FIELDS(FLAG, NUMBER) \
     NUMBER(resultVersion) NUMBER(holdExpiresAt) FLAG(holdLost) FLAG(lossHasCase) FLAG(wantsNewGrant) \
-    NUMBER(earlyOutcome)
+    NUMBER(earlyOutcome) FLAG(mayBeSkipped)
 
 /* Those of a finished command come first, for a one-byte mask. */
 #define COMMAND_FIELDS(FLAG, NUMBER) \

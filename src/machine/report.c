@@ -49,7 +49,8 @@ static bool WaitIsAhead(const Turn *turn, const Command *command)
 static Disposition ReportEarly(Turn *turn)
 {
     Outcome outcome = turn->event->outcome;
-    Step *step = &turn->saga->steps[turn->event->step];
+    int index = turn->event->step;
+    Step *step = &turn->saga->steps[index];
 
     if (step->earlyOutcome == OUTCOME_NONE) {
         if (outcome != OUTCOME_SUCCEEDED && outcome != OUTCOME_REJECTED)
@@ -58,6 +59,9 @@ static Disposition ReportEarly(Turn *turn)
         step->earlyOutcome = (uint8_t)outcome;
         if (outcome == OUTCOME_SUCCEEDED && turn->event->hasResult)
             step->resultVersion = turn->saga->version;
+        if (outcome == OUTCOME_REJECTED && IsUpToPivot(turn->plan, index) &&
+            !IsConditional(turn->plan, index))
+            return DISPOSITION_APPLIED;
         return DISPOSITION_DEFERRED;
     }
     if (outcome == step->earlyOutcome)
@@ -69,7 +73,11 @@ static Disposition ReportEarly(Turn *turn)
 
 static Disposition ReportReversed(Turn *turn, Command *command)
 {
-    if (KeyWasReversed(command))
+    /* An operator who has settled a partial refund has not settled the dispute that follows it. */
+    bool isAnother =
+        turn->event->hasEventId && (command->phase == PHASE_SUCCEEDED || command->phase == PHASE_ACCEPTED);
+
+    if (KeyWasReversed(command) && !isAnother)
         return DISPOSITION_DUPLICATE;
     CloseCommand(command, PHASE_REVERSED, CAUSE_REVERSED);
     command->keyIsSpent = true;
@@ -95,6 +103,20 @@ static void KeepPendingResult(Turn *turn)
         turn->saga->steps[event->step].resultVersion = turn->saga->version;
 }
 
+/* Our own mistake says nothing of earlier attempts, so a command in doubt stays so. */
+static Disposition ReportError(Turn *turn, Command *command)
+{
+    const Event *event = turn->event;
+
+    if (IsUncertain(command)) {
+        OpenCase(turn, event->step, event->undo, CASE_OUTCOME_UNKNOWN);
+        CloseAttempt(turn, event->step, event->undo, OUTCOME_RETRY);
+    } else {
+        CloseCommand(command, PHASE_BROKEN, CAUSE_FAILED);
+    }
+    return DISPOSITION_APPLIED;
+}
+
 static Disposition ReportOnAttempt(Turn *turn, Command *command)
 {
     const Event *event = turn->event;
@@ -105,6 +127,8 @@ static Disposition ReportOnAttempt(Turn *turn, Command *command)
         return ReportRejected(turn, command);
 
     RecordReport(turn);
+    if (event->outcome == OUTCOME_ERROR)
+        return ReportError(turn, command);
     if (event->outcome == OUTCOME_ABSENT && event->undo && !command->leaseIsLookup)
         return ReportNothingToUndo(turn);
     KeepPendingResult(turn);

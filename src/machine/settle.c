@@ -147,13 +147,28 @@ static bool GoForward(Turn *turn)
     return !mustWait;
 }
 
+/* It counts as issued, so that its undo is sent and a late success is taken. */
+void GiveUpUnsent(Turn *turn, Command *command)
+{
+    CloseCommand(command, PHASE_GIVEN_UP, CAUSE_NONE);
+    command->issuedVersion = turn->saga->version;
+}
+
 /* Returns whether undos must wait for the step's answer. */
 static bool AwaitOrGiveUp(Turn *turn, int index)
 {
+    const StepPlan *plan = &turn->plan->steps[index];
     Step *step = &turn->saga->steps[index];
     Command *command = &step->forward;
 
     step->wantsNewGrant = false;
+    if (plan->undoAlways && (command->phase == PHASE_NONE || command->phase == PHASE_PREPARING)) {
+        if (plan->hasArgs || IsConditional(turn->plan, index)) {
+            command->phase = PHASE_PREPARING;
+            return true;
+        }
+        GiveUpUnsent(turn, command);
+    }
     if (command->phase == PHASE_PREPARING || command->phase == PHASE_BROKEN)
         CloseCommand(command, PHASE_GIVEN_UP, CAUSE_NONE);
     if (command->phase != PHASE_OPEN)
@@ -162,7 +177,7 @@ static bool AwaitOrGiveUp(Turn *turn, int index)
     command->blocked = false;
     if (step->undo.phase != PHASE_NONE && command->pending)
         return false;
-    if (command->leased || (command->inDoubt && turn->plan->steps[index].forward.hasLookup))
+    if (command->leased || (command->inDoubt && plan->forward.hasLookup))
         return true;
     CloseCommand(command, PHASE_GIVEN_UP, CAUSE_NONE);
     return false;
@@ -171,6 +186,8 @@ static bool AwaitOrGiveUp(Turn *turn, int index)
 /* Even after "absent": the undo leaves a tombstone against a request that is still on its way. */
 static bool NeedsUndo(const StepPlan *plan, const Command *forward)
 {
+    if (plan->undoAlways)
+        return forward->issuedVersion != 0;
     if (!plan->hasUndo || forward->phase == PHASE_REJECTED)
         return false;
     return forward->hasSucceeded || forward->wasUncertain || KeyWasReversed(forward);

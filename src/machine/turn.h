@@ -54,6 +54,7 @@ extern Disposition HandleTimer(Turn *turn);
 /* settle.c */
 extern void Settle(Turn *turn);
 extern void WishToTurnBack(Saga *saga, Cause cause, int step);
+extern void GiveUpUnsent(Turn *turn, Command *command);
 extern bool PivotIsUndecided(const SagaPlan *plan, const Saga *saga);
 extern bool HoldMayExpire(const SagaPlan *plan, const Saga *saga, int step);
 extern bool QueueStepSucceededAfter(const SagaPlan *plan, const Saga *saga, int hold);
@@ -61,6 +62,18 @@ extern bool QueueStepSucceededAfter(const SagaPlan *plan, const Saga *saga, int 
 static inline const CommandPlan *CommandPlanOf(const SagaPlan *plan, int step, bool undo)
 {
     return undo ? &plan->steps[step].undo : &plan->steps[step].forward;
+}
+
+/* By its own condition, or its parallel step's. */
+static inline bool IsConditional(const SagaPlan *plan, int step)
+{
+    return plan->steps[step].hasCondition || plan->steps[plan->steps[step].stage].hasCondition;
+}
+
+/* Whether its failure turns the saga back. */
+static inline bool IsUpToPivot(const SagaPlan *plan, int step)
+{
+    return plan->pivot == NO_STEP || step <= plan->pivot;
 }
 
 static inline bool IsUncertain(const Command *command)

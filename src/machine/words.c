@@ -14,8 +14,8 @@ const char *const StepStatusNames[STEP_STATUSES] = {
     "rejected",    "failed",          "given_up",    "reversed",     "accepted", "undoing",
     "undone",      "nothing_to_undo", "undo_failed", "undo_accepted"};
 
-const char *const OutcomeNames[OUTCOMES] = {NULL,      "succeeded", "rejected", "retry",
-                                            "unknown", "pending",   "absent",   "reversed"};
+const char *const OutcomeNames[OUTCOMES] = {NULL,      "succeeded", "rejected", "retry", "unknown",
+                                            "pending", "absent",    "reversed", "error"};
 
 const char *const ResolutionNames[RESOLUTIONS] = {"retry", "succeeded", "rejected", "accept"};
 

@@ -75,6 +75,21 @@ static const StepPlan Conditions[] = {
     {QUEUE(6, "ticket", LOOKUP, NO_UNDO), .hasCondition = true},
 };
 
+/* The buyer may have paid in the browser before the saga gets there. */
+static const StepPlan Prepaid[] = {
+    {HOLD(0, "inventory", 2, ON_LOST_COMPENSATE)},
+    {QUEUE(1, "payment", LOOKUP, UNDO), .hasArgs = true, .undoAlways = true},
+    {CONFIRM(2, "allocation", 0)},
+    {QUEUE(3, "shipping", LOOKUP, NO_UNDO)},
+};
+
+/* The review's condition reads the score. */
+static const StepPlan Screened[] = {
+    {FUNCTION(0, "score", NO_UNDO)},
+    {QUEUE(1, "payment", LOOKUP, UNDO)},
+    {STEP(2, "review", STEP_WAIT), .duration = 5 * MINUTE, .hasCondition = true, .stepsRead = 1},
+};
+
 #define PLAN(stepPlans, pivotIndex, stops)                                                                   \
     {                                                                                                        \
         .steps = (stepPlans), .stepCount = sizeof(stepPlans) / sizeof(StepPlan), .pivot = (pivotIndex),      \
@@ -92,6 +107,8 @@ const NamedPlan Plans[] = {
     {"wait", PLAN(Wait, 2, false)},
     {"function", PLAN(Function, 2, false)},
     {"conditions", PLAN(Conditions, 6, false)},
+    {"prepaid", PLAN(Prepaid, 3, false)},
+    {"screened", PLAN(Screened, NO_STEP, false)},
     {NULL, {0}},
 };
 

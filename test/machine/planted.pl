@@ -10,6 +10,21 @@ use Test::More;
 # What is planted, the file, its text before and after, the plan, and what the explorer must say.
 my @plants = (
 	[
+		'an early rejection waits for its turn', 'action.c',
+		'if (NeedsCheckAhead(plan, saga, step))', 'if (false)',
+		'wait', 'sure to be rejected'
+	],
+	[
+		'undo_always forgets a step that was never reached', 'settle.c',
+		'if (plan->undoAlways && (', 'if (false && (',
+		'prepaid', 'CANCELLED with an effect that stands|An undo ran before that of a later step'
+	],
+	[
+		'a mistake of ours ends doubt', 'report.c',
+		'if (IsUncertain(command)) {', 'if (false) {',
+		'order', 'executed again although the participant had it|pivot had taken effect'
+	],
+	[
 		'doubt is not sticky', 'command.c',
 		'if (outcome == OUTCOME_RETRY)',
 		'if (outcome == OUTCOME_RETRY) command->inDoubt = command->wasUncertain = false; if (outcome == OUTCOME_RETRY)',
@@ -27,13 +42,13 @@ my @plants = (
 		'order', 'executed again although the participant had it'
 	],
 	[
-		'claims ignore the deadline', 'command.c',
-		'offer->deadline = saga->deadline;', q{},
+		'claims ignore the deadline', 'offer.c',
+		'offer->isFirstCall =', 'offer->deadline = offer->claimBy = NEVER; offer->isFirstCall =',
 		'tour', 'executed after the deadline'
 	],
 	[
-		'claims ignore an expired hold', 'command.c',
-		'offer->holdExpiresAt = EarliestFatalHoldExpiry(plan, saga);', q{},
+		'claims ignore an expired hold', 'offer.c',
+		'offer->claimBy = ClaimLimit(plan, saga, step);', q{},
 		'order', 'executed for stock that was gone'
 	],
 	[

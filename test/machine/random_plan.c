@@ -51,6 +51,8 @@ static void AddStep(Builder *builder, StepKind kind, int stage)
     step->forward = DrawCommand(builder, kind == STEP_QUEUE);
     step->undo = DrawCommand(builder, kind == STEP_QUEUE && step->hasUndo);
 
+    step->undoAlways = kind == STEP_QUEUE && step->hasUndo && Draw(builder, 5) == 0;
+    step->stepsRead = step->hasCondition ? Draw(builder, stage + 1) : 0;
     if (kind == STEP_HOLD) {
         step->onLost = Draw(builder, 3);
         builder->openHold = index;
@@ -114,8 +116,9 @@ void PrintPlan(const SagaPlan *plan)
     for (int index = 0; index < plan->stepCount; index++) {
         const StepPlan *step = &plan->steps[index];
 
-        printf("# %s: %s in stage %d%s%s%s%s\n", step->name, StepKindNames[step->kind], step->stage,
+        printf("# %s: %s in stage %d%s%s%s%s%s\n", step->name, StepKindNames[step->kind], step->stage,
                index == plan->pivot ? ", pivot" : "", step->hasCondition ? ", when" : "",
-               step->forward.hasLookup ? ", lookup" : "", step->hasUndo ? ", undo" : "");
+               step->forward.hasLookup ? ", lookup" : "", step->hasUndo ? ", undo" : "",
+               step->undoAlways ? " always" : "");
     }
 }

@@ -381,9 +381,75 @@ static const Scenario LocalSteps[] = {
       {"resolve * retry", "applied PAYMENT_AUTHORIZED; execute shipping"}}},
     {0}};
 
+static const Scenario KnownEarly[] = {
+    {"an early rejection turns back before anything is sent",
+     "wait",
+     {{"start, report approval rejected", "applied CANCELLED approval_rejected"}}},
+    {"an early rejection waits for a call that is out",
+     "wait",
+     {{"start, claim deposit, report approval rejected",
+       "applied COMPENSATING approval_rejected; leased deposit"},
+      {"report deposit succeeded attempt=1",
+       "applied COMPENSATING approval_rejected; execute deposit.undo"}}},
+    {"an early rejection after the pivot turns nothing back",
+     "wait",
+     {{"start, report signature rejected", "deferred ACCEPTED; execute deposit"}}},
+    {"a conditional wait's rejection counts once its condition is known",
+     "screened",
+     {{"answer score failed, start, report review rejected", "deferred SCORE_PENDING"},
+      {"answer score done, pass 1, sweep", "- CANCELLED review_rejected"}}},
+    {"the rejection of a wait that will be skipped changes nothing",
+     "screened",
+     {{"answer review refused, start, report review rejected", "deferred ACCEPTED; execute payment"},
+      {"report payment succeeded", "applied COMPLETED"}}},
+    {"a first call is not begun once the hold cannot cover its timeout",
+     "order",
+     {{"start, pass 589", "- INVENTORY_HELD; execute payment"}, {"pass 1", "- INVENTORY_HELD"}}},
+    {"nor once the deadline cannot cover those of all calls",
+     "tour",
+     {{"start, pass 1769", "- ACCEPTED; execute flight"}, {"pass 1", "- ACCEPTED"}}},
+    {"a saga that has begun may use all its time",
+     "tour",
+     {{"start, report flight succeeded, pass 1799", "- ACCEPTED; execute hotel"}}},
+    {0}};
+
+static const Scenario Repairs[] = {
+    {"undo_always undoes a step that was never reached",
+     "prepaid",
+     {{"answer inventory refused, start", "applied COMPENSATING insufficient_stock; execute payment.undo"},
+      {"claim payment.undo, report payment.undo absent attempt=1", "applied CANCELLED insufficient_stock"},
+      {"report payment succeeded",
+       "applied COMPENSATING insufficient_stock; execute payment.undo key=1; late_effect on payment"}}},
+    {"undo_always undoes a step that was rejected",
+     "prepaid",
+     {{"start, report payment rejected", "applied COMPENSATING payment_rejected; execute payment.undo"}}},
+    {"undo_always sends nothing without a payload",
+     "prepaid",
+     {{"answer inventory refused, answer payment broken, start", "applied CANCELLED insufficient_stock"}}},
+    {"a command that no worker can send opens a case at once",
+     "order",
+     {{"start, claim payment, report payment error attempt=1",
+       "applied NEEDS_REVIEW payment_failed; error on payment"},
+      {"resolve payment retry result", "invalid NEEDS_REVIEW payment_failed; error on payment"},
+      {"resolve payment retry", "applied INVENTORY_HELD; execute payment"}}},
+    {"a lookup that no worker can send leaves the doubt",
+     "order",
+     {{PAYMENT_IN_DOUBT ", claim payment, report payment error attempt=2",
+       "applied NEEDS_REVIEW payment_unknown; lookup payment in 1; outcome_unknown on payment"}}},
+    {"a second reversal is news after an operator has settled the first",
+     "order",
+     {{PAID ", report payment reversed unseen, resolve payment succeeded, report payment reversed",
+       "duplicate PAYMENT_AUTHORIZED; execute shipping"},
+      {"report payment reversed unseen", "conflict NEEDS_REVIEW payment_reversed; conflict on payment"}}},
+    {"a function that is postponed uses no attempt",
+     "screened",
+     {{"answer score postponed, start, pass 1, sweep, pass 1, sweep, pass 1, sweep", "- ACCEPTED"},
+      {"answer score done, pass 1, sweep", "- ACCEPTED; execute payment"}}},
+    {0}};
+
 int main(void)
 {
-    const Scenario *const tables[] = {Attempts, TurningBack, LateFacts, LocalSteps};
+    const Scenario *const tables[] = {Attempts, TurningBack, LateFacts, LocalSteps, KnownEarly, Repairs};
 
     for (size_t table = 0; table < sizeof tables / sizeof *tables; table++) {
         for (const Scenario *scenario = tables[table]; scenario->name != NULL; scenario++)

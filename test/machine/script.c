@@ -79,9 +79,13 @@ static void ReadOption(char **rest, Event *event)
     } else if (strcmp(word, "version") == 0) {
         event->checksVersion = true;
         event->expectedVersion = NextNumber(rest);
+    } else if (strcmp(word, "result") == 0) {
+        event->hasResult = true;
+    } else if (strcmp(word, "unseen") == 0) {
+        event->hasEventId = true;
     } else {
         Require(strcmp(word, "seen") == 0, "unknown option", word);
-        event->seenBefore = true;
+        event->hasEventId = event->seenBefore = true;
     }
 }
 
@@ -116,7 +120,7 @@ static void Proceed(Stage *stage, bool isSweep)
 static bool IsOffered(const Stage *stage, int step, bool undo, Offer *offer)
 {
     return MachineOffer(stage->plan, &stage->saga, step, undo, offer) && stage->now < offer->deadline &&
-           stage->now < offer->holdExpiresAt;
+           stage->now < offer->claimBy;
 }
 
 static void Claim(Stage *stage, int step, bool undo)
@@ -162,7 +166,7 @@ static void SendEvent(Stage *stage, const char *verb, char *rest)
 
 static void Obey(Stage *stage, char *rest)
 {
-    static const char *const answers[] = {"done", "refused", "failed", "broken"};
+    static const char *const answers[] = {"done", "refused", "failed", "broken", "postponed"};
     const char *verb = NextWord(&rest);
     Event about;
 
@@ -180,7 +184,7 @@ static void Obey(Stage *stage, char *rest)
         Claim(stage, about.step, about.undo);
     } else if (strcmp(verb, "answer") == 0) {
         ReadCommand(stage, &rest, &about);
-        stage->answers[about.step][about.undo] = Choose(NextWord(&rest), answers, ANSWER_BROKEN + 1);
+        stage->answers[about.step][about.undo] = Choose(NextWord(&rest), answers, ANSWER_POSTPONED + 1);
     } else {
         SendEvent(stage, verb, rest);
     }

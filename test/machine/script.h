@@ -4,9 +4,10 @@
  *
  *     start | cancel | assign | sweep | halt | pass SECONDS | claim COMMAND
  *     report COMMAND OUTCOME | resolve COMMAND RESOLUTION
- *     answer COMMAND done|refused|failed|broken     what its actions answer from now on
+ *     answer COMMAND done|refused|failed|broken|postponed     what its actions answer from now on
  *
- * Events take attempt=N, key=N (from zero; -1 is foreign), after=SECONDS, version=N and seen.
+ * Events take attempt=N, key=N (from zero; -1 is foreign), after=SECONDS, version=N, result,
+ * and seen or unseen for an event id.
  * After the line, the saga reads "DISPOSITION STATE REASON; open commands; open cases".
  */
 #ifndef SCRIPT_H

@@ -1,0 +1,89 @@
+/* What workers may claim, and until when. */
+#include "turn.h"
+
+/* A command that was only answered "retry" has certainly done nothing. */
+static bool MayHaveHadEffect(const Command *command)
+{
+    return command->hasSucceeded || command->wasUncertain;
+}
+
+static bool HasCalledOut(const SagaPlan *plan, const Saga *saga, bool needsUndo)
+{
+    for (int step = 0; step < plan->stepCount; step++) {
+        if (plan->steps[step].kind == STEP_QUEUE && (plan->steps[step].hasUndo || !needsUndo) &&
+            MayHaveHadEffect(&saga->steps[step].forward))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * The last moment to begin with a step, if all steps before "end" must be over by the limit. They are given
+ * their whole timeouts. Where the time would never cover those, the wait for a worker gets one call's share.
+ */
+static Micros LatestStart(const SagaPlan *plan, const Saga *saga, int step, int end, Micros limit)
+{
+    const Command *command = &saga->steps[step].forward;
+    Micros left = limit - (command->firstClaimAt != 0 ? command->firstClaimAt : command->dueAt);
+    Micros needed = 0;
+    int calls = 0;
+
+    for (int next = step; next < end; next++) {
+        StepKind kind = plan->steps[next].kind;
+
+        calls += kind == STEP_QUEUE;
+        if (kind == STEP_QUEUE || kind == STEP_SLEEP)
+            needed += plan->steps[next].duration;
+    }
+
+    Micros most = left > 0 ? left - left / (calls + 1) : 0;
+
+    return limit - (needed < most ? needed : most);
+}
+
+static Micros Earlier(Micros left, Micros right)
+{
+    return left < right ? left : right;
+}
+
+/* The first effect that would need undoing is begun only while the saga has the time to finish. */
+static Micros ClaimLimit(const SagaPlan *plan, const Saga *saga, int step)
+{
+    bool needsTime = plan->steps[step].hasUndo && !HasCalledOut(plan, saga, true);
+    int end = plan->pivot != NO_STEP ? plan->pivot : plan->stepCount;
+    Micros limit = needsTime ? LatestStart(plan, saga, step, end, saga->deadline) : NEVER;
+
+    for (int hold = 0; hold < plan->stepCount; hold++) {
+        Micros expiry = saga->steps[hold].holdExpiresAt;
+
+        if (plan->steps[hold].onLost != ON_LOST_COMPENSATE || !HoldMayExpire(plan, saga, hold))
+            continue;
+        limit = Earlier(limit, needsTime ? LatestStart(plan, saga, step, plan->steps[hold].partner, expiry)
+                                         : expiry);
+    }
+    return limit;
+}
+
+bool MachineOffer(const SagaPlan *plan, const Saga *saga, int step, bool undo, Offer *offer)
+{
+    const Command *command = CommandOf(saga, step, undo);
+
+    if (command->phase != PHASE_OPEN || plan->steps[step].kind != STEP_QUEUE || command->leased ||
+        command->blocked || saga->halted)
+        return false;
+    *offer = (Offer){.isLookup = NextIsLookup(CommandPlanOf(plan, step, undo), command),
+                     .dueAt = command->dueAt,
+                     .lease = plan->steps[step].duration,
+                     .deadline = NEVER,
+                     .claimBy = NEVER};
+    /*
+     * Executing again is the only way to learn the fate of a pivot that has no lookup. Until
+     * then nothing can turn back, so an earlier step that an operator retried goes out too.
+     */
+    if (undo || offer->isLookup || saga->pivotPassed || PivotIsUndecided(plan, saga))
+        return true;
+    offer->deadline = saga->deadline;
+    offer->claimBy = ClaimLimit(plan, saga, step);
+    offer->isFirstCall = !HasCalledOut(plan, saga, false);
+    return saga->wish == CAUSE_NONE;
+}
