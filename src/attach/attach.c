@@ -13,6 +13,7 @@
 
 #include "attach/attachment.h"
 #include "engine/engine.h"
+#include "engine/json.h"
 #include "engine/problem.h"
 
 static void CheckOwnsTable(Oid relation)
@@ -66,7 +67,8 @@ static char *ScalarText(const JsonbValue *value, const char *state)
         return pstrdup(value->val.boolean ? "true" : "false");
     default:
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-                errmsg("the value for state \"%s\" must be a string, a number or a boolean", state),
+                errmsg("the value for state \"%s\" must be a string, a number or a boolean, not %s", state,
+                       JsonTypePhrase(value)),
                 errhint("Omit a state to leave the column alone in it."));
     }
 }
@@ -75,7 +77,7 @@ static List *ReadStates(Jsonb *json)
 {
     RaiseIfProblem(CheckJson("states", json));
     if (!JB_ROOT_IS_OBJECT(json))
-        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("states must be a JSON object"));
+        RaiseIfProblem(WrongType("states", "a JSON object", JsonRoot(json), NULL));
 
     JsonbIterator *iterator = JsonbIteratorInit(&json->root);
     JsonbIteratorToken token;

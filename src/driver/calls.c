@@ -110,8 +110,8 @@ static Datum CallMany(FunctionCallInfo fcinfo, const char *what, ElementReader r
     const JsonbValue *elements = JsonRoot(PG_GETARG_JSONB_P(0));
 
     if (!JsonIsArray(elements))
-        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s must be a JSON array", what),
-                errhint("Each element is an object with the argument names of the single call."));
+        RaiseIfProblem(WrongType(what, "a JSON array", elements,
+                                 "Each element is an object with the argument names of the single call."));
 
     int count = JsonLength(elements);
 
@@ -126,8 +126,7 @@ static Datum CallMany(FunctionCallInfo fcinfo, const char *what, ElementReader r
         if (JsonIsObject(element))
             readElement(element, &requests[i]);
         else
-            Note(&requests[i],
-                 MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL, "each element must be an object"));
+            Note(&requests[i], WrongType("each element", "an object", element, NULL));
     }
     driver(requests, count);
 
@@ -162,8 +161,17 @@ static bool IsGiven(const JsonbValue *value)
 static const char *TextOf(const JsonbValue *value, const char *name, Request *request)
 {
     if (IsGiven(value) && value->type != jbvString)
-        Note(request, MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL, "%s must be a string", name));
+        Note(request, WrongType(name, "a string", value, NULL));
     return JsonString(value);
+}
+
+static const char *IdOf(const JsonbValue *value, const char *name, Request *request)
+{
+    char *id = NULL;
+
+    if (IsGiven(value))
+        Note(request, ReadId(name, value, &id));
+    return id;
 }
 
 static Jsonb *JsonbOf(JsonbValue *value)
@@ -184,11 +192,24 @@ static void ReadStart(const JsonbValue *element, Request *request)
     JsonbValue *values[ARGUMENTS] = {0};
 
     ReadArguments(element, names, values, request);
-    request->sagaId = TextOf(values[SAGA], names[SAGA], request);
+    request->sagaId = IdOf(values[SAGA], names[SAGA], request);
     request->definition = TextOf(values[DEFINITION], names[DEFINITION], request);
     request->data = values[INPUT] == NULL ? JsonFinish(&(JsonObject){0}) : JsonbOf(values[INPUT]);
     request->meta = JsonbOf(values[META]);
     CheckStart(request);
+}
+
+/* A final answer is never turned away for a delay that it does not need. */
+static void ReadRetryAfter(const JsonbValue *value, Request *request)
+{
+    Outcome outcome = request->event.outcome;
+    Problem *problem = value->type == jbvString
+                           ? ParseDuration("retry_after", JsonString(value), 0, &request->event.retryAfter)
+                           : WrongType("retry_after", "a string such as \"30 seconds\"", value, NULL);
+
+    request->event.hasRetryAfter = problem == NULL;
+    if (outcome == OUTCOME_RETRY || outcome == OUTCOME_UNKNOWN || outcome == OUTCOME_PENDING)
+        Note(request, problem);
 }
 
 static void ReadReport(const JsonbValue *element, Request *request)
@@ -209,21 +230,16 @@ static void ReadReport(const JsonbValue *element, Request *request)
     JsonbValue *values[ARGUMENTS] = {0};
 
     ReadArguments(element, names, values, request);
-    request->sagaId = TextOf(values[SAGA], names[SAGA], request);
+    request->sagaId = IdOf(values[SAGA], names[SAGA], request);
     request->command = TextOf(values[COMMAND], names[COMMAND], request);
     request->data = JsonbOf(values[RESULT]);
     request->idempotencyKey = TextOf(values[KEY], names[KEY], request);
-    request->eventId = TextOf(values[EVENT], names[EVENT], request);
-    if (IsGiven(values[ATTEMPT]) && !JsonInteger(values[ATTEMPT], &request->event.attempt))
-        Note(request,
-             MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL, "attempt must be a whole number"));
-
-    const char *retryAfter = TextOf(values[RETRY_AFTER], names[RETRY_AFTER], request);
-
-    request->event.hasRetryAfter = retryAfter != NULL;
-    if (retryAfter != NULL)
-        Note(request, ParseDuration("retry_after", retryAfter, 0, &request->event.retryAfter));
+    request->eventId = IdOf(values[EVENT], names[EVENT], request);
+    if (IsGiven(values[ATTEMPT]))
+        Note(request, ReadInteger(names[ATTEMPT], values[ATTEMPT], &request->event.attempt));
     CheckReport(request, TextOf(values[OUTCOME], names[OUTCOME], request), IsGiven(values[ATTEMPT]));
+    if (IsGiven(values[RETRY_AFTER]))
+        ReadRetryAfter(values[RETRY_AFTER], request);
 }
 
 PG_FUNCTION_INFO_V1(saga_start);

@@ -11,24 +11,39 @@ static int CompareLines(const void *left, const void *right)
     return strcmp(((const Line *)left)->sku, ((const Line *)right)->sku);
 }
 
-static Problem *ReadLine(const JsonbValue *json, int number, Line *line)
+static Problem *BadItems(const Problem *cause)
 {
-    line->sku = JsonString(JsonField(json, "sku"));
-    if (line->sku == NULL || CheckId("sku", line->sku) != NULL)
-        return MakeProblem(ERRCODE_SAGA_STOCK, NULL, ITEMS_HINT,
-                           "line %d of the items needs a \"sku\" of 1 to %d bytes", number, MAX_ID_BYTES);
-    if (!JsonInteger(JsonField(json, "quantity"), &line->quantity) || line->quantity < 1 ||
-        line->quantity > MAX_QUANTITY)
-        return MakeProblem(ERRCODE_SAGA_STOCK, NULL, ITEMS_HINT,
-                           "line %d of the items needs a whole \"quantity\" from 1 to 10^15", number);
-    return NULL;
+    return MakeProblem(ERRCODE_SAGA_STOCK, cause->detail, cause->hint != NULL ? cause->hint : ITEMS_HINT,
+                       "%s", cause->message);
+}
+
+static Problem *ReadLine(const JsonbValue *json, Line *line)
+{
+    if (!JsonIsObject(json))
+        return WrongType("it", "an object", json, NULL);
+
+    JsonbValue *sku = JsonField(json, "sku");
+    JsonbValue *quantity = JsonField(json, "quantity");
+
+    if (sku == NULL || quantity == NULL)
+        return MakeProblem(ERRCODE_SAGA_STOCK, NULL, NULL, "it has no \"%s\"",
+                           sku == NULL ? "sku" : "quantity");
+
+    Problem *problem = ReadId("\"sku\"", sku, &line->sku);
+
+    if (problem == NULL)
+        problem = CheckId("\"sku\"", line->sku);
+    if (problem == NULL)
+        problem = ReadInteger("\"quantity\"", quantity, &line->quantity);
+    if (problem == NULL && (line->quantity < 1 || line->quantity > MAX_QUANTITY))
+        problem = MakeProblem(ERRCODE_SAGA_STOCK, NULL, NULL, "\"quantity\" must be from 1 to 10^15");
+    return problem;
 }
 
 Problem *ReadItems(const JsonbValue *json, Items *items)
 {
     if (!JsonIsArray(json) || JsonLength(json) == 0)
-        return MakeProblem(ERRCODE_SAGA_STOCK, NULL, ITEMS_HINT,
-                           "the items must be an array of at least one line");
+        return BadItems(WrongType("the items", "an array of at least one line", json, NULL));
 
     int given = JsonLength(json);
 
@@ -40,10 +55,12 @@ Problem *ReadItems(const JsonbValue *json, Items *items)
     Line *lines = palloc(sizeof(Line) * given);
 
     for (int i = 0; i < given; i++) {
-        Problem *problem = ReadLine(JsonElement(json, i), i + 1, &lines[i]);
+        Problem *problem = ReadLine(JsonElement(json, i), &lines[i]);
 
-        if (problem != NULL)
-            return problem;
+        if (problem != NULL) {
+            problem->message = psprintf("line %d of the items: %s", i + 1, problem->message);
+            return BadItems(problem);
+        }
     }
     qsort(lines, given, sizeof(Line), CompareLines);
 
