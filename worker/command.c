@@ -1,5 +1,6 @@
 #include "command.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -54,6 +55,15 @@ const char *command_read_payload(struct command *command)
                : "it is nested too deeply";
 }
 
+json_t *command_exact_payload(const struct command *command)
+{
+    json_t *row = json_from_bytes(command->text, strlen(command->text));
+    json_t *payload = row ? json_incref(json_object_get(row, "payload") ?: json_null()) : NULL;
+
+    json_decref(row);
+    return payload;
+}
+
 void command_free(struct command *command)
 {
     free(command->text);
@@ -105,6 +115,21 @@ json_t *report_new(const char *saga_id, const char *command, enum outcome outcom
     json_object_set_new(report, "outcome", json_string(outcome_name(outcome)));
     json_object_set_new(report, "result", result);
     return report;
+}
+
+int64_t attempt_echoed(const json_t *echo)
+{
+    int64_t attempt = json_integer_value(echo);
+
+    if (json_is_string(echo)) {
+        char *end;
+
+        errno = 0;
+        attempt = strtoll(json_string_value(echo), &end, 10);
+        if (*end || errno)
+            return 0;
+    }
+    return attempt > 0 ? attempt : 0;
 }
 
 json_t *error_result(const char *format, ...)

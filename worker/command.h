@@ -44,6 +44,9 @@ void command_open(struct command *command, const char *const columns[COMMAND_COL
 /* Returns NULL, or why the payload cannot be read without changing it. */
 const char *command_read_payload(struct command *command);
 
+/* The payload with every number as written, to be passed on: see json_from_bytes(). NULL if too deep. */
+json_t *command_exact_payload(const struct command *command);
+
 void command_free(struct command *command);
 
 /* meta.traceparent if it is a valid W3C trace context, else NULL. */
@@ -74,6 +77,9 @@ bool outcome_parse(const char *name, enum outcome *outcome);
  * "idempotency_key" and "event_id" with json_object_set_new().
  */
 json_t *report_new(const char *saga_id, const char *command, enum outcome outcome, json_t *result);
+
+/* The attempt that another party names, as a number or as digits. 0 if it names none that could be one. */
+int64_t attempt_echoed(const json_t *echo);
 
 /* {"error": message}, cleaned: the result of a call that went wrong. */
 json_t *error_result(const char *format, ...) PRINTF_LIKE(1);

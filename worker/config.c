@@ -1,5 +1,8 @@
 #include "config.h"
 
+#include "config_value.h"
+#include "log.h"
+
 #include <ctype.h>
 #include <curl/curl.h>
 #include <errno.h>
@@ -51,6 +54,12 @@ void config_error(const struct section *section, const char *key, const char *fo
 
     error_at(line, "%s", message);
     free(message);
+}
+
+void config_warn(const struct section *section, const char *message)
+{
+    log_event(LEVEL_WARN, message, "file", file_name, "section", section->kind, "name",
+              *section->name ? section->name : NULL);
 }
 
 int config_error_count(void)
@@ -122,7 +131,7 @@ static struct section *add_section(const char *header, int line)
 
     *section = (struct section){
         .kind = trimmed(header, kind_length),
-        .name = trimmed(header + kind_length, strlen(header + kind_length)),
+        .name = value_unquote(trimmed(header + kind_length, strlen(header + kind_length))),
         .settings = must(json_object()),
         .written = must(json_object()),
         .line = line,
@@ -189,15 +198,22 @@ static int take_entry(void *arg, const char *header, const char *key, const char
 {
     const struct reader *reader = arg;
     const json_t *twin = reader->section ? json_object_get(reader->section->written, key) : NULL;
+    enum comment comment;
+    const char *problem;
+    char *text = value_read(value, &comment, &problem);
 
     (void)header;
     if (!reader->section)
         error_at(reader->line, "\"%s\" comes before any [section]", key);
     else if (twin)
         error_at(reader->line, "\"%s\" is already set on line %d", key, (int)setting_number(twin, "line"));
+    else if (problem)
+        error_at(reader->line, "the value of %s %s", key, problem);
     else
-        json_object_set_new(reader->section->written, key,
-                            json_pack("{s:s, s:i}", "value", value, "line", reader->line));
+        json_object_set_new(
+            reader->section->written, key,
+            json_pack("{s:s, s:i, s:i}", "value", text, "line", reader->line, "comment", comment));
+    free(text);
     return 1;
 }
 
@@ -207,7 +223,7 @@ void config_read(const char *path)
 
     file_name = path;
     ini_max_line = MAX_LINE_BYTES;
-    ini_inline_comment_prefixes = ";#";
+    ini_allow_inline_comments = false; /* inih would find them inside quotes */
 
     int bad_line = reader.file ? ini_parse_stream(read_line, &reader, take_entry, &reader) : 0;
 
@@ -250,16 +266,18 @@ static char *resolve(const struct section *section, const char *key, const char 
         return must(strdup(written));
 
     const char *after_colon = strchr(written, ':') + 1;
-    const char *source = after_colon + strspn(after_colon, WHITE_SPACE);
+    char *source = value_unquote(trimmed(after_colon, strlen(after_colon)));
+    const char *variable = written[0] == 'e' ? getenv(source) : NULL;
+    char *value = variable ? trimmed(variable, strlen(variable)) : NULL;
 
     if (written[0] == 'f')
-        return value_from_file(section, key, source);
-
-    const char *value = getenv(source);
-
-    if (!value)
+        value = value_from_file(section, key, source);
+    else if (!variable)
         config_error(section, key, "%s: the environment variable %s is not set", key, source);
-    return value ? trimmed(value, strlen(value)) : NULL;
+    free(source);
+
+    /* Docker's --env-file, for one, leaves them on. */
+    return value ? value_unquote(value) : NULL;
 }
 
 static json_t *parse_quantity(const char *text, bool duration)
@@ -317,7 +335,7 @@ static json_t *convert(const struct config_key *key, const char *text, const cha
                : is_among(text, "false|no|off") ? json_false()
                                                 : NULL;
     case CONFIG_URL:
-        *expected = "an http:// or https:// URL with no quotes, user or password";
+        *expected = "an http:// or https:// URL with no user or password";
         return is_http_url(text) ? json_string(text) : NULL;
     case CONFIG_FILE:
         *expected = "the path of a readable file";
@@ -389,6 +407,16 @@ static void refuse_key(const struct section *section, const struct config_key *c
     free(known);
 }
 
+/* Only free text can have " #" in it. In a header, " ; " is usual too. */
+static bool comment_may_be_text(const struct config_key *key, const json_t *entry)
+{
+    int64_t comment = setting_number(entry, "comment");
+
+    if (comment == COMMENT_NONE || key->choices || is_reference(setting_text(entry, "value")))
+        return false;
+    return key->type == CONFIG_SENSITIVE || (key->type == CONFIG_TEXT && comment == COMMENT_GLUED);
+}
+
 void config_apply(struct section *section, const struct config_key *const *tables)
 {
     const char *name;
@@ -397,7 +425,10 @@ void config_apply(struct section *section, const struct config_key *const *table
     json_object_foreach (section->written, name, entry) {
         const struct config_key *key = find_key(tables, name);
 
-        if (key)
+        if (key && comment_may_be_text(key, entry))
+            config_error(section, name,
+                         "%s: the # or ; may be text or may begin a comment; put the value in quotes", name);
+        else if (key)
             apply_value(section, key, name, setting_text(entry, "value"));
         else
             refuse_key(section, tables, name);

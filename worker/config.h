@@ -32,7 +32,7 @@ struct section {
     const char *kind;
     const char *name; /* "" if the header has none */
     json_t *settings; /* key -> string, integer or boolean; "header." -> an object by the rest of the key */
-    json_t *written;  /* key -> {"value", "line"}, as in the file */
+    json_t *written;  /* key -> {"value", "line", "comment"}, as in the file */
     int line;
     struct section *next;
 };
@@ -49,6 +49,9 @@ struct section *config_find(const char *kind, const char *name);
 
 /* Prints "FILE:LINE: message" and fails the configuration. With a NULL key the line is the section's. */
 void config_error(const struct section *section, const char *key, const char *format, ...) PRINTF_LIKE(3);
+
+/* For what may well be right. It is logged, by --check too. */
+void config_warn(const struct section *section, const char *message);
 
 /* Reads the file's sections. config_apply() then fills in the settings of each. */
 void config_read(const char *path);

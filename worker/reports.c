@@ -58,7 +58,7 @@ bool report_shorten(struct report *report, const char *refusal)
     if (report->shortened || (report->submission && report->size < SMALL_REPORT_BYTES))
         return false;
 
-    json_t *element = json_loads(report->text, 0, NULL);
+    json_t *element = json_from_bytes(report->text, report->size);
 
     report->shortened = true;
     if (element) {
@@ -79,7 +79,7 @@ static void conclude(const struct report *report, enum report_fate fate, const c
 
     metric_add(&reports_total, 1, disposition, NULL);
     if (troubling) {
-        json_t *element = json_loads(report->text, 0, NULL);
+        json_t *element = json_from_bytes(report->text, report->size);
 
         log_event(LEVEL_WARN, "report was not applied", "saga_id", json_text_at(element, "saga_id"),
                   "command", json_text_at(element, "command"), "outcome", json_text_at(element, "outcome"),

@@ -218,7 +218,7 @@ json_t *json_scrubbed(const json_t *value)
     const char *key;
     size_t index;
 
-    if (json_is_string(value)) {
+    if (json_is_text(value)) {
         char *text = scrubbed_text(json_string_value(value), json_string_length(value));
 
         copy = must(json_string(text));
@@ -241,46 +241,6 @@ json_t *json_scrubbed(const json_t *value)
     return copy;
 }
 
-/* The UTF-16 unit that \uXXXX at `at` stands for, or -1. */
-static long escaped_unit(const char *at)
-{
-    char digits[5] = {0};
-
-    if (at[0] != '\\' || at[1] != 'u' || strnlen(at, 6) < 6)
-        return -1;
-    mempcpy(digits, at + 2, 4);
-    return strspn(digits, "0123456789abcdefABCDEF") == 4 ? strtol(digits, NULL, 16) : -1;
-}
-
-/* jsonb has no \u0000 and no half of a surrogate pair. */
-static void clean_escapes(char *text)
-{
-    for (char *at = text; (at = strchr(at, '\\')) && at[1]; at += 2) {
-        long unit = escaped_unit(at);
-
-        if (unit >> 10 == 0xD800 >> 10 && escaped_unit(at + 6) >> 10 == 0xDC00 >> 10)
-            at += 6;
-        else if (unit == 0 || (unit >= 0xD800 && unit < 0xE000))
-            mempcpy(at + 2, "fffd", 4);
-    }
-}
-
-json_t *json_from_bytes(const char *bytes, size_t size)
-{
-    char *text = text_clean(bytes, size);
-    const char *start = after_bom(text);
-    json_error_t error;
-
-    clean_escapes(text);
-
-    json_t *value = json_loads(start, JSON_DECODE_ANY, &error);
-
-    if (!value && json_error_code(&error) == json_error_numeric_overflow)
-        value = json_loads(start, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
-    free(text);
-    return value;
-}
-
 const char *after_bom(const char *text)
 {
     return strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? text + 3 : text;
@@ -301,11 +261,65 @@ json_t *json_at(const json_t *root, const char *path)
 
 const char *json_text_at(const json_t *root, const char *path)
 {
-    return json_string_value(json_at(root, path));
+    const json_t *value = json_at(root, path);
+
+    return json_is_text(value) ? json_string_value(value) : NULL;
+}
+
+bool json_is_text(const json_t *value)
+{
+    return json_is_string(value) && (json_string_length(value) == 0 || *json_string_value(value));
+}
+
+size_t json_number_length(const char *text)
+{
+    static const char digits[] = "0123456789";
+    const char *at = text + (*text == '-');
+
+    if (!isdigit((unsigned char)*at))
+        return 0;
+    at += *at == '0' ? 1 : strspn(at, digits);
+    if (*at == '.' && isdigit((unsigned char)at[1]))
+        at += 1 + strspn(at + 1, digits);
+    if (*at == 'e' || *at == 'E') {
+        const char *exponent = at + 1 + (at[1] == '+' || at[1] == '-');
+
+        at = isdigit((unsigned char)*exponent) ? exponent + strspn(exponent, digits) : at;
+    }
+    return (size_t)(at - text);
+}
+
+size_t json_quoted_length(const char *text)
+{
+    const char *at = text + 1;
+
+    while (*(at += strcspn(at, "\\\"")) == '\\')
+        at += at[1] ? 2 : 1;
+    return (size_t)(at - text) + (*at == '"');
+}
+
+static char *unmark_numbers(char *text)
+{
+    const size_t mark = strlen(EXACT_NUMBER_MARK);
+    char *end = text;
+
+    for (const char *at = text; *at;) {
+        size_t length = *at == '"' ? json_quoted_length(at) : 1;
+        bool is_number = length > mark + 1 && strncmp(at, EXACT_NUMBER_MARK, mark) == 0 &&
+                         json_number_length(at + mark) == length - mark - 1;
+
+        for (size_t i = is_number ? mark : 0; i < length - is_number; i++)
+            *end++ = at[i];
+        at += length;
+    }
+    *end = '\0';
+    return text;
 }
 
 char *json_to_text(const json_t *value)
 {
     /* Any decimal of up to 15 digits survives a double; the default of 17 would show the error. */
-    return must(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)));
+    char *text = must(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)));
+
+    return strstr(text, EXACT_NUMBER_MARK) ? unmark_numbers(text) : text;
 }

@@ -46,8 +46,19 @@ char *text_clean(const char *bytes, size_t size);
 /* A JSON string of the first 2,000 bytes, cleaned and without secrets. */
 json_t *text_excerpt(const char *bytes, size_t size);
 
-/* Parses bytes from outside, after text_clean(). NULL if they are not JSON. */
+/*
+ * Parses bytes from outside, after text_clean(). NULL if they are not JSON. A number that is not an integer
+ * of 64 bits is kept as written, in a string that begins with a NUL, and json_to_text() writes it back so.
+ */
 json_t *json_from_bytes(const char *bytes, size_t size);
+#define EXACT_NUMBER_MARK "\"\\u0000"
+
+/* Whether it is a string, and not such a number. */
+bool json_is_text(const json_t *value);
+
+/* The length of the number that the text begins with, or 0; and of the string, with its quotes. */
+size_t json_number_length(const char *text);
+size_t json_quoted_length(const char *text);
 
 /* Follows a dotted path, such as "data.object.id". NULL if anything on the way is missing. */
 json_t *json_at(const json_t *root, const char *path);

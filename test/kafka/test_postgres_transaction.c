@@ -8,6 +8,7 @@ static const char letters[] = "BLESFWJCR";
 #define REFUSED(code) .error = "refused", .sqlstate = (code), .sent = true
 #define LOST .error = "lost", .sqlstate = "", .sent = true
 #define UNSENT .error = "unsent", .sqlstate = ""
+#define RETURNED(json) .sqlstate = "", .sent = true, .result = (json)
 #define STORED(name) .sqlstate = "", .sent = true, .outcome = (name), .result = "{\"stored\": 1}"
 
 struct fault {
@@ -43,7 +44,22 @@ static const struct test {
      .outcome = OUTCOME_ABSENT,
      .lookup = true,
      .no_function = true},
-    {"an execution does", {{0}}, "BLER", .outcome = OUTCOME_RETRY, .no_function = true},
+    {"an execution does", {{0}}, "BLER", .outcome = OUTCOME_ERROR, .no_function = true},
+    {"a result that names a refusal",
+     {{'F', {RETURNED("{\"Outcome\": \"rejected\"}")}, 0}},
+     "BLESFR",
+     .outcome = OUTCOME_ERROR},
+    {"or no success", {{'F', {RETURNED("{\"success\": false}")}, 0}}, "BLESFR", .outcome = OUTCOME_ERROR},
+    {"or is false", {{'F', {RETURNED("false")}, 0}}, "BLESFR", .outcome = OUTCOME_ERROR},
+    {"an outcome of the function's own",
+     {{'F', {RETURNED("{\"outcome\": \"upgraded\"}")}, 0}},
+     "BLESFC",
+     .outcome = OUTCOME_SUCCEEDED},
+    {"an abandoned transaction still runs",
+     {{'L', {RETURNED(NULL)}, 0}},
+     "BLR",
+     .outcome = OUTCOME_RETRY,
+     .server_down = true},
     {"an answer that is no outcome", {{'E', {STORED(NULL)}, 0}}, "BLER", .outcome = OUTCOME_RETRY},
     {"no connection", {{'B', {UNSENT}, 0}}, "B", .outcome = OUTCOME_RETRY, .server_down = true},
     {"a standby", {{'E', {REFUSED("25006")}, 0}}, "BLER", .outcome = OUTCOME_RETRY, .server_down = true},

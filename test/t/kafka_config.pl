@@ -5,6 +5,7 @@ use warnings;
 use PostgreSQL::Test::Utils;
 use Saga::Test qw(:all);
 use Test::More;
+use version;
 
 my $secret = 'correct-horse-battery';
 my $kafka  = "[kafka]\nbrokers = 127.0.0.1:${\ free_port()}\n";
@@ -25,6 +26,10 @@ consumer.auto.offset.reset = latest
 relay_topics = orders, stock
 INI
 is($status, 0, 'SASL and TLS can be set, and a relay needs no queue') or diag $output;
+
+my ($library) = (run_command([qw(pkg-config --modversion rdkafka)]))[0];
+is(!!($output =~ /SCRAM with librdkafka \S+ cannot log in to Kafka 4/), version->parse("v$library") < version->parse('v2.6.1'),
+    'a librdkafka whose SCRAM Kafka 4 refuses is named');
 
 for my $case (
     [ "property.sasl.password = $secret",         qr/:3: property.sasl.password is a secret/ ],

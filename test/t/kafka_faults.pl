@@ -140,8 +140,7 @@ subtest 'errors from a broker' => sub {
     is(scalar $kafka->await_records(1, 'jobs', 'fatal'), 1, 'a producer is replaced after a fatal error');
 
     sql(q{SELECT saga_start('job', 'large', jsonb_build_object('x', repeat('x', 30000)))});
-    eventually_is($node, q{SELECT reason FROM saga_instances WHERE saga_id = 'large'},
-        'job_failed', 'a command that is too large uses up its attempts');
+    eventually_is($node, q{SELECT kind FROM saga_cases WHERE saga_id = 'large'}, 'error', 'a command that is too large opens a case');
 };
 
 subtest 'an acknowledgement that comes too late' => sub {

@@ -57,7 +57,7 @@ subtest 'a request' => sub {
     $node->safe_psql('postgres', <<"SQL");
 SELECT saga_start('plain', ${\ literal($id)}, '{"exact": 12345678901234567890.10}', '{"traceparent": "$trace"}')
 SQL
-    eventually_is($node, outcomes_of($id), 'succeeded', 'a bare 200 is a success');
+    eventually_is($node, outcomes_of($id), 'succeeded', 'is answered');
 
     my ($call) = $service->calls(qr/Injected/);
     my $headers = $call->{headers};

@@ -19,7 +19,8 @@ static inline void command_parse(struct command *command, const char *text)
         [COLUMN_MODE] = "mode",
     };
     json_t *row = json_from_bytes(text, strlen(text));
-    json_t *payload = json_object_get(row, "payload");
+    json_t *plain = json_loads(text, 0, NULL);
+    json_t *payload = json_object_get(plain, "payload");
     const char *columns[COMMAND_COLUMNS];
 
     for (int i = 0; i < COMMAND_COLUMNS; i++)
@@ -29,6 +30,7 @@ static inline void command_parse(struct command *command, const char *text)
     command->undo = json_is_true(json_object_get(row, "undo"));
     command->attempt = json_integer_value(json_object_get(row, "attempt"));
     command->payload = json_is_null(payload) ? NULL : json_incref(payload);
+    json_decref(plain);
     json_decref(row);
 }
 

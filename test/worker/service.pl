@@ -3,7 +3,7 @@
 #
 # An HTTP service on loopback that appends every request to DIRECTORY/requests, and answers as the
 # command's payload asks:
-#   {"replies": [REPLY, ...]}  one for each attempt, the last for ever; the default is a bare 200
+#   {"replies": [REPLY, ...]}  one for each attempt, the last for ever; the default is a success
 #   REPLY is {"status", "headers", "body"}, or has "echo": HEADER, "long": BYTES, "hang_up" or "hold"
 # A held reply waits for DIRECTORY/release.  While DIRECTORY/down exists, everything gets 503;
 # while DIRECTORY/broken does, every POST gets 500.
@@ -41,7 +41,7 @@ sub choose_reply {
     return { status => 500 } if -e "$directory/broken";
     my $command = $json->decode($request->{body});
     my $replies = $command->{payload}{replies} // [ {} ];
-    return $replies->[ $command->{attempt} - 1 ] // $replies->[-1];
+    return $replies->[ ($command->{attempt} // 1) - 1 ] // $replies->[-1];
 }
 
 sub serve {
@@ -53,8 +53,9 @@ sub serve {
         sleep 0.02 while $reply->{hold} && !-e "$directory/release" && getppid == $parent;
         return if $reply->{hang_up} || getppid != $parent;
 
-        my $body = $reply->{echo} ? $request->{headers}{ $reply->{echo} } : $reply->{body} // q{};
-        if ($reply->{long}) { $body = { text => 'x' x $reply->{long} } }
+        my $body = $reply->{echo} ? $request->{headers}{ $reply->{echo} } : $reply->{body};
+        if ($reply->{long}) { $body = { outcome => 'succeeded', result => { text => 'x' x $reply->{long} } } }
+        $body //= $reply->{status} ? q{} : { outcome => 'succeeded' };
         if (ref $body) { $body = $json->encode($body) }
         my %headers = ('Content-Length' => length $body, %{ $reply->{headers} // {} });
         print {$client} join("\r\n", 'HTTP/1.1 ' . ($reply->{status} // 200) . ' -',

@@ -29,10 +29,16 @@ static const struct example replies[] = {
     {"nor under 401", EXECUTE, 401, "{\"outcome\":\"rejected\"}", "retry", 0, ""},
     {"a success under 400 is a contradiction", EXECUTE, 400, "{\"outcome\":\"succeeded\"}", "unknown", 0, ""},
     {"a service's own doubt is kept", EXECUTE, 424, "{\"outcome\":\"unknown\"}", "unknown", 0, ""},
-    {"a bare 200", EXECUTE, 200, "{\"id\":7}", "succeeded", 0, "{\"id\":7}"},
-    {"a bare 204", EXECUTE, 204, "", "succeeded", 0, NULL},
+    {"a bare 200", EXECUTE, 200, "{\"id\":7}", "unknown", 0, ""},
+    {"a bare 204", EXECUTE, 204, "", "unknown", 0, ""},
     {"a bare 202", EXECUTE, 202, "", "pending", 0, NULL},
-    {"plain text", EXECUTE, 200, "OK", "succeeded", 0, "{\"status\":200,\"body\":\"OK\"}"},
+    {"a page", EXECUTE, 200, "<html>", "unknown", 0,
+     "{\"status\":200,\"body\":\"<html>\",\"error\":\"the reply is not JSON\"}"},
+    {"a no in other words", EXECUTE, 200, "{\"success\":false}", "unknown", 0, ""},
+    {"or in another case", EXECUTE, 200, "{\"Outcome\":\"rejected\"}", "unknown", 0, ""},
+    {"or after a notice", EXECUTE, 200, "Notice: x\n{\"outcome\":\"rejected\"}", "unknown", 0, ""},
+    {"a bare 200 undoes nothing", UNDO, 200, "", "unknown", 0, ""},
+    {"only the worker says error", EXECUTE, 200, "{\"outcome\":\"error\"}", "unknown", 0, ""},
     {"a word that is no outcome", EXECUTE, 200, "{\"outcome\":\"declined\"}", "unknown", 0, ""},
     {"a broken object", EXECUTE, 200, " {\"outcome\":\"rejec", "unknown", 0, ""},
     {"an execution cannot be absent", EXECUTE, 200, "{\"outcome\":\"absent\"}", "unknown", 0, ""},
@@ -55,12 +61,25 @@ static const struct example long_replies[] = {
     {"cut, with its outcome first", EXECUTE, 200, "{ \"outcome\": \"rejected\", \"result\": \"", "rejected",
      0, ""},
     {"cut, with its outcome perhaps lost", EXECUTE, 200, "{\"result\": \"", "unknown", 0, ""},
-    {"cut, and no object", EXECUTE, 200, "<html>", "succeeded", 0, ""},
+    {"cut, and no object", EXECUTE, 200, "<html>", "unknown", 0, ""},
 };
+
+static const struct example replies_by_status[] = {
+    {"by status: JSON", EXECUTE, 201, "{\"id\":7}", "succeeded", 0, "{\"id\":7}"},
+    {"by status: nothing", EXECUTE, 204, "", "succeeded", 0, NULL},
+    {"by status: 202", EXECUTE, 202, "{}", "pending", 0, ""},
+    {"by status: a page", EXECUTE, 200, "<html>", "unknown", 0, ""},
+    {"by status: an outcome wins", EXECUTE, 200, "{\"outcome\":\"rejected\"}", "rejected", 0, NULL},
+    {"by status: so does a strange one", EXECUTE, 200, "{\"outcome\":\"declined\"}", "unknown", 0, ""},
+    {"by status: a lookup must still name one", LOOKUP, 200, "{}", "retry", 0, ""},
+};
+
+static const char *success = "outcome";
 
 static struct decision decide(const char *row, const struct http_response *response)
 {
-    json_t *settings = json_pack("{s:s, s:s}", "url", "http://127.0.0.1/pay/", "source", "shop");
+    json_t *settings =
+        json_pack("{s:s, s:s, s:s}", "url", "http://127.0.0.1/pay/", "source", "shop", "success", success);
     struct decision decision = {0};
     struct command command;
 
@@ -151,6 +170,9 @@ int main(void)
         expect_outcome(&replies[i], 0);
     for (size_t i = 0; i < LENGTH_OF(long_replies); i++)
         expect_outcome(&long_replies[i], MAX_BODY_BYTES);
+    success = "status";
+    for (size_t i = 0; i < LENGTH_OF(replies_by_status); i++)
+        expect_outcome(&replies_by_status[i], 0);
     test_headers();
     test_building();
     return tap_done();

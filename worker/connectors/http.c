@@ -8,6 +8,9 @@
 
 static const struct config_key keys[] = {
     {.name = "url", .type = CONFIG_URL, .required = true},
+    {.name = "url.", .type = CONFIG_URL},
+    {.name = "success", .fallback = "outcome", .choices = "outcome|status"},
+    {.name = "body", .fallback = "command", .choices = "command|payload"},
     {.name = "source", .fallback = "saga_ext"},
     {.name = "signing_secret", .type = CONFIG_SECRET},
     {.name = "webhook_secret", .type = CONFIG_SECRET},
@@ -40,13 +43,13 @@ static void event_header(struct http_request *request, const char *name, const c
     free(encoded);
 }
 
-static void send_command(const struct exchange *exchange, struct decision *decision)
+/* Takes over `body`. */
+static void post(const struct exchange *exchange, const char *url, char *body, struct decision *decision)
 {
     const struct command *command = exchange->command;
     const char *secret = setting_text(exchange->settings, "signing_secret");
     const char *traceparent = command_traceparent(command);
-    struct http_request *request =
-        decide_request(decision, "POST", setting_text(exchange->settings, "url"), "%s", "");
+    struct http_request *request = decide_request(decision, "POST", url, "%s", "");
 
     /* Each lookup has a key of its own, or middleware would replay one's answer to the next, or to the
      * execution. */
@@ -54,7 +57,7 @@ static void send_command(const struct exchange *exchange, struct decision *decis
                    ? text_format("%s-lookup-%lld", command->idempotency_key, (long long)command->attempt)
                    : text_format("%s", command->idempotency_key);
 
-    request->body = must(strdup(command->text));
+    request->body = body;
     request_header(request, "Content-Type", "application/json");
     request_header(request, "Idempotency-Key", "\"%s\"", id);
     if (traceparent)
@@ -65,6 +68,7 @@ static void send_command(const struct exchange *exchange, struct decision *decis
     event_header(request, "ce-source", "", setting_text(exchange->settings, "source"));
     event_header(request, "ce-type", "saga.command.", command->action);
     event_header(request, "ce-subject", "", command->saga_id);
+    event_header(request, "ce-effectid", "", command->effect_id);
 
     if (secret) {
         char *signature =
@@ -76,6 +80,30 @@ static void send_command(const struct exchange *exchange, struct decision *decis
         free(signature);
     }
     free(id);
+}
+
+static void send_command(const struct exchange *exchange, struct decision *decision)
+{
+    const struct command *command = exchange->command;
+    const char *own_url = setting_text(json_object_get(exchange->settings, "url."), command->action);
+    const char *url = own_url ? own_url : setting_text(exchange->settings, "url");
+
+    if (!text_equal(setting_text(exchange->settings, "body"), "payload")) {
+        post(exchange, url, must(strdup(command->text)), decision);
+        return;
+    }
+
+    json_t *payload = command_exact_payload(command);
+
+    /* The step's own body, at the step's own URL and under a new key, would be a second charge. */
+    if (!own_url && (command->undo || command->lookup))
+        decide_error(decision, "with body = payload, an undo or a lookup needs a URL of its own: set url.%s",
+                     command->action);
+    else if (!payload)
+        decide_error(decision, "the payload is nested too deeply");
+    else
+        post(exchange, url, json_to_text(payload), decision);
+    json_decref(payload);
 }
 
 /* A body that was cut can still name its outcome, as its first member. */
@@ -98,27 +126,55 @@ static bool may_say(const struct command *command, long status, enum outcome out
     return status / 100 == 2 && (outcome != OUTCOME_ABSENT || command->lookup || command->undo);
 }
 
-static void read_reply(const struct command *command, const struct http_response *response,
-                       struct decision *decision)
+static bool is_empty(const struct http_response *response)
 {
     const char *body = after_bom(response->body);
+
+    return !response->cut && !body[strspn(body, WHITE_SPACE)];
+}
+
+/* Why a 2xx settles nothing. It is logged, so it quotes nothing of the body. */
+static const char *why_unclear(const struct command *command, const struct http_response *response,
+                               bool named)
+{
+    if (named)
+        return "only an undo or a lookup may answer \"absent\"";
+    if (response->cut)
+        return "the reply is longer than 1 MB, and does not begin with its \"outcome\"";
+    if (json_object_get(response->json, "outcome"))
+        return "the reply's \"outcome\" is not one that a service may name";
+    if (!response->json && !is_empty(response))
+        return "the reply is not JSON";
+    return command->lookup ? "the reply to a lookup has no \"outcome\""
+                           : "the reply has no \"outcome\"; if every 2xx of this service is a success, set "
+                             "success = status";
+}
+
+static void read_reply(const struct exchange *exchange, struct decision *decision)
+{
+    const struct command *command = exchange->command;
+    const struct http_response *response = &exchange->responses[0];
     enum outcome outcome;
-
-    body += strspn(body, WHITE_SPACE);
-
-    /* An object that cannot be read, or a word that we do not know, may be a refusal. */
-    bool bare = response->json ? !json_object_get(response->json, "outcome") : body[0] != '{';
     bool named = named_outcome(response, &outcome);
+    bool bare = !command->lookup && !named && !json_object_get(response->json, "outcome");
+    bool plain = response->json || is_empty(response);
 
-    if (named && may_say(command, response->status, outcome))
+    if (named && may_say(command, response->status, outcome)) {
         decide_outcome(decision, outcome,
                        response->cut ? response_summary(response)
                                      : json_incref(json_object_get(response->json, "result")));
-    else if (bare && response_ok(response) && !command->lookup)
-        decide_outcome(decision, response->status == 202 ? OUTCOME_PENDING : OUTCOME_SUCCEEDED,
-                       response->json || !*body ? json_incref(response->json) : response_summary(response));
-    else
+    } else if (bare && response->status == 202) {
+        decide_outcome(decision, OUTCOME_PENDING,
+                       plain ? json_incref(response->json) : response_summary(response));
+    } else if (bare && plain && response_ok(response) &&
+               text_equal(setting_text(exchange->settings, "success"), "status")) {
+        decide_outcome(decision, OUTCOME_SUCCEEDED, json_incref(response->json));
+    } else {
         decide_failure(decision, command, response);
+        if (response_ok(response))
+            json_object_set_new(decision->result, "error",
+                                json_string(why_unclear(command, response, named)));
+    }
 
     /* A 4xx is no proof that nothing happened when its body says otherwise. */
     if (named && !command->lookup && !response_ok(response) && outcome != OUTCOME_RETRY &&
@@ -133,7 +189,7 @@ static void next(const struct exchange *exchange, struct decision *decision)
     if (exchange->count == 0)
         send_command(exchange, decision);
     else
-        read_reply(exchange->command, &exchange->responses[0], decision);
+        read_reply(exchange, decision);
 }
 
 static void read_webhook(const struct webhook *webhook, struct decision *decision)
@@ -151,9 +207,13 @@ static void read_webhook(const struct webhook *webhook, struct decision *decisio
                        "the body must be a JSON object with saga_id, command and a valid outcome");
     } else {
         json_t *report = report_new(saga_id, command, outcome, json_incref(json_object_get(body, "result")));
+        int64_t attempt = attempt_echoed(json_object_get(body, "attempt"));
+        const char *key = json_text_at(body, "idempotency_key");
 
-        json_object_set(report, "attempt", json_object_get(body, "attempt"));
-        json_object_set(report, "idempotency_key", json_object_get(body, "idempotency_key"));
+        if (attempt)
+            json_object_set_new(report, "attempt", json_integer(attempt));
+        if (key && *key)
+            json_object_set_new(report, "idempotency_key", json_string(key));
         json_object_set(report, "event_id", json_object_get(webhook->headers, "webhook-id"));
         decide_report(decision, report);
     }

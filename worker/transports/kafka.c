@@ -38,24 +38,22 @@ static void on_command_sent(void *arg, enum record_fate fate, const char *error)
     else if (fate == RECORD_IN_DOUBT)
         call_finish(call, call->command.lookup ? OUTCOME_RETRY : OUTCOME_UNKNOWN, error_result("%s", error),
                     0);
+    else if (fate == RECORD_REFUSED)
+        call_finish(call, OUTCOME_ERROR, error_result("%s", error), 0);
     else
-        call_finish(call, OUTCOME_RETRY, error_result("%s", error),
-                    fate == RECORD_REFUSED ? 0 : FREE_RETRY_MS);
+        call_finish(call, OUTCOME_RETRY, error_result("%s", error), FREE_RETRY_MS);
 }
 
 static void send_command(void *state, struct call *call)
 {
     struct command_topic *topic = state;
 
-    if (format_is_spring(topic->kafka->settings) && !call_read_payload(call))
-        return;
-
     const char *why;
     char *value = command_value(topic->kafka->settings, &call->command, &why);
 
     if (!value) {
         call->reached_nobody = true;
-        call_finish(call, OUTCOME_RETRY, error_result("%s", why), 0);
+        call_finish(call, OUTCOME_ERROR, error_result("%s", why), 0);
         return;
     }
 

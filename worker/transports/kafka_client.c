@@ -13,6 +13,7 @@
 
 #define EXIT_PATIENCE_SECONDS 5
 #define ERROR_BYTES 512
+#define FIRST_WITH_SOUND_SCRAM 0x02060100 /* 2.6.1 */
 
 static const struct property {
     rd_kafka_type_t type;
@@ -141,6 +142,24 @@ static bool check_handle(const struct section *kafka, rd_kafka_type_t type)
     return false;
 }
 
+/* It still works with Kafka 3, and the broker's version is not known without connecting. */
+static void check_scram(const struct section *kafka, rd_kafka_conf_t *conf)
+{
+    char mechanism[ERROR_BYTES] = "";
+    size_t size = sizeof(mechanism);
+
+    rd_kafka_conf_get(conf, "sasl.mechanisms", mechanism, &size);
+    if (strncasecmp(mechanism, "SCRAM", strlen("SCRAM")) != 0 || rd_kafka_version() >= FIRST_WITH_SOUND_SCRAM)
+        return;
+
+    char *message =
+        text_format("SCRAM with librdkafka %s cannot log in to Kafka 4; that needs librdkafka 2.6.1 or later",
+                    rd_kafka_version_str());
+
+    config_warn(kafka, message);
+    free(message);
+}
+
 void client_check(const struct section *kafka)
 {
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
@@ -149,6 +168,7 @@ void client_check(const struct section *kafka)
     apply_properties(conf, kafka, "property.", true);
     apply_properties(conf, kafka, own_prefix(RD_KAFKA_PRODUCER), true);
     apply_properties(conf, kafka, own_prefix(RD_KAFKA_CONSUMER), true);
+    check_scram(kafka, conf);
     rd_kafka_conf_destroy(conf);
     if (config_error_count() == errors && check_handle(kafka, RD_KAFKA_PRODUCER))
         check_handle(kafka, RD_KAFKA_CONSUMER);

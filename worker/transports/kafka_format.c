@@ -3,7 +3,6 @@
 #include "config.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,9 +83,16 @@ static char *spring_command(const json_t *settings, const struct command *comman
         return NULL;
 
     bool upper = text_equal(setting_text(settings, "step_case"), "upper");
-    json_t *message =
-        must(json_is_object(command->payload) ? json_copy(command->payload)
-                                              : json_pack("{s:O*}", "payload", command->payload));
+    json_t *payload = command_exact_payload(command);
+
+    if (!payload) {
+        *why = "the payload is nested too deeply";
+        return NULL;
+    }
+
+    json_t *message = json_is_object(payload)
+                          ? payload
+                          : must(json_pack("{s:o*}", "payload", json_is_null(payload) ? NULL : payload));
 
     set_field(message, settings, "id_field", json_string(command->saga_id));
     set_field(message, settings, "step_field", recased(command->step, upper ? toupper : tolower));
@@ -117,28 +123,13 @@ json_t *command_headers(const struct command *command, const char *type_id)
  * Java writes a field that was never set as null, 0 or "". None of these is an echo, and neither is anything
  * else that cannot be an attempt or a key: a success must not be lost to a bad echo.
  */
-static int64_t echoed_attempt(const json_t *echo)
-{
-    int64_t attempt = json_integer_value(echo);
-
-    if (json_is_string(echo)) {
-        char *end;
-
-        errno = 0;
-        attempt = strtoll(json_string_value(echo), &end, 10);
-        if (*end || errno)
-            return 0;
-    }
-    return attempt > 0 ? attempt : 0;
-}
-
 static void add_echoes(json_t *report, const json_t *attempt_field, json_t *key_field, const json_t *headers)
 {
-    int64_t attempt = echoed_attempt(attempt_field);
+    int64_t attempt = attempt_echoed(attempt_field);
     json_t *key = json_string_length(key_field) ? key_field : json_object_get(headers, KEY_HEADER);
 
     if (!attempt)
-        attempt = echoed_attempt(json_object_get(headers, ATTEMPT_HEADER));
+        attempt = attempt_echoed(json_object_get(headers, ATTEMPT_HEADER));
     if (attempt)
         json_object_set_new(report, "attempt", json_integer(attempt));
     if (json_string_length(key))
@@ -148,7 +139,7 @@ static void add_echoes(json_t *report, const json_t *attempt_field, json_t *key_
 static json_t *native_report(const json_t *reply, const json_t *headers, const char **why)
 {
     static const char *const passed_on[] = {"result", "event_id", "retry_after"};
-    const char *saga_id = setting_text(reply, "saga_id");
+    const char *saga_id = json_text_at(reply, "saga_id");
     const char *command = setting_text(reply, "command");
     enum outcome outcome;
 
@@ -205,7 +196,7 @@ static json_t *spring_report(const json_t *settings, const json_t *reply, const 
     const char *action = json_string_value(field(reply, settings, "action_field"));
     bool undo = list_has(setting_text(settings, "undo_actions"), action);
 
-    if (!json_is_string(id) && !json_is_integer(id))
+    if (!json_is_text(id) && !json_is_integer(id))
         *why = "the reply's id_field is neither text nor an integer";
     else if (!step)
         *why = "the reply's step_field is not text";

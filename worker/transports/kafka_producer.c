@@ -176,7 +176,7 @@ static rd_kafka_headers_t *headers_of(const struct record *record)
     json_t *value;
 
     json_object_foreach ((json_t *)record->headers, name, value) {
-        char *json = json_is_string(value) || json_is_null(value) ? NULL : json_to_text(value);
+        char *json = json_is_text(value) || json_is_null(value) ? NULL : json_to_text(value);
         const char *text = json ? json : json_string_value(value);
 
         rd_kafka_header_add(headers, name, -1, text, text ? -1 : 0);

@@ -32,7 +32,8 @@ struct participant {
 static const char set_limits_sql[] = "SELECT set_config('statement_timeout', $1, true),"
                                      " set_config('idle_in_transaction_session_timeout', $1, true),"
                                      " CASE current_setting('synchronous_commit') WHEN 'off'"
-                                     " THEN set_config('synchronous_commit', 'on', true) END";
+                                     " THEN set_config('synchronous_commit', 'on', true) END,"
+                                     " pg_try_advisory_xact_lock($2::bigint) AS run";
 
 static const char *const fixed_sql[STAGE_DONE] = {
     [STAGE_BEGIN] = "BEGIN",
@@ -68,6 +69,7 @@ static void send_statement(struct session *session)
 
         left_ms = left_ms < 1 ? 1 : left_ms > INT32_MAX ? INT32_MAX : left_ms;
         params[count++] = made = text_format("%" PRId64, left_ms);
+        params[count++] = pg_lock_key(session->pg);
     } else if (stage == STAGE_EFFECT_BEGIN) {
         count = 1;
     } else if (stage == STAGE_CALL) {
@@ -148,9 +150,12 @@ static void on_probed(void *arg, const struct pg_reply *reply)
 {
     struct session *session = arg;
     struct queue *queue = session->probed;
+    bool writable = text_equal(column(reply->rows, "transaction_read_only"), "off");
 
+    if (!writable)
+        pg_renew(session->pg);
     session->probed = NULL;
-    queue_probed(queue, text_equal(column(reply->rows, "transaction_read_only"), "off"));
+    queue_probed(queue, writable);
 }
 
 static void probe(void *state, struct queue *queue)

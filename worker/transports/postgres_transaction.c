@@ -1,9 +1,13 @@
 #include "postgres_transaction.h"
 
+#include "pg.h"
+
 #include <regex.h>
 #include <string.h>
+#include <strings.h>
 
 #define SQLSTATE_REJECTED "SG011" /* saga_reject() */
+#define SQLSTATE_LOCKED "55P03"
 #define MAX_RERUNS 3
 
 #define IDENTIFIER "([A-Za-z_\x80-\xff][A-Za-z0-9_$\x80-\xff]*|\"([^\"]|\"\")+\")"
@@ -76,10 +80,37 @@ static void after_effect_begin(struct transaction *transaction, const struct sta
         conclude(transaction, OUTCOME_RETRY, error_result("saga_effect_begin gave no outcome"),
                  STAGE_ROLLBACK);
     else if (!transaction->has_function)
-        conclude(transaction, OUTCOME_RETRY, error_result("the queue names no function for this action"),
+        conclude(transaction, OUTCOME_ERROR, error_result("the queue names no function for this action"),
                  STAGE_ROLLBACK);
     else
         transaction->stage = STAGE_SAVEPOINT;
+}
+
+/* As a function that was written for HTTP would say it. */
+static bool reads_as_refusal(json_t *result)
+{
+    const char *key;
+    json_t *value;
+    enum outcome outcome;
+
+    json_object_foreach (result, key, value) {
+        if (strcasecmp(key, "success") == 0 && json_is_false(value))
+            return true;
+        if (strcasecmp(key, "outcome") == 0 && outcome_parse(json_string_value(value), &outcome) &&
+            outcome != OUTCOME_SUCCEEDED)
+            return true;
+    }
+    return json_is_false(result);
+}
+
+static void after_call(struct transaction *transaction, const struct statement_answer *answer)
+{
+    conclude(transaction, OUTCOME_SUCCEEDED, parsed_result(answer), STAGE_COMMIT);
+    if (reads_as_refusal(transaction->result))
+        conclude(transaction, OUTCOME_ERROR,
+                 error_result("the function's result reads as a refusal, so it was rolled back; to refuse, "
+                              "call saga_reject()"),
+                 STAGE_ROLLBACK);
 }
 
 void transaction_advance(struct transaction *transaction, const struct statement_answer *answer)
@@ -92,10 +123,12 @@ void transaction_advance(struct transaction *transaction, const struct statement
         conclude(transaction, OUTCOME_REJECTED, error_result("%s", answer->error), STAGE_REWIND);
     } else if (answer->error) {
         fail(transaction, answer);
+    } else if (transaction->stage == STAGE_SET_LIMITS && !answer->run) {
+        fail(transaction, &(struct statement_answer){.error = PG_STILL_RUNNING, .sqlstate = SQLSTATE_LOCKED});
     } else if (transaction->stage == STAGE_EFFECT_BEGIN) {
         after_effect_begin(transaction, answer);
     } else if (transaction->stage == STAGE_CALL) {
-        conclude(transaction, OUTCOME_SUCCEEDED, parsed_result(answer), STAGE_COMMIT);
+        after_call(transaction, answer);
     } else if (transaction->stage == STAGE_COMMIT) {
         transaction->stage = STAGE_DONE;
     } else {
