@@ -13,6 +13,7 @@
 #include "engine/catalog.h"
 #include "engine/problem.h"
 #include "engine/query.h"
+#include "engine/spelling.h"
 
 #define MAX_TIME_SHIFT (MAX_DURATION * 4.0)
 
@@ -59,6 +60,13 @@ static bool CheckTimeShift(char **setting, void **extra, GucSource source pg_att
 
     if (error != NULL) {
         GUC_check_errdetail("The value must be an interval, such as \"90 seconds\".");
+        return false;
+    }
+
+    const char *doubt = DurationDoubt(*setting);
+
+    if (doubt != NULL) {
+        GUC_check_errdetail("It is not a clear duration: %s.", doubt);
         return false;
     }
 

@@ -76,10 +76,12 @@ static char *AlignPrivileges(Value role)
         .sql =
             "WITH wrong AS (SELECT * FROM saga.holding WHERE ($1 IS NULL OR grantee = $1)"
             "  AND NOT (held <@ due AND due <@ held))"
-            " SELECT concat('REVOKE ALL ON ', object, ' FROM ', roles, ' CASCADE',"
-            "   '; GRANT ' || nullif(array_to_string(due, ', '), '') || ' ON ' || object || ' TO ' || roles),"
-            "  (SELECT string_agg(DISTINCT role, ', ' ORDER BY role) FROM wrong), object, roles"
-            " FROM (SELECT object, due, string_agg(role, ', ') AS roles FROM wrong GROUP BY object, due) w",
+            " SELECT concat(CASE WHEN revokes THEN format('REVOKE ALL ON %s FROM %s CASCADE;', object, "
+            "roles) END,"
+            "   'GRANT ' || nullif(array_to_string(due, ', '), '') || ' ON ' || object || ' TO ' || roles),"
+            "  (SELECT string_agg(DISTINCT role, ', ' ORDER BY role) FROM wrong), object, roles, revokes"
+            " FROM (SELECT object, due, NOT held <@ due AS revokes, string_agg(role, ', ') AS roles"
+            "  FROM wrong GROUP BY 1, 2, 3) change ORDER BY revokes DESC",
         .readsLatest = true};
     QueryResult changes = RUN(&findChanges, role);
 
@@ -88,7 +90,8 @@ static char *AlignPrivileges(Value role)
     RunStatements(changes);
 
     /* CASCADE misses a column privilege that was passed on under a grant option for the whole table. */
-    QueryResult left = RUN(&findChanges, role);
+    bool hasRevoked = DatumGetBool(ResultDatum(changes, 0, 4));
+    QueryResult left = hasRevoked ? RUN(&findChanges, role) : (QueryResult){0};
 
     if (left.count > 0)
         ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),

@@ -16,3 +16,7 @@ SELECT format('ALTER EXTENSION %I DROP %s %s', :'extension', type, identity) FRO
 SELECT format('DROP FUNCTION %s', oid::regprocedure) FROM pg_proc
 WHERE pronamespace = 'public'::regnamespace AND proname ^@ 'saga_'
   AND (pg_identify_object(tableoid, oid, 0)).identity NOT IN (SELECT identity FROM member) \gexec
+
+-- Nor are the functions whose owners say who runs each definition's function steps.
+SELECT format('DROP FUNCTION %s', oid::regprocedure) FROM pg_proc
+WHERE pronamespace = to_regnamespace('saga') AND proname ^@ 'role_of_' \gexec
