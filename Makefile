@@ -51,7 +51,7 @@ $(OBJS): $(EXTENSION).control
 # The directories are prerequisites so that removing a part rebuilds the scripts.
 $(DATA_built): scripts/join-sql $(shell find sql/schema sql/api sql/updates sql/seal)
 	@mkdir -p $(@D)
-	scripts/join-sql sql $@ >$@.tmp
+	$(SHELL) scripts/join-sql sql $@ >$@.tmp
 	mv $@.tmp $@
 
 # The companion extension is SQL only, and needs PL/Proxy only where it is created.

@@ -15,6 +15,6 @@ SHARD_VIEWS := $(wildcard ../sql/api/*.sql)
 # The views take their comments from those of a shard, so a column that is missing here fails the install.
 $(DATA_built): ../scripts/join-sql $(shell find .) $(SHARD_VIEWS)
 	@mkdir -p $(@D)
-	../scripts/join-sql . $@ >$@.tmp
+	$(SHELL) ../scripts/join-sql . $@ >$@.tmp
 	grep -h '^COMMENT ON \(VIEW\|COLUMN\) saga_' $(SHARD_VIEWS) | cat - caveats.sql >>$@.tmp
 	mv $@.tmp $@

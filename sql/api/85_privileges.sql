@@ -40,7 +40,7 @@ SELECT k.kind, m.use || ' ON ' || m.object AS privilege, m.object, m.use
 FROM saga.member m
 CROSS JOIN LATERAL (SELECT unnest(a.kinds) FROM allowed a WHERE m.name = ANY (a.names)
                     UNION
-                    SELECT 'admin' WHERE m.is_public AND starts_with(m.name, 'saga_')) k (kind)
+                    SELECT 'admin' AS kind WHERE m.is_public AND starts_with(m.name, 'saga_')) k (kind)
 WHERE m.use IS NOT NULL;
 
 -- Who has which kind of access. A right to the whole of saga.access does not count.
@@ -78,9 +78,9 @@ WITH member AS MATERIALIZED (
            OR NOT EXISTS (SELECT FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid
                           WHERE t.tgfoid = m.objid AND c.relkind = 'p' AND c.relowner = acl.grantee))
     UNION ALL
-    SELECT p.object, unnest(k.grantees), NULL, p.use FROM kind k JOIN privilege p USING (kind)
+    SELECT p.object, unnest(k.grantees), NULL AS held, p.use FROM kind k JOIN privilege p USING (kind)
     UNION ALL
-    SELECT 'saga.access', unnest(grantees), NULL, format('SELECT (%I)', kind) FROM kind
+    SELECT 'saga.access' AS object, unnest(grantees), NULL AS held, format('SELECT (%I)', kind) FROM kind
 )
 SELECT object, grantee, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role,
        coalesce(array_agg(held) FILTER (WHERE held IS NOT NULL), '{}') AS held,

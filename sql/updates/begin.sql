@@ -19,5 +19,10 @@ BEGIN
         END;
     END LOOP;
 END $$;
+
+-- For saga.seal_privileges(), which warns of what roles lose on these.
+SELECT set_config('saga_update.earlier_objects', array_agg(d.objid)::text, true)
+FROM pg_extension e JOIN pg_depend d ON d.refclassid = 'pg_extension'::regclass AND d.refobjid = e.oid
+WHERE e.extname = 'saga_ext';
 SET LOCAL search_path = @extschema@, pg_temp;
 

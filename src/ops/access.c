@@ -143,13 +143,14 @@ Datum saga_revoke(PG_FUNCTION_ARGS)
     return ChangeAccess(fcinfo, false);
 }
 
-/* Only an object that an earlier script sealed has initial privileges, and can have been in use. */
+/* Only on objects from before the update: nobody can be relying on a new one. */
 static void WarnOfLostPrivileges(void)
 {
     static KeptQuery findRoles = {
         .sql = "SELECT string_agg(DISTINCT role, ', ' ORDER BY role) FROM saga.holding"
-               " WHERE NOT held <@ due AND object IN (SELECT object FROM saga.member m JOIN pg_init_privs i"
-               "  ON (i.classoid, i.objoid) = (m.classid, m.objid) WHERE is_public OR classid <> $1)",
+               " WHERE NOT held <@ due AND object IN (SELECT object FROM saga.member"
+               "  WHERE (is_public OR classid <> $1)"
+               "  AND objid = ANY (nullif(current_setting('saga_update.earlier_objects', true), '')::oid[]))",
         .readsLatest = true};
     const char *roles = ResultText(RUN(&findRoles, DatumValue(OIDOID, ProcedureRelationId)), 0, 0);
 

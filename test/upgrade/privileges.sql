@@ -1,4 +1,4 @@
--- Every privilege on the extension's objects, and those that pg_dump takes for the extension's own.
+-- Every privilege of others on the extension's objects, and those that pg_dump takes for the extension's own.
 -- The right to an attached table's trigger function is given when it is needed.
 SELECT (pg_identify_object(d.classid, d.objid, part.number)).identity, part.source, acl.grantee::regrole::text,
        acl.privilege_type, acl.is_grantable, acl.grantor::regrole::text
@@ -13,5 +13,6 @@ CROSS JOIN LATERAL (
 ) part (source, number, acl)
 CROSS JOIN aclexplode(part.acl) acl
 WHERE d.refobjid = (SELECT oid FROM pg_extension WHERE extname = :'extension') AND d.deptype = 'e'
+  AND acl.grantee <> current_user::regrole
   AND (d.objid, acl.grantee) IS DISTINCT FROM (to_regproc('saga.attached_row')::oid, 'admin'::regrole::oid)
 ORDER BY 1, 2, 3, 4;
