@@ -25,12 +25,20 @@ CREATE TABLE saga.event (
     topic        text COLLATE "C" NOT NULL,
     key          text COLLATE "C" NOT NULL,
     payload      jsonb NOT NULL,
-    headers      jsonb
+    headers      jsonb,
+    is_deep      boolean NOT NULL DEFAULT false -- its key had a backlog when it came; see src/events/backlog.c
 ) WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,
         autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
 -- The predicates always hold. They keep a look-up by id that was planned on an empty table from reading all of an index.
-CREATE INDEX event_of_topic ON saga.event (topic, id) WHERE topic IS NOT NULL;
+CREATE INDEX event_of_topic ON saga.event (topic, is_deep, id) WHERE topic IS NOT NULL;
 CREATE INDEX event_of_key ON saga.event (key, topic, id) WHERE key IS NOT NULL;
+CREATE INDEX event_deep ON saga.event (topic, key, id) WHERE is_deep;
+
+CREATE FUNCTION saga.mark_deep_event() RETURNS trigger
+AS 'MODULE_PATHNAME', 'saga_mark_deep_event' LANGUAGE c;
+
+CREATE TRIGGER mark_deep_event BEFORE INSERT ON saga.event
+FOR EACH ROW EXECUTE FUNCTION saga.mark_deep_event();
 
 CREATE TABLE saga.consumer_inbox (
     consumer    text COLLATE "C" NOT NULL,

@@ -22,6 +22,7 @@
 #include "engine/json.h"
 #include "engine/problem.h"
 #include "engine/query.h"
+#include "events/backlog.h"
 #include "events/events.h"
 
 #define EVENT_LEASE (30 * USECS_PER_SEC)
@@ -50,15 +51,25 @@ static bool LockForTransaction(uint16 kind, uint32 number, bool waits)
     return LockAcquire(&tag, ExclusiveLock, false, !waits) != LOCKACQUIRE_NOT_AVAIL;
 }
 
+static bool IsOvertaken(Value ids)
+{
+    static KeptQuery query = {
+        .sql = "SELECT topic, key, min(id), count(*) FROM saga.event WHERE id = ANY ($1) GROUP BY topic, key",
+        .readsLatest = true};
+    QueryResult mine = RUN(&query, ids);
+
+    for (uint64 row = 0; row < mine.count; row++) {
+        CHECK_FOR_INTERRUPTS();
+        if (CountEventsFrom(ResultDatum(mine, row, 0), ResultDatum(mine, row, 1),
+                            DatumGetInt64(ResultDatum(mine, row, 2))) >
+            DatumGetInt64(ResultDatum(mine, row, 3)))
+            return true;
+    }
+    return false;
+}
+
 static void PutInCommitOrder(void)
 {
-    static KeptQuery findOvertaken = {
-        .sql = "SELECT FROM (SELECT key, topic, min(id) AS first_id, count(*) AS events"
-               "             FROM saga.event WHERE id = ANY ($1) GROUP BY key, topic) mine"
-               " WHERE events < (SELECT count(*) FROM saga.event e"
-               "                 WHERE e.key = mine.key AND e.topic = mine.topic AND e.id >= first_id)"
-               " LIMIT 1",
-        .readsLatest = true};
     static KeptQuery renumber = {
         .sql = "WITH drawn AS MATERIALIZED (SELECT id, nextval('saga.event_id') AS new_id FROM unnest($1) id)"
                " UPDATE saga.event e SET id = new_id FROM drawn WHERE e.id = drawn.id"};
@@ -76,7 +87,7 @@ static void PutInCommitOrder(void)
     EngineEnter(&engine);
     Value ids = DatumValue(INT8ARRAYOID, makeMdArrayResult(emittedIds, 1, &emittedIds->nelems, (int[]){1},
                                                            CurrentMemoryContext, false));
-    if (RUN(&findOvertaken, ids).count > 0)
+    if (IsOvertaken(ids))
         RUN(&renumber, ids);
     EngineLeave(&engine);
     PopActiveSnapshot();
@@ -135,23 +146,21 @@ Datum saga_emit(PG_FUNCTION_ARGS)
     PG_RETURN_VOID();
 }
 
+static Value IdArray(const int64 *ids, int count)
+{
+    ArrayBuildState *array = initArrayResult(INT8OID, CurrentMemoryContext, false);
+
+    for (int i = 0; i < count; i++)
+        accumArrayResult(array, Int64GetDatum(ids[i]), false, INT8OID, CurrentMemoryContext);
+    return DatumValue(INT8ARRAYOID, makeArrayResult(array, CurrentMemoryContext));
+}
+
 PG_FUNCTION_INFO_V1(saga_claim_events);
 Datum saga_claim_events(PG_FUNCTION_ARGS)
 {
-    /* A key's events are leased from its oldest on, so that one tells whether any is out. */
-    static KeptQuery claim = {
-        .sql = "WITH leased AS ("
-               "  UPDATE saga.event SET leased_until = $4 WHERE id = ANY (ARRAY("
-               "    SELECT free.id FROM (SELECT DISTINCT unnest($1)) wanted (topic), LATERAL ("
-               "      SELECT e.id FROM saga.event e"
-               "      WHERE e.topic = wanted.topic AND e.leased_until <= $3"
-               "        AND (SELECT oldest.leased_until FROM saga.event oldest"
-               "             WHERE oldest.key = e.key AND oldest.topic = e.topic"
-               "             ORDER BY oldest.id LIMIT 1) <= $3"
-               "      ORDER BY e.id LIMIT $2) free"
-               "    ORDER BY free.id LIMIT $2))"
-               "  RETURNING id, topic, key, payload, headers)"
-               " SELECT * FROM leased ORDER BY id"};
+    static KeptQuery lease = {
+        .sql = "WITH leased AS (UPDATE saga.event SET leased_until = $2 WHERE id = ANY ($1)"
+               " RETURNING id, topic, key, payload, headers) SELECT * FROM leased ORDER BY id"};
     int topicCount;
     char **topics = IdArrayArgument(fcinfo, 0, "topics", &topicCount);
     int maxCount = CountArgument(fcinfo, 1, "max_count");
@@ -168,8 +177,9 @@ Datum saga_claim_events(PG_FUNCTION_ARGS)
 
     EngineEnter(&engine);
     TimestampTz now = EngineNow();
-    QueryResult events = RUN(&claim, TextArrayValue(topics, lockedCount), BigintValue(maxCount),
-                             TimeValue(now), TimeValue(now + EVENT_LEASE));
+    int64 *ids = palloc(sizeof(int64) * maxCount);
+    int count = FindFreeEvents(topics, lockedCount, now, maxCount, ids);
+    QueryResult events = RUN(&lease, IdArray(ids, count), TimeValue(now + EVENT_LEASE));
 
     for (uint64 row = 0; row < events.count; row++)
         tuplestore_puttuple(set->setResult, events.table->vals[row]);
