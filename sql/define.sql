@@ -84,8 +84,27 @@ SELECT refused_keys('{"retry": {"attempts": 0}}');
 SELECT refused_keys('{"retry": {"attempts": 1.5}}');
 SELECT refused_keys('{"retry": {"attempts": 1e30}}');
 SELECT refused_keys('{"undo_retry": {"delay": "0"}}');
+SELECT refused_keys('{"undo_always": "true"}');
+SELECT refused_keys('{"undo": null, "undo_always": true}');
+SELECT refused_steps('{"name": "f", "function": "public.act", "undo": "public.act", "undo_always": true}');
+
+-- Durations that PostgreSQL would read in a way of its own
+SELECT refused_top('{"deadline": "1,5 hours"}');
+SELECT refused_keys('{"timeout": "10"}');
+SELECT refused_keys('{"retry": {"delay": "1:30"}}');
+SELECT refused_steps('{"name": "a", "sleep": "1M"}');
+
+-- Names that are not what they seem
+SELECT refused_keys('{"undo": " refund "}');
+SELECT refused_keys('{"queue": "payments\u00a0"}');
+SELECT refused_keys('{"action": "charge\ncard"}');
+SELECT refused_keys('{"queue": "$.input.psp"}');
+SELECT refused_top('{"messages": {"en": {"undone": "Order $.id was refunded."}}}');
+SELECT fails('22023', $$SELECT saga_define('bad ', '{"steps": [{"name": "a", "sleep": "1 s"}]}')$$);
+SELECT refused(to_jsonb('{"steps": [{"name": "a", "sleep": "1 s"}]}'::text));
 
 -- Paths
+SELECT refused_keys('{"args": {"amount": " $.input.amount"}}');
 SELECT refused_keys('{"when": true}');
 SELECT refused_keys('{"when": "$.input.a >"}');
 SELECT refused_keys('{"args": {"deep": [{"amount": "$.input..["}]}}');
@@ -138,6 +157,14 @@ SELECT refused_steps('{"name": "p", "parallel": [{"name": "p", "sleep": "1 s"}]}
 -- Nothing refused was stored.
 SELECT count(*) FROM saga_definitions WHERE name = 'bad';
 
+-- A version that an earlier release accepted. A deploy may give it again, or go back to it, but not copy its mistake.
+INSERT INTO saga.definition (name, version, definition, defined_at, defined_by, search_path)
+VALUES (' old', 1, '{"steps": [{"name": "a", "sleep": "10"}]}', now(), current_user, 'public');
+SELECT saga_define(' old', '{"steps": [{"name": "a", "sleep": "10"}]}');
+SELECT fails('SG005', $$SELECT saga_define(' old', '{"steps": [{"name": "b", "sleep": "10"}]}')$$);
+SELECT saga_define(' old', '{"steps": [{"name": "a", "sleep": "10 minutes"}]}');
+SELECT saga_define(' old', '{"steps": [{"name": "a", "sleep": "10"}]}');
+
 -- Every key at once, at the edges of what is allowed.
 SELECT saga_define('all', '{"deadline": "5 years", "on_undo_failure": "stop", "publish": "orders", "steps": [
     {"name": "h", "hold": "lax $.input.items", "ttl": "1 ms", "state": "HELD", "stale_after": "1 hour"},
@@ -146,7 +173,8 @@ SELECT saga_define('all', '{"deadline": "5 years", "on_undo_failure": "stop", "p
         {"name": "f", "function": "public.act", "undo": "public.act", "args": [], "retry": {}, "undo_retry": {}}]},
     {"name": "q", "queue": "결제", "action": "a", "lookup": "l", "undo": "u", "undo_lookup": "ul", "args": null,
      "timeout": "1 ms", "retry": {"attempts": 1, "delay": "1 ms", "max_delay": "1 ms"}, "undo_retry": {"attempts": 1},
-     "pending_for": "1 day", "review_after": "1 day", "when": "$.input.a == 1", "pivot": false},
+     "pending_for": "1 day", "review_after": "1 day", "when": "$.input.a == 1", "pivot": false,
+     "undo_always": true},
     {"name": "c", "confirm": "h", "on_lost": "review"},
     {"name": "a234567890123456789012345678901234567890", "function": "public.act", "pivot": true},
     {"name": "later", "wait": "5 years"}]}');

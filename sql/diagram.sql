@@ -19,6 +19,13 @@ SELECT saga_define('drawn', '{"steps": [
 SELECT saga_diagram('drawn');
 SELECT saga_diagram('drawn', 1) LIKE '%ticket (pivot)%';
 
+-- An undo that is sent even for a step that was never reached. A key of that name in args is only data.
+SELECT saga_define('browser', '{"steps": [
+  {"name": "payment", "queue": "payments", "undo": "refund", "undo_always": true},
+  {"parallel": [{"name": "seat", "queue": "q", "undo": "free", "undo_always": true},
+                {"name": "meal", "queue": "q", "undo": "free", "args": {"name": "meal", "undo_always": true}}]}]}');
+SELECT saga_diagram('browser');
+
 SELECT saga_diagram('drawn', 3);
 SELECT saga_diagram('undrawn');
 SELECT saga_diagram(NULL);

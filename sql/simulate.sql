@@ -33,6 +33,14 @@ SELECT status, reason, standing, story FROM saga_simulate(jsonb '{"steps": [
     {"name": "keep", "confirm": "seat"}]}', 0);
 SELECT (SELECT count(*) FROM saga_definitions) AS definitions, (SELECT count(*) FROM saga_instances) AS sagas;
 
+-- A driver's parameter has no type, and so arrives as text.
+PREPARE draft AS SELECT status FROM saga_simulate($1, 0);
+EXECUTE draft('order');
+EXECUTE draft(E'\n {"steps": [{"name": "a", "sleep": "1 s"}]}' || repeat(' ', 300));
+EXECUTE draft(to_jsonb('{"steps": [{"name": "a", "sleep": "1 s"}]}'::text)::text);
+EXECUTE draft('{"steps": [{"name": "a", "sleep": "1 s"},]}');
+EXECUTE draft('{"steps": [{"name": "a", "sleep": "10"}]}');
+
 -- A condition goes both ways, and a step with "undo": null leaves nothing standing.
 SELECT status, standing FROM saga_simulate(jsonb '{"steps": [
     {"name": "check", "queue": "q", "undo": null},

@@ -15,7 +15,11 @@ BEGIN ATOMIC
                          name || CASE WHEN is_pivot THEN ' (pivot)' ELSE '' END
                               || CASE WHEN is_conditional THEN ' (conditional)' ELSE '' END,
                          concat_ws(': ', saga.mermaid_text(coalesce(queue, kind)), saga.mermaid_text(action)),
-                         saga.mermaid_text(state)) AS label
+                         saga.mermaid_text(state)) AS label,
+               name IN (SELECT written ->> 'name'
+                        FROM saga.definition d, unnest('{$.steps[*], $.steps[*].parallel[*]}'::jsonpath[]) steps,
+                             jsonb_path_query(d.definition, steps) written
+                        WHERE d.definition_id = of_definition AND written @> '{"undo_always": true}') AS is_always_undone
         FROM saga.step
         WHERE definition_id = of_definition
     ), stage_end AS (
@@ -35,7 +39,8 @@ BEGIN ATOMIC
         UNION ALL
         SELECT 3, stage - 1, format('s%s --> s%s', stage, number) FROM step WHERE stage <> number
         UNION ALL
-        SELECT 4, number, format('s%s -. undo .-> u%1$s("%s")', number, saga.mermaid_text(undo))
+        SELECT 4, number, format('s%s -. %s .-> u%1$s("%3$s")', number,
+                                 CASE WHEN is_always_undone THEN 'undo always' ELSE 'undo' END, saga.mermaid_text(undo))
         FROM step WHERE undo IS NOT NULL
         UNION ALL
         SELECT 5, -undone.number, format('u%s -.-> %s', undone.number,

@@ -1,4 +1,4 @@
--- A quoted literal resolves to the text form, so a draft needs its cast.
+-- A quoted literal or a parameter resolves to the text form, which therefore takes a draft too.
 CREATE FUNCTION saga_simulate(definition text, max_faults integer DEFAULT 2,
                               max_time interval DEFAULT '10 seconds')
 RETURNS TABLE (status text, reason text, standing text[], cases text[], faults integer,

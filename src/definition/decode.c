@@ -16,7 +16,7 @@
 static const char *const *const KeysOfKind[] = {
     [STEP_QUEUE] =
         (const char *const[]){"queue", "action", "lookup", "undo", "undo_lookup", "args", "timeout", "retry",
-                              "undo_retry", "pending_for", "review_after", COMMON_KEYS},
+                              "undo_retry", "undo_always", "pending_for", "review_after", COMMON_KEYS},
     [STEP_FUNCTION] = (const char *const[]){"function", "undo", "args", "retry", "undo_retry", COMMON_KEYS},
     [STEP_HOLD] = (const char *const[]){"hold", "ttl", COMMON_KEYS},
     [STEP_CONFIRM] = (const char *const[]){"confirm", "on_lost", COMMON_KEYS},
@@ -171,6 +171,7 @@ static void ReadQueueStep(Parser *parser, int index)
     spec->forward.action = action != NULL ? action : step->name;
     spec->forward.lookup = ReadName(reader, "lookup");
     spec->undo.lookup = ReadName(reader, "undo_lookup");
+    step->undoAlways = ReadFlag(reader, "undo_always");
     step->forward.hasLookup = spec->forward.lookup != NULL;
     step->undo.hasLookup = spec->undo.lookup != NULL;
     step->duration = ReadDuration(reader, "timeout", 30 * USECS_PER_SEC);
@@ -306,8 +307,12 @@ static int ReadStep(Parser *parser, const JsonbValue *object, int stage)
         spec->paths = lcons(spec->items, spec->paths);
     if (spec->condition != NULL)
         spec->paths = lcons(spec->condition, spec->paths);
-    foreach (cell, spec->paths)
+    foreach (cell, spec->paths) {
         NoteResultsRead(parser, index, lfirst(cell));
+        /* The condition comes first, so nothing else has been counted yet. */
+        if (lfirst(cell) == spec->condition)
+            step->stepsRead = Max(bms_prev_member(spec->resultsRead, -1) + 1, 0);
+    }
     return index;
 }
 

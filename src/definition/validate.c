@@ -110,7 +110,7 @@ static bool IsBeforePivot(const SagaPlan *plan, int index)
 
 static void CheckUndo(const Validator *validator, int index)
 {
-    static const char *const undoKeys[] = {"undo_lookup", "undo_retry"};
+    static const char *const undoKeys[] = {"undo_lookup", "undo_retry", "undo_always"};
     const StepSpec *spec = &validator->specs[index];
     bool hasUndo = validator->plan->steps[index].hasUndo;
     bool isReversible = IsBeforePivot(validator->plan, index);

@@ -116,7 +116,10 @@ static Outcome ReadOutcome(const char *name)
 {
     int outcome;
 
-    RaiseIfProblem(CheckChoice("outcome", name, OutcomeNames, OUTCOMES, &outcome));
+    /* "error" is a worker's word for a command that it cannot send, and no participant's answer. */
+    StaticAssertStmt(OUTCOME_ERROR == OUTCOMES - 1,
+                     "the outcomes of a participant come before OUTCOME_ERROR");
+    RaiseIfProblem(CheckChoice("outcome", name, OutcomeNames, OUTCOME_ERROR, &outcome));
     return (Outcome)outcome;
 }
 
