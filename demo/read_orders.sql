@@ -1,16 +1,15 @@
--- Reads the orders file, a row for each line of an order, from standard input.
+-- Reads what clean-orders prints, a row for each line of an order, from standard input.
 CREATE SCHEMA demo;
 CREATE TABLE demo.file (
     order_id bigint, customer text, email text, street text, city text, state text, zip text, country text,
     currency text, payment_method text, coupon text, sku text, quantity int
 );
-\copy demo.file FROM pstdin (FORMAT csv, HEADER MATCH, FORCE_NULL (coupon))
+\copy demo.file FROM pstdin (FORMAT csv)
 
 CREATE VIEW demo.file_orders AS
-SELECT DISTINCT order_id, trim(customer) AS customer, trim(email) AS email,
-       jsonb_build_object('street1', trim(street), 'city', trim(city), 'state', nullif(trim(state), ''),
-                          'zip', trim(zip), 'country', trim(country)) AS address,
-       trim(currency) AS currency, trim(payment_method) AS payment_method, nullif(trim(coupon), '') AS coupon
+SELECT DISTINCT order_id, customer, email,
+       jsonb_build_object('street1', street, 'city', city, 'state', state, 'zip', zip, 'country', country) AS address,
+       currency, payment_method, coupon
 FROM demo.file;
 
 DO $$
@@ -19,8 +18,6 @@ DECLARE
 BEGIN
     IF NOT EXISTS (SELECT FROM demo.file) THEN
         RAISE 'the file has no orders';
-    ELSIF EXISTS (SELECT FROM demo.file WHERE order_id IS NULL OR sku IS NULL OR quantity IS NULL) THEN
-        RAISE 'every row needs an order_id, a sku and a quantity';
     ELSIF unclear IS NOT NULL THEN
         RAISE 'the rows of order % differ in more than sku and quantity', unclear;
     END IF;
@@ -34,7 +31,7 @@ CREATE FUNCTION demo.place(id bigint) RETURNS saga_result LANGUAGE sql AS $$
     SELECT * FROM demo.file_orders WHERE order_id = id;
 
     INSERT INTO order_lines
-    SELECT id, trim(sku), sum(quantity) FROM demo.file WHERE order_id = id GROUP BY 2;
+    SELECT id, sku, sum(quantity) FROM demo.file WHERE order_id = id GROUP BY 2;
 
     SELECT * FROM submit_order(id);
 $$;

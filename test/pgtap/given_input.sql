@@ -33,7 +33,7 @@ FROM (VALUES ('90 seconds', 90), ('1.5 hours', 5400), ('.5 h', 1800), ('1h30m', 
              ('@ 1 hour 30 mins', 5400), ('1 2:00:00', 93600)) clear (duration, seconds);
 
 SELECT matches(with_keys(jsonb_build_object('timeout', duration)), '^SG005 .*' || cause, format('"%s" is refused', duration))
-FROM (VALUES ('1,5 hours', 'comma'), ('1,000 minutes', 'comma'), ('1,000 seconds', 'not a duration'), ('10', 'no unit'),
+FROM (VALUES ('1,5 hours', 'comma'), ('1,000 hours', 'comma'), ('1,000 seconds', 'not a duration'), ('10', 'no unit'),
              ('1.5', 'no unit'), ('1 hour 30', 'no unit'), ('1h30', 'no unit'), ('1 5 hours', 'no unit'),
              ('1 000 hours', 'no unit'), ('1, 5 hours', 'no unit'), ('1-2', 'no unit'), ('PT10', 'no unit'), ('P1', 'no unit'),
              ('10:30', 'minutes and seconds'), ('10:30.5', 'minutes and seconds'), ('1M', 'minutes or months'),
@@ -106,8 +106,9 @@ SELECT is(disposition || ' ' || status, 'applied NEEDS_REVIEW', 'a success is ke
 FROM saga_advance('r', 'score', 'succeeded', twice('{"review": true}'));
 SELECT matches(data::text, 'encoded twice', 'the case says why') FROM saga_data WHERE saga_id = 'r' AND kind = 'error';
 SELECT saga_resolve('r', 'score', 'succeeded', 'decoded', '{"review": true}');
-SELECT is(state, 'BY_RESULT_PENDING', 'with the result corrected, the review is asked for')
-FROM saga_resolve('r', 'by_result', 'retry', 'decoded');
+SELECT saga_resolve('r', 'by_result', 'retry', 'decoded');
+SELECT is(count(*), 0::bigint, 'with the result corrected, the payment waits') FROM saga_claim('{pay}');
+SELECT is(disposition, 'applied', 'for the review') FROM saga_advance('r', 'by_result', 'succeeded');
 
 SELECT matches(outcome_of('SELECT ' || call), 'must be .*, not a string of JSON that was encoded twice', call)
 FROM unnest(ARRAY[$$saga_define('d', twice('{"steps": []}'))$$, $$saga_start_many(twice('[]'))$$,

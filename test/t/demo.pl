@@ -40,7 +40,7 @@ chmod 0700, $rogue_worker;
 
 my $whole      = start_demo([]);
 my $overcharge = start_demo([ temp_file($few_orders) ], SAGA_WORKER => $rogue_worker);
-my $as_saved   = ("\xEF\xBB\xBF$few_orders,,,,,,,,,,,,\n\n" =~ s/\n/\r\n/gr) =~ s/,(KRW|USD|sku),/, $1 ,/gr;
+my $as_saved   = ("\xEF\xBB\xBF$few_orders,,,,,,,,,,,,\n\n" =~ s/\n/\r/gr) =~ s/,(KRW|USD|sku),/, $1 ,/gr;
 my $kept       = start_demo([ '--keep', temp_file($as_saved) ]);
 
 is($whole->finish, 0, 'the demo succeeds') or diag $whole->output;
@@ -59,7 +59,7 @@ like($overcharge->output, qr/card payments standing +\| o-1002 +\| +1 \| +2$/m, 
 my $psql = $kept->wait_for_output(qr/Database: (psql .*)\n/);
 is( (run_command([ split(q{ }, $psql), '-XAtc', 'SELECT id, customer, currency, total FROM orders WHERE id < 1004 ORDER BY 1' ]))[0],
     "1001|박하은|KRW|18000\n1002|김예준|KRW|43000\n1003|Chloé Patel|USD|11562",
-    'the kept demo can be queried, and read a file with a BOM, CRLF, spaces and empty rows'
+    'the kept demo can be queried, and read a file with a BOM, CR line ends, spaces and empty rows'
 );
 
 my ($console, $password) = $kept->output =~ m{Console: +(http://127\.0\.0\.1:\d+)/\n.*password (\w+)};
@@ -81,8 +81,8 @@ is_deeply(
 $kept->stop;
 
 for my $case (
-    [ $few_orders =~ s/zip/postcode/r,           qr/got "postcode", expected "zip"/ ],
-    [ $few_orders =~ s/,1$/,one/mr,              qr/line 2, column quantity: "one"/ ],
+    [ $few_orders =~ s/zip/postcode/r,           qr/row 1 has no column "zip"/ ],
+    [ $few_orders =~ s/,1$/,one/mr,              qr/row 2, column quantity: "one"/ ],
     [ $few_orders =~ s/김예준/김예진/r,          qr/the rows of order 1002 differ/ ],
     [ $few_orders =~ s/TEA-JEJU-100/NO-SUCH/r,   qr/\(NO-SUCH\) is not present/ ],
     [ $header,                                   qr/the file has no orders/ ],
