@@ -4,6 +4,7 @@
  */
 #include "sandbox.h"
 
+#define MAX_USPS_OUNCES 1120
 #define REFUND_WAIT_MS (15 * DAY_MS)
 
 /* A record is {"shipment": what EasyPost shows, "saga_id", "rate", "cents", "buying"}. */
@@ -43,28 +44,62 @@ static json_t *decimal(json_int_t cents)
     return json_sprintf("%lld.%02lld", cents / 100, cents % 100);
 }
 
+/* EasyPost also takes a number that is written as a string. */
+static double weight_of(const json_t *asked)
+{
+    const json_t *weight = json_object_get(json_object_get(asked, "parcel"), "weight");
+
+    return json_is_string(weight) ? strtod(json_string_value(weight), NULL) : json_number_value(weight);
+}
+
+/* The message is general, and the list says what is wrong. */
+static bool check_shipment(struct call *call, const json_t *asked)
+{
+    static const char *const addresses[] = {"to_address", "from_address"};
+    json_t *errors = json_array();
+
+    for (size_t i = 0; i < LENGTH_OF(addresses); i++)
+        if (!json_is_object(json_object_get(asked, addresses[i])))
+            json_array_append_new(errors, json_pack("{ss+ ss}", "field", "shipment.", addresses[i], "message",
+                                                    "field required"));
+    if (weight_of(asked) <= 0)
+        json_array_append_new(errors, json_pack("{ss ss}", "field", "shipment.parcel.weight", "message",
+                                                "must be greater than 0"));
+
+    bool valid = json_array_size(errors) == 0 && !fault_is(call, "decline");
+
+    if (!valid)
+        reply_json(call, 422,
+                   json_pack("{s{ss ss sO}}", "error", "code", "SHIPMENT.INVALID_PARAMS", "message",
+                             "The request failed.", "errors", errors));
+    json_decref(errors);
+    return valid;
+}
+
 static void create(struct call *call)
 {
     const json_t *asked = json_object_get(call->params, "shipment");
 
-    if (fault_is(call, "decline") || !json_is_object(json_object_get(asked, "to_address")) ||
-        !json_is_object(json_object_get(asked, "from_address")) ||
-        json_number_value(json_object_get(json_object_get(asked, "parcel"), "weight")) <= 0) {
-        reply_error(call, 422, "SHIPMENT.INVALID_PARAMS");
+    if (!check_shipment(call, asked))
         return;
-    }
 
     json_t *rates = json_array();
+    json_t *messages = json_array();
+    bool is_heavy = weight_of(asked) > MAX_USPS_OUNCES;
 
     for (size_t i = 0; i < LENGTH_OF(tariff); i++)
-        json_array_append_new(rates, json_pack("{so ss ss so ss}", "id", new_id("rate"), "carrier",
-                                               tariff[i].carrier, "service", tariff[i].service, "rate",
-                                               decimal(tariff[i].cents), "currency", "USD"));
+        if (!is_heavy || !same(tariff[i].carrier, "USPS"))
+            json_array_append_new(rates, json_pack("{so ss ss so ss}", "id", new_id("rate"), "carrier",
+                                                   tariff[i].carrier, "service", tariff[i].service, "rate",
+                                                   decimal(tariff[i].cents), "currency", "USD"));
+    if (is_heavy)
+        json_array_append_new(messages, json_pack("{ss ss ss}", "carrier", "USPS", "type", "rate_error",
+                                                  "message", "The parcel weighs more than 70 pounds."));
 
-    json_t *shipment =
-        json_pack("{so ss sO so sn sn sn sn}", "id", new_id("shp"), "reference", text_of(asked, "reference"),
-                  "to_address", json_object_get(asked, "to_address"), "rates", rates, "selected_rate",
-                  "postage_label", "tracking_code", "refund_status");
+    json_t *shipment = json_pack("{so ss sO so so sn sn sn sn}", "id", new_id("shp"), "reference",
+                                 text_of(asked, "reference"), "to_address",
+                                 json_object_get(asked, "to_address"), "rates", rates, "messages", messages,
+                                 "selected_rate", "postage_label", "tracking_code", "refund_status");
     json_t *record = member(&records, text_of(shipment, "id"), json_object);
 
     json_object_set(record, "shipment", shipment);
@@ -88,6 +123,15 @@ static void decide_purchase(json_t *record, bool succeed)
     enter(record, "buy", 1);
 }
 
+static int cents_of(const json_t *rate)
+{
+    size_t i = 0;
+
+    while (!same(tariff[i].service, text_of(rate, "service")))
+        i++;
+    return tariff[i].cents;
+}
+
 static bool select_rate(struct call *call)
 {
     size_t index;
@@ -95,7 +139,7 @@ static bool select_rate(struct call *call)
 
     json_array_foreach (json_object_get(shipment_of(call->object), "rates"), index, rate) {
         if (same(text_of(rate, "id"), text_of(json_object_get(call->params, "rate"), "id"))) {
-            json_int_t cents = tariff[index].cents + fault_is(call, "wrong_amount");
+            json_int_t cents = cents_of(rate) + fault_is(call, "wrong_amount");
 
             json_object_set_new(rate, "rate", decimal(cents));
             json_object_set(call->object, "rate", rate);

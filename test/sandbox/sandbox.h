@@ -77,6 +77,7 @@ void *must(void *allocated) __attribute__((returns_nonnull));
 char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 bool same(const char *a, const char *b); /* false if either is NULL */
 bool among(const char *word, const char *bar_separated);
+size_t characters_in(const char *text);                     /* of UTF-8 */
 const char *text_of(const json_t *object, const char *key); /* "" if there is none */
 json_int_t number_of(const json_t *object, const char *key);
 void set_text(json_t *object, const char *key, const char *text);
@@ -96,7 +97,8 @@ void server_run(CURLM *webhooks, int max_wait_ms);
 void server_outage(int64_t ms);                                     /* 0 ends one */
 const char *call_header(const struct call *call, const char *name); /* "" if there is none */
 const char *call_query(const struct call *call, const char *name);  /* NULL if there is none */
-void reply_json(struct call *call, unsigned status, json_t *body);  /* takes over `body` */
+json_t *call_queries(const struct call *call);
+void reply_json(struct call *call, unsigned status, json_t *body); /* takes over `body` */
 void reply_header(struct call *call, const char *name, const char *value);
 
 /* faults.c */
@@ -131,8 +133,9 @@ void ledger_reply_requests(struct call *call);
 
 /* webhooks.c */
 CURLM *webhooks_start(void);
-const char *webhooks_subscribe(json_t *subscription);   /* NULL, or what is wrong */
-void webhook_send(const char *provider, json_t *event); /* takes over `event` */
+const char *webhooks_subscribe(json_t *subscription);      /* NULL, or what is wrong */
+const json_t *webhooks_subscription(const char *provider); /* NULL if there is none */
+void webhook_send(const char *provider, json_t *event);    /* takes over `event` */
 void webhooks_run(void);
 json_t *webhooks_counts(void);
 

@@ -45,6 +45,21 @@ const char *call_query(const struct call *call, const char *name)
     return MHD_lookup_connection_value(call->connection, MHD_GET_ARGUMENT_KIND, name);
 }
 
+static enum MHD_Result add_query(void *queries, enum MHD_ValueKind kind, const char *name, const char *value)
+{
+    (void)kind;
+    set_text(queries, name, value ? value : "");
+    return MHD_YES;
+}
+
+json_t *call_queries(const struct call *call)
+{
+    json_t *queries = must(json_object());
+
+    MHD_get_connection_values(call->connection, MHD_GET_ARGUMENT_KIND, add_query, queries);
+    return queries;
+}
+
 void reply_json(struct call *call, unsigned status, json_t *body)
 {
     free(call->reply);

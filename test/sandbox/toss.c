@@ -1,11 +1,13 @@
 /*
  * Toss Payments, with its traps: a key replays its first answer, errors too and whatever the body, a checkout
- * expires after ten minutes, nothing stops a late confirmation, and webhooks are unsigned.
+ * expires after ten minutes, nothing stops a late confirmation, a deposit can be taken back, a refund to an
+ * account can fail days later, and webhooks are unsigned.
  */
 #include "sandbox.h"
 
 #define KEY_LIFE_MS (15 * DAY_MS)
 #define CHECKOUT_LIFE_MS (10 * MINUTE_MS)
+#define MIN_AMOUNT 100
 #define ORDER_ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
 
 /* A checkout is {"payment": what Toss shows, "saga_id", "virtual_account", "visible"}. */
@@ -27,11 +29,17 @@ static bool is(const json_t *checkout, const char *statuses)
     return among(text_of(payment_of(checkout), "status"), statuses);
 }
 
+static void announce(const json_t *checkout)
+{
+    webhook_send("toss",
+                 json_pack("{ss sO}", "eventType", "PAYMENT_STATUS_CHANGED", "data", payment_of(checkout)));
+}
+
 static void set_status(json_t *checkout, const char *status)
 {
     set_text(payment_of(checkout), "status", status);
-    webhook_send("toss",
-                 json_pack("{ss sO}", "eventType", "PAYMENT_STATUS_CHANGED", "data", payment_of(checkout)));
+    json_object_set_new(payment_of(checkout), "lastTransactionKey", new_id("txn"));
+    announce(checkout);
 }
 
 static void record(const json_t *checkout, const char *action, int change, json_int_t amount)
@@ -46,14 +54,23 @@ static void expire(void *checkout)
         set_status(checkout, "EXPIRED");
 }
 
+static bool is_order_id(const char *id)
+{
+    return strlen(id) >= 6 && strlen(id) <= 64 && !id[strspn(id, ORDER_ID_CHARACTERS)];
+}
+
+static bool has_text(const json_t *object, const char *key, size_t most)
+{
+    return *text_of(object, key) && characters_in(text_of(object, key)) <= most;
+}
+
 /* Stands in for the buyer's browser. */
 static void check_out(struct call *call)
 {
     const char *order_id = text_of(call->params, "orderId");
     json_int_t amount = number_of(call->params, "amount");
 
-    if (amount <= 0 || strlen(order_id) < 6 || strlen(order_id) > 64 ||
-        order_id[strspn(order_id, ORDER_ID_CHARACTERS)]) {
+    if (amount <= 0 || !is_order_id(order_id)) {
         reply_error(call, 400, "INVALID_REQUEST");
         return;
     }
@@ -113,7 +130,8 @@ static void approve(struct call *call)
     set_number(payment, "balanceAmount", amount);
     if (fault_is(call, "pending") || json_is_true(json_object_get(call->object, "virtual_account"))) {
         json_object_set_new(payment, "virtualAccount",
-                            json_pack("{ss ss}", "bankCode", "20", "accountNumber", "X6505636518308"));
+                            json_pack("{ss ss ss}", "bankCode", "20", "accountNumber", "X6505636518308",
+                                      "refundStatus", "NONE"));
         set_status(call->object, "WAITING_FOR_DEPOSIT");
         pending_add(call, decide_deposit, call->object);
     } else {
@@ -132,7 +150,10 @@ static void confirm(struct call *call)
     json_t *payment = payment_of(call->object);
     const char *order_id = text_of(call->params, "orderId");
 
-    if (!payment) {
+    if (!has_text(call->params, "paymentKey", 200) || !is_order_id(order_id) ||
+        !json_is_integer(json_object_get(call->params, "amount"))) {
+        reply_error(call, 400, "INVALID_REQUEST");
+    } else if (!payment) {
         reply_error(call, 404, "NOT_FOUND_PAYMENT");
     } else if (is_approved(call->object)) {
         reply_error(call, 400, "ALREADY_PROCESSED_PAYMENT");
@@ -141,6 +162,8 @@ static void confirm(struct call *call)
     } else if (!same(order_id, text_of(payment, "orderId")) ||
                number_of(call->params, "amount") != number_of(payment, "totalAmount")) {
         reply_error(call, 403, "FORBIDDEN_REQUEST");
+    } else if (number_of(payment, "totalAmount") < MIN_AMOUNT) {
+        reply_error(call, 400, "BELOW_MINIMUM_AMOUNT");
     } else if (is_approved(checkout_of(order_id))) {
         reply_error(call, 400, "DUPLICATED_ORDER_ID");
     } else if (fault_is(call, "decline")) {
@@ -149,6 +172,77 @@ static void confirm(struct call *call)
     } else {
         approve(call);
     }
+}
+
+static json_t *account_of(const json_t *checkout)
+{
+    return json_object_get(payment_of(checkout), "virtualAccount");
+}
+
+static bool is_bank_account(const json_t *account)
+{
+    return has_text(account, "bank", 20) && has_text(account, "accountNumber", 20) &&
+           has_text(account, "holderName", 60);
+}
+
+/* A refund is {"checkout", "amount", "is_last"}. */
+static void decide_refund(json_t *refund, bool succeed)
+{
+    json_t *checkout = json_object_get(refund, "checkout");
+    bool is_last = json_is_true(json_object_get(refund, "is_last"));
+
+    if (succeed)
+        record(checkout, "cancel", is_last ? -1 : 0, number_of(refund, "amount"));
+    if (account_of(checkout))
+        set_text(account_of(checkout), "refundStatus",
+                 succeed   ? "COMPLETED"
+                 : is_last ? "FAILED"
+                           : "PARTIAL_FAILED");
+}
+
+static void decide_later_refund(json_t *refund, bool succeed)
+{
+    decide_refund(refund, succeed);
+    announce(json_object_get(refund, "checkout"));
+}
+
+static void pay_back(const struct call *call, json_int_t amount, bool is_last)
+{
+    json_t *refund = json_pack("{sO sI sb}", "checkout", call->object, "amount", amount, "is_last", is_last);
+
+    if (account_of(call->object) && fault_is(call, "pending")) {
+        set_text(account_of(call->object), "refundStatus", "PENDING");
+        pending_add(call, decide_later_refund, refund);
+    } else {
+        decide_refund(refund, true);
+    }
+    json_decref(refund);
+}
+
+/* Stands in for the bank, which takes a deposit back, or returns a refund that it had accepted. */
+static void reverse(struct call *call)
+{
+    json_t *checkout = checkout_of(text_of(call->params, "orderId"));
+    json_t *payment = payment_of(checkout);
+    const char *status =
+        *text_of(call->params, "status") ? text_of(call->params, "status") : "WAITING_FOR_DEPOSIT";
+
+    if (account_of(checkout) && is(checkout, "DONE")) {
+        record(checkout, "reversal", -1, number_of(payment, "totalAmount"));
+        if (same(status, "CANCELED"))
+            set_number(payment, "balanceAmount", 0);
+        set_status(checkout, status);
+        call->saga_id = text_of(checkout, "saga_id");
+        pending_add(call, decide_deposit, checkout);
+    } else if (is(checkout, "CANCELED") && same(text_of(account_of(checkout), "refundStatus"), "COMPLETED")) {
+        record(checkout, "reversal", 1, number_of(payment, "totalAmount"));
+        set_text(account_of(checkout), "refundStatus", "FAILED");
+        announce(checkout);
+    } else {
+        reply_error(call, 400, "INVALID_REQUEST");
+        return;
+    }
+    reply_json(call, 200, json_incref(payment));
 }
 
 static void cancel(struct call *call)
@@ -161,24 +255,25 @@ static void cancel(struct call *call)
 
     if (!is_approved(call->object)) {
         reply_error(call, 404, "NOT_FOUND_PAYMENT");
-    } else if (!*text_of(call->params, "cancelReason")) {
+    } else if (!has_text(call->params, "cancelReason", 200)) {
         reply_error(call, 400, "INVALID_REQUEST");
     } else if (is(call->object, "CANCELED")) {
         reply_error(call, 400, "ALREADY_CANCELED_PAYMENT");
-    } else if (amount <= 0 || amount > balance) {
+    } else if (amount <= 0 || amount > balance || (!paid && amount < balance)) {
         reply_error(call, 403, "NOT_CANCELABLE_AMOUNT");
     } else if (fault_is(call, "decline")) {
         reply_error(call, 403, code_or(call, "NOT_CANCELABLE_PAYMENT"));
     } else if (paid && json_object_get(payment, "virtualAccount") &&
-               !json_object_get(call->params, "refundReceiveAccount")) {
+               !is_bank_account(json_object_get(call->params, "refundReceiveAccount"))) {
         reply_error(call, 400, "INVALID_REFUND_ACCOUNT_INFO");
     } else {
         amount -= fault_is(call, "wrong_amount");
         set_number(payment, "balanceAmount", balance - amount);
         json_array_append_new(member(&payment, "cancels", json_array),
-                              json_pack("{so sI}", "transactionKey", new_id("txn"), "cancelAmount", amount));
+                              json_pack("{so sI ss}", "transactionKey", new_id("txn"), "cancelAmount", amount,
+                                        "cancelReason", text_of(call->params, "cancelReason")));
         if (paid)
-            record(call->object, "cancel", amount == balance ? -1 : 0, amount);
+            pay_back(call, amount, amount == balance);
         set_status(call->object, amount == balance ? "CANCELED" : "PARTIAL_CANCELED");
         reply_json(call, 200, json_incref(payment));
     }
@@ -207,6 +302,8 @@ static bool identify(struct call *call)
     call->params = json_loadb(call->body, call->size, 0, NULL);
     if (same(call->path, "/toss/checkout")) {
         check_out(call);
+    } else if (same(call->path, "/toss/reverse")) {
+        reverse(call);
     } else if (!basic_user_begins(call, "test_sk_")) {
         reply_error(call, 401, "UNAUTHORIZED_KEY");
     } else if (!route_find(call, routes)) {

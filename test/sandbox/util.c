@@ -40,6 +40,15 @@ bool among(const char *word, const char *bar_separated)
     }
 }
 
+size_t characters_in(const char *text)
+{
+    size_t count = 0;
+
+    for (; *text; text++)
+        count += (*text & 0xc0) != 0x80;
+    return count;
+}
+
 const char *text_of(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));

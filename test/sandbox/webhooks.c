@@ -61,6 +61,11 @@ const char *webhooks_subscribe(json_t *subscription)
     return NULL;
 }
 
+const json_t *webhooks_subscription(const char *provider)
+{
+    return json_object_get(subscriptions, provider);
+}
+
 /* Takes over `line`. */
 static void add_header(struct delivery *delivery, char *line)
 {
@@ -137,7 +142,7 @@ static void try_delivery(void *argument)
 
 void webhook_send(const char *provider, json_t *event)
 {
-    const json_t *subscription = json_object_get(subscriptions, provider);
+    const json_t *subscription = webhooks_subscription(provider);
     json_t *id = new_id("msg");
 
     for (json_int_t copy = 0; subscription && (copy == 0 || copy < number_of(subscription, "copies"));

@@ -10,12 +10,13 @@ use Test::More;
 my $orders  = $ENV{PROVIDER_ORDERS} // 60;
 my $shop    = Saga::Test::Shop->start('--seed', $ENV{PROVIDER_SEED} // 1);
 my $sandbox = $shop->sandbox;
+my $account = { bank => '20', accountNumber => '1', holderName => 'Buyer' };
 
 $shop->define($_, $_, ship => $_ ne 'stripe_easypost') for qw(stripe toss stripe_easypost);
 $shop->subscribe($_, copies => 2, delay_ms => 300) for qw(stripe toss);
 $sandbox->fault(fault => 'decline', rate => 0.3, service => 'shipping', action => $_) for qw(shipping buy);
 $sandbox->fault(fault => 'decline', rate => 0.1,  action => 'confirm');
-$sandbox->fault(fault => 'pending', rate => 0.1,  action => $_, ms => 500) for qw(confirm refund);
+$sandbox->fault(fault => 'pending', rate => 0.1,  action => $_, ms => 500) for qw(confirm refund cancel);
 $sandbox->fault(fault => $_,        rate => 0.03, ms     => 300)
     for qw(delay delay_request drop_request drop_reply hang_up error error_after garble);
 $sandbox->fault(fault => $_, rate => 0.05, action => 'confirm', ms => 500)     for qw(stored_error stored_error_after);
@@ -24,7 +25,7 @@ $sandbox->fault(fault => $_, rate => 0.1,  undo   => \1, service => 'payment') f
 for my $number (1 .. $orders) {
     my $definition = (qw(stripe toss stripe_easypost))[ $number % 3 ];
     my $order      = $definition eq 'toss' ? 'toss_order' : 'order';
-    $shop->$order($definition, "order-$number", refund_account => { bank => '20' });
+    $shop->$order($definition, "order-$number", refund_account => $account);
     $shop->sql("SELECT saga_cancel('order-${\ ($number - 2)}')") if $number % 5 == 0;
 }
 

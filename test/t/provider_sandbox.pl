@@ -57,7 +57,7 @@ sub stripe {
     );
 }
 
-my $charge = 'amount=5&currency=usd&payment_method=pm_1&confirm=true&metadata[saga_id]=s';
+my $charge = 'amount=50&currency=usd&payment_method=pm_1&confirm=true&metadata[saga_id]=s';
 my $search = q{payment_intents/search?query=metadata['saga_id']:'s'};
 $sandbox->fault(saga_id => 's', fault => 'stored_error_after');
 stripe(POST => 'payment_intents', $charge, 'k');
@@ -69,7 +69,7 @@ is(scalar @{ stripe(GET => $search)->{json}{data} }, 0, 'its search lags');
 advance(86_400);
 is(scalar @{ stripe(GET => $search)->{json}{data} }, 1, 'and catches up');
 stripe(POST => 'payment_intents', $charge, 'k');
-is($sandbox->ledger('s'), 'authorize 5 USD, authorize 5 USD', 'a day later the same key charges again');
+is($sandbox->ledger('s'), 'authorize 50 USD, authorize 50 USD', 'a day later the same key charges again');
 
 sub toss_confirm {
     my ($order_id, $key, $seconds_later) = @_;
