@@ -9,7 +9,8 @@ AS 'MODULE_PATHNAME', 'saga_effect_id' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 CREATE FUNCTION saga.step_states(steps bytea)
 RETURNS TABLE (step_number int, status text, succeeded boolean,
                issued_version bigint, attempt int, executions int,
-               undo_issued_version bigint, undo_attempt int, undo_executions int)
+               undo_issued_version bigint, undo_attempt int, undo_executions int,
+               key_number int, undo_key_number int)
 AS 'MODULE_PATHNAME', 'saga_step_states' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 5;
 
 -- Reads saga.history.step_changes: the steps whose status that version changed.

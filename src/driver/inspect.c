@@ -46,7 +46,9 @@ Datum saga_step_states(PG_FUNCTION_ARGS)
                           Int32GetDatum(step->forward.executions),
                           Int64GetDatum(step->undo.issuedVersion),
                           Int32GetDatum(step->undo.attempt),
-                          Int32GetDatum(step->undo.executions)};
+                          Int32GetDatum(step->undo.executions),
+                          Int32GetDatum(step->forward.key + 1),
+                          Int32GetDatum(step->undo.key + 1)};
         bool nulls[lengthof(values)] = {
             [3] = step->forward.issuedVersion == 0, [6] = step->undo.issuedVersion == 0};
 
