@@ -23,7 +23,7 @@ static const char own_sql[] =
     "SELECT place - 1, saga_own(q ->> 0, q ->> 1, q ->> 2, q ->> 3)"
     " FROM (SELECT * FROM jsonb_array_elements($1::jsonb) WITH ORDINALITY e (q, place)"
     "       WHERE (SELECT pg_try_advisory_xact_lock($2::bigint))"
-    "       ORDER BY q ->> 0 COLLATE \"C\", place OFFSET 0) sorted";
+    "       ORDER BY (q ->> 0) COLLATE \"C\", place OFFSET 0) sorted";
 
 enum mode {
     MODE_TAKE,

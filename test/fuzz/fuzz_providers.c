@@ -80,7 +80,9 @@ static void converse(unsigned char pick, struct exchange exchange)
         asking = decision.kind == DECIDED_REQUEST;
         if (asking) {
             require(exchange.count < MAX_REQUESTS, "a command ends");
-            require(!command.lookup || text_equal(decision.request.method, "GET"), "a lookup only reads");
+            require(!command.lookup || text_equal(decision.request.method, "GET") ||
+                        strstr(decision.request.url, "/pi_1/cancel"),
+                    "a lookup only reads, or closes a failed intent");
         } else {
             require(decision.kind == DECIDED_OUTCOME && decision.result, "there is an outcome and a result");
             require(decision.outcome != OUTCOME_ABSENT || command.lookup || command.undo,

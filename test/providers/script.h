@@ -12,6 +12,7 @@
 /* A row names only what it needs. */
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
+#define EFFECT_ID "E-0123456789abcdef"
 #define BASE_URL "http://127.0.0.1:1"
 
 enum {
@@ -29,7 +30,7 @@ struct turn {
 struct script {
     const char *name;
     const char *action;
-    struct turn turns[7];
+    struct turn turns[8];
     const char *outcome;
     const char *result;  /* members that the result must have */
     const char *payload; /* members that replace the usual ones */
@@ -126,10 +127,11 @@ static inline struct command command_of(const struct script *script, const char 
 
     json_object_update_new(payload, parsed(script->payload));
 
-    json_t *row = json_pack(
-        "{ss ss ss ss sb si ss ss so}", "saga_id", "order-17", "command", undo ? "payment.undo" : "payment",
-        "action", script->action, "mode", lookup ? "lookup" : "execute", "undo", undo, "attempt",
-        script->attempt ? script->attempt : 1, "effect_id", "E", "idempotency_key", "K", "payload", payload);
+    json_t *row = json_pack("{ss ss ss ss sb si ss ss so}", "saga_id", "order-17", "command",
+                            undo ? "payment.undo" : "payment", "action", script->action, "mode",
+                            lookup ? "lookup" : "execute", "undo", undo, "attempt",
+                            script->attempt ? script->attempt : 1, "effect_id", EFFECT_ID, "idempotency_key",
+                            "K", "payload", payload);
     char *text = json_to_text(row);
 
     command_parse(&command, text);
@@ -187,7 +189,8 @@ static inline void run_script(const struct connector *connector, const struct sc
     connector->next(&exchange, &decision);
     for (const struct turn *turn = script->turns; turn->request && passed; turn++) {
         passed = is_request(&decision, turn->request) && survives_silence(connector, exchange, responses) &&
-                 (!command.lookup || text_equal(decision.request.method, "GET"));
+                 (!command.lookup || text_equal(decision.request.method, "GET") ||
+                  strstr(turn->request, " K-close"));
         responses[exchange.count++] = response_of(turn);
         decision_free(&decision);
         decision = (struct decision){0};

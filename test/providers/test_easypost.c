@@ -13,7 +13,7 @@
     "'selected_rate': " RATE("rate_2", "Ground", price)
 #define BOUGHT SHIPMENT(LABEL("7.33"))
 #define REFUND(status) SHIPMENT(LABEL("7.33") ", 'refund_status': '" status "'")
-#define ERROR(code) "{'error': {'code': '" code "', 'message': 'No.', 'errors': ['hush']}}"
+#define ERROR(code) "{'error': {'code': '" code "', 'message': 'No.', 'errors': []}}"
 
 #define CREATE "POST /v2/shipments"
 #define GET "GET /v2/shipments/shp_1"
@@ -24,9 +24,18 @@
 static const struct script creations[] = {
     {"create picks the cheapest rate", "create", {{CREATE, 201, QUOTED}}, "succeeded", "{'id': 'shp_1', 'rate': 'rate_2', 'amount': 733, 'currency': 'USD'}"},
     {"create picks the service, and does not ask EasyPost to buy it", "create",
-     {{CREATE " {'shipment':{'to_address':{'name':'김 \\'A\\''},'from_address':{},'parcel':{'weight':10.5},'reference':'E'}}", 201, QUOTED}},
+     {{CREATE " {'shipment':{'to_address':{'name':'김 \\'A\\''},'from_address':{},'parcel':{'weight':10.5},'reference':'" EFFECT_ID "'}}", 201, QUOTED}},
      "succeeded", "{'rate': 'rate_1', 'amount': 1105}", "{'carrier': 'USPS', 'service': 'Priority'}"},
-    {"no rate of that carrier", "create", {{CREATE, 201, QUOTED}}, "retry", .payload = "{'carrier': 'UPS'}"},
+    {"a carrier and a service in any case", "create", {{CREATE, 201, QUOTED}}, "succeeded", "{'rate': 'rate_1'}", "{'carrier': 'usps', 'service': 'PRIORITY'}"},
+    {"a blank carrier is any", "create", {{CREATE, 201, QUOTED}}, "succeeded", "{'rate': 'rate_2'}", "{'carrier': ''}"},
+    {"no rate of that carrier", "create", {{CREATE, 201, QUOTED}}, "retry",
+     "{'error': 'no rate was offered for this carrier and service (offered: USPS: Priority; USPS: Ground)'}", "{'carrier': 'UPS'}"},
+    {"the carrier says why it has no rate", "create", {{CREATE, 201, SHIPMENT(", 'rates': [], 'messages': [{'carrier': 'UPS', 'message': 'Too long'}]")}}, "retry",
+     "{'error': 'no rate was offered for this carrier and service (UPS: Too long; offered: nothing)'}"},
+    {"EasyPost says which field is wrong", "create",
+     {{CREATE, 422, "{'error': {'code': 'X', 'message': 'No.', 'errors': [{'field': 'zip', 'message': 'not found'}, 'no phone', 7]}}"}}, "rejected",
+     "{'error': 'No. (zip: not found; no phone)'}"},
+    {"its message can be a list", "create", {{CREATE, 422, "{'error': {'code': 'X', 'message': ['one', 'two']}}"}}, "rejected", "{'error': 'one; two'}"},
     {"no parcel", "create", .outcome = "rejected", .payload = "{'parcel': null}"},
     {"a bad address", "create", {{CREATE, 422, ERROR("ADDRESS.VERIFY.FAILURE")}}, "rejected", "{'code': 'ADDRESS.VERIFY.FAILURE'}"},
     {"a lost shipment costs nothing", "create", {{CREATE, LOST}}, "retry"},
@@ -49,9 +58,10 @@ static const struct script scripts[] = {
     {"a 200 without a label", "buy", {{GET, 200, QUOTED}, {BUY, 200, QUOTED}}, "unknown"},
     {"another price", "buy", {{GET, 200, QUOTED}, {BUY, 200, SHIPMENT(LABEL("7.34"))}}, "reversed", "{'amount': 734}"},
     {"a lookup finds the label", "find_label", {{GET, 200, BOUGHT}}, "succeeded"},
+    {"a lookup finds it refunded by someone else", "find_label", {{GET, 200, REFUND("submitted")}}, "reversed"},
     {"a lookup finds none", "find_label", {{GET, 200, QUOTED}}, "absent"},
     {"a 404 is not absence", "find_label", {{GET, 404, ERROR("NOT_FOUND")}}, "retry"},
-    {"buy cannot be a lookup", "buy", .outcome = "retry", .as_lookup = true},
+    {"buy cannot be a lookup", "buy", .outcome = "error", .as_lookup = true},
 
     {"a refund waits for the carrier", "refund", {{GET, 200, BOUGHT}, {ASK_REFUND, 200, REFUND("submitted")}}, "pending"},
     {"request_refund does not", "request_refund", {{GET, 200, BOUGHT}, {ASK_REFUND, 200, REFUND("submitted")}}, "succeeded"},

@@ -17,16 +17,29 @@ static const struct {
 
 static const struct {
     const char *json;
-    bool valid;
+    int64_t amount;
 } payloads[] = {
-    {"{\"amount\": 1999, \"currency\": \"usd\"}", true},
-    {"{\"amount\": 19.99, \"currency\": \"USD\"}", false},
-    {"{\"amount\": 1999.0, \"currency\": \"USD\"}", false},
-    {"{\"amount\": \"1999\", \"currency\": \"USD\"}", false},
-    {"{\"amount\": 0, \"currency\": \"USD\"}", false},
-    {"{\"amount\": -1, \"currency\": \"USD\"}", false},
-    {"{\"amount\": 1999}", false},
-    {"[]", false},
+    {"{\"amount\": 1999, \"currency\": \"usd\"}", 1999},
+    {"{\"amount\": 6796.00, \"currency\": \"usd\"}", 6796},
+    {"{\"amount\": \"6796\", \"currency\": \"usd\"}", 6796},
+    {"{\"amount\": \"6796.00\", \"currency\": \"usd\"}", 6796},
+    {"{\"amount\": 1e3, \"currency\": \"usd\"}", 1000},
+    {"{\"amount\": 999999999999999, \"currency\": \"usd\"}", 999999999999999},
+    {"{\"amount\": 1000000000000000, \"currency\": \"usd\"}", -1},
+    {"{\"amount\": \"1000000000000000\", \"currency\": \"usd\"}", -1},
+    {"{\"amount\": 1e300, \"currency\": \"usd\"}", -1},
+    {"{\"amount\": 19.99, \"currency\": \"usd\"}", -1},
+    {"{\"amount\": \"19.99\", \"currency\": \"usd\"}", -1},
+    {"{\"amount\": 6795.999999999999, \"currency\": \"usd\"}", -1},
+    {"{\"amount\": \"6,796\", \"currency\": \"usd\"}", -1},
+    {"{\"amount\": \"\", \"currency\": \"usd\"}", -1},
+    {"{\"amount\": \"-1\", \"currency\": \"usd\"}", -1},
+    {"{\"amount\": true, \"currency\": \"usd\"}", -1},
+    {"{\"amount\": 0, \"currency\": \"usd\"}", -1},
+    {"{\"amount\": \"0\", \"currency\": \"usd\"}", -1},
+    {"{\"amount\": -1, \"currency\": \"usd\"}", -1},
+    {"{\"amount\": 1999}", -1},
+    {"[]", -1},
 };
 
 int main(void)
@@ -43,7 +56,7 @@ int main(void)
     for (size_t i = 0; i < LENGTH_OF(payloads); i++) {
         json_t *payload = must(json_loads(payloads[i].json, 0, NULL));
 
-        tap_ok(!money_read(payload, &money) == payloads[i].valid, payloads[i].json);
+        tap_ok((money_read(payload, &money) ? -1 : money.amount) == payloads[i].amount, payloads[i].json);
         json_decref(payload);
     }
     return tap_done();

@@ -1,48 +1,24 @@
 #include "script.h"
-
-#include <openssl/hmac.h>
+#include "stripe_objects.h"
 
 #define PAYLOAD "{'amount': 1999, 'currency': 'USD', 'payment_intent': 'pi_1', 'payment_method': 'pm_1'}"
 
-/* A later member replaces an earlier one of the same name. */
-#define INTENT(status, more)                                                                                 \
-    "{'id': 'pi_1', 'amount': 1999, 'currency': 'usd', 'client_secret': 'hush', 'metadata': {'saga_id': "    \
-    "'order-17'},"                                                                                           \
-    " 'status': '" status "'" more "}"
-#define MARK(command, key)                                                                                   \
-    ", 'metadata': {'saga_id': 'order-17', 'saga_command': '" command "', 'saga_key': '" key "',"            \
-    " 'saga_amount': '1999', 'saga_currency': 'USD'}"
-#define MARKED MARK("payment", "K")
-#define NEW INTENT("requires_payment_method", "")
-#define READY INTENT("requires_confirmation", MARKED)
-#define HELD INTENT("requires_capture", MARKED ", 'amount_capturable': 1999")
-#define PAID INTENT("succeeded", MARKED ", 'amount_received': 1999")
-#define CANCELED INTENT("canceled", MARKED)
-#define FOREIGN INTENT("requires_capture", ", 'amount_capturable': 1999, 'metadata': {'saga_id': 'order-18'}")
-#define DECLINE ", 'last_payment_error': {'code': 'card_declined'}"
-
-#define REFUND(status, amount, key)                                                                          \
-    "{'id': 're_1', 'payment_intent': 'pi_1', 'currency': 'usd', 'status': '" status                         \
-    "', 'amount': " #amount MARK("payment.undo", key) "}"
-#define LIST(refunds) "{'has_more': false, 'data': [" refunds "]}"
-#define ERROR(type, code)                                                                                    \
-    "{'error': {'type': '" type "', 'code': '" code "', 'message': 'No.', 'payment_intent': " READY "}}"
-#define INVALID(code) ERROR("invalid_request_error", code)
-#define REPLAYED "{'idempotent-replayed': 'true'}"
-
 #define CREATE "POST /v1/payment_intents"
-#define GET "GET /v1/payment_intents/pi_1"
 #define UPDATE "POST /v1/payment_intents/pi_1 K-mark"
 #define CONFIRM "POST /v1/payment_intents/pi_1/confirm"
 #define CAPTURE "POST /v1/payment_intents/pi_1/capture K amount_to_capture=1999"
 #define CANCEL "POST /v1/payment_intents/pi_1/cancel K-void cancellation_reason=abandoned"
-#define REFUNDS "GET /v1/refunds?payment_intent=pi_1&limit=100"
+#define CLOSE "POST /v1/payment_intents/pi_1/cancel K-close cancellation_reason=abandoned"
+#define FAILED INTENT("requires_payment_method", MARKED DECLINE)
+#define PAID_IN_PART(more) INTENT("succeeded", MARKED ", 'amount_received': 1000" more)
 #define CREATED(amount, currency)                                                                            \
     CREATE " K amount=" amount "&currency=" currency "&capture_method=manual"                                \
-           "&allowed_payment_method_types%5B%5D=card&metadata%5Bsaga_id%5D=order-17"
+           "&allowed_payment_method_types%5B%5D=card&metadata%5Bsaga_id%5D=order-17&metadata%5Bsaga_effect_" \
+           "id%5D=" EFFECT_ID
 #define METADATA(command, amount)                                                                            \
-    "metadata%5Bsaga_id%5D=order-17&metadata%5Bsaga_command%5D=" command "&metadata%5Bsaga_effect_id%5D=E"   \
-    "&metadata%5Bsaga_key%5D=K&metadata%5Bsaga_amount%5D=" amount "&metadata%5Bsaga_currency%5D=USD"
+    "metadata%5Bsaga_id%5D=order-17&metadata%5Bsaga_command%5D=" command                                     \
+    "&metadata%5Bsaga_effect_id%5D=" EFFECT_ID "&metadata%5Bsaga_key%5D=K&metadata%5Bsaga_amount%5D=" amount \
+    "&metadata%5Bsaga_currency%5D=USD"
 #define ASK_REFUND(amount)                                                                                   \
     "POST /v1/refunds K " METADATA("payment.undo", amount) "&payment_intent=pi_1&amount=" amount
 
@@ -54,7 +30,10 @@ static const struct script scripts[] = {
     {"ariary go without decimals", "create", {{CREATED("5", "mga"), LOST}}, "retry", .payload = "{'amount': 500, 'currency': 'MGA'}"},
     {"a part of an ariary is refused", "create", .outcome = "rejected", .payload = "{'amount': 501, 'currency': 'MGA'}"},
     {"a third decimal is refused", "create", .outcome = "rejected", .payload = "{'amount': 1234, 'currency': 'KWD'}"},
-    {"nine digits are refused", "create", .outcome = "rejected", .payload = "{'amount': 100000000}"},
+    {"Stripe judges the size: Rp 1,500,000", "create", {{CREATED("150000000", "idr"), LOST}}, "retry", .payload = "{'amount': 150000000, 'currency': 'IDR'}"},
+    {"a numeric from SQL", "create", {{CREATED("6796", "usd"), LOST}}, "retry", .payload = "{'amount': 6796.00}"},
+    {"a bigint from a driver", "create", {{CREATED("6796", "usd"), LOST}}, "retry", .payload = "{'amount': '6796'}"},
+    {"an empty option is left out", "create", {{CREATED("1999", "usd"), LOST}}, "retry", .payload = "{'customer': ''}"},
     {"a float is refused", "create", .outcome = "rejected", .payload = "{'amount': 19.99}"},
     {"text stays text in a form", "create", {{CREATED("1999", "usd") "&description=%ED%95%9C%26confirm%3Dtrue%0A", LOST}}, "retry",
      .payload = "{'description': '한&confirm=true\\n', 'confirm': true}"},
@@ -67,16 +46,26 @@ static const struct script scripts[] = {
      {{GET, 200, NEW}, {UPDATE " " METADATA("payment", "1999") "&payment_method=pm_1", 200, READY}, {CONFIRM " K off_session=true", 200, HELD}},
      "succeeded", "{'id': 'pi_1', 'amount': 1999}", "{'off_session': true}"},
     {"authorize needs an intent", "authorize", .outcome = "rejected", .payload = "{'payment_intent': null}"},
-    {"an id stays one path segment", "authorize", {{"GET /v1/payment_intents/pi_1%2Fcapture%3F", LOST}}, "retry", .payload = "{'payment_intent': 'pi_1/capture?'}"},
+    {"an id stays one path segment", "authorize", {{"GET /v1/payment_intents/pi_1%2Fcapture%3F?expand%5B%5D=latest_charge", LOST}}, "retry", .payload = "{'payment_intent': 'pi_1/capture?'}"},
     {"an authorized intent is not confirmed again", "authorize", {{GET, 200, HELD}}, "succeeded", .attempt = 9},
     {"an intent authorized by the application is adopted", "authorize",
      {{GET, 200, INTENT("requires_capture", ", 'metadata': {}, 'amount_capturable': 1999")}, {UPDATE " " METADATA("payment", "1999"), 200, HELD}}, "succeeded"},
     {"another saga's intent is refused", "authorize", {{GET, 200, FOREIGN}}, "rejected"},
-    {"an intent for another amount is not confirmed", "authorize", {{GET, 200, INTENT("requires_confirmation", ", 'amount': 2000")}}, "rejected"},
+    {"and another shop's under the same saga id", "authorize", {{GET, 200, INTENT("requires_confirmation", OTHER_SHOP)}}, "rejected"},
+    {"a bad amount does not leave an intent unseen", "authorize", .outcome = "error", .payload = "{'amount': 19.99}"},
+    {"an intent for another amount is closed", "authorize", {{GET, 200, INTENT("requires_confirmation", ", 'amount': 2000")}, {CLOSE, 200, CANCELED}}, "rejected"},
+    {"an intent that was paid for another amount is a case", "authorize",
+     {{GET, 200, INTENT("succeeded", ", 'metadata': {}, 'amount': 5, 'amount_received': 5")}}, "reversed", "{'amount': 5}"},
+    {"a refunded intent pays for nothing", "authorize", {{GET, 200, PAID_AND(", 'metadata': {}" CHARGE("'amount_refunded': 1"))}}, "reversed"},
+    {"nor does a disputed one", "find_payment", {{GET, 200, PAID_AND(CHARGE("'disputed': true"))}}, "reversed"},
     {"a lost mark is no doubt", "authorize", {{GET, 200, NEW}, {UPDATE, LOST}}, "retry"},
-    {"an unknown card is refused", "authorize", {{GET, 200, NEW}, {UPDATE, 400, INVALID("resource_missing")}, {GET, 200, NEW}}, "rejected"},
-    {"a decline", "authorize", {{GET, 200, READY}, {CONFIRM, 402, ERROR("card_error", "card_declined")}}, "rejected", "{'code': 'card_declined'}"},
-    {"a declined card is not tried again under its key", "authorize", {{GET, 200, INTENT("requires_payment_method", MARKED DECLINE)}}, "rejected"},
+    {"an unknown card is refused", "authorize", {{GET, 200, NEW}, {UPDATE, 400, INVALID("resource_missing")}, {GET, 200, NEW}, {CLOSE, 200, CANCELED}}, "rejected"},
+    {"a decline", "authorize", {{GET, 200, READY}, {CONFIRM, 402, ERROR("card_error", "card_declined")}, {CLOSE, 200, CANCELED}}, "rejected", "{'code': 'card_declined'}"},
+    {"a declined card is not tried again under its key", "authorize", {{GET, 200, FAILED}, {CLOSE, 200, CANCELED}}, "rejected", "{'code': 'card_declined', 'status': 'canceled'}"},
+    {"a close that never left is a doubt", "authorize", {{GET, 200, FAILED}, {CLOSE, NOT_SENT}}, "unknown"},
+    {"a close that Stripe refuses is no rejection", "authorize", {{GET, 200, FAILED}, {CLOSE, 400, INVALID("x")}, {GET, 200, FAILED}}, "pending"},
+    {"a close that lost to another", "authorize", {{GET, 200, FAILED}, {CLOSE, 400, INVALID("payment_intent_unexpected_state")}, {GET, 200, CANCELED}}, "rejected"},
+    {"a close that lost to the buyer's next card", "find_payment", {{GET, 200, FAILED}, {CLOSE, 400, INVALID("payment_intent_unexpected_state")}, {GET, 200, PAID}}, "succeeded"},
     {"an operator's new key tries again", "authorize",
      {{GET, 200, INTENT("requires_payment_method", MARK("payment", "old") DECLINE)}, {UPDATE, 200, READY}, {CONFIRM " K", 200, HELD}}, "succeeded"},
     {"3-D Secure is pending", "authorize",
@@ -106,18 +95,22 @@ static const struct script scripts[] = {
     {"a lookup finds it unconfirmed", "find_payment", {{GET, 200, READY}}, "absent"},
     {"a lookup finds it unmarked", "find_payment", {{GET, 200, NEW}}, "absent"},
     {"a lookup finds it processing", "find_payment", {{GET, 200, INTENT("processing", MARKED)}}, "pending"},
-    {"a lookup finds it declined", "find_payment", {{GET, 200, INTENT("requires_payment_method", MARKED DECLINE)}}, "rejected"},
+    {"a lookup finds it declined, and closes it", "find_payment", {{GET, 200, FAILED}, {CLOSE, 200, CANCELED}}, "rejected"},
     {"an earlier key's decline is not this one's", "find_payment", {{GET, 200, INTENT("requires_payment_method", MARK("payment", "old") DECLINE)}}, "absent"},
     {"a lookup finds it canceled", "find_payment", {{GET, 200, CANCELED}}, "rejected"},
     {"a new status is not absence", "find_payment", {{GET, 200, INTENT("on_hold", MARKED)}}, "retry"},
     {"a 404 is not absence: it may be another account's key", "find_payment", {{GET, 404, INVALID("resource_missing")}}, "retry"},
-    {"authorize cannot be a lookup", "authorize", .outcome = "retry", .as_lookup = true},
-    {"refund cannot be a forward step", "refund", .outcome = "retry", .as_forward = true},
-    {"an unknown action", "charge", .outcome = "retry"},
+    {"authorize cannot be a lookup", "authorize", .outcome = "error", .as_lookup = true},
+    {"refund cannot be a forward step", "refund", .outcome = "error", .as_forward = true},
+    {"an unknown action", "charge", .outcome = "error"},
 
     {"capture", "capture", {{GET, 200, HELD}, {CAPTURE, 200, PAID}}, "succeeded"},
     {"capture after its key's life", "capture", {{GET, 200, PAID}}, "succeeded"},
     {"capture of a lapsed hold", "capture", {{GET, 200, CANCELED}}, "rejected"},
+    {"a partial capture records what was captured", "capture",
+     {{GET, 200, HELD}, {"POST /v1/payment_intents/pi_1/capture K amount_to_capture=1000", 200, PAID_IN_PART("")}}, "succeeded", "{'amount': 1000}", "{'amount': 1000}"},
+    {"capture of an unpaid intent closes it", "capture", {{GET, 200, NEW}, {CLOSE, 200, CANCELED}}, "rejected"},
+    {"a capture that was refunded", "find_capture", {{GET, 200, PAID_AND(CHARGE("'amount_refunded': 1999"))}}, "reversed"},
     {"capture of another saga's intent", "capture", {{GET, 200, FOREIGN}}, "rejected"},
     {"capture in another currency", "capture", {{GET, 200, HELD}}, "rejected", .payload = "{'currency': 'EUR'}"},
     {"capture of another amount", "capture", {{GET, 200, HELD}, {CAPTURE, 200, INTENT("succeeded", ", 'amount_received': 1998")}}, "reversed"},
@@ -129,7 +122,17 @@ static const struct script scripts[] = {
     {"an undo cancels an unconfirmed intent, as a tombstone", "refund", {{GET, 200, NEW}, {CANCEL, 200, CANCELED}}, "succeeded"},
     {"an undo of a lapsed hold", "refund", {{GET, 200, CANCELED}}, "succeeded"},
     {"an undo leaves another saga's intent", "refund", {{GET, 200, FOREIGN}}, "absent"},
-    {"an undo leaves a stranger's intent", "refund", {{GET, 200, INTENT("succeeded", ", 'metadata': {}, 'amount': 5, 'amount_received': 5")}}, "absent"},
+    {"an undo leaves what may be a stranger's money to a person", "refund", {{GET, 200, INTENT("succeeded", ", 'metadata': {}, 'amount': 5, 'amount_received': 5")}}, "rejected"},
+    {"an undo leaves another shop's intent", "refund", {{GET, 200, PAID_AND(OTHER_SHOP)}}, "absent"},
+    {"an undo of an order that never had an intent", "refund", .outcome = "absent", .payload = "{'payment_intent': null}"},
+    {"an undo refunds a partial capture", "refund", {{GET, 200, PAID_IN_PART("")}, {REFUNDS, 200, LIST("")}, {ASK_REFUND("1000"), 200, "{}"}, {REFUNDS, 200, LIST(REFUND("succeeded", 1000, "K"))}}, "succeeded"},
+    {"a released rest that shows as a refund is not subtracted", "refund",
+     {{GET, 200, PAID_IN_PART("")}, {REFUNDS, 200, LIST(THEIR_REFUND("succeeded", 999))},
+      {"POST /v1/refunds K metadata%5Bsaga_id%5D=order-17&metadata%5Bsaga_command%5D=payment.undo&metadata%5Bsaga_effect_id%5D=" EFFECT_ID
+       "&metadata%5Bsaga_key%5D=K&metadata%5Bsaga_currency%5D=USD&payment_intent=pi_1", 200, "{}"},
+      {REFUNDS, 200, LIST(REFUND("succeeded", 1000, "K") ", " THEIR_REFUND("succeeded", 999))}}, "succeeded", "{'amount': 1000}"},
+    {"nor taken for the whole refund", "find_refund", {{GET, 200, PAID_IN_PART(", 'amount': 2000")}, {REFUNDS, 200, LIST(THEIR_REFUND("succeeded", 1000))}}, "absent"},
+    {"a partial capture that someone else refunded", "refund", {{GET, 200, PAID_IN_PART(CHARGE("'refunded': true"))}, {REFUNDS, 200, LIST(THEIR_REFUND("succeeded", 1000))}}, "succeeded"},
     {"an undo waits for a processing intent", "refund", {{GET, 200, INTENT("processing", MARKED)}}, "pending"},
     {"a void's lost reply", "refund", {{GET, 200, HELD}, {CANCEL, LOST}}, "unknown"},
     {"an undo refunds a capture", "refund",
@@ -152,72 +155,15 @@ static const struct script scripts[] = {
     {"a refund failed", "find_refund", {{GET, 200, PAID}, {REFUNDS, 200, LIST(REFUND("failed", 1999, "K"))}}, "rejected"},
     {"a part of the list is not absence", "find_refund", {{GET, 200, PAID}, {REFUNDS, 200, "{'has_more': true, 'data': []}"}}, "retry"},
 };
-
-#define EVENT(type, object) "{'id': 'evt_1', 'type': '" type "', 'data': {'object': " object "}}"
-#define ENDED(reason, more) INTENT("canceled", MARKED ", 'cancellation_reason': '" reason "'" more)
-
-static const struct {
-    const char *name;
-    const char *body;
-    const char *report;
-    enum decision_kind kind;
-    bool forged;
-} events[] = {
-    {"authorized", EVENT("payment_intent.amount_capturable_updated", HELD), "{'saga_id': 'order-17', 'command': 'payment', 'outcome': 'succeeded', 'idempotency_key': 'K', 'event_id': 'evt_1', 'attempt': null}",
-     DECIDED_REPORT},
-    {"paid", EVENT("payment_intent.succeeded", PAID), "{'outcome': 'succeeded'}", DECIDED_REPORT},
-    {"forged", EVENT("payment_intent.succeeded", PAID), .kind = DECIDED_REFUSAL, .forged = true},
-    {"another amount", EVENT("payment_intent.succeeded", INTENT("succeeded", MARKED ", 'amount_received': 2000")), .kind = DECIDED_IGNORE},
-    {"another currency", EVENT("payment_intent.succeeded", INTENT("succeeded", MARKED ", 'amount_received': 1999, 'currency': 'eur'")), .kind = DECIDED_IGNORE},
-    {"declined", EVENT("payment_intent.payment_failed", READY), "{'outcome': 'rejected'}", DECIDED_REPORT},
-    {"a lapsed hold", EVENT("payment_intent.canceled", ENDED("automatic", ", 'latest_charge': 'ch_1'")), "{'outcome': 'reversed'}", DECIDED_REPORT},
-    {"canceled before any charge", EVENT("payment_intent.canceled", ENDED("automatic", "")), "{'outcome': 'rejected'}", DECIDED_REPORT},
-    {"our own void", EVENT("payment_intent.canceled", ENDED("abandoned", ", 'latest_charge': 'ch_1'")), .kind = DECIDED_IGNORE},
-    {"refunded", EVENT("refund.updated", REFUND("succeeded", 1999, "K")), "{'command': 'payment.undo', 'outcome': 'succeeded'}", DECIDED_REPORT},
-    {"refunded in part", EVENT("refund.updated", REFUND("succeeded", 1998, "K")), .kind = DECIDED_IGNORE},
-    {"a refund that is pending", EVENT("refund.created", REFUND("pending", 1999, "K")), .kind = DECIDED_IGNORE},
-    {"a refund that bounced", EVENT("refund.failed", REFUND("failed", 1999, "K")), "{'outcome': 'reversed'}", DECIDED_REPORT},
-    {"not a saga's", EVENT("payment_intent.succeeded", "{'id': 'pi_2'}"), .kind = DECIDED_IGNORE},
-    {"of another type", EVENT("payment_intent.created", READY), .kind = DECIDED_IGNORE},
-    {"not JSON", "<html>", .kind = DECIDED_REFUSAL},
-};
 /* clang-format on */
-
-static json_t *signed_headers(const char *secret, const char *body)
-{
-    char *message = text_format("1.%s", body);
-    unsigned char digest[32];
-    char hex[2 * sizeof digest + 1];
-
-    HMAC(EVP_sha256(), secret, (int)strlen(secret), (unsigned char *)message, strlen(message), digest, NULL);
-    for (size_t i = 0; i < sizeof digest; i++)
-        (void)snprintf(hex + 2 * i, 3, "%02x", digest[i]);
-    free(message);
-    return json_pack("{ss+}", "stripe-signature", "t=1,v1=", hex);
-}
 
 int main(void)
 {
-    const struct connector *stripe = connector_find("stripe");
-    json_t *settings = test_settings();
-
     for (size_t i = 0; i < LENGTH_OF(scripts); i++)
-        run_script(stripe, &scripts[i], PAYLOAD);
-    for (size_t i = 0; i < LENGTH_OF(events); i++) {
-        char *body = requoted(events[i].body);
-        json_t *headers = signed_headers(events[i].forged ? "whsec_other" : "whsec_test", body);
-        struct webhook webhook = {
-            .headers = headers, .body = body, .size = strlen(body), .settings = settings, .now = 1};
-        struct decision decision = {0};
-        char *name = text_format("webhook: %s", events[i].name);
-
-        stripe->webhook(&webhook, &decision);
-        tap_ok(decision.kind == events[i].kind && has_members(decision.report, events[i].report), name);
-        decision_free(&decision);
-        json_decref(headers);
-        free(name);
-        free(body);
-    }
-    json_decref(settings);
+        run_script(connector_find("stripe"), &scripts[i], PAYLOAD);
+    run_script(
+        connector_find("stripe"),
+        &(struct script){"the undo of an erased saga is left to a person", "refund", .outcome = "rejected"},
+        "{}");
     return tap_done();
 }

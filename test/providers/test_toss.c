@@ -1,4 +1,4 @@
-#include "script.h"
+#include "events.h"
 
 #define PAYLOAD "{'amount': 45000, 'currency': 'KRW', 'payment_key': 'tp1'}"
 
@@ -12,6 +12,9 @@
 #define WAITING                                                                                              \
     PAYMENT("WAITING_FOR_DEPOSIT", ", 'virtualAccount': {'bankCode': '20', 'accountNumber': 'X65'}")
 #define CANCELED PAYMENT("CANCELED", ", 'balanceAmount': 0")
+#define REFUND(status)                                                                                       \
+    PAYMENT("CANCELED", ", 'balanceAmount': 0, 'virtualAccount': {'refundStatus': '" status "'}")
+#define TEN(text) text text text text text text text text text text
 #define OTHER_AMOUNT PAYMENT("DONE", ", 'totalAmount': 450")
 #define OTHER_ORDER PAYMENT("DONE", ", 'orderId': 'order-18'")
 #define OTHER_KEY PAYMENT("DONE", ", 'paymentKey': 'tp2'")
@@ -29,6 +32,10 @@
 static const struct script scripts[] = {
     {"confirm", "confirm", {{CONFIRM " K {'paymentKey':'tp1','orderId':'order-17','amount':45000}", 200, DONE}}, "succeeded", "{'id': 'tp1', 'amount': 45000}"},
     {"an order id of its own", "find_payment", {{"GET /v1/payments/orders/A-000001", LOST}}, "retry", .payload = "{'order_id': 'A-000001'}"},
+    {"an order id that is a number", "find_payment", {{"GET /v1/payments/orders/1000017", LOST}}, "retry", .payload = "{'order_id': 1000017}"},
+    {"an amount that is a string", "confirm", {{CONFIRM " K {'paymentKey':'tp1','orderId':'order-17','amount':45000}", 200, DONE}}, "succeeded", .payload = "{'amount': '45000.00'}"},
+    {"a replayed success is read again", "confirm", {{CONFIRM, 200, DONE}, {GET, 200, CANCELED}}, "rejected", .attempt = 2},
+    {"a new status is not absence", "find_payment", {{GET, 200, PAYMENT("ON_HOLD", "")}}, "retry"},
     {"a short order id", "confirm", .outcome = "rejected", .payload = "{'order_id': 'o-17'}"},
     {"a Korean order id", "confirm", .outcome = "rejected", .payload = "{'order_id': '주문-000017'}"},
     {"no payment key", "confirm", .outcome = "rejected", .payload = "{'payment_key': ''}"},
@@ -66,7 +73,7 @@ static const struct script scripts[] = {
     {"a lookup finds another payment", "find_payment", {{GET, 200, OTHER_KEY}}, "rejected"},
     {"a lookup answered with another order", "find_payment", {{GET, 200, OTHER_ORDER}}, "retry"},
     {"another 404 is not absence", "find_payment", {{GET, 404, ERROR("NOT_FOUND")}}, "retry"},
-    {"confirm cannot be a lookup", "confirm", .outcome = "retry", .as_lookup = true},
+    {"confirm cannot be a lookup", "confirm", .outcome = "error", .as_lookup = true},
 
     {"cancel", "cancel", {{GET, 200, DONE}, {CANCEL " K {'cancelReason':'주문 취소'}", 200, CANCELED}}, "succeeded"},
     {"cancel to the buyer's account", "cancel", {{GET, 200, DONE}, {CANCEL " K {'cancelReason':'a\\nb','refundReceiveAccount':{'bank':'20'}}", 200, CANCELED}}, "succeeded",
@@ -76,6 +83,13 @@ static const struct script scripts[] = {
      {{GET, 200, OTHER_AMOUNT}, {CANCEL, 200, PAYMENT("CANCELED", ", 'totalAmount': 450, 'balanceAmount': 0")},
       {GET, 200, PAYMENT("CANCELED", ", 'totalAmount': 450, 'balanceAmount': 0")}}, "succeeded"},
     {"cancel twice", "cancel", {{GET, 200, CANCELED}}, "succeeded"},
+    {"a long reason is cut between characters", "cancel", {{GET, 200, DONE}, {CANCEL " K {'cancelReason':'" TEN(TEN("취소")) "'}", 200, CANCELED}}, "succeeded",
+     .payload = "{'cancel_reason': '" TEN(TEN("취소")) "됨'}"},
+    {"a refund to an account takes time", "cancel", {{GET, 200, DONE}, {CANCEL, 200, REFUND("PENDING")}}, "pending", "{'refund_status': 'PENDING'}"},
+    {"and arrives", "find_cancel", {{GET, 200, REFUND("COMPLETED")}}, "succeeded"},
+    {"or fails", "find_cancel", {{GET, 200, REFUND("FAILED")}}, "rejected"},
+    {"or fails in part", "find_cancel", {{GET, 200, REFUND("PARTIAL_FAILED")}}, "rejected"},
+    {"a new refund status is not a success", "find_cancel", {{GET, 200, REFUND("DELAYED")}}, "pending"},
     {"cancel with nothing to cancel", "cancel", {NOT_FOUND}, "absent"},
     {"cancel leaves another payment", "cancel", {{GET, 200, OTHER_KEY}}, "absent"},
     {"cancel outwaits an open checkout", "cancel", {{GET, 200, OPEN}}, "pending"},
@@ -92,61 +106,48 @@ static const struct script scripts[] = {
 
 #define CLAIM "{'eventType': 'PAYMENT_STATUS_CHANGED', 'data': " DONE "}"
 
-static const struct {
-    const char *name;
-    const char *body;
-    struct turn lookup;
-    enum decision_kind kind;
-    bool success_if_stale;
-} events[] = {
-    {"a payment", CLAIM, {GET, 200, DONE}, DECIDED_REPORT, true},
-    {"a deposit callback", "{'orderId': 'order-17', 'status': 'DONE'}", {GET, 200, DONE}, DECIDED_REPORT, true},
-    {"a claim of payment, for an expired one", CLAIM, {GET, 200, PAYMENT("EXPIRED", "")}, DECIDED_REPORT},
-    {"a claim of payment, for an unpaid one", CLAIM, {GET, 200, WAITING}, DECIDED_IGNORE},
-    {"a claim of payment, for none", CLAIM, NOT_FOUND, DECIDED_IGNORE},
-    {"a claim that cannot be checked", CLAIM, {GET, LOST}, DECIDED_REFUSAL},
-    {"an order id that is a path", "{'orderId': '../../v1/payments'}", .kind = DECIDED_IGNORE},
-    {"not JSON", "<html>", .kind = DECIDED_REFUSAL},
+#define OWNER(status, more) {WHO_OWNS "tp1", 200, OWNER_IS(status, more)}
+#define NO_OWNER {WHO_OWNS "tp1", 200, "null"}
+#define TWICE(payment) {{GET, 200, payment}, OWNER("succeeded", ""), {GET, 200, payment}, OWNER("succeeded", "")}
+#define REVERSAL "{'saga_id': 'order-17', 'command': 'payment', 'outcome': 'reversed', 'idempotency_key': 'K'}"
+
+static const struct event events[] = {
+    {"a payment", CLAIM, {{GET, 200, DONE}, OWNER("pending", "")}, LOOK_UP("payment"),
+     .report_if_stale = "{'saga_id': 'order-17', 'outcome': 'succeeded', 'idempotency_key': 'K', 'event_id': 'toss:order-17:DONE'}"},
+    {"a deposit callback", "{'orderId': 'order-17', 'status': 'DONE'}", {{GET, 200, DONE}, OWNER("pending", "")}, LOOK_UP("payment"), .report_if_stale = "{}"},
+    {"a payment that no saga has named", CLAIM, {{GET, 200, DONE}, NO_OWNER}, "{'saga_id': 'order/order-17', 'command': 'payment', 'outcome': 'pending'}", .report_if_stale = "{}"},
+    {"a cancellation that no saga has named", CLAIM, {{GET, 200, CANCELED}, NO_OWNER}},
+    {"a claim of payment, for an expired one", CLAIM, {{GET, 200, PAYMENT("EXPIRED", "")}, OWNER("pending", "")}, LOOK_UP("payment")},
+    {"a claim of payment, for an unpaid one", CLAIM, {{GET, 200, WAITING}, OWNER("pending", "")}},
+    {"a claim of payment, for none", CLAIM, {NOT_FOUND}},
+    {"an order id that is a path", "{'orderId': '../../v1/payments'}"},
+    {"not JSON", "<html>", .status = 400},
+
+    {"a deposit that is awaited again", CLAIM, TWICE(WAITING), REVERSAL},
+    {"a payment that is canceled", CLAIM, TWICE(CANCELED), REVERSAL},
+    {"a payment that is canceled in part", CLAIM, TWICE(PAYMENT("PARTIAL_CANCELED", "")), REVERSAL},
+    {"a payment in a status that we do not know", CLAIM, TWICE(PAYMENT("ON_HOLD", "")), REVERSAL},
+    {"a reading that is older than the deposit", CLAIM, {{GET, 200, WAITING}, OWNER("succeeded", ""), {GET, 200, DONE}, OWNER("succeeded", "")}},
+    {"an undo between the readings", CLAIM, {{GET, 200, WAITING}, OWNER("succeeded", ""), {GET, 200, CANCELED}, OWNER("undoing", UNDOING)}},
+    {"a running lookup may still hold DONE", CLAIM, {{GET, 200, WAITING}, OWNER("pending", LEASED)}, .status = 503},
+    {"so may a running confirmation", CLAIM, {{GET, 200, CANCELED}, OWNER("running", LEASED)}, .status = 503},
+    {"the account that a running confirmation opens", CLAIM, {{GET, 200, WAITING}, OWNER("running", LEASED)}},
+    {"an expiry that the saga knows of", CLAIM, {{GET, 200, PAYMENT("EXPIRED", "")}, OWNER("rejected", "")}},
+
+    {"our own cancellation", CLAIM, {{GET, 200, CANCELED}, OWNER("undone", UNDOING)}},
+    {"our refund is decided", CLAIM, {{GET, 200, REFUND("FAILED")}, OWNER("undoing", UNDOING)}, LOOK_UP("payment.undo")},
+    {"our refund fails after it was done", CLAIM, {{GET, 200, REFUND("FAILED")}, OWNER("undone", UNDOING)},
+     "{'command': 'payment.undo', 'outcome': 'reversed', 'idempotency_key': 'U'}"},
 };
 /* clang-format on */
 
 int main(void)
 {
     const struct connector *toss = connector_find("toss");
-    json_t *settings = test_settings();
 
     for (size_t i = 0; i < LENGTH_OF(scripts); i++)
         run_script(toss, &scripts[i], PAYLOAD);
-    for (size_t i = 0; i < LENGTH_OF(events); i++) {
-        char *body = requoted(events[i].body);
-        struct http_response response = response_of(&events[i].lookup);
-        struct webhook webhook = {
-            .body = body, .size = strlen(body), .settings = settings, .responses = &response};
-        struct decision decision = {0};
-        char *name = text_format("webhook: %s", events[i].name);
-        bool passed = true;
-
-        toss->webhook(&webhook, &decision);
-        if (events[i].lookup.request) {
-            passed = is_request(&decision, events[i].lookup.request);
-            decision_free(&decision);
-            decision = (struct decision){0};
-            webhook.count = 1;
-            toss->webhook(&webhook, &decision);
-        }
-        if (decision.kind == DECIDED_REPORT)
-            passed &= has_members(decision.report,
-                                  "{'saga_id': 'order/order-17', 'command': 'payment', 'outcome': 'pending',"
-                                  " 'event_id': null}");
-        tap_ok(passed && decision.kind == events[i].kind &&
-                   json_text_is(decision.report_if_stale, "outcome", "succeeded") ==
-                       events[i].success_if_stale,
-               name);
-        decision_free(&decision);
-        response_free(&response);
-        free(name);
-        free(body);
-    }
-    json_decref(settings);
+    for (size_t i = 0; i < LENGTH_OF(events); i++)
+        run_event(toss, &events[i], NULL);
     return tap_done();
 }

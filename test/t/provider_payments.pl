@@ -118,7 +118,7 @@ $shop->reaches('dollars', 'CANCELLED shipping_rejected', 'authorize 1999 USD, ca
 $shop->reaches('unvoidable', 'NEEDS_REVIEW capture_rejected', 'authorize 45000 KRW', 'a declined void');
 $shop->reaches('float', 'CANCELLED intent_rejected', q{}, 'an amount of 19.99');
 like($shop->data('float', 'intent', 'error', 'error'), qr/integer of minor units/, 'says what is wrong with it');
-$shop->reaches('vast', 'CANCELLED create_failed', q{}, 'an amount of 1e400');
+$shop->reaches('vast', 'NEEDS_REVIEW create_failed', q{}, 'an amount of 1e400');
 like($shop->worker->output, qr/"saga_id":"vast".*number beyond 64 bits/, 'is logged with its saga');
 
 $sandbox->control(POST => '/clock', { ms => 60_000 });

@@ -27,6 +27,11 @@ bool json_integer_is(const json_t *root, const char *path, int64_t number)
     return json_is_integer(value) && json_integer_value(value) == number;
 }
 
+bool status_in(const json_t *object, const char *statuses)
+{
+    return word_in(json_text_at(object, "status"), statuses);
+}
+
 bool json_has(const json_t *root, const char *path)
 {
     const json_t *value = json_at(root, path);
@@ -43,7 +48,7 @@ bool response_may_have_acted(const struct http_response *response)
 }
 
 void dialogue_run(const struct exchange *exchange, struct decision *decision, const struct action *actions,
-                  const char *code_path, const char *message_path)
+                  const struct error_format *errors)
 {
     const struct command *command = exchange->command;
     struct dialogue dialogue = {.command = command,
@@ -51,8 +56,7 @@ void dialogue_run(const struct exchange *exchange, struct decision *decision, co
                                 .responses = exchange->responses,
                                 .count = exchange->count,
                                 .decision = decision,
-                                .code_path = code_path,
-                                .message_path = message_path};
+                                .errors = errors};
 
     for (const struct action *action = actions; action->name; action++) {
         if (action->undo == command->undo &&
@@ -64,9 +68,16 @@ void dialogue_run(const struct exchange *exchange, struct decision *decision, co
 
     const char *const keys[2][2] = {{"action", "lookup"}, {"undo", "undo_lookup"}};
 
-    decide_outcome(decision, OUTCOME_RETRY,
-                   error_result("this queue's connector has no \"%s\" that can be a step's \"%s\"",
-                                command->action, keys[command->undo][command->lookup]));
+    decide_error(decision, "this queue's connector has no \"%s\" that can be a step's \"%s\"",
+                 command->action, keys[command->undo][command->lookup]);
+}
+
+struct dialogue dialogue_of_webhook(const struct webhook *webhook, struct decision *decision)
+{
+    return (struct dialogue){.settings = webhook->settings,
+                             .responses = webhook->responses,
+                             .count = webhook->count,
+                             .decision = decision};
 }
 
 const struct http_response *dialogue_take(struct dialogue *dialogue)
@@ -91,26 +102,34 @@ struct http_request *dialogue_request(struct dialogue *dialogue, const char *met
 bool dialogue_code_in(const struct dialogue *dialogue, const struct http_response *response,
                       const char *codes)
 {
-    return !response_ok(response) && word_in(json_text_at(response->json, dialogue->code_path), codes);
+    return !response_ok(response) &&
+           word_in(json_text_at(response->json, dialogue->errors->code_path), codes);
 }
 
-/* Only the code and the message: the rest of a provider's JSON can hold a client secret or an address. */
-static json_t *describe(const struct dialogue *dialogue, const struct http_response *response)
+json_t *dialogue_describe(const struct dialogue *dialogue, const struct http_response *response)
 {
     if (!response->json)
         return response_summary(response);
 
-    const char *code = json_text_at(response->json, dialogue->code_path);
-    const char *message = json_text_at(response->json, dialogue->message_path);
+    const struct error_format *errors = dialogue->errors;
+    const char *code = json_text_at(response->json, errors->code_path);
+    const char *message = json_text_at(response->json, errors->message_path);
+    char *details = errors->details ? errors->details(response->json) : NULL;
+    json_t *result;
 
-    /* A 401 may quote a part of the key. */
-    if (response->status == 401)
-        message = "the provider did not accept api_key";
-    if (!message)
-        message = "the reply is not what this request should get";
-    return json_pack("{sI so* so}", "status", (json_int_t)response->status, "code",
-                     code ? text_excerpt(code, strlen(code)) : NULL, "error",
-                     text_excerpt(message, strlen(message)));
+    if (response->status == 401) /* it may quote a part of the key */
+        result = error_result("the provider did not accept api_key");
+    else if (message && details)
+        result = error_result("%s (%s)", message, details);
+    else if (message || details)
+        result = error_result("%s", message ? message : details);
+    else
+        result = error_result("the reply is not what this request should get");
+    free(details);
+    json_object_set_new(result, "status", json_integer(response->status));
+    if (code)
+        json_object_set_new(result, "code", text_excerpt(code, strlen(code)));
+    return result;
 }
 
 void dialogue_fail(struct dialogue *dialogue, const struct http_response *response)
@@ -120,12 +139,12 @@ void dialogue_fail(struct dialogue *dialogue, const struct http_response *respon
     decide_failure(decision, dialogue->command, response);
     decision->outcome = dialogue->doubt ? OUTCOME_UNKNOWN : OUTCOME_RETRY;
     json_decref(decision->result);
-    decision->result = describe(dialogue, response);
+    decision->result = dialogue_describe(dialogue, response);
 }
 
 void dialogue_reject(struct dialogue *dialogue, const struct http_response *response)
 {
-    decide_outcome(dialogue->decision, OUTCOME_REJECTED, describe(dialogue, response));
+    decide_outcome(dialogue->decision, OUTCOME_REJECTED, dialogue_describe(dialogue, response));
 }
 
 void dialogue_refuse(struct dialogue *dialogue, const char *why)
@@ -137,7 +156,7 @@ bool dialogue_decide(struct dialogue *dialogue, enum outcome outcome, json_t *re
 {
     if (error) {
         result = result ? result : json_object();
-        json_object_set_new(result, "error", json_string(error));
+        json_object_set_new(result, "error", text_excerpt(error, strlen(error)));
     }
     decide_outcome(dialogue->decision, outcome, result);
     return true;

@@ -8,6 +8,13 @@
 
 #include "connector.h"
 
+/* Where a provider's errors keep what they say. */
+struct error_format {
+    const char *code_path;
+    const char *message_path;
+    char *(*details)(const json_t *body); /* optional: more words, which the caller frees, or NULL */
+};
+
 struct dialogue {
     const struct command *command; /* NULL for a webhook */
     const json_t *settings;
@@ -15,8 +22,7 @@ struct dialogue {
     size_t count;
     size_t taken;
     struct decision *decision;
-    const char *code_path; /* where this provider's errors keep their code and message */
-    const char *message_path;
+    const struct error_format *errors;
     bool doubt; /* a request of this attempt may have had the effect */
 };
 
@@ -25,12 +31,14 @@ struct action {
     const char *name;
     const char *lookup; /* the name of its lookup, if it has one */
     bool undo;
-    void (*run)(struct dialogue *dialogue); /* for both; it only reads when the command is a lookup */
+    void (*run)(struct dialogue *dialogue); /* for both; as a lookup it moves no money */
 };
 
 /* Runs the command's action, unless the definition uses it in a way that it was not made for. */
 void dialogue_run(const struct exchange *exchange, struct decision *decision, const struct action *actions,
-                  const char *code_path, const char *message_path);
+                  const struct error_format *errors);
+
+struct dialogue dialogue_of_webhook(const struct webhook *webhook, struct decision *decision);
 
 /* The next response, or NULL if its request is still to be decided. */
 const struct http_response *dialogue_take(struct dialogue *dialogue);
@@ -43,13 +51,16 @@ struct http_request *dialogue_request(struct dialogue *dialogue, const char *met
 bool dialogue_code_in(const struct dialogue *dialogue, const struct http_response *response,
                       const char *codes);
 
+/* A result with the error's code and message only: the rest can hold a client secret or an address. */
+json_t *dialogue_describe(const struct dialogue *dialogue, const struct http_response *response);
+
 /* For a response that settles nothing: `unknown` if there is doubt, else `retry`. */
 void dialogue_fail(struct dialogue *dialogue, const struct http_response *response);
 
 /* For a response that is the provider's final refusal. */
 void dialogue_reject(struct dialogue *dialogue, const struct http_response *response);
 
-/* For a payload that no attempt can send. */
+/* For a payload that no attempt can send, and that leaves nothing open at the provider. */
 void dialogue_refuse(struct dialogue *dialogue, const char *why);
 
 /* Takes over `result` and adds "error" to it. Returns true, for callers that say whether they decided. */
@@ -64,6 +75,8 @@ bool word_in(const char *word, const char *words);
 /* Whether the value at `path` is exactly this text, or exactly this integer. */
 bool json_text_is(const json_t *root, const char *path, const char *text);
 bool json_integer_is(const json_t *root, const char *path, int64_t number);
+
+bool status_in(const json_t *object, const char *statuses);
 
 /* Whether there is a value other than null at `path`. */
 bool json_has(const json_t *root, const char *path);

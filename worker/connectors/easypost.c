@@ -6,7 +6,12 @@
 #include "dialogue.h"
 #include "money.h"
 
+#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+
+#define MAX_ID_BYTES 255
+#define MAX_REASONS 20
 
 #define UNDECIDED_CODES                                                                                      \
     "SHIPMENT.PURCHASE.IN_PROGRESS SHIPMENT.POSTAGE.TIMED_OUT SHIPMENT.POSTAGE.NO_RESPONSE"
@@ -42,7 +47,7 @@ static bool is_refusal(const struct dialogue *dialogue, const struct http_respon
 
 static bool is_shipment_id(const char *id)
 {
-    return id && strncmp(id, "shp_", 4) == 0;
+    return id && strncmp(id, "shp_", 4) == 0 && strlen(id) <= MAX_ID_BYTES;
 }
 
 static bool price_of(const json_t *rate, struct money *price)
@@ -70,9 +75,60 @@ static bool conclude(struct dialogue *dialogue, enum outcome outcome, const json
     return dialogue_decide(dialogue, outcome, result_of(shipment, json_at(shipment, "selected_rate")), error);
 }
 
+/* EasyPost's own libraries ignore case here too. */
 static bool is_wanted(const json_t *payload, const json_t *rate, const char *key)
 {
-    return !json_has(payload, key) || json_text_is(rate, key, json_text_at(payload, key));
+    const char *wanted = json_text_at(payload, key);
+    const char *offered = json_text_at(rate, key);
+
+    return !json_has(payload, key) || text_equal(wanted, "") ||
+           (wanted && offered && strcasecmp(wanted, offered) == 0);
+}
+
+/* Adds a list's entries to `*text`. Each is a string, or an object with a subject and a message. */
+static void add_reasons(char **text, const json_t *list, const char *subject_key, const char *message_key)
+{
+    for (size_t i = 0; i < MIN(json_array_size(list), MAX_REASONS); i++) {
+        const json_t *entry = json_array_get(list, i);
+        const char *subject = json_text_at(entry, subject_key);
+        const char *message =
+            json_is_string(entry) ? json_string_value(entry) : json_text_at(entry, message_key);
+        char *before = *text;
+
+        if (!message)
+            continue;
+        *text = text_format("%s%s%s%s%s", before ? before : "", before ? "; " : "", subject ? subject : "",
+                            subject ? ": " : "", message);
+        free(before);
+    }
+}
+
+/* The message is often general, and the list says which field is wrong. The message can be a list too. */
+static char *error_details(const json_t *body)
+{
+    char *details = NULL;
+
+    add_reasons(&details, json_at(body, "error.message"), "field", "message");
+    add_reasons(&details, json_at(body, "error.errors"), "field", "message");
+    return details;
+}
+
+/* A carrier that is briefly away just gives no rates, so this is not final. */
+static void conclude_without_rate(struct dialogue *dialogue, const json_t *shipment)
+{
+    char *messages = NULL;
+    char *offers = NULL;
+
+    add_reasons(&messages, json_at(shipment, "messages"), "carrier", "message");
+    add_reasons(&offers, json_at(shipment, "rates"), "carrier", "service");
+
+    char *error = text_format("no rate was offered for this carrier and service (%s%soffered: %s)",
+                              messages ? messages : "", messages ? "; " : "", offers ? offers : "nothing");
+
+    conclude(dialogue, OUTCOME_RETRY, shipment, error);
+    free(error);
+    free(offers);
+    free(messages);
 }
 
 /* Prices in different currencies do not compare, so the first wanted rate sets the currency. */
@@ -127,8 +183,8 @@ static void create(struct dialogue *dialogue)
         dialogue_reject(dialogue, response);
     else if (!response_ok(response) || !is_shipment_id(json_text_at(response->json, "id")))
         dialogue_fail(dialogue, response);
-    else if (!rate) /* a carrier that is briefly away just gives no rates */
-        conclude(dialogue, OUTCOME_RETRY, response->json, "no rate was offered for this carrier and service");
+    else if (!rate)
+        conclude_without_rate(dialogue, response->json);
     else
         dialogue_decide(dialogue, OUTCOME_SUCCEEDED, result_of(response->json, rate), NULL);
 }
@@ -205,6 +261,8 @@ static bool judge_purchase(struct dialogue *dialogue, const json_t *shipment)
         !price_of(json_at(shipment, "selected_rate"), &paid) || paid.amount != quoted.amount ||
         !money_is_in(&quoted, paid.currency))
         return conclude(dialogue, OUTCOME_REVERSED, shipment, "the label was bought for another amount");
+    if (word_in(json_text_at(shipment, "refund_status"), "submitted refunded"))
+        return conclude(dialogue, OUTCOME_REVERSED, shipment, "someone has asked for the label's refund");
     return conclude(dialogue, OUTCOME_SUCCEEDED, shipment, NULL);
 }
 
@@ -251,8 +309,16 @@ static void easypost_next(const struct exchange *exchange, struct decision *deci
         {"request_refund", NULL, true, refund},
         {0},
     };
+    static const struct error_format errors = {"error.code", "error.message", error_details};
 
-    dialogue_run(exchange, decision, actions, "error.code", "error.message");
+    dialogue_run(exchange, decision, actions, &errors);
+}
+
+static const char *easypost_object(const struct command *command)
+{
+    const char *id = json_text_at(command->payload, "shipment");
+
+    return is_shipment_id(id) && !text_equal(command->action, "create") ? id : NULL;
 }
 
 static const struct config_key easypost_keys[] = {
@@ -261,6 +327,7 @@ static const struct config_key easypost_keys[] = {
     {0},
 };
 
-static const struct connector easypost = {.name = "easypost", .keys = easypost_keys, .next = easypost_next};
+static const struct connector easypost = {
+    .name = "easypost", .keys = easypost_keys, .next = easypost_next, .object = easypost_object};
 
 REGISTER_CONNECTOR(easypost)

@@ -11,7 +11,10 @@ struct money {
     char currency[4]; /* in capitals */
 };
 
-/* Reads "amount" and "currency". Returns NULL, or what is wrong with them. */
+/*
+ * Reads "amount" and "currency". Returns NULL, or what is wrong with them. 6796, 6796.00, "6796" and
+ * "6796.00" are the same amount, since SQL and its drivers give all four.
+ */
 const char *money_read(const json_t *object, struct money *money);
 
 /* "7.33" USD is 733. False for NULL, for anything but plain digits, and for a part of a minor unit. */

@@ -3,22 +3,24 @@
  * undo cancels it. Toss replays whatever it first answered under an idempotency key, errors too and whatever
  * the body, so each reply is checked against the order and any doubtful one against a lookup.
  */
-#include "dialogue.h"
+#include "toss.h"
+
 #include "money.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define ORDER_ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_="
 #define MAX_PAYMENT_KEY_BYTES 200
+#define MAX_REASON_CHARACTERS 200
 
 #define UNCONFIRMED "READY IN_PROGRESS"
-#define FAILED "ABORTED EXPIRED"
 #define STANDING "DONE WAITING_FOR_DEPOSIT PARTIAL_CANCELED"
 
 #define TRY_AGAIN_CODES "FORBIDDEN_CONSECUTIVE_REQUEST NOT_AVAILABLE_BANK"
 #define FINAL_CONFIRM_CODES                                                                                  \
     "REJECT_CARD_PAYMENT REJECT_CARD_COMPANY REJECT_ACCOUNT_PAYMENT FDS_ERROR INVALID_REJECT_CARD "          \
-    "INVALID_STOPPED_CARD NOT_FOUND_PAYMENT NOT_FOUND_PAYMENT_SESSION"
+    "INVALID_STOPPED_CARD NOT_FOUND_PAYMENT NOT_FOUND_PAYMENT_SESSION BELOW_MINIMUM_AMOUNT"
 #define FINAL_CANCEL_CODES                                                                                   \
     "NOT_CANCELABLE_PAYMENT NOT_CANCELABLE_AMOUNT EXCEED_MAX_REFUND_DUE REFUND_REJECTED"
 
@@ -27,20 +29,27 @@ struct order {
     const char *id;
     const char *payment_key;
     struct money money;
+    char digits[24]; /* an id that was given as a number */
 };
 
 /* A POST that changes a payment. */
 struct change {
     const char *path;
     json_t *(*body)(const struct order *order);
-    const char *goal; /* the status after which the payment cannot have moved on */
     const char *final_codes;
     bool (*judge)(struct order *order, const json_t *payment); /* decides if the payment's state settles it */
 };
 
-static bool is_order_id(const char *id)
+bool toss_is_order_id(const char *id)
 {
     return id && strlen(id) >= 6 && strlen(id) <= 64 && id[strspn(id, ORDER_ID_CHARACTERS)] == '\0';
+}
+
+static const char *toss_object(const struct command *command)
+{
+    const char *key = json_text_at(command->payload, "payment_key");
+
+    return key && *key && strlen(key) <= MAX_PAYMENT_KEY_BYTES ? key : NULL;
 }
 
 static bool read_order(struct dialogue *dialogue, struct order *order)
@@ -50,15 +59,20 @@ static bool read_order(struct dialogue *dialogue, struct order *order)
     *order = (struct order){.dialogue = dialogue,
                             .id = json_has(payload, "order_id") ? json_text_at(payload, "order_id")
                                                                 : dialogue->command->saga_id,
-                            .payment_key = json_text_at(payload, "payment_key")};
+                            .payment_key = toss_object(dialogue->command)};
+    if (json_is_integer(json_at(payload, "order_id"))) {
+        (void)snprintf(order->digits, sizeof order->digits, "%lld",
+                       json_integer_value(json_at(payload, "order_id")));
+        order->id = order->digits;
+    }
 
     const char *problem = money_read(payload, &order->money);
 
     if (!problem && !money_is_in(&order->money, "KRW"))
         problem = "\"currency\" must be KRW";
-    if (!is_order_id(order->id))
+    if (!toss_is_order_id(order->id))
         problem = "\"order_id\", or without it the saga's id, must be 6 to 64 letters, digits, - and _";
-    if (!order->payment_key || !*order->payment_key || strlen(order->payment_key) > MAX_PAYMENT_KEY_BYTES)
+    if (!order->payment_key)
         problem = "\"payment_key\" must be the key from the buyer's checkout";
     if (problem)
         dialogue_refuse(dialogue, problem);
@@ -74,24 +88,36 @@ static struct http_request *start_request(struct dialogue *dialogue, const char 
     return request;
 }
 
-static bool status_in(const json_t *payment, const char *statuses)
+enum toss_refund toss_refund_of(const json_t *payment)
 {
-    return word_in(json_text_at(payment, "status"), statuses);
+    const char *status = json_text_at(payment, "virtualAccount.refundStatus");
+
+    if (!status || word_in(status, "NONE COMPLETED"))
+        return TOSS_REFUND_DONE;
+    return word_in(status, "FAILED PARTIAL_FAILED") ? TOSS_REFUND_FAILED : TOSS_REFUND_PENDING;
 }
 
-/* The order's payment, JSON null if Toss knows of none, or NULL if the response does not say. */
-static const json_t *payment_in(const struct http_response *response, const char *order_id)
+const json_t *toss_payment_in(const struct http_response *response, const char *order_id)
 {
     if (response->status == 404 && json_text_is(response->json, "code", "NOT_FOUND_PAYMENT"))
         return json_null();
     return response_ok(response) && json_text_is(response->json, "orderId", order_id) &&
-                   json_text_at(response->json, "paymentKey") &&
-                   status_in(response->json, UNCONFIRMED " " FAILED " " STANDING " CANCELED")
+                   json_text_at(response->json, "paymentKey") && json_text_at(response->json, "status")
                ? response->json
                : NULL;
 }
 
-static const struct http_response *look_up(struct dialogue *dialogue, const char *order_id)
+/* A command can act only on a status that we know. */
+static const json_t *payment_in(const struct http_response *response, const char *order_id)
+{
+    const json_t *payment = toss_payment_in(response, order_id);
+
+    return json_is_null(payment) || status_in(payment, UNCONFIRMED " " TOSS_FAILED " " STANDING " CANCELED")
+               ? payment
+               : NULL;
+}
+
+const struct http_response *toss_look_up(struct dialogue *dialogue, const char *order_id)
 {
     const struct http_response *response = dialogue_take(dialogue);
 
@@ -102,7 +128,7 @@ static const struct http_response *look_up(struct dialogue *dialogue, const char
 
 static const json_t *fetch_payment(struct order *order)
 {
-    const struct http_response *response = look_up(order->dialogue, order->id);
+    const struct http_response *response = toss_look_up(order->dialogue, order->id);
     const json_t *payment = response ? payment_in(response, order->id) : NULL;
 
     if (response && !payment)
@@ -110,21 +136,22 @@ static const json_t *fetch_payment(struct order *order)
     return payment;
 }
 
-/* Leaves out `secret` and what is known of the buyer. */
-static json_t *result_of(const json_t *payment)
+json_t *toss_result(const json_t *payment)
 {
-    return json_pack("{ss* ss* ss* sO* ss* ss* ss* ss* ss*}", "id", json_text_at(payment, "paymentKey"),
-                     "order_id", json_text_at(payment, "orderId"), "status", json_text_at(payment, "status"),
-                     "amount", json_at(payment, "totalAmount"), "currency", json_text_at(payment, "currency"),
-                     "code", json_text_at(payment, "failure.code"), "bank_code",
-                     json_text_at(payment, "virtualAccount.bankCode"), "account_number",
+    return json_pack("{ss* ss* ss* sO* sO* ss* ss* ss* ss* ss* ss*}", "id",
+                     json_text_at(payment, "paymentKey"), "order_id", json_text_at(payment, "orderId"),
+                     "status", json_text_at(payment, "status"), "amount", json_at(payment, "totalAmount"),
+                     "balance", json_at(payment, "balanceAmount"), "currency",
+                     json_text_at(payment, "currency"), "code", json_text_at(payment, "failure.code"),
+                     "bank_code", json_text_at(payment, "virtualAccount.bankCode"), "account_number",
                      json_text_at(payment, "virtualAccount.accountNumber"), "due_date",
-                     json_text_at(payment, "virtualAccount.dueDate"));
+                     json_text_at(payment, "virtualAccount.dueDate"), "refund_status",
+                     json_text_at(payment, "virtualAccount.refundStatus"));
 }
 
 static bool conclude(struct order *order, enum outcome outcome, const json_t *payment, const char *error)
 {
-    return dialogue_decide(order->dialogue, outcome, result_of(payment), error);
+    return dialogue_decide(order->dialogue, outcome, toss_result(payment), error);
 }
 
 static bool is_ours(const struct order *order, const json_t *payment)
@@ -167,15 +194,14 @@ static const struct http_response *try_change(struct order *order, const struct 
         return NULL;
 
     const json_t *payment = payment_in(response, order->id);
-    bool fresh = new_key || dialogue->command->attempt <= 1;
+    bool fresh = new_key || dialogue->command->attempt <= 1; /* a replay shows the payment as it once was */
     bool final = dialogue_code_in(dialogue, response, change->final_codes);
     bool turned_away =
         response->delivery == HTTP_NOT_SENT || response->status == 401 || response->status == 429;
 
     if (!final && !turned_away && !dialogue_code_in(dialogue, response, TRY_AGAIN_CODES))
         dialogue->doubt = true;
-    if (is_ours(order, payment) && has_amount(order, payment) &&
-        (fresh || status_in(payment, change->goal)) && change->judge(order, payment))
+    if (is_ours(order, payment) && has_amount(order, payment) && fresh && change->judge(order, payment))
         return NULL;
     if (turned_away || response->delivery == HTTP_LOST || response->status == 409) {
         dialogue_fail(dialogue, response);
@@ -217,19 +243,21 @@ static bool judge_confirm(struct order *order, const json_t *payment)
     if (!is_ours(order, payment))
         return status_in(payment, STANDING " CANCELED") &&
                conclude(order, OUTCOME_REJECTED, payment, "another payment has used this order id");
-    if (status_in(payment, FAILED " CANCELED"))
+    if (status_in(payment, TOSS_FAILED " CANCELED"))
         return conclude(order, OUTCOME_REJECTED, payment, "the payment has ended");
     if (status_in(payment, UNCONFIRMED))
         return !has_amount(order, payment) &&
                conclude(order, OUTCOME_REJECTED, payment, "the checkout was for another amount");
-    if (!has_amount(order, payment) || status_in(payment, "PARTIAL_CANCELED"))
+    if (status_in(payment, "PARTIAL_CANCELED"))
+        return conclude(order, OUTCOME_REVERSED, payment, "a part of the payment was canceled");
+    if (!has_amount(order, payment))
         return conclude(order, OUTCOME_REVERSED, payment, "Toss shows another amount");
     return conclude(order, status_in(payment, "DONE") ? OUTCOME_SUCCEEDED : OUTCOME_PENDING, payment, NULL);
 }
 
 static void confirm(struct dialogue *dialogue)
 {
-    static const struct change change = {"/v1/payments/confirm", confirm_body, "DONE", FINAL_CONFIRM_CODES,
+    static const struct change change = {"/v1/payments/confirm", confirm_body, FINAL_CONFIRM_CODES,
                                          judge_confirm};
     struct order order;
 
@@ -246,18 +274,35 @@ static void confirm(struct dialogue *dialogue)
         conclude(&order, OUTCOME_ABSENT, payment, NULL);
 }
 
+/* Toss refuses a longer reason, which must not keep a buyer from a refund. It may count in UTF-16. */
+static json_t *cancel_reason(const char *reason)
+{
+    size_t size = 0;
+
+    if (!reason || !*reason)
+        return json_string("주문 취소");
+    for (int length = 0; reason[size]; size++) {
+        unsigned char byte = reason[size];
+
+        length += ((byte & 0xc0) != 0x80) + (byte >= 0xf0);
+        if (length > MAX_REASON_CHARACTERS)
+            break;
+    }
+    return json_stringn(reason, size);
+}
+
 static json_t *cancel_body(const struct order *order)
 {
     const json_t *payload = order->dialogue->command->payload;
-    const char *reason = json_text_at(payload, "cancel_reason");
 
-    return json_pack("{ss sO*}", "cancelReason", reason ? reason : "주문 취소", "refundReceiveAccount",
+    return json_pack("{so sO*}", "cancelReason", cancel_reason(json_text_at(payload, "cancel_reason")),
+                     "refundReceiveAccount",
                      json_has(payload, "refund_account") ? json_at(payload, "refund_account") : NULL);
 }
 
 static bool judge_cancel(struct order *order, const json_t *payment)
 {
-    if (!is_ours(order, payment) || status_in(payment, FAILED))
+    if (!is_ours(order, payment) || status_in(payment, TOSS_FAILED))
         return conclude(order, order->dialogue->doubt ? OUTCOME_UNKNOWN : OUTCOME_ABSENT, payment, NULL);
 
     /* Nothing can stop a confirmation that is still on its way, so wait until the checkout has expired. */
@@ -265,15 +310,18 @@ static bool judge_cancel(struct order *order, const json_t *payment)
         return conclude(order, OUTCOME_PENDING, payment, NULL);
     if (!status_in(payment, "CANCELED"))
         return false;
-    return json_integer_is(payment, "balanceAmount", 0)
-               ? conclude(order, OUTCOME_SUCCEEDED, payment, NULL)
-               : conclude(order, OUTCOME_REVERSED, payment, "Toss shows a balance after the cancellation");
+    if (!json_integer_is(payment, "balanceAmount", 0))
+        return conclude(order, OUTCOME_REVERSED, payment, "Toss shows a balance after the cancellation");
+    if (toss_refund_of(payment) == TOSS_REFUND_FAILED)
+        return conclude(order, OUTCOME_REJECTED, payment, "the refund did not reach the buyer's account");
+    return conclude(order, toss_refund_of(payment) == TOSS_REFUND_DONE ? OUTCOME_SUCCEEDED : OUTCOME_PENDING,
+                    payment, NULL);
 }
 
 static void cancel(struct dialogue *dialogue)
 {
-    static const struct change change = {"/v1/payments/%s/cancel", cancel_body, "CANCELED",
-                                         FINAL_CANCEL_CODES, judge_cancel};
+    static const struct change change = {"/v1/payments/%s/cancel", cancel_body, FINAL_CANCEL_CODES,
+                                         judge_cancel};
     struct order order;
     const json_t *payment = read_order(dialogue, &order) ? fetch_payment(&order) : NULL;
 
@@ -292,63 +340,9 @@ static void toss_next(const struct exchange *exchange, struct decision *decision
         {"cancel", "find_cancel", true, cancel},
         {0},
     };
+    static const struct error_format errors = {"code", "message", NULL};
 
-    dialogue_run(exchange, decision, actions, "code", "message");
-}
-
-static json_t *webhook_report(const json_t *settings, const json_t *payment, enum outcome outcome)
-{
-    const char *prefix = setting_text(settings, "saga_id_prefix");
-    const char *order_id = json_text_at(payment, "orderId");
-    json_t *saga_id = json_sprintf("%s%s", prefix ? prefix : "", order_id);
-    json_t *report = report_new(json_string_value(saga_id), setting_text(settings, "webhook_step"), outcome,
-                                result_of(payment));
-
-    json_decref(saga_id);
-    return report;
-}
-
-/*
- * Only the saga knows the amount and the payment key, so an open step is just told to look up at once. A
- * step that is closed hears of the success itself: if it was given up, that is what gets the buyer a refund.
- * The first report has no event id, so that it is `stale` again if the second is lost and Toss sends anew.
- */
-static void report_payment(struct decision *decision, const json_t *settings, const json_t *payment)
-{
-    json_t *report = webhook_report(settings, payment, OUTCOME_PENDING);
-
-    json_object_set_new(report, "retry_after", json_string("1 millisecond"));
-    decide_report(decision, report);
-    if (status_in(payment, "DONE")) {
-        decision->report_if_stale = webhook_report(settings, payment, OUTCOME_SUCCEEDED);
-        json_object_set_new(decision->report_if_stale, "event_id",
-                            json_sprintf("toss:%s:DONE", json_text_at(payment, "orderId")));
-    }
-}
-
-/* Anyone can send one of these. All that is taken from it is which order to ask Toss about. */
-static void toss_webhook(const struct webhook *webhook, struct decision *decision)
-{
-    struct dialogue dialogue = {.settings = webhook->settings,
-                                .responses = webhook->responses,
-                                .count = webhook->count,
-                                .decision = decision};
-    json_t *event = json_from_bytes(webhook->body, webhook->size);
-    const char *order_id = json_text_at(event, json_has(event, "data") ? "data.orderId" : "orderId");
-    const struct http_response *response = is_order_id(order_id) ? look_up(&dialogue, order_id) : NULL;
-    const json_t *payment = response ? payment_in(response, order_id) : NULL;
-
-    if (!json_is_object(event))
-        decide_refusal(decision, 400, "the body is not a Toss event");
-    else if (!is_order_id(order_id))
-        decide_ignore(decision, "the event is not about an order");
-    else if (status_in(payment, "DONE CANCELED " FAILED))
-        report_payment(decision, webhook->settings, payment);
-    else if (payment)
-        decide_ignore(decision, "Toss has decided nothing about this order");
-    else if (response)
-        decide_refusal(decision, 503, "could not confirm the event with Toss");
-    json_decref(event);
+    dialogue_run(exchange, decision, actions, &errors);
 }
 
 static const struct config_key toss_keys[] = {
@@ -360,6 +354,6 @@ static const struct config_key toss_keys[] = {
 };
 
 static const struct connector toss = {
-    .name = "toss", .keys = toss_keys, .next = toss_next, .webhook = toss_webhook};
+    .name = "toss", .keys = toss_keys, .next = toss_next, .webhook = toss_webhook, .object = toss_object};
 
 REGISTER_CONNECTOR(toss)

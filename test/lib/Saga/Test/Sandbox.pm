@@ -7,7 +7,8 @@ use warnings;
 use Carp qw(croak);
 use HTTP::Tiny;
 use JSON::PP;
-use Saga::Test qw(start_program);
+use MIME::Base64 qw(encode_base64);
+use Saga::Test   qw(start_program);
 
 my $json = JSON::PP->new->latin1->canonical;
 
@@ -49,6 +50,19 @@ sub control {
     return $response->{json};
 }
 
+# Calls Stripe as its dashboard, or the shop's own code, would.  The call must succeed.
+sub stripe {
+    my ($self, $method, $path, %form) = @_;
+    my $body = $self->{client}->www_form_urlencode(\%form);
+    return $self->control($method, "/stripe/v1/$path", $body, Authorization => 'Bearer sk_test_dashboard');
+}
+
+sub toss {
+    my ($self, $method, $path, $body) = @_;
+    my $credentials = encode_base64('test_sk_dashboard:', q{});
+    return $self->control($method, "/toss/v1/$path", $body, Authorization => "Basic $credentials");
+}
+
 sub fault {
     my ($self, %rule) = @_;
     return $self->control(POST => '/faults', \%rule);
@@ -72,9 +86,20 @@ sub rows {
 # What was done for a saga, such as "authorize 1999 USD, cancel 1999 USD".
 sub ledger {
     my ($self, $saga_id, %wanted) = @_;
+    return summary($self->rows('/ledger', $saga_id, %wanted));
+}
+
+# The same for one payment or shipment, whoever did it.
+sub ledger_of {
+    my ($self, $object_id) = @_;
+    return summary(grep { $_->{object_id} eq $object_id } @{ $self->control(GET => '/ledger') });
+}
+
+sub summary {
+    my (@rows) = @_;
     return join ', ', map {
         join q{ }, grep { defined } @{$_}{qw(action amount currency)}
-    } $self->rows('/ledger', $saga_id, %wanted);
+    } @rows;
 }
 
 # The list of a saga's requests that have the given values.

@@ -19,8 +19,13 @@ my %secrets = (
 
 sub start {
     my ($class, @sandbox_options) = @_;
-    my $node    = start_node('shop');
-    my $sandbox = Saga::Test::Sandbox->start(@sandbox_options);
+    return $class->start_with('shop', Saga::Test::Sandbox->start(@sandbox_options));
+}
+
+# Shops that share a sandbox have the same accounts there.
+sub start_with {
+    my ($class, $name, $sandbox) = @_;
+    my $node    = start_node($name);
     my $address = '127.0.0.1:' . free_port();
     my $url     = $sandbox->url;
 
@@ -63,6 +68,8 @@ sub sql {
 # Defines an example with short leases, and $delay between attempts.  With an
 # hour's delay only a webhook can move a pending step.  With `ship`, the saga
 # ends in a call to the shipping service, and can turn back until then.
+# With `pack`, it waits for the step "packed" before that call.  `without`
+# names a step to leave out, and `args` has more arguments for each step it names.
 sub define {
     my ($self, $name, $example, %options) = @_;
     my $definition = decode_json(slurp_file("examples/providers/$example.json"));
@@ -70,8 +77,13 @@ sub define {
     my $delay      = $options{delay} // '200 milliseconds';
     my $retry      = { attempts => 20, delay => $delay, max_delay => $options{delay} // '1 second' };
 
-    if ($options{ship}) {
+    @{$steps} = grep { $_->{name} ne ($options{without} // q{}) } @{$steps};
+    for my $step (grep { $options{args}{ $_->{name} } } @{$steps}) {
+        $step->{args} = { %{ $step->{args} }, %{ $options{args}{ $step->{name} } } };
+    }
+    if ($options{ship} || $options{pack}) {
         @{$_}{qw(undo undo_lookup)} = qw(refund find_refund) for grep { delete $_->{pivot} } @{$steps};
+        push @{$steps}, { name => 'packed', wait => '30 minutes' } if $options{pack};
         push @{$steps}, { name => 'shipping', queue => 'shipping', lookup => 'find', pivot => \1 };
     }
     for my $step (grep { $_->{queue} } @{$steps}) {
@@ -139,13 +151,20 @@ sub await_event {
 sub reaches {
     my ($self, $saga_id, $state, $ledger, $name) = @_;
     local $Test::Builder::Level = $Test::Builder::Level + 1;
+    $self->comes_to($saga_id, $state, $name);
+    return is($self->{sandbox}->ledger($saga_id), $ledger, "$name: the ledger has " . ($ledger || 'nothing'));
+}
+
+sub comes_to {
+    my ($self, $saga_id, $state, $name) = @_;
+    local $Test::Builder::Level = $Test::Builder::Level + 1;
     my $which = 'saga_id = ' . literal($saga_id);
     eventually_is($self->{node}, "SELECT concat_ws(' ', state, reason) FROM saga_instances WHERE $which",
         $state, "$name: $state")
         or diag $self->sql("SELECT version, command, event, attempt, disposition, state, data FROM saga_history"
             . " LEFT JOIN (SELECT saga_id, version, data FROM saga_data) d USING (saga_id, version) WHERE $which ORDER BY 1"
         );
-    return is($self->{sandbox}->ledger($saga_id), $ledger, "$name: the ledger has " . ($ledger || 'nothing'));
+    return;
 }
 
 sub states {
