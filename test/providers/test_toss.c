@@ -82,6 +82,7 @@ static const struct script scripts[] = {
     {"cancel returns another amount in full", "cancel",
      {{GET, 200, OTHER_AMOUNT}, {CANCEL, 200, PAYMENT("CANCELED", ", 'totalAmount': 450, 'balanceAmount': 0")},
       {GET, 200, PAYMENT("CANCELED", ", 'totalAmount': 450, 'balanceAmount': 0")}}, "succeeded"},
+    {"cancel of an order that never had a checkout", "cancel", .outcome = "absent", .payload = "{'payment_key': null}"},
     {"cancel twice", "cancel", {{GET, 200, CANCELED}}, "succeeded"},
     {"a long reason is cut between characters", "cancel", {{GET, 200, DONE}, {CANCEL " K {'cancelReason':'" TEN(TEN("취소")) "'}", 200, CANCELED}}, "succeeded",
      .payload = "{'cancel_reason': '" TEN(TEN("취소")) "됨'}"},

@@ -20,7 +20,7 @@ void stripe_announce(const char *type, json_t *object);
 bool stripe_is_before(const char *version, const char *date); /* "" is the latest version */
 
 /* stripe_params.c */
-json_t *stripe_parse_form(const char *text);
+json_t *stripe_parse_form(const char *at);
 bool stripe_check_params(struct call *call); /* false if it has replied */
 
 /* stripe_intents.c */

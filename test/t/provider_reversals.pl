@@ -25,7 +25,8 @@ sub captured {
 }
 
 sub deposited {
-    my ($saga_id, $order_id) = (@_, @_);
+    my ($saga_id, $order_id) = @_;
+    $order_id //= $saga_id;
     $shop->toss_order(
         $order_id eq $saga_id ? 'toss' : 'own_order_id', $saga_id,
         checkout       => { virtual_account => \1, orderId => $order_id, saga_id => $saga_id },

@@ -71,6 +71,31 @@ is(scalar @{ stripe(GET => $search)->{json}{data} }, 1, 'and catches up');
 stripe(POST => 'payment_intents', $charge, 'k');
 is($sandbox->ledger('s'), 'authorize 50 USD, authorize 50 USD', 'a day later the same key charges again');
 
+my $price   = 'amount=1999&currency=usd';
+my %refusals = (
+    "$price&payment_method_types[]=card"           => qr/unknown parameter: payment_method_types/,
+    "$price&metadata=x"                            => qr/unknown parameter/,
+    "$price&customer="                             => qr/cannot be empty/,
+    "$price&capture_method=later"                  => qr/Invalid value/,
+    "$price&off_session=true"                      => qr/only be used with confirm/,
+    "$price&description=${\ ('x' x 1001)}"         => qr/too long/,
+    "$price&metadata[${\ ('k' x 41)}]=v"           => qr/up to 40/,
+    "$price&metadata[k]=${\ ('v' x 501)}"          => qr/up to 500/,
+    join('&', $price, map { "metadata[k$_]=v" } 0 .. 50) => qr/up to 50 keys/,
+    'amount=19.99&currency=usd'                    => qr/Invalid positive integer/,
+    'amount=1000000000000&currency=idr'            => qr/too large/,
+    'amount=29&currency=gbp'                       => qr/below the minimum/,
+    'amount=1999&currency=kwd'                     => qr/too many decimals/,
+    'amount=1999&currency=won'                     => qr/Invalid currency/,
+    'amount=1999'                                  => qr/Missing required param: currency/,
+);
+like(stripe(POST => 'payment_intents', $_, 'refused')->{json}{error}{message}, $refusals{$_}, 'Stripe refuses ' . substr $_, 0, 55)
+    for sort keys %refusals;
+is(stripe(POST => 'payment_intents', $price, 'k' x 256)->{status}, 400, 'and a long key');
+my $accepted = stripe(POST => 'payment_intents', "amount=30&currency=GBP&metadata[${\ ('k' x 40)}]=${\ ('%ED%95%9C' x 500)}", 'refused');
+is($accepted->{json}{currency}, 'gbp', 'it takes what is just within the limits, and has stored no refusal under the key');
+is(stripe(GET => "payment_intents/$accepted->{json}{id}?x=1")->{json}{error}{code}, 'parameter_unknown', 'a query is checked too');
+
 sub toss_confirm {
     my ($order_id, $key, $seconds_later) = @_;
     my $order = { orderId => $order_id, amount => 100 };
@@ -86,6 +111,12 @@ sub toss_confirm {
 toss_confirm('order-1', 'k');
 is(toss_confirm('order-2', 'k')->{orderId},    'order-1', 'Toss answers a reused key with another order');
 is(toss_confirm('order-3', 'k3', 600)->{code}, 'NOT_FOUND_PAYMENT_SESSION', 'and lets a checkout expire');
+
+my $cancel = '/toss/v1/payments/' . toss_confirm('order-4', 'k4')->{paymentKey} . '/cancel';
+for my $case ([ 201, 400 ], [ 200, 200 ]) {
+    my $reply = $sandbox->request(POST => $cancel, { cancelReason => '취' x $case->[0] }, Authorization => 'Basic ' . encode_base64('test_sk_1:', q{}));
+    is($reply->{status}, $case->[1], "a reason of $case->[0] characters");
+}
 is($sandbox->request(GET => "/$_")->{status},  401, "$_ needs its API key") for qw(stripe toss easypost);
 
 $sandbox->control(POST => '/outage', { ms => 600_000 });

@@ -18,7 +18,7 @@ is(
         "SELECT saga_define('$_', ${\ literal(PostgreSQL::Test::Utils::slurp_file(\"examples/providers/$_.json\"))})"),
     1,
     "the example $_ is a valid definition"
-) for qw(stripe toss easypost stripe_easypost);
+) for qw(stripe toss easypost stripe_easypost stripe_checkout);
 $shop->define('quick',        'stripe');
 $shop->define('quick_ship',   'stripe_easypost');
 $shop->define('patient',      'stripe', delay => '1 hour');

@@ -152,6 +152,12 @@ void dialogue_refuse(struct dialogue *dialogue, const char *why)
     decide_outcome(dialogue->decision, OUTCOME_REJECTED, error_result("bad payload: %s", why));
 }
 
+bool dialogue_undoes_nothing(struct dialogue *dialogue, const char *key)
+{
+    return json_is_null(json_at(dialogue->command->payload, key)) &&
+           dialogue_decide(dialogue, OUTCOME_ABSENT, json_object(), NULL);
+}
+
 bool dialogue_decide(struct dialogue *dialogue, enum outcome outcome, json_t *result, const char *error)
 {
     if (error) {

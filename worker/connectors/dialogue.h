@@ -63,6 +63,12 @@ void dialogue_reject(struct dialogue *dialogue, const struct http_response *resp
 /* For a payload that no attempt can send, and that leaves nothing open at the provider. */
 void dialogue_refuse(struct dialogue *dialogue, const char *why);
 
+/*
+ * Decides `absent`, and returns true, if the payload's `key` is null: an undo_always step whose order never
+ * had such an object. The payload of an erased saga lacks the key instead.
+ */
+bool dialogue_undoes_nothing(struct dialogue *dialogue, const char *key);
+
 /* Takes over `result` and adds "error" to it. Returns true, for callers that say whether they decided. */
 bool dialogue_decide(struct dialogue *dialogue, enum outcome outcome, json_t *result, const char *error);
 

@@ -131,11 +131,8 @@ static bool judge_undo(struct payment *payment, const json_t *intent)
 /* Cancels even an intent that was never confirmed: that stops a confirmation that is still on its way. */
 void stripe_undo(struct dialogue *dialogue)
 {
-    /* The order never had an intent. The payload of an erased saga lacks the key, and is refused. */
-    if (json_is_null(json_at(dialogue->command->payload, "payment_intent"))) {
-        dialogue_decide(dialogue, OUTCOME_ABSENT, json_object(), NULL);
+    if (dialogue_undoes_nothing(dialogue, "payment_intent"))
         return;
-    }
 
     struct payment payment;
     const json_t *intent =

@@ -118,15 +118,15 @@ static bool was_authorized(const json_t *intent)
 static void judge_cancellation(const struct event *event, const json_t *intent)
 {
     const struct owner *owner = &event->owner;
+    bool is_known = owner->undoing || !word_in(owner->status, STEP_OPEN " " STEP_SUCCEEDED);
 
+    /* A running attempt may be the one that closed it, and it knows why. */
     if (!status_in(intent, "canceled"))
         ask_again(event);
-    else if (owner->undoing || !word_in(owner->status, STEP_OPEN " " STEP_SUCCEEDED))
+    else if (is_known || (owner->leased && !was_authorized(intent)))
         ignore(event);
-    else if (owner->leased && was_authorized(intent))
+    else if (owner->leased)
         owner_ask_again(event->dialogue);
-    else if (owner->leased) /* the attempt reads it too, or has just closed it and knows why */
-        ignore(event);
     else if (word_in(owner->status, STEP_SUCCEEDED) || was_authorized(intent))
         report_reversal(event, false, intent, "the authorization lapsed or was canceled");
     else

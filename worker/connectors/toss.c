@@ -322,6 +322,10 @@ static void cancel(struct dialogue *dialogue)
 {
     static const struct change change = {"/v1/payments/%s/cancel", cancel_body, FINAL_CANCEL_CODES,
                                          judge_cancel};
+
+    if (dialogue_undoes_nothing(dialogue, "payment_key"))
+        return;
+
     struct order order;
     const json_t *payment = read_order(dialogue, &order) ? fetch_payment(&order) : NULL;
 
