@@ -28,8 +28,7 @@ static const struct event events[] = {
     {"not JSON", "<html>", .status = 400},
 
     {"a failed attempt is looked up", EVENT("payment_intent.payment_failed", READY), {OWNER("pending", "")}, LOOK_UP("payment")},
-    {"once the running lookup has reported", EVENT("payment_intent.payment_failed", READY), {OWNER("pending", LEASED)}, .status = 503},
-    {"but not while its confirmation runs", EVENT("payment_intent.payment_failed", READY), {OWNER("running", LEASED)}},
+    {"but not while an attempt runs", EVENT("payment_intent.payment_failed", READY), {OWNER("running", LEASED)}},
     {"nor after a later attempt's success", EVENT("payment_intent.payment_failed", READY), {OWNER("succeeded", "")}},
 
     {"a lapse, whatever the event's shape", EVENT("payment_intent.canceled", BARE_INTENT), {OWNER("succeeded", ""), {GET, 200, CANCELED}}, REVERSAL("payment", "K", "pi_1")},

@@ -99,11 +99,9 @@ static void on_failure(const struct event *event)
 {
     const struct owner *owner = &event->owner;
 
-    /* A confirmation that is running gets its own decline as its reply. */
-    if (!word_in(owner->status, STEP_OPEN) || (owner->leased && text_equal(owner->status, "running")))
+    /* If a running attempt misses the failure, the step stays open and its next lookup finds it. */
+    if (!word_in(owner->status, STEP_OPEN) || owner->leased)
         ignore(event);
-    else if (owner->leased)
-        owner_ask_again(event->dialogue);
     else
         owner_look_up(event->dialogue, owner, false);
 }
