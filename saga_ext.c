@@ -3,6 +3,7 @@
 
 #include "fmgr.h"
 
+#include "driver/calls.h"
 #include "engine/engine.h"
 
 PG_MODULE_MAGIC;
@@ -22,5 +23,6 @@ static void KeepHeapWarm(void)
 void _PG_init(void)
 {
     KeepHeapWarm();
+    CallsDefineSettings();
     EngineDefineSettings();
 }

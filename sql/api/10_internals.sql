@@ -4,6 +4,13 @@ AS 'MODULE_PATHNAME', 'saga_now' LANGUAGE c STABLE PARALLEL RESTRICTED;
 CREATE FUNCTION saga.effect_id(saga_id text, token bigint, step_number int, step text) RETURNS text
 AS 'MODULE_PATHNAME', 'saga_effect_id' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 
+-- Both digests are stored, so they can never change.
+CREATE FUNCTION saga.id_digest(saga_id text) RETURNS uuid
+AS 'MODULE_PATHNAME', 'saga_id_digest' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+
+CREATE FUNCTION saga.input_digest(token bigint, input jsonb) RETURNS bytea
+AS 'MODULE_PATHNAME', 'saga_input_digest' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+
 -- Reads saga.saga.steps, up to the last step that anything has happened to. A lease that is still
 -- running may be missing from the counts: then saga.outbox has a higher attempt.
 CREATE FUNCTION saga.step_states(steps bytea)

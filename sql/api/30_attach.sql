@@ -9,6 +9,22 @@ AS 'MODULE_PATHNAME', 'saga_attached_statement' LANGUAGE c;
 CREATE FUNCTION saga.attached_partition() RETURNS trigger
 AS 'MODULE_PATHNAME', 'saga_attached_partition' LANGUAGE c;
 
+-- Each attached table, but not its partitions. A trigger's first argument is the definition.
+CREATE VIEW saga.attachment AS
+SELECT t.tgrelid AS relation,
+       convert_from(substr(t.tgargs, 1, position('\x00'::bytea IN t.tgargs) - 1), getdatabaseencoding()) COLLATE "C" AS definition,
+       count(*) = 4 AND bool_and(t.tgenabled IN ('O', 'A')) AS is_whole
+FROM pg_catalog.pg_depend d
+JOIN pg_catalog.pg_trigger t ON d.classid = 'pg_catalog.pg_trigger'::regclass AND t.oid = d.objid
+WHERE d.refclassid = 'pg_catalog.pg_proc'::regclass AND t.tgparentid = 0 AND t.tgnargs > 0
+  AND d.refobjid IN (SELECT oid FROM pg_catalog.pg_proc WHERE proname IN ('attached_row', 'attached_statement')
+                     AND pronamespace = (SELECT oid FROM pg_catalog.pg_namespace WHERE nspname = 'saga'))
+GROUP BY 1, 2;
+
+-- Of the unfinished sagas and the last 1,000 to finish, those whose row shows another state.
+CREATE FUNCTION saga.stale_rows(relation oid, definition text) RETURNS SETOF text
+AS 'MODULE_PATHNAME', 'saga_stale_rows' LANGUAGE c STRICT;
+
 -- PostgreSQL copies only row triggers to a partition, and only for an owner who may execute their function.
 CREATE FUNCTION saga.tend_partitions() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -252,7 +252,8 @@ COMMENT ON COLUMN saga_holds.items IS 'An array of {"sku", "quantity"}, one for 
 COMMENT ON COLUMN saga_holds.updated_at IS 'When it last changed.';
 
 CREATE VIEW saga_definitions AS
-SELECT d.name, d.version, d.definition, coalesce(unfinished.sagas, 0) AS running, d.defined_at, d.defined_by
+SELECT d.name, d.version, d.definition, coalesce(unfinished.sagas, 0) AS running, d.defined_at, d.defined_by,
+       saga.marked_role(d.role_marker, d.defined_by) AS runs_as
 FROM saga.definition d
 LEFT JOIN (SELECT definition_id, count(*) AS sagas FROM saga.saga WHERE wake_at IS NOT NULL
            GROUP BY definition_id) unfinished USING (definition_id);
@@ -263,4 +264,5 @@ COMMENT ON COLUMN saga_definitions.version IS 'From 1. New sagas get the highest
 COMMENT ON COLUMN saga_definitions.definition IS 'The JSON given to saga_define.';
 COMMENT ON COLUMN saga_definitions.running IS 'How many unfinished sagas use this version.';
 COMMENT ON COLUMN saga_definitions.defined_at IS 'When it was defined.';
-COMMENT ON COLUMN saga_definitions.defined_by IS 'The role that defined it, which its function steps run as.';
+COMMENT ON COLUMN saga_definitions.defined_by IS 'The role that defined it, by its name at the time.';
+COMMENT ON COLUMN saga_definitions.runs_as IS 'The role that its function steps run as. NULL if it has none of them, or has lost its role.';

@@ -61,6 +61,27 @@ FROM (SELECT lane AS queue, count(*) AS commands, min(due_at) AS due_at
       GROUP BY lane
       HAVING min(due_at) < saga.now() - interval '1 minute') late;
 
+-- A command that can no longer be claimed is counted before the sweep has turned its saga back.
+CREATE VIEW saga.overload_problem (problem) AS
+SELECT string_agg(format(CASE WHEN shed > 0 THEN 'Queue "%s" sheds orders: %s ran out of time in the last 5 minutes.'
+                              ELSE 'Queue "%s" is behind, which can hold back the orders that need it.' END,
+                         queue, shed), ' ' ORDER BY queue)
+FROM (SELECT queue, sum(shed) AS shed, sum(sum(shed)) OVER () AS all_shed
+      FROM (SELECT queue, shed FROM saga.queue_load WHERE noted_at > saga.now() - interval '5 minutes'
+            UNION ALL
+            SELECT lane, 1 FROM saga.outbox WHERE lane <> '' AND least(deadline, hold_expires_at) <= saga.now()) entry
+      GROUP BY queue) queues
+WHERE all_shed > 0;
+
+CREATE VIEW saga.clock_problem (problem) AS
+SELECT format('Sagas dated in the future: %s, the furthest by %s. The first is "%s".',
+              count(DISTINCT saga_id), -saga.time_since(max(dated_at)), min(saga_id))
+FROM (SELECT saga_id, updated_at FROM saga.saga WHERE wake_at IS NOT NULL
+      UNION ALL SELECT saga_id, finished_at FROM saga.saga
+      UNION ALL SELECT saga_id, claimed_at FROM saga.outbox) dates (saga_id, dated_at)
+WHERE dated_at > saga.now() + interval '1 minute'
+HAVING count(*) > 0;
+
 CREATE VIEW saga.event_problem (problem) AS
 SELECT string_agg(format('Events of topic "%s" are not being delivered: %s waiting, the oldest for %s.',
                          topic, events, saga.time_since(emitted_at)), ' ' ORDER BY topic)
@@ -79,6 +100,30 @@ SELECT format('Open cases without an owner: %s, the oldest for %s.', count(*), s
 FROM saga_cases
 WHERE closed_at IS NULL AND owner IS NULL
 HAVING count(*) > 0;
+
+-- A function, so that the reader needs no right to the tables or their schemas.
+CREATE FUNCTION saga.attachment_problem() RETURNS text
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (
+        WITH attachment AS MATERIALIZED (
+            TABLE saga.attachment
+        ), problems (problem) AS (
+            SELECT format('Table %s is not attached to "%s", as an earlier table of that name was.', table_name, definition)
+            FROM saga.attached_name n
+            WHERE to_regclass(table_name) IS NOT NULL
+              AND NOT EXISTS (SELECT FROM attachment WHERE relation = to_regclass(table_name) AND definition = n.definition)
+            UNION ALL
+            SELECT format('A trigger that attaches table %s to "%s" is dropped or disabled.', relation::regclass, definition)
+            FROM attachment WHERE NOT is_whole
+            UNION ALL
+            SELECT format('Rows of table %s that do not show their saga''s state: %s. The first is of "%s".',
+                          relation::regclass, count(*), min(saga_id))
+            FROM attachment CROSS JOIN saga.stale_rows(relation, definition) saga_id
+            GROUP BY relation
+        )
+        SELECT string_agg(problem, ' ' ORDER BY problem) FROM problems);
+END $$;
 
 CREATE VIEW saga.erasure_problem (problem) AS
 SELECT format('Erased sagas that a late report has reopened: %s. The first is "%s".', count(*), min(saga_id))
@@ -141,6 +186,9 @@ FROM (VALUES
     ('queues', (SELECT problem FROM saga.queue_problem),
      'Start a worker for the queue, or raise its concurrency and rate.',
      'No command has waited over a minute for a worker.'),
+    ('overload', (SELECT problem FROM saga.overload_problem),
+     'Those orders are cancelled. Add workers, raise their concurrency and rate, or take fewer orders.',
+     'No order has run out of time while it waited for a worker.'),
     ('events', (SELECT problem FROM saga.event_problem),
      'Run a relay for the topic, and check that it can reach its broker.',
      'No event has waited over a minute for a relay.'),
@@ -150,12 +198,21 @@ FROM (VALUES
     ('cases', (SELECT problem FROM saga.case_problem),
      'Find them in saga_cases, and call saga_assign() or saga_resolve().',
      'Every open case has an owner.'),
+    ('roles', (SELECT problem FROM saga.role_problem),
+     'Each such step opens a case. Give the version''s JSON to saga_define() again, as the role that should run them.',
+     'Every function step has a role to run as.'),
+    ('attached', saga.attachment_problem(),
+     'Call saga_attach() again, which also brings the rows up to date, or saga_detach() if the table needs no sagas.',
+     'Attached tables show their sagas'' states.'),
     ('erased', (SELECT problem FROM saga.erasure_problem),
      'Its commands go out without a payload. Once it has finished, check the outcome at the provider and call saga_erase() again.',
      'No erased saga has been reopened.'),
     ('overdue', (SELECT problem FROM saga.overdue_problem),
      'saga_overdue lists them.',
      'No saga is past a step''s stale_after.'),
+    ('clock', (SELECT problem FROM saga.clock_problem),
+     'The clock was ahead, or is behind. Their commands and timers wait until it gets there: correct it, or cancel them.',
+     'No saga is dated in the future.'),
     ('vacuum', saga.vacuum_problem(),
      'Vacuum cannot remove finished commands meanwhile, so claims get slower. End it, and run long reports on a standby without hot_standby_feedback.',
      'No old snapshot holds back vacuum.'),

@@ -34,7 +34,8 @@ WITH allowed (kinds, names) AS (
                              saga_simulate}'),
            -- A view calls its functions as the role that reads it. Without USAGE on their schema,
            -- that role cannot call them by name.
-           ('{reader, operator, admin}', '{now, time_since, effect_id, step_states, marked_role, cron_problem, vacuum_problem}')
+           ('{reader, operator, admin}', '{now, time_since, effect_id, step_states, marked_role, cron_problem, vacuum_problem,
+                                           attachment_problem}')
 )
 SELECT k.kind, m.use || ' ON ' || m.object AS privilege, m.object, m.use
 FROM saga.member m

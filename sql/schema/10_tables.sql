@@ -99,7 +99,7 @@ CREATE TABLE saga.outbox (
     ordinal         bigint NOT NULL,
     lease           interval NOT NULL,
     deadline        timestamptz, -- no claim from then on, and no lease past it
-    hold_expires_at timestamptz, -- no claim from then on
+    hold_expires_at timestamptz, -- no claim from then on; earlier for an effect that needs time to finish
     saga_id         text COLLATE "C" NOT NULL,
     undo            boolean NOT NULL,
     is_lookup       boolean NOT NULL,
@@ -115,10 +115,23 @@ CREATE TABLE saga.outbox (
     worker          text, -- while leased, like claimed_at and was_due_at
     claimed_at      timestamptz,
     was_due_at      timestamptz,
+    -- Its saga has not called out yet, so it waits for those that have. False while leased.
+    is_first_call   boolean NOT NULL DEFAULT false,
+    was_first_call  boolean NOT NULL DEFAULT false,
     PRIMARY KEY (ordinal, step_number, undo, saga_id)
 ) WITH (fillfactor = 30, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,
         autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
-CREATE INDEX outbox_due ON saga.outbox (lane, due_at);
+CREATE INDEX outbox_due ON saga.outbox (lane, is_first_call, due_at);
+
+-- The last minutes of each queue that is behind: its claims, and the commands that ran out of time.
+CREATE TABLE saga.queue_load (
+    queue    text COLLATE "C" NOT NULL,
+    noted_at timestamptz NOT NULL,
+    claimed  int NOT NULL,
+    shed     int NOT NULL
+);
+ALTER TABLE saga.queue_load REPLICA IDENTITY FULL;
+CREATE INDEX queue_load_latest ON saga.queue_load (queue, noted_at);
 
 -- The event ids of reports.
 CREATE TABLE saga.report_inbox (

@@ -29,8 +29,9 @@ typedef struct Batch {
     SubTransactionId subtransaction;
 
     MemoryContext rowsContext;
-    List *sagaIds;
-    List *inputs; /* one for each id, with start_on_insert */
+    List *sagaIds; /* to start */
+    List *inputs;
+    List *knownIds; /* to catch up with, if they exist */
     Size bytes;
 
     dlist_node link;
@@ -68,28 +69,12 @@ static MemoryContext NewContext(MemoryContext parent)
     return AllocSetContextCreate(parent, "saga inserted rows", ALLOCSET_START_SMALL_SIZES);
 }
 
-/* With its input gone, any start is a duplicate of it, and a new order would show an old one's payment. */
-static void CheckNotErased(char *const *sagaIds, int count)
-{
-    static KeptQuery findErased = {
-        .sql =
-            "SELECT saga_id FROM saga.saga s WHERE saga_id = ANY ($1) AND (SELECT data IS NULL "
-            "FROM saga.history WHERE ordinal = s.ordinal AND saga_id = s.saga_id AND version = 1) LIMIT 1"};
-    QueryResult erased = RUN(&findErased, TextArrayValue(sagaIds, count));
-
-    if (erased.count > 0)
-        ereport(ERROR, errcode(ERRCODE_SAGA_ID_REUSED),
-                errmsg("saga \"%s\" already exists", ResultText(erased, 0, 0)),
-                errdetail("It was erased, so its input cannot be compared with the row."),
-                errhint("Give the row a new key."));
-}
-
-static void StartSagasOfRows(const char *definition, List *sagaIds, List *inputs)
+/* Returns the ids of those that existed. */
+static List *StartSagasOfRows(const char *definition, List *sagaIds, List *inputs)
 {
     int count = list_length(sagaIds);
     Request *requests = palloc0(sizeof(Request) * count);
-    char **known = palloc(sizeof(char *) * count);
-    int knownCount = 0;
+    List *known = NIL;
 
     for (int i = 0; i < count; i++) {
         requests[i].event.kind = EVENT_START;
@@ -97,35 +82,31 @@ static void StartSagasOfRows(const char *definition, List *sagaIds, List *inputs
         requests[i].sagaId = list_nth(sagaIds, i);
         requests[i].data = list_nth(inputs, i);
     }
-    StartSagas(requests, count);
+    StartSagas(requests, count, (CallOptions){0});
     for (int i = 0; i < count; i++) {
         RaiseIfProblem(requests[i].problem);
         if (requests[i].disposition == DISPOSITION_DUPLICATE)
-            known[knownCount++] = list_nth(sagaIds, i);
+            known = lappend(known, list_nth(sagaIds, i));
     }
-    if (knownCount > 0) {
-        CheckNotErased(known, knownCount);
-        CatchUpRows(definition, known, knownCount);
-    }
+    return known;
 }
 
-static void HandleRows(const char *definition, List *sagaIds, List *inputs)
+static void HandleRows(const char *definition, List *sagaIds, List *inputs, List *knownIds)
 {
     Engine engine;
 
-    if (sagaIds == NIL)
+    if (sagaIds == NIL && knownIds == NIL)
         return;
-
     EngineEnter(&engine);
-    if (inputs != NIL) {
-        StartSagasOfRows(definition, sagaIds, inputs);
-    } else {
-        char **ids = palloc(sizeof(char *) * list_length(sagaIds));
+    if (sagaIds != NIL)
+        knownIds = list_concat_copy(knownIds, StartSagasOfRows(definition, sagaIds, inputs));
 
-        for (int i = 0; i < list_length(sagaIds); i++)
-            ids[i] = list_nth(sagaIds, i);
-        CatchUpRows(definition, ids, list_length(sagaIds));
-    }
+    char **ids = palloc(sizeof(char *) * list_length(knownIds));
+
+    for (int i = 0; i < list_length(knownIds); i++)
+        ids[i] = list_nth(knownIds, i);
+    if (knownIds != NIL)
+        CatchUpRows(definition, ids, list_length(knownIds));
     EngineLeave(&engine);
 }
 
@@ -161,7 +142,7 @@ void ArrivalsEnd(Oid table, const char *definition)
     Batch *batch = FindBatch(table, definition);
 
     if (batch) {
-        HandleRows(definition, batch->sagaIds, batch->inputs);
+        HandleRows(definition, batch->sagaIds, batch->inputs, batch->knownIds);
         MemoryContextDelete(GetMemoryChunkContext(batch));
     }
 }
@@ -170,17 +151,20 @@ static void AddToBatch(Batch *batch, const char *sagaId, const Jsonb *input)
 {
     MemoryContext caller = MemoryContextSwitchTo(batch->rowsContext);
 
-    batch->sagaIds = lappend(batch->sagaIds, pstrdup(sagaId));
-    if (input) {
+    if (!input) {
+        batch->knownIds = lappend(batch->knownIds, pstrdup(sagaId));
+    } else {
+        batch->sagaIds = lappend(batch->sagaIds, pstrdup(sagaId));
         batch->inputs = lappend(batch->inputs, DatumGetJsonbPCopy(PointerGetDatum(input)));
         batch->bytes += VARSIZE(input);
     }
     MemoryContextSwitchTo(caller);
 
-    if (list_length(batch->sagaIds) >= BATCH_ROWS || batch->bytes >= BATCH_BYTES) {
-        HandleRows(batch->definition, batch->sagaIds, batch->inputs);
+    if (list_length(batch->sagaIds) + list_length(batch->knownIds) >= BATCH_ROWS ||
+        batch->bytes >= BATCH_BYTES) {
+        HandleRows(batch->definition, batch->sagaIds, batch->inputs, batch->knownIds);
         MemoryContextReset(batch->rowsContext);
-        batch->sagaIds = batch->inputs = NIL;
+        batch->sagaIds = batch->inputs = batch->knownIds = NIL;
         batch->bytes = 0;
     }
 }
@@ -227,13 +211,35 @@ static Jsonb *RowAsJson(Relation table, HeapTuple tuple)
     return DatumGetJsonbP(FunctionCall1(&toJsonb, heap_copy_tuple_as_datum(tuple, RelationGetDescr(table))));
 }
 
+/* Nobody knows what was done for it, so it can neither start afresh nor be left without a saga. */
+static void CheckSagaExists(const Attachment *attachment, const char *sagaId)
+{
+    static KeptQuery find = {.sql = "SELECT FROM saga.saga WHERE saga_id = $1"};
+    Engine engine;
+
+    EngineEnter(&engine);
+    if (RUN(&find, TextValue(sagaId)).count == 0)
+        ereport(ERROR, errcode(ERRCODE_SAGA_WRITE_REFUSED),
+                errmsg("cannot start saga \"%s\" for a row that says it is under way", sagaId),
+                errdetail("Column \"%s\" shows a state that comes after a step with an effect, which would "
+                          "be repeated.",
+                          get_attname(attachment->relation, attachment->stateColumn, false)),
+                errhint("Import orders once they have finished. If new rows have this value, make it the "
+                        "column's default."));
+    EngineLeave(&engine);
+}
+
 void RowInserted(Attachment *attachment, Relation table, TupleTableSlot *row, HeapTuple tuple)
 {
     bool hasMoved = EndsMove(attachment, tuple);
     char *sagaId = SagaIdOfRow(attachment, row);
     Jsonb *input = NULL;
+    bool mayStart = attachment->startsOnInsert && !hasMoved;
+    RowAge age = mayStart ? AgeOfRow(attachment, row) : ROW_NEW;
 
-    if (attachment->startsOnInsert && !hasMoved) {
+    if (age == ROW_UNDER_WAY && sagaId)
+        CheckSagaExists(attachment, sagaId);
+    if (mayStart && age == ROW_NEW) {
         RaiseIfProblem(CheckId(psprintf("the saga id in column \"%s\"",
                                         get_attname(attachment->relation, attachment->idColumn, false)),
                                sagaId));
@@ -248,6 +254,8 @@ void RowInserted(Attachment *attachment, Relation table, TupleTableSlot *row, He
 
     if (batch)
         AddToBatch(batch, sagaId, input);
+    else if (input)
+        HandleRows(attachment->definition, list_make1(sagaId), list_make1(input), NIL);
     else
-        HandleRows(attachment->definition, list_make1(sagaId), input ? list_make1(input) : NIL);
+        HandleRows(attachment->definition, NIL, NIL, list_make1(sagaId));
 }

@@ -138,10 +138,8 @@ Datum saga_attach(PG_FUNCTION_ARGS)
     AttachmentCreate(table, &attachment);
     relation_close(table, NoLock);
     TendPartitions();
-
-    int count;
-    AttachedSaga *running = UnfinishedSagas(&attachment, &count);
-    AttachWriteStates(running, count);
+    RememberAttachedNames();
+    CatchUpAllRows(attachment.definition);
     EngineLeave(&engine);
     PG_RETURN_VOID();
 }
@@ -154,7 +152,9 @@ Datum saga_detach(PG_FUNCTION_ARGS)
     char *definition = IdArgument(fcinfo, 1, "definition");
     Relation table = OpenOwnTable(fcinfo);
 
-    if (!AttachmentDrop(table, definition))
+    bool wasRemembered = ForgetAttachedName(RelationGetRelid(table), definition);
+
+    if (!AttachmentDrop(table, definition) && !wasRemembered)
         ereport(ERROR, errcode(ERRCODE_SAGA_ATTACHMENT),
                 errmsg("table \"%s\" is not attached to definition \"%s\"", RelationGetRelationName(table),
                        definition));

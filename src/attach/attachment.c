@@ -149,6 +149,21 @@ const Trigger *AttachmentTrigger(Relation table, const char *definition, int16 l
     return NULL;
 }
 
+/* A partition may have triggers of its own. */
+static bool MayDivertWrites(Relation table)
+{
+    Oid rowFunction = TriggerFunction(ROW_TRIGGER_FUNCTION);
+
+    for (int i = 0; table->trigdesc && i < table->trigdesc->numtriggers; i++) {
+        const Trigger *trigger = &table->trigdesc->triggers[i];
+
+        if (trigger->tgfoid != rowFunction &&
+            TRIGGER_TYPE_MATCHES(trigger->tgtype, TRIGGER_TYPE_ROW, TRIGGER_TYPE_BEFORE, TRIGGER_TYPE_UPDATE))
+            return true;
+    }
+    return table->rd_rules != NULL || table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
+}
+
 Attachment *AttachmentRead(Relation table, const char *definition)
 {
     const Trigger *record = AttachmentTrigger(table, definition, TRIGGER_TYPE_ROW, TRIGGER_TYPE_BEFORE);
@@ -171,6 +186,7 @@ Attachment *AttachmentRead(Relation table, const char *definition)
                                .stateColumn = record->tgnattr > 1 ? record->tgattr[1] : InvalidAttrNumber};
     for (int i = FIXED_ARGUMENTS; i < record->tgnargs; i++)
         attachment->states = lappend(attachment->states, pstrdup(record->tgargs[i]));
+    attachment->mayDivertWrites = MayDivertWrites(table);
     attachment->idType =
         getBaseType(TupleDescAttr(RelationGetDescr(table), attachment->idColumn - 1)->atttypid);
     return attachment;

@@ -29,6 +29,7 @@ typedef struct Attachment {
     Oid owner;
     bool isPartitioned;
     bool isInherited;
+    bool mayDivertWrites; /* a trigger or a rule of the user's could keep an UPDATE from a row */
     AttrNumber idColumn;
     AttrNumber stateColumn; /* or InvalidAttrNumber */
     Oid idType;             /* under any domain */
@@ -74,6 +75,8 @@ extern bool KeyOfSaga(const Attachment *attachment, const AttachedSaga *saga, Da
 extern char *TableSql(const Attachment *attachment);
 extern const char *ColumnSql(const Attachment *attachment, AttrNumber column);
 
+extern Value ReadStateValue(const Attachment *attachment, const char *string);
+
 /* Runs as the table's owner. A value of UNKNOWNOID is a C string, to be read as the state column's type. */
 extern QueryResult RunAsTableOwner(const Attachment *attachment, const char *sql, const Value *values,
                                    int count);
@@ -89,6 +92,9 @@ extern int TriggerDepth(void);
 extern const char *AnySagaWithRow(const Attachment *attachment, const AttachedSaga *sagas, int count);
 
 extern AttachedSaga *UnfinishedSagas(const Attachment *attachment, int *count);
+extern List *SagasWithStaleRows(const Attachment *attachment, const AttachedSaga *sagas,
+                                int count); /* their ids */
+extern void CatchUpAllRows(const char *definition);
 
 /* Writes the present state of those of the sagas that exist, and keeps them still until the commit. */
 extern void CatchUpRows(const char *definition, char *const *sagaIds, int count);
@@ -100,7 +106,26 @@ extern void ArrivalsEnd(Oid table, const char *definition);
 extern void RowInserted(Attachment *attachment, Relation table, TupleTableSlot *row, HeapTuple tuple);
 extern void RowLeftPartition(const Attachment *attachment, HeapTuple tuple);
 
+/* ---- old_rows.c ---- */
+
+/* What the state column of an inserted row says of its order. */
+typedef enum RowAge {
+    ROW_NEW,
+    ROW_UNDER_WAY, /* a provider has been called for it */
+    ROW_FINISHED
+} RowAge;
+
+extern RowAge AgeOfRow(Attachment *attachment, TupleTableSlot *row);
+
+/* ---- names.c: the names that attached tables have had ---- */
+
+extern void RememberAttachedNames(void);
+extern bool ForgetAttachedName(Oid table, const char *definition); /* false if it was not remembered */
+
 /* ---- triggers.c ---- */
+
+/* Raises an error if the table, or this partition of it, has the row of an unfinished saga. */
+extern void CheckNoSagaNeeds(const Attachment *attachment, const char *action);
 
 extern bool IsRestoringDump(void);
 

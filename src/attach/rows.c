@@ -4,10 +4,14 @@
 #include "access/table.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
+#include "utils/rls.h"
 
 #include "attach/attachment.h"
+#include "engine/engine.h"
+#include "engine/problem.h"
 
 #define EQUALS "OPERATOR(pg_catalog.=)"
 
@@ -163,55 +167,154 @@ const char *AnySagaWithRow(const Attachment *attachment, const AttachedSaga *sag
     return found.count > 0 ? sagas[SelectedSaga(&keys, found, 0)].sagaId : NULL;
 }
 
-static void NameWrite(void *argument)
+/* The rows of these keys that do not show the value. */
+static char *StaleRowsSql(const Attachment *attachment, const Keys *keys, const char *value,
+                          Value parameters[2])
 {
-    const Attachment *attachment = argument;
+    parameters[0] = DatumValue(UNKNOWNOID, CStringGetDatum(value));
+    return psprintf(
+        "%s AND (%s::pg_catalog.text COLLATE pg_catalog.\"C\" " EQUALS " $1::pg_catalog.text) IS NOT TRUE",
+        MatchKeys(attachment, keys, 2, &parameters[1]), ColumnSql(attachment, attachment->stateColumn));
+}
 
-    errcontext("writing the state of a saga of definition \"%s\" to its attached table",
-               attachment->definition);
+static List *FindStaleRows(const Attachment *attachment, const Keys *keys, const char *value)
+{
+    Value parameters[2];
+    char *sql =
+        psprintf("SELECT %s::pg_catalog.text FROM %s WHERE %s", ColumnSql(attachment, attachment->idColumn),
+                 TableSql(attachment), StaleRowsSql(attachment, keys, value, parameters));
+    QueryResult stale = RunAsTableOwner(attachment, sql, parameters, lengthof(parameters));
+    List *sagaIds = NIL;
+
+    for (uint64 row = 0; row < stale.count; row++)
+        sagaIds = lappend(sagaIds, psprintf("%s%s", attachment->idPrefix, ResultText(stale, row, 0)));
+    ResultFree(stale);
+    return sagaIds;
+}
+
+/*
+ * The statement ran as the table's owner, so its error may quote the row: a constraint's detail does, and
+ * a trigger's message can. The caller and the log get only what names the cause.
+ */
+static void RaiseWithoutRow(const Attachment *attachment, const char *table, bool callerMayRead,
+                            ErrorData *error)
+{
+    bool isConstraint = error->constraint_name != NULL || error->sqlerrcode == ERRCODE_NOT_NULL_VIOLATION;
+    bool isRaisedByUser = error->funcname == NULL || strcmp(error->funcname, "exec_stmt_raise") == 0;
+    bool isOurs = ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TO_CATEGORY(ERRCODE_SAGA_NOT_FOUND);
+
+    if (IsCallersBusiness(error))
+        ReThrowError(error);
+    if (!callerMayRead && (isRaisedByUser || !(isConstraint || isOurs)))
+        error->message = psprintf("a trigger or constraint of table \"%s\" raised an error with SQLSTATE %s",
+                                  table, unpack_sql_state(error->sqlerrcode));
+    error->detail = error->detail_log = error->hint = error->internalquery = NULL;
+    error->context = psprintf("writing the state of a saga of definition \"%s\" to its attached table",
+                              attachment->definition);
+    ReThrowError(error);
 }
 
 static void WriteValue(const Attachment *attachment, const Keys *keys, const char *value)
 {
-    const char *column = ColumnSql(attachment, attachment->stateColumn);
-    Value parameters[] = {DatumValue(UNKNOWNOID, CStringGetDatum(value)), {0}};
-    char *sql = psprintf(
-        "UPDATE %s SET %s = $1 WHERE %s"
-        " AND (%s::pg_catalog.text COLLATE pg_catalog.\"C\" " EQUALS " $1::pg_catalog.text) IS NOT TRUE",
-        TableSql(attachment), column, MatchKeys(attachment, keys, 2, &parameters[1]), column);
-    ErrorContextCallback context = {error_context_stack, NameWrite, (void *)attachment};
+    MemoryContext context = CurrentMemoryContext;
+    const char *table = get_rel_name(attachment->relation);
+    bool callerMayRead = pg_class_aclcheck(attachment->relation, GetUserId(), ACL_SELECT) == ACLCHECK_OK &&
+                         check_enable_rls(attachment->relation, InvalidOid, true) != RLS_ENABLED;
+    Value parameters[2];
+    char *sql = psprintf("UPDATE %s SET %s = $1 WHERE %s", TableSql(attachment),
+                         ColumnSql(attachment, attachment->stateColumn),
+                         StaleRowsSql(attachment, keys, value, parameters));
 
-    error_context_stack = &context;
-    RunAsTableOwner(attachment, sql, parameters, lengthof(parameters));
-    error_context_stack = context.previous;
+    PG_TRY();
+    {
+        RunAsTableOwner(attachment, sql, parameters, lengthof(parameters));
+    }
+    PG_CATCH();
+    {
+        MemoryContextSwitchTo(context);
+
+        ErrorData *error = CopyErrorData();
+
+        FlushErrorState();
+        RaiseWithoutRow(attachment, table, callerMayRead, error);
+    }
+    PG_END_TRY();
 }
 
-/* One statement for each value. Stops, with false, once a trigger of the table has moved sagas itself. */
+static void CheckWritten(const Attachment *attachment, const Keys *keys, const char *value)
+{
+    List *stale = attachment->mayDivertWrites ? FindStaleRows(attachment, keys, value) : NIL;
+
+    if (stale != NIL)
+        ereport(
+            ERROR, errcode(ERRCODE_SAGA_WRITE_REFUSED),
+            errmsg("a trigger or rule of table \"%s\" kept the state of saga \"%s\" from its row",
+                   get_rel_name(attachment->relation), (char *)linitial(stale)),
+            errhint(
+                "Let it pass an UPDATE of the state column, rather than return NULL or change the value."));
+}
+
+/* The keys of some sagas, handed out in groups whose rows should show one value. */
+typedef struct Groups {
+    Keys all;
+    const char **values; /* NULL once handed out, or to leave the column alone */
+    int next;
+    Keys keys;
+    const char *value;
+} Groups;
+
+static Groups GroupByValue(const Attachment *attachment, const AttachedSaga *sagas, int count)
+{
+    Keys all = FindKeys(attachment, sagas, count);
+    Groups groups = {.all = all,
+                     .values = palloc(sizeof(char *) * all.count),
+                     .keys = {.type = all.type, .datums = palloc(sizeof(Datum) * all.count)}};
+
+    for (int i = 0; i < all.count; i++)
+        groups.values[i] = AttachmentValue(attachment, sagas[all.sagas[i]].state);
+    return groups;
+}
+
+static bool NextGroup(Groups *groups)
+{
+    while (groups->next < groups->all.count && groups->values[groups->next] == NULL)
+        groups->next++;
+    if (groups->next == groups->all.count)
+        return false;
+    groups->value = groups->values[groups->next];
+    groups->keys.count = 0;
+    for (int i = groups->next; i < groups->all.count; i++) {
+        if (groups->values[i] && strcmp(groups->values[i], groups->value) == 0) {
+            groups->keys.datums[groups->keys.count++] = groups->all.datums[i];
+            groups->values[i] = NULL;
+        }
+    }
+    return true;
+}
+
+List *SagasWithStaleRows(const Attachment *attachment, const AttachedSaga *sagas, int count)
+{
+    Groups groups = GroupByValue(attachment, sagas, count);
+    List *stale = NIL;
+
+    while (NextGroup(&groups))
+        stale = list_concat(stale, FindStaleRows(attachment, &groups.keys, groups.value));
+    return stale;
+}
+
+/* Stops, with false, once a trigger of the table has moved sagas itself. */
 static bool WriteStates(const Attachment *attachment, const AttachedSaga *sagas, int count)
 {
     uint64 calls = writeCalls;
-    Keys keys = FindKeys(attachment, sagas, count);
-    const char **values = palloc(sizeof(char *) * keys.count);
-    Keys alike = {.type = keys.type, .datums = palloc(sizeof(Datum) * keys.count)};
+    Groups groups = GroupByValue(attachment, sagas, count);
 
-    for (int i = 0; i < keys.count; i++)
-        values[i] = AttachmentValue(attachment, sagas[keys.sagas[i]].state);
-
-    for (int first = 0; first < keys.count && writeCalls == calls; first++) {
-        const char *value = values[first];
-
-        if (!value)
-            continue;
-        alike.count = 0;
-        for (int i = first; i < keys.count; i++) {
-            if (values[i] && strcmp(values[i], value) == 0) {
-                alike.datums[alike.count++] = keys.datums[i];
-                values[i] = NULL;
-            }
-        }
-        WriteValue(attachment, &alike, value);
+    while (NextGroup(&groups)) {
+        WriteValue(attachment, &groups.keys, groups.value);
+        if (writeCalls != calls)
+            return false;
+        CheckWritten(attachment, &groups.keys, groups.value);
     }
-    return writeCalls == calls;
+    return true;
 }
 
 static bool WriteAllTables(const AttachedSaga *sagas, int count)
@@ -275,4 +378,29 @@ AttachedSaga *UnfinishedSagas(const Attachment *attachment, int *count)
                              .readsLatest = true};
 
     return ReadSagas(RUN(&find, TextValue(attachment->definition)), count);
+}
+
+/* A page at a time, since finished sagas may be many. */
+void CatchUpAllRows(const char *definition)
+{
+    static KeptQuery page = {
+        .sql =
+            "SELECT saga_id, $2, state FROM saga.saga WHERE saga_id > $1 AND definition_id = ANY ("
+            "ARRAY(SELECT definition_id FROM saga.definition WHERE name = $2)) ORDER BY saga_id LIMIT 1000",
+        .readsLatest = true};
+    char last[MAX_ID_BYTES + 1] = "";
+    int count;
+
+    do {
+        Engine engine;
+
+        EngineEnter(&engine);
+
+        const AttachedSaga *sagas = ReadSagas(RUN(&page, TextValue(last), TextValue(definition)), &count);
+
+        if (count > 0)
+            strlcpy(last, sagas[count - 1].sagaId, sizeof(last));
+        AttachWriteStates(sagas, count);
+        EngineLeave(&engine);
+    } while (count > 0);
 }

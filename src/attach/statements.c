@@ -124,7 +124,7 @@ static int Execute(SPIPlanPtr plan, Datum *datums)
     return SPI_execute_snapshot(plan, datums, NULL, latest, GetTransactionSnapshot(), false, true, 0);
 }
 
-static Value ReadStateValue(const Attachment *attachment, char *string)
+Value ReadStateValue(const Attachment *attachment, const char *string)
 {
     Oid type;
     int32 modifier;
@@ -134,7 +134,8 @@ static Value ReadStateValue(const Attachment *attachment, char *string)
 
     get_atttypetypmodcoll(attachment->relation, attachment->stateColumn, &type, &modifier, &collation);
     getTypeInputInfo(type, &input, &inputParameter);
-    return DatumValue(type, OidInputFunctionCall(input, string, inputParameter, modifier));
+    return DatumValue(type,
+                      OidInputFunctionCall(input, unconstify(char *, string), inputParameter, modifier));
 }
 
 QueryResult RunAsTableOwner(const Attachment *attachment, const char *sql, const Value *values, int count)

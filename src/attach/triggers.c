@@ -166,7 +166,7 @@ Datum saga_attached_row(PG_FUNCTION_ARGS)
     return PointerGetDatum(NULL);
 }
 
-static void BeforeTruncate(const Attachment *attachment)
+void CheckNoSagaNeeds(const Attachment *attachment, const char *action)
 {
     Engine engine;
     int count;
@@ -176,7 +176,7 @@ static void BeforeTruncate(const Attachment *attachment)
     const char *sagaId = AnySagaWithRow(attachment, sagas, count);
 
     if (sagaId)
-        RefuseRemoval("truncate", attachment, sagaId);
+        RefuseRemoval(action, attachment, sagaId);
     EngineLeave(&engine);
 }
 
@@ -192,7 +192,7 @@ Datum saga_attached_partition(PG_FUNCTION_ARGS)
 
         /* One that is divided further leaves it to its own partitions. */
         if (!attachment->isPartitioned)
-            BeforeTruncate(attachment);
+            CheckNoSagaNeeds(attachment, "truncate");
     }
     return PointerGetDatum(NULL);
 }
@@ -234,7 +234,7 @@ Datum saga_attached_statement(PG_FUNCTION_ARGS)
                 errdetail("One of the attachment's columns or triggers was dropped."),
                 errhint("Call saga_attach() again, or saga_detach()."));
     else if (TRIGGER_FIRED_BY_TRUNCATE(call->tg_event))
-        BeforeTruncate(attachment);
+        CheckNoSagaNeeds(attachment, "truncate");
     else if (TRIGGER_FIRED_BY_INSERT(call->tg_event))
         BeforeInsert(call, attachment);
     return PointerGetDatum(NULL);

@@ -4,14 +4,24 @@
 #include "access/htup_details.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 
+#include "engine/durable.h"
 #include "engine/engine.h"
 #include "engine/json.h"
 
 #define RESULT_COLUMNS 6
 
-typedef void (*Driver)(Request *requests, int count);
 typedef void (*ElementReader)(const JsonbValue *element, Request *request);
+
+static bool SkipsLocked;
+
+void CallsDefineSettings(void)
+{
+    DefineCustomBoolVariable("saga.skip_locked",
+                             "Makes saga_advance_many refuse a report on a locked saga rather than wait.",
+                             NULL, &SkipsLocked, false, PGC_USERSET, 0, NULL, NULL, NULL);
+}
 
 /* Keeps a request's first problem. */
 static void Note(Request *request, Problem *problem)
@@ -52,13 +62,14 @@ static void CheckReport(Request *request, const char *outcome, bool namesAttempt
 
 static void FillResult(const Request *request, Datum *values, bool *nulls)
 {
-    bool isInvalid = request->problem != NULL;
+    bool hasFailed = request->problem != NULL;
+    Disposition failure = request->isRefused ? DISPOSITION_REFUSED : DISPOSITION_INVALID;
     const char *texts[RESULT_COLUMNS - 1] = {
         request->sagaId,
-        DispositionNames[isInvalid ? DISPOSITION_INVALID : request->disposition],
-        isInvalid ? NULL : StatusNames[request->status],
-        isInvalid ? NULL : request->state,
-        isInvalid ? request->problem->message : request->reason,
+        DispositionNames[hasFailed ? failure : request->disposition],
+        hasFailed ? NULL : StatusNames[request->status],
+        hasFailed ? NULL : request->state,
+        hasFailed ? request->problem->message : request->reason,
     };
 
     for (int i = 0; i < RESULT_COLUMNS - 1; i++) {
@@ -66,7 +77,7 @@ static void FillResult(const Request *request, Datum *values, bool *nulls)
         values[i] = nulls[i] ? (Datum)0 : CStringGetTextDatum(texts[i]);
     }
     values[RESULT_COLUMNS - 1] = Int64GetDatum(request->version);
-    nulls[RESULT_COLUMNS - 1] = isInvalid;
+    nulls[RESULT_COLUMNS - 1] = hasFailed;
 }
 
 static TupleDesc ResultColumns(FunctionCallInfo fcinfo)
@@ -82,6 +93,12 @@ static TupleDesc ResultColumns(FunctionCallInfo fcinfo)
     return fcinfo->flinfo->fn_extra;
 }
 
+/* A lease would run out and be asked about again, but an event that was acknowledged never comes twice. */
+static bool TookEvent(const Request *request)
+{
+    return request->eventId != NULL && request->problem == NULL;
+}
+
 static Datum CallOne(FunctionCallInfo fcinfo, Driver driver, Request *request)
 {
     Datum values[RESULT_COLUMNS];
@@ -90,12 +107,14 @@ static Datum CallOne(FunctionCallInfo fcinfo, Driver driver, Request *request)
 
     RaiseIfProblem(request->problem);
     EngineEnter(&engine);
-    driver(request, 1);
+    driver(request, 1, (CallOptions){0});
     RaiseIfProblem(request->problem);
 
     MemoryContextSwitchTo(engine.callerContext);
     FillResult(request, values, nulls);
     EngineLeave(&engine);
+    if (TookEvent(request))
+        MakeCommitDurable();
     return HeapTupleGetDatum(heap_form_tuple(ResultColumns(fcinfo), values, nulls));
 }
 
@@ -128,16 +147,21 @@ static Datum CallMany(FunctionCallInfo fcinfo, const char *what, ElementReader r
         else
             Note(&requests[i], WrongType("each element", "an object", element, NULL));
     }
-    driver(requests, count);
+    DriveDespiteRefusals(driver, requests, count, (CallOptions){.skipsLocked = SkipsLocked});
+
+    bool tookEvent = false;
 
     for (int i = 0; i < count; i++) {
         Datum values[RESULT_COLUMNS];
         bool nulls[RESULT_COLUMNS];
 
+        tookEvent |= TookEvent(&requests[i]);
         FillResult(&requests[i], values, nulls);
         tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
     }
     EngineLeave(&engine);
+    if (tookEvent)
+        MakeCommitDurable();
     return (Datum)0;
 }
 
@@ -315,6 +339,9 @@ Datum saga_resolve(PG_FUNCTION_ARGS)
     Note(&request,
          CheckChoice("resolution", TextArgument(fcinfo, 2), ResolutionNames, RESOLUTIONS, &resolution));
     Note(&request, CheckJson("result", request.data));
+    /* Drivers give a missing value as JSON null. */
+    if (request.data != NULL && JsonRoot(request.data)->type == jbvNull && resolution != RESOLUTION_SUCCEEDED)
+        request.data = NULL;
     if (request.note == NULL || request.note[strspn(request.note, " \t\r\n")] == '\0')
         Note(&request, MakeProblem(request.note == NULL ? ERRCODE_NULL_VALUE_NOT_ALLOWED
                                                         : ERRCODE_INVALID_PARAMETER_VALUE,

@@ -6,6 +6,8 @@
 
 #include "utils/jsonb.h"
 
+#include "nodes/pg_list.h"
+
 #include "engine/problem.h"
 #include "machine/machine.h"
 
@@ -24,6 +26,7 @@ typedef struct Request {
 
     /* The answer: a problem, or where the saga stood when the request was done. */
     Problem *problem;
+    bool isRefused; /* the problem is not the request's own, so it should be sent again */
     Disposition disposition;
     Status status;
     const char *state;
@@ -31,8 +34,25 @@ typedef struct Request {
     int64 version;
 } Request;
 
+/* A saga whose business row would not take its state. */
+typedef struct Refusal {
+    const char *sagaId;
+    Problem *problem;
+} Refusal;
+
+typedef struct CallOptions {
+    bool skipsLocked;
+    List **refusals; /* if given, it gets them in id order, in place of an error; then roll the call back */
+} CallOptions;
+
 /* These run inside the engine, and pass over a request that already has a problem. */
-extern void StartSagas(Request *requests, int count);
-extern void MoveSagas(Request *requests, int count);
+typedef void (*Driver)(Request *requests, int count, CallOptions options);
+extern void StartSagas(Request *requests, int count, CallOptions options);
+extern void MoveSagas(Request *requests, int count, CallOptions options);
+
+/* refusals.c: runs the driver so that a business row that refuses its state fails only its own saga. */
+extern void DriveDespiteRefusals(Driver driver, Request *requests, int count, CallOptions options);
+
+extern void CallsDefineSettings(void);
 
 #endif

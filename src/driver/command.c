@@ -139,7 +139,6 @@ Jsonb *CommandJson(Run *run, int step, bool undo, int32 attempt)
     Value columns[COMMAND_COLUMNS];
     JsonObject object = {0};
 
-    RunInput(run);
     DeliveryColumns(&(Delivery){.sagaId = run->id,
                                 .definition = run->definition,
                                 .token = run->token,
@@ -151,7 +150,7 @@ Jsonb *CommandJson(Run *run, int step, bool undo, int32 attempt)
                                 .payload = JsonbDatumValue(RunPayload(run, step)),
                                 .result = JsonbDatumValue(RunResult(run, step)),
                                 .expiresAt = NullValue(TIMESTAMPTZOID),
-                                .meta = JsonbDatumValue(run->meta)},
+                                .meta = JsonbDatumValue(RunMeta(run))},
                     columns);
     for (int i = 0; i < COMMAND_COLUMNS; i++)
         PutValue(&object, names[i], columns[i]);

@@ -1,9 +1,8 @@
 /* Runs a user's function as a step: in a subtransaction, as the role that defined the saga. */
-#include "driver/road.h"
+#include "driver/sweep.h"
 
 #include "access/xact.h"
 #include "mb/pg_wchar.h"
-#include "utils/acl.h"
 #include "utils/snapmgr.h"
 
 #include "driver/command.h"
@@ -23,6 +22,7 @@ typedef struct Call {
     Oid role;
     Oid function;
     const char *searchPath;
+    int64 timeLimit; /* or 0 */
     Jsonb *command;
     Jsonb *result;
 } Call;
@@ -86,8 +86,11 @@ static ErrorData *InvokeFor(const Road *road, const Run *run, Call *call)
 {
     Caller caller = {.road = road, .run = run, .outer = Callers};
     ErrorData *volatile error = NULL;
+    volatile bool wasCutOff = false;
 
     Callers = &caller;
+    if (call->timeLimit > 0)
+        CallLimitStart(call->timeLimit);
     PG_TRY();
     {
         error = TryEverything(Invoke, call);
@@ -95,8 +98,14 @@ static ErrorData *InvokeFor(const Road *road, const Run *run, Call *call)
     PG_FINALLY();
     {
         Callers = caller.outer;
+        wasCutOff = call->timeLimit > 0 && CallLimitStop();
     }
     PG_END_TRY();
+    if (error != NULL && wasCutOff && error->sqlerrcode == ERRCODE_QUERY_CANCELED) {
+        error->message = psprintf("the sweep cancelled the function after %.1f seconds",
+                                  (double)call->timeLimit / USECS_PER_SEC);
+        return error;
+    }
     /* A lock that the function would not wait for is its own failure, and is retried like any other. */
     if (error != NULL && IsCallersBusiness(error) && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
         ReThrowError(error);
@@ -118,26 +127,29 @@ Jsonb *BodyOfError(const ErrorData *error)
 Answer CallStepFunction(Road *road, Run *run, Action action, Jsonb **data)
 {
     const Definition *definition = run->definition;
-    Call call = {.role = get_role_oid(definition->definedBy, true), .searchPath = definition->searchPath};
+    Call call = {.searchPath = definition->searchPath};
     const char *complaint =
-        OidIsValid(call.role)
-            ? FindStepFunction(CommandSpecOf(definition, action.step, action.undo)->action, call.role,
-                               &call.function)
-            : psprintf("role \"%s\", which defined the saga, does not exist", definition->definedBy);
+        ResolveStepFunction(definition, action.step, action.undo, &call.role, &call.function);
 
     if (complaint != NULL) {
         *data = ErrorBody(complaint);
         return ANSWER_BROKEN;
     }
 
+    if (road->sweep != NULL && (call.timeLimit = SweepCallLimit(road->sweep, road)) == 0) {
+        run->hasPostponedCall = true;
+        return ANSWER_POSTPONED;
+    }
+    /* The function may want stock that this call has given back. */
+    StockWrite(&road->stock);
     call.command = CommandJson(run, action.step, action.undo,
                                CommandOf(&run->saga, action.step, action.undo)->attempt + 1);
 
     const ErrorData *error = InvokeFor(road, run, &call);
 
     pfree(call.command);
-    if (error != NULL && road->isLoop)
-        SweepNoteError(error);
+    if (error != NULL && road->sweep != NULL)
+        SweepNoteError(road->sweep, error);
     *data = error == NULL ? call.result : BodyOfError(error);
     if (error == NULL)
         return ANSWER_DONE;

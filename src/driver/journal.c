@@ -22,17 +22,18 @@ static void Publish(Road *road, const Run *run, const char *topic, Jsonb *payloa
     road->events = lappend(road->events, event);
 }
 
-static void PublishState(Road *road, const Run *run, const char *reason)
+Jsonb *StateEvent(const char *sagaId, const char *definition, int64 version, Status status, const char *state,
+                  const char *reason)
 {
     JsonObject payload = {0};
 
-    JsonPutText(&payload, "saga_id", run->id);
-    JsonPutText(&payload, "definition", run->definition->name);
-    JsonPutInteger(&payload, "version", run->saga.version);
-    JsonPutText(&payload, "status", StatusNames[run->saga.status]);
-    JsonPutText(&payload, "state", run->state);
+    JsonPutText(&payload, "saga_id", sagaId);
+    JsonPutText(&payload, "definition", definition);
+    JsonPutInteger(&payload, "version", version);
+    JsonPutText(&payload, "status", StatusNames[status]);
+    JsonPutText(&payload, "state", state);
     JsonPutText(&payload, "reason", reason);
-    Publish(road, run, run->definition->publishTopic, JsonFinish(&payload));
+    return JsonFinish(&payload);
 }
 
 static const char *CommandName(const Run *run, int step, bool undo)
@@ -138,7 +139,9 @@ void Journal(Road *road, Run *run, const Event *event, const Request *request, J
 
     AddHistory(road, run, request, decision, data, reason);
     if (isNewState && run->definition->publishTopic != NULL)
-        PublishState(road, run, reason);
+        Publish(road, run, run->definition->publishTopic,
+                StateEvent(run->id, run->definition->name, run->saga.version, run->saga.status, run->state,
+                           reason));
     for (int i = 0; i < decision->caseChangeCount; i++)
         WriteCaseChange(road, run, event, decision->caseChanges[i]);
 }

@@ -19,49 +19,56 @@
 #define LEAST_REST (INT64CONST(200) * 1000)
 #define MOST_REST (10 * USECS_PER_SEC)
 
-#define MAX_LANES 10000
+#define MAX_QUEUES 10000
 
 typedef struct Lane {
-    char name[MAX_ID_BYTES + 1];
-    bool isPaused;
     TimestampTz head;        /* DT_NOBEGIN while scans from the start are cheap */
     TimestampTz lookAgainAt; /* by the real clock */
     int64 buffers;
 } Lane;
 
-static HTAB *Lanes;
+typedef struct Queue {
+    char name[MAX_ID_BYTES + 1];
+    bool isPaused;
+    Lane lanes[2]; /* by LaneId.hasFirstCalls */
+} Queue;
+
+static HTAB *Queues;
 static uint64 Epoch;
 
-static Lane *LaneOf(const char *name)
+static Queue *QueueOf(const char *name)
 {
     static KeptQuery paused = {.sql = "SELECT FROM saga.paused_queue WHERE queue = $1", .readsLatest = true};
 
     if (Epoch != CatalogEpoch()) {
-        HASHCTL options = {.keysize = MAX_ID_BYTES + 1, .entrysize = sizeof(Lane), .hcxt = CatalogContext()};
+        HASHCTL options = {.keysize = MAX_ID_BYTES + 1, .entrysize = sizeof(Queue), .hcxt = CatalogContext()};
 
-        Lanes = hash_create("saga_ext lanes", 8, &options, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+        Queues = hash_create("saga_ext lanes", 8, &options, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
         Epoch = CatalogEpoch();
     }
 
-    Lane *lane = hash_search(Lanes, name, HASH_FIND, NULL);
+    Queue *queue = hash_search(Queues, name, HASH_FIND, NULL);
 
-    if (lane == NULL) {
+    if (queue == NULL) {
         bool isPaused = RUN(&paused, TextValue(name)).count > 0;
 
-        lane = hash_search(Lanes, name, HASH_ENTER, NULL);
-        lane->isPaused = isPaused;
-        lane->head = DT_NOBEGIN;
-        lane->lookAgainAt = 0;
-        lane->buffers = 0;
-        if (hash_get_num_entries(Lanes) > MAX_LANES)
+        queue = hash_search(Queues, name, HASH_ENTER, NULL);
+        queue->isPaused = isPaused;
+        queue->lanes[false] = queue->lanes[true] = (Lane){.head = DT_NOBEGIN};
+        if (hash_get_num_entries(Queues) > MAX_QUEUES)
             CatalogForget();
     }
-    return lane;
+    return queue;
+}
+
+static Lane *LaneOf(LaneId id)
+{
+    return &QueueOf(id.name)->lanes[id.hasFirstCalls];
 }
 
 bool QueueIsPaused(const char *queue)
 {
-    return LaneOf(queue)->isPaused;
+    return QueueOf(queue)->isPaused;
 }
 
 static int64 BuffersUsed(void)
@@ -69,17 +76,16 @@ static int64 BuffersUsed(void)
     return pgBufferUsage.shared_blks_hit + pgBufferUsage.shared_blks_read;
 }
 
-static void FindTrueHead(Lane *lane, TimestampTz now)
+static void FindTrueHead(LaneId id, Lane *lane, TimestampTz now)
 {
     static KeptQuery query = {
-        .sql =
-            "SELECT due_at FROM saga.outbox WHERE lane = $1 AND due_at <= $2 AND (lane = '' OR " CLAIMABLE_AT(
-                "$2") ") ORDER BY due_at LIMIT 1"};
+        .sql = "SELECT due_at FROM saga.outbox WHERE lane = $1 AND is_first_call = $3 AND due_at <= $2 AND "
+               "(lane = '' OR " CLAIMABLE_AT("$2") ") ORDER BY due_at LIMIT 1"};
     /* Planning reads buffers too, so the first run proves nothing. */
     bool isMeasured = query.plan != NULL && SPI_plan_is_valid(query.plan);
     TimestampTz began = GetCurrentTimestamp();
     int64 before = BuffersUsed();
-    QueryResult first = RUN(&query, TextValue(lane->name), TimeValue(now));
+    QueryResult first = RUN(&query, TextValue(id.name), TimeValue(now), BoolValue(id.hasFirstCalls));
     TimestampTz ended = GetCurrentTimestamp();
     TimestampTz head = first.count == 1 ? DatumGetTimestampTz(ResultDatum(first, 0, 0)) : now;
 
@@ -90,33 +96,33 @@ static void FindTrueHead(Lane *lane, TimestampTz now)
     ResultFree(first);
 }
 
-TimestampTz LaneHead(const char *name, TimestampTz now)
+TimestampTz LaneHead(LaneId id, TimestampTz now)
 {
-    Lane *lane = LaneOf(name);
+    Lane *lane = LaneOf(id);
 
     if (GetCurrentTimestamp() >= lane->lookAgainAt || lane->head > now)
-        FindTrueHead(lane, now);
+        FindTrueHead(id, lane, now);
     return lane->head;
 }
 
-int64 LaneBlindFor(const char *name)
+int64 LaneBlindFor(LaneId id)
 {
-    const Lane *lane = LaneOf(name);
+    const Lane *lane = LaneOf(id);
 
     return lane->head == DT_NOBEGIN ? PG_INT64_MAX : Max(lane->lookAgainAt - GetCurrentTimestamp(), 0);
 }
 
-void LaneIsClearUpTo(const char *name, TimestampTz time)
+void LaneIsClearUpTo(LaneId id, TimestampTz time)
 {
-    Lane *lane = LaneOf(name);
+    Lane *lane = LaneOf(id);
 
     if (lane->head != DT_NOBEGIN)
         lane->head = Max(lane->head, time - COMMIT_LAG);
 }
 
-bool LaneReconsider(const char *name)
+bool LaneReconsider(LaneId id)
 {
-    Lane *lane = LaneOf(name);
+    Lane *lane = LaneOf(id);
 
     if (lane->head == DT_NOBEGIN || lane->buffers > AFFORDABLE_BUFFERS)
         return false;

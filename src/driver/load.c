@@ -1,6 +1,7 @@
 /* Locks sagas and reads them, and on demand their inputs, results and payloads. */
 #include "driver/road.h"
 
+#include "attach/attach.h"
 #include "driver/command.h"
 #include "engine/json.h"
 #include "engine/record.h"
@@ -73,9 +74,11 @@ static void ReadSagaRow(Run *run, QueryResult result, uint64 row, int first)
     run->wakeAt = DatumGetTimestampTz(values[WAKE_AT].datum);
     run->finishedAt = DatumGetTimestampTz(values[FINISHED_AT].datum);
     run->updatedAt = DatumGetTimestampTz(values[UPDATED_AT].datum);
-    run->saga.version = DatumGetInt64(values[VERSION].datum);
+    run->saga.version = run->storedVersion = DatumGetInt64(values[VERSION].datum);
     run->saga.halted = DatumGetBool(values[HALTED].datum);
-    run->state = run->storedState = StringOf(values[STATE]);
+    run->state = StringOf(values[STATE]);
+    /* A halt may have left the business row behind. */
+    run->storedState = run->saga.halted ? NULL : run->state;
     run->owner = StringOf(values[OWNER]);
 
     int stepCount = run->definition->plan.stepCount;
@@ -167,28 +170,91 @@ static void NoteClaims(Run *run)
     }
 }
 
-/* FOR UPDATE would block a foreign key's check. */
-static QueryResult LockSagas(const Road *road)
+/* A saga never changes its definition, so this needs no lock. It is NULL for a saga that does not exist. */
+static QueryResult FindDefinitions(const Road *road)
 {
-    static KeptQuery one = {.sql = "SELECT 0, s.ctid, s, o.ctid, o FROM saga.saga s LEFT JOIN saga.outbox o "
-                                   "ON o.ordinal = s.ordinal AND o.saga_id = $1 "
-                                   "WHERE s.saga_id = $1 FOR NO KEY UPDATE OF s"};
-    /* LATERAL fixes the order of locking, and makes a plan that is slower to start. */
-    static KeptQuery many = {
-        .sql = "SELECT r.n, s.ctid, s.saga, o.* FROM %s AS r (n, id) CROSS JOIN LATERAL ("
-               "SELECT ctid, saga, ordinal FROM saga.saga WHERE saga_id = r.id FOR NO KEY UPDATE) s "
-               "LEFT JOIN LATERAL (" OUTBOX_OF("s.ordinal") " OFFSET 0) o ON true"};
+    static KeptQuery query = {
+        .sql = "SELECT (SELECT definition_id FROM saga.saga WHERE saga_id = r.id) FROM %s AS r (id)"};
     Rows ids = {0};
 
-    if (road->count == 1)
-        return RUN(&one, TextValue(road->runs[0].id));
     for (int i = 0; i < road->count; i++)
-        ADD_ROW(&ids, IntValue(i), TextValue(road->runs[i].id));
-    return QueryRunRows(&many, &ids);
+        ADD_ROW(&ids, TextValue(road->runs[i].id));
+    return QueryRunRows(&query, &ids);
+}
+
+static void LockBusinessRows(const Road *road)
+{
+    if (!AttachExists(NULL))
+        return;
+
+    QueryResult definitions = FindDefinitions(road);
+    AttachedSaga *attached = palloc(sizeof(AttachedSaga) * road->count);
+    int *places = palloc(sizeof(int) * road->count);
+    int count = 0;
+
+    for (int i = 0; i < road->count; i++) {
+        if (ResultIsNull(definitions, i, 0))
+            continue;
+
+        const char *definition = DefinitionById(DatumGetInt32(ResultDatum(definitions, i, 0)))->name;
+
+        if (!AttachExists(definition))
+            continue;
+        places[count] = i;
+        attached[count++] = (AttachedSaga){.sagaId = road->runs[i].id, .definition = definition};
+    }
+    if (count > 0)
+        AttachLockRows(attached, count, road->options.skipsLocked);
+    for (int i = 0; i < count; i++)
+        road->runs[places[i]].isBusy = attached[i].isBusy;
+}
+
+/* FOR UPDATE would block a foreign key's check. */
+#define LOCK_ONE(waiting)                                                                                    \
+    "SELECT 0, s.ctid, s, o.ctid, o FROM saga.saga s LEFT JOIN saga.outbox o "                               \
+    "ON o.ordinal = s.ordinal AND o.saga_id = $1 WHERE s.saga_id = $1 FOR NO KEY UPDATE OF s" waiting
+
+/* LATERAL fixes the order of locking, and makes a plan that is slower to start. */
+#define LOCK_MANY(waiting)                                                                                   \
+    "SELECT r.n, s.ctid, s.saga, o.* FROM %s AS r (n, id) CROSS JOIN LATERAL ("                              \
+    "SELECT ctid, saga, ordinal FROM saga.saga WHERE saga_id = r.id FOR NO KEY UPDATE" waiting ") s "        \
+    "LEFT JOIN LATERAL (" OUTBOX_OF("s.ordinal") " OFFSET 0) o ON true"
+
+static QueryResult LockSagas(const Road *road)
+{
+    static KeptQuery one[] = {{.sql = LOCK_ONE("")}, {.sql = LOCK_ONE(" SKIP LOCKED")}};
+    static KeptQuery many[] = {{.sql = LOCK_MANY("")}, {.sql = LOCK_MANY(" SKIP LOCKED")}};
+    Rows ids = {0};
+
+    if (road->count == 1 && !road->runs[0].isBusy)
+        return RUN(&one[road->options.skipsLocked], TextValue(road->runs[0].id));
+    for (int i = 0; i < road->count; i++) {
+        if (!road->runs[i].isBusy)
+            ADD_ROW(&ids, IntValue(i), TextValue(road->runs[i].id));
+    }
+    return QueryRunRows(&many[road->options.skipsLocked], &ids);
+}
+
+/* SKIP LOCKED does not tell a locked saga from a missing one. */
+static void NoteSkippedSagas(const Road *road)
+{
+    QueryResult definitions = {0};
+
+    for (int i = 0; i < road->count; i++) {
+        Run *run = &road->runs[i];
+
+        if (run->definition != NULL || run->isBusy)
+            continue;
+        if (definitions.table == NULL)
+            definitions = FindDefinitions(road);
+        run->isBusy = !ResultIsNull(definitions, i, 0);
+    }
 }
 
 void LoadRuns(Road *road)
 {
+    LockBusinessRows(road);
+
     QueryResult result = LockSagas(road);
 
     for (uint64 row = 0; row < result.count; row++) {
@@ -199,28 +265,42 @@ void LoadRuns(Road *road)
         if (!ResultIsNull(result, row, 3))
             ReadOutboxRow(run, result, row, 3);
     }
+    if (road->options.skipsLocked)
+        NoteSkippedSagas(road);
     LockUncertainOutboxes(road);
     for (int i = 0; i < road->count; i++)
         NoteClaims(&road->runs[i]);
 }
 
+#define OF_START(column)                                                                                     \
+    "SELECT " column " FROM saga.history WHERE ordinal = $1 AND saga_id = $2 AND version = 1"
+
+static Jsonb *ReadFromStart(const Run *run, KeptQuery *query)
+{
+    QueryResult result = RUN(query, BigintValue(run->ordinal), TextValue(run->id));
+
+    return result.count == 1 ? ResultJsonb(result, 0, 0) : NULL;
+}
+
 Jsonb *RunInput(Run *run)
 {
-    static KeptQuery query = {
-        .sql = "SELECT data, meta FROM saga.history WHERE ordinal = $1 AND saga_id = $2 AND version = 1"};
+    static KeptQuery query = {.sql = OF_START("data")};
 
-    if (run->input != NULL)
-        return run->input;
-
-    QueryResult result = RUN(&query, BigintValue(run->ordinal), TextValue(run->id));
-
-    if (result.count == 1) {
-        run->input = ResultJsonb(result, 0, 0);
-        run->meta = ResultJsonb(result, 0, 1);
-    }
+    if (run->input == NULL)
+        run->input = ReadFromStart(run, &query);
     if (run->input == NULL)
         run->input = ErasedValue();
     return run->input;
+}
+
+Jsonb *RunMeta(Run *run)
+{
+    static KeptQuery query = {.sql = OF_START("meta")};
+
+    if (!run->isMetaKnown)
+        run->meta = ReadFromStart(run, &query);
+    run->isMetaKnown = true;
+    return run->meta;
 }
 
 static Jsonb *FindValue(const Run *run, List *unwritten, KeptQuery *query, int64 number)

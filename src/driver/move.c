@@ -1,7 +1,6 @@
 /* Reports, cancels, resolutions and assignments: requests to sagas that exist. */
 #include "driver/road.h"
 
-#include "attach/attach.h"
 #include "driver/command.h"
 #include "engine/engine.h"
 
@@ -104,68 +103,48 @@ void ApplyRequest(Road *road, Run *run, Request *request)
                                        run->id, ResolutionNames[event.resolution]);
 }
 
-/* Business rows are locked before sagas. A saga never changes its definition, so this read needs no lock. */
-static void LockBusinessRows(const Road *road)
+static Problem *WhyNotLoaded(const Run *run)
 {
-    static KeptQuery query = {
-        .sql = "SELECT (SELECT definition_id FROM saga.saga WHERE saga_id = r.id) FROM %s AS r (id)"};
-    Rows ids = {0};
-
-    if (!AttachExists(NULL))
-        return;
-    for (int i = 0; i < road->count; i++)
-        ADD_ROW(&ids, TextValue(road->runs[i].id));
-
-    QueryResult result = QueryRunRows(&query, &ids);
-    AttachedSaga *attached = palloc(sizeof(AttachedSaga) * road->count);
-    int count = 0;
-
-    for (int i = 0; i < road->count; i++) {
-        if (ResultIsNull(result, i, 0))
-            continue;
-
-        const char *definition = DefinitionById(DatumGetInt32(ResultDatum(result, i, 0)))->name;
-
-        if (AttachExists(definition))
-            attached[count++] = (AttachedSaga){.sagaId = road->runs[i].id, .definition = definition};
-    }
-    if (count > 0)
-        AttachLockRows(attached, count, false);
+    if (run->isBusy)
+        return MakeProblem(ERRCODE_LOCK_NOT_AVAILABLE, NULL, NULL,
+                           "saga \"%s\" or its business row is locked by another transaction", run->id);
+    return MakeProblem(
+        ERRCODE_SAGA_NOT_FOUND, NULL,
+        "Check the id. The transaction that starts a saga must commit first, and a purged saga is gone.",
+        "saga \"%s\" does not exist", run->id);
 }
 
-static void DropMissingSagas(Road *road)
+void DropUnloadedRuns(Road *road)
 {
     int kept = 0;
 
     for (int i = 0; i < road->count; i++) {
         const Run *run = &road->runs[i];
 
-        for (int j = 0; run->definition == NULL && j < run->requestCount; j++)
-            run->requests[j]->problem = MakeProblem(ERRCODE_SAGA_NOT_FOUND, NULL,
-                                                    "Check the id. The transaction that starts a saga must "
-                                                    "commit first, and a purged saga is gone.",
-                                                    "saga \"%s\" does not exist", run->id);
+        for (int j = 0; run->definition == NULL && j < run->requestCount; j++) {
+            run->requests[j]->problem = WhyNotLoaded(run);
+            run->requests[j]->isRefused = run->isBusy;
+        }
         if (run->definition != NULL)
             road->runs[kept++] = *run;
     }
     road->count = kept;
 }
 
-void MoveSagas(Request *requests, int count)
+void MoveSagas(Request *requests, int count, CallOptions options)
 {
     Request **sorted = RequestsInIdOrder(requests, &count);
     Road road;
 
-    RoadBegin(&road, count);
+    RoadBegin(&road, count, options);
     for (int i = 0; i < count; i++) {
         if (i == 0 || strcmp(sorted[i]->sagaId, sorted[i - 1]->sagaId) != 0)
             road.runs[road.count++] = (Run){.id = sorted[i]->sagaId, .requests = &sorted[i]};
         road.runs[road.count - 1].requestCount++;
     }
 
-    LockBusinessRows(&road);
     LoadRuns(&road);
-    DropMissingSagas(&road);
+    DropUnloadedRuns(&road);
     road.now = EngineNow();
     RoadTravel(&road);
     StoreRuns(&road);

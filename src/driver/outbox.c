@@ -1,17 +1,20 @@
 /* Makes saga.outbox say what the machine offers. */
 #include "driver/road.h"
 
+#include "driver/overload.h"
 #include "driver/wake.h"
 
 #define COLUMNS                                                                                              \
     "ordinal, lease, deadline, hold_expires_at, saga_id, undo, is_lookup, step_number, key_number, "         \
-    "attempt, version, result_version, due_at, lane, worker, claimed_at, was_due_at"
+    "attempt, version, result_version, due_at, lane, worker, claimed_at, was_due_at, is_first_call, "        \
+    "was_first_call"
 
 typedef struct Changes {
     Rows inserted;
     Rows replaced;
     Rows deleted;
     Rows unparked;
+    Rows shed;
 } Changes;
 
 bool ListingOf(const Run *run, int step, bool undo, Listing *listing)
@@ -32,8 +35,9 @@ static bool ListingsAgree(const Listing *left, const Listing *right)
 {
     return left->offer.isLookup == right->offer.isLookup && left->offer.dueAt == right->offer.dueAt &&
            left->offer.deadline == right->offer.deadline && left->offer.claimBy == right->offer.claimBy &&
-           left->attempt == right->attempt && left->key == right->key &&
-           left->issuedVersion == right->issuedVersion && left->resultVersion == right->resultVersion;
+           left->offer.isFirstCall == right->offer.isFirstCall && left->attempt == right->attempt &&
+           left->key == right->key && left->issuedVersion == right->issuedVersion &&
+           left->resultVersion == right->resultVersion;
 }
 
 static Value Tid(OutboxRow *row)
@@ -68,6 +72,8 @@ static void AddListing(Changes *changes, const Run *run, int step, bool undo, co
                       NullValue(TEXTOID),
                       NullValue(TIMESTAMPTZOID),
                       NullValue(TIMESTAMPTZOID),
+                      BoolValue(offer->isFirstCall),
+                      BoolValue(false),
                       old == NULL ? NullValue(TIDOID) : Tid(old)};
 
     RowsAdd(old == NULL ? &changes->inserted : &changes->replaced, values, lengthof(values) - (old == NULL));
@@ -91,7 +97,7 @@ static bool KeepRow(Changes *changes, const Run *run, OutboxRow *row)
     return true;
 }
 
-static void CollectChanges(Changes *changes, const Run *run)
+static void CollectChanges(Changes *changes, const Run *run, TimestampTz now)
 {
     bool hasRow[MAX_STEPS][2] = {0};
     List *spare = NIL;
@@ -101,8 +107,13 @@ static void CollectChanges(Changes *changes, const Run *run)
         OutboxRow *row = lfirst(cell);
 
         hasRow[row->step][row->undo] = true;
-        if (!KeepRow(changes, run, row))
-            spare = lappend(spare, row);
+        if (KeepRow(changes, run, row))
+            continue;
+        spare = lappend(spare, row);
+        if (row->isListed && run->saga.turnedBack &&
+            Min(row->listing.offer.deadline, row->listing.offer.claimBy) <= now)
+            ADD_ROW(&changes->shed, TextValue(run->definition->specs[row->step].queue), TimeValue(now),
+                    IntValue(0), IntValue(1));
     }
 
     for (int index = 0; index < 2 * run->definition->plan.stepCount; index++) {
@@ -139,16 +150,18 @@ void StoreOutbox(const Road *road)
                "attempt = r.attempt, step_number = r.step_number, undo = r.undo, is_lookup = r.is_lookup, "
                "deadline = r.deadline, hold_expires_at = r.hold_expires_at, lane = r.lane, "
                "key_number = r.key_number, result_version = r.result_version, claimed_at = NULL, "
-               "was_due_at = NULL, worker = NULL FROM %s AS r (" COLUMNS ", tid) WHERE o.ctid = r.tid"};
+               "was_due_at = NULL, worker = NULL, is_first_call = r.is_first_call FROM %s AS r (" COLUMNS
+               ", tid) WHERE o.ctid = r.tid"};
     static KeptQuery delete = {.sql = "DELETE FROM saga.outbox o USING %s AS r (tid) WHERE o.ctid = r.tid"};
     static KeptQuery unpark = {
         .sql = "UPDATE saga.outbox o SET lane = '' FROM %s AS r (tid) WHERE o.ctid = r.tid"};
     Changes changes = {0};
 
     for (int i = 0; i < road->count; i++)
-        CollectChanges(&changes, &road->runs[i]);
+        CollectChanges(&changes, &road->runs[i], road->now);
     Apply(&delete, &changes.deleted);
     Apply(&replace, &changes.replaced);
     Apply(&insert, &changes.inserted);
     Apply(&unpark, &changes.unparked);
+    NoteLoad(&changes.shed);
 }

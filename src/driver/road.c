@@ -2,10 +2,12 @@
 #include "driver/road.h"
 
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
-void RoadBegin(Road *road, int capacity)
+void RoadBegin(Road *road, int capacity, CallOptions options)
 {
     *road = (Road){.runs = palloc0(sizeof(Run) * capacity),
+                   .options = options,
                    .actor = TextValue(GetUserNameFromId(GetUserId(), false))};
 }
 
@@ -61,7 +63,7 @@ static bool Proceed(Road *road, Run *run)
 
     for (;;) {
         while (run->isMoving) {
-            if (road->isSweep && FireTimer(road, run))
+            if (road->sweep != NULL && FireTimer(road, run))
                 continue;
             if (!MachineNextAction(&run->definition->plan, &run->saga, road->now, &action))
                 run->isMoving = false;
@@ -89,13 +91,20 @@ static int CompareArrivals(const ListCell *left, const ListCell *right)
     return (first > second) - (first < second);
 }
 
+bool RoadIsFull(const Road *road)
+{
+    return road->sweep != NULL && MemoryContextMemAllocated(CurrentMemoryContext, true) > road->memoryLimit;
+}
+
 /* Sagas that want stock are served together, so that the batch locks its SKUs in one order. */
 void RoadTravel(Road *road)
 {
     List *waiting = NIL;
 
     for (int i = 0; i < road->count; i++) {
-        if (!Proceed(road, &road->runs[i]))
+        if (i > 0 && RoadIsFull(road))
+            road->count = i;
+        else if (!Proceed(road, &road->runs[i]))
             waiting = lappend(waiting, &road->runs[i]);
     }
     while (waiting != NIL) {

@@ -52,12 +52,15 @@ typedef struct Run {
     int64 token;
     const char *owner;
 
+    bool isBusy; /* another transaction has it or its business row, and the call does not wait */
+
     /* As stored. */
     ItemPointerData tid;
     TimestampTz wakeAt; /* 0 if finished */
     TimestampTz finishedAt;
     TimestampTz updatedAt;
     const char *storedState;
+    int64 storedVersion;
     List *outbox;
     bool needsWrite;
 
@@ -67,6 +70,7 @@ typedef struct Run {
 
     Jsonb *input; /* once it has been needed */
     Jsonb *meta;
+    bool isMetaKnown;
     List *unwrittenResults;
     List *unwrittenPayloads;
 
@@ -75,6 +79,7 @@ typedef struct Run {
     int nextRequest;
     Request *unanswered;
     bool isMoving;
+    bool hasPostponedCall;
 
     /* While it waits for the batch's turn at the stock. */
     Action stockAction;
@@ -84,8 +89,9 @@ typedef struct Run {
 typedef struct Road {
     Run *runs; /* in id order */
     int count;
-    bool isSweep;
-    bool isLoop; /* the sweep is saga_sweep_loop's */
+    CallOptions options;
+    struct Sweep *sweep; /* or NULL */
+    Size memoryLimit;    /* in a sweep: past it, no more work is begun */
     TimestampTz now;
     Value actor;
     Stockroom stock;
@@ -96,8 +102,9 @@ typedef struct Road {
 } Road;
 
 /* road.c */
-extern void RoadBegin(Road *road, int capacity);
-extern void RoadTravel(Road *road);
+extern void RoadBegin(Road *road, int capacity, CallOptions options);
+extern void RoadTravel(Road *road); /* a sweep's may leave out the last runs, for lack of memory */
+extern bool RoadIsFull(const Road *road);
 extern void AnswerRequest(const Run *run, Request *request);
 extern Request **RequestsInIdOrder(Request *requests, int *count); /* those without a problem */
 
@@ -108,13 +115,17 @@ extern void Journal(Road *road, Run *run, const Event *event, const Request *req
                     const Decision *decision);
 extern List *RememberValue(List *unwritten, int64 number, Jsonb *json);
 extern void JournalWrite(Road *road);
+extern Jsonb *StateEvent(const char *sagaId, const char *definition, int64 version, Status status,
+                         const char *state, const char *reason);
 
 /* move.c */
+extern void DropUnloadedRuns(Road *road); /* and gives their requests the reason */
 extern void ApplyRequest(Road *road, Run *run, Request *request);
 
-/* load.c: LoadRuns leaves the definition NULL for a saga that does not exist. */
+/* load.c: LoadRuns leaves the definition NULL for a saga that does not exist or is busy. */
 extern void LoadRuns(Road *road);
 extern Jsonb *RunInput(Run *run);
+extern Jsonb *RunMeta(Run *run);
 extern Jsonb *RunResults(Run *run, const Bitmapset *steps);
 extern Jsonb *RunPayload(Run *run, int step);
 extern Jsonb *RunResult(Run *run, int step);
@@ -130,9 +141,6 @@ extern void StoreOutbox(const Road *road);
 /* actions.c: returns false if the run must wait for ServeStock. */
 extern bool Perform(Road *road, Run *run, Action action);
 extern void ServeStock(Road *road, List *runs);
-
-/* sweep.c: after one lock has timed out, the rest of a pass of the loop hardly waits. */
-extern void SweepNoteError(const ErrorData *error);
 
 /* function_step.c */
 extern Answer CallStepFunction(Road *road, Run *run, Action action, Jsonb **data);

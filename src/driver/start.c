@@ -43,6 +43,7 @@ static void AddRun(Road *road, Request *request)
                                       .stepStatuses = palloc0(definition->plan.stepCount),
                                       .input = request->data,
                                       .meta = request->meta,
+                                      .isMetaKnown = true,
                                       .unanswered = request,
                                       .isMoving = true};
 }
@@ -55,6 +56,35 @@ static void DrawTokens(const Road *road)
         ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not generate random values"));
     for (int i = 0; i < road->count; i++)
         road->runs[i].token = tokens[i];
+}
+
+/* After the insert, which has waited for any purge of that id that was under way. */
+static void DropPurgedIds(Road *road)
+{
+    static KeptQuery find = {.sql = "SELECT r.n FROM %s AS r (n, id) WHERE (SELECT true FROM saga.purged_id "
+                                    "WHERE digest = saga.id_digest(r.id))",
+                             .readsLatest = true};
+    static KeptQuery takeBack = {.sql = "DELETE FROM saga.saga WHERE saga_id = $1"};
+    Rows ids = {0};
+    uint64 next = 0;
+    int kept = 0;
+
+    for (int i = 0; i < road->count; i++)
+        ADD_ROW(&ids, IntValue(i), TextValue(road->runs[i].id));
+
+    QueryResult purged = QueryRunRows(&find, &ids);
+
+    if (purged.count == 0)
+        return;
+    for (int i = 0; i < road->count; i++) {
+        if (next < purged.count && DatumGetInt32(ResultDatum(purged, next, 0)) == i) {
+            RUN(&takeBack, TextValue(road->runs[i].id));
+            next++;
+        } else {
+            road->runs[kept++] = road->runs[i];
+        }
+    }
+    road->count = kept;
 }
 
 /* Nothing that has an effect runs until the insert has shown that the id is new. */
@@ -71,6 +101,7 @@ static void StartRuns(Road *road)
         run->state = pstrdup(MachineState(&run->definition->plan, &run->saga, buffer));
     }
     InsertRuns(road);
+    DropPurgedIds(road);
     /* A start only ever records that it started, so the last decision stands for all. */
     for (int i = 0; i < road->count; i++)
         Journal(road, &road->runs[i], &start, NULL, road->runs[i].input, &decision);
@@ -90,16 +121,19 @@ static Problem *IdReused(const Request *request, const char *detail)
 static void AnswerRepeat(Request *request)
 {
     static KeptQuery query = {
-        .sql = "SELECT definition_id, status, state, reason, version, (SELECT h.data IS NULL OR h.data = $2 "
-               "FROM saga.history h WHERE h.ordinal = s.ordinal AND h.saga_id = $1 AND h.version = 1) "
-               "FROM saga.saga s WHERE saga_id = $1"};
+        .sql =
+            "SELECT definition_id, status, state, reason, version, (SELECT h.data = $2 FROM saga.history h "
+            "WHERE h.ordinal = s.ordinal AND h.saga_id = $1 AND h.version = 1), "
+            "(SELECT digest = saga.input_digest(s.token, $2) FROM saga.erased_input WHERE saga_id = $1) "
+            "FROM saga.saga s WHERE saga_id = $1"};
     QueryResult found = RUN(&query, TextValue(request->sagaId), JsonbDatumValue(request->data));
     int status;
 
     if (found.count == 0) {
         if (request->problem == NULL)
-            ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-                    errmsg("saga \"%s\" was purged while it was being started again", request->sagaId));
+            request->problem = MakeProblem(
+                ERRCODE_SAGA_ID_REUSED, "Starting it again could repeat its effects.",
+                "Give a new saga a new id.", "saga \"%s\" has finished and was purged", request->sagaId);
         return;
     }
 
@@ -109,7 +143,9 @@ static void AnswerRepeat(Request *request)
         if (request->problem == NULL || request->problem->code != ERRCODE_SAGA_DEFINITION_NOT_FOUND)
             request->problem =
                 IdReused(request, psprintf("It was started with definition \"%s\".", definition));
-    } else if (!DatumGetBool(ResultDatum(found, 0, 5))) {
+    } else if (ResultIsNull(found, 0, 5) && ResultIsNull(found, 0, 6)) {
+        request->problem = IdReused(request, "It was erased, so its input cannot be compared.");
+    } else if (!DatumGetBool(ResultDatum(found, 0, 5)) && !DatumGetBool(ResultDatum(found, 0, 6))) {
         request->problem = IdReused(request, "It was started with another input.");
     } else {
         request->problem =
@@ -123,12 +159,12 @@ static void AnswerRepeat(Request *request)
     ResultFree(found);
 }
 
-void StartSagas(Request *requests, int count)
+void StartSagas(Request *requests, int count, CallOptions options)
 {
     Request **sorted = RequestsInIdOrder(requests, &count);
     Road road;
 
-    RoadBegin(&road, count);
+    RoadBegin(&road, count, options);
     for (int i = 0; i < count; i++) {
         AddRun(&road, sorted[i]);
         /* Now, before a later element can start a saga of that id. */

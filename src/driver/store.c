@@ -2,6 +2,7 @@
 #include "driver/road.h"
 
 #include "attach/attach.h"
+#include "engine/engine.h"
 
 #define LEAST_REFERENCE INT64CONST(1000000000)
 
@@ -34,7 +35,7 @@ static TimestampTz NextWake(const Road *road, const Run *run)
 
     TimestampTz wakeAt = MachineWakeAt(&run->definition->plan, &run->saga);
 
-    return road->isSweep || run->wakeAt == 0 ? wakeAt : Min(wakeAt, run->wakeAt);
+    return road->sweep != NULL || run->wakeAt == 0 ? wakeAt : Min(wakeAt, run->wakeAt);
 }
 
 static Value TimeOrNull(TimestampTz time)
@@ -102,7 +103,7 @@ static void UpdateRuns(const Road *road)
     for (int i = 0; i < road->count; i++) {
         Run *run = &road->runs[i];
 
-        if (!run->needsWrite && !road->isSweep)
+        if (!run->needsWrite && road->sweep == NULL)
             continue;
         ADD_ROW(&rows, DatumValue(TIDOID, PointerGetDatum(&run->tid)), TimeOrNull(NextWake(road, run)),
                 TimeOrNull(run->finishedAt), TimeValue(run->updatedAt), BigintValue(run->saga.version),
@@ -111,6 +112,40 @@ static void UpdateRuns(const Road *road)
     }
     if (QueryRunRows(&query, &rows).count != (uint64)rows.count)
         elog(ERROR, "a locked saga changed during the call");
+}
+
+typedef struct StateWrites {
+    const AttachedSaga *sagas;
+    int count;
+} StateWrites;
+
+static bool WriteStates(void *argument)
+{
+    const StateWrites *writes = argument;
+
+    AttachWriteStates(writes->sagas, writes->count);
+    return true;
+}
+
+static List *FindRefusals(const AttachedSaga *sagas, int count)
+{
+    const ErrorData *error = TryInSubtransaction(WriteStates, &(StateWrites){sagas, count});
+
+    if (error == NULL)
+        return NIL;
+    if (count > 1) {
+        List *first = FindRefusals(sagas, count / 2);
+
+        return list_concat(first, FindRefusals(sagas + count / 2, count - count / 2));
+    }
+
+    Refusal *refusal = palloc(sizeof(Refusal));
+
+    *refusal = (Refusal){.sagaId = sagas->sagaId,
+                         .problem = MakeProblem(error->sqlerrcode, NULL, NULL,
+                                                "the business row of saga \"%s\" refused state %s: %s",
+                                                sagas->sagaId, sagas->state, Excerpt(error->message))};
+    return list_make1(refusal);
 }
 
 static void WriteBusinessRows(const Road *road)
@@ -125,11 +160,13 @@ static void WriteBusinessRows(const Road *road)
         const Run *run = &road->runs[i];
         bool isChanged = run->storedState == NULL || strcmp(run->storedState, run->state) != 0;
 
-        if (isChanged && AttachExists(run->definition->name))
+        if (isChanged && !run->saga.halted && AttachExists(run->definition->name))
             changed[count++] =
                 (AttachedSaga){.sagaId = run->id, .definition = run->definition->name, .state = run->state};
     }
-    if (count > 0)
+    if (count > 0 && road->options.refusals != NULL)
+        *road->options.refusals = FindRefusals(changed, count);
+    else if (count > 0)
         AttachWriteStates(changed, count);
 }
 

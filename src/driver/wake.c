@@ -90,18 +90,19 @@ void NoteFruitfulClaim(void)
 
 static TimestampTz EarliestDue(char *const *queues, int count, TimestampTz now)
 {
-    static KeptQuery query = {
-        .sql = "SELECT due_at FROM saga.outbox WHERE lane = $1 AND due_at >= $3 AND " CLAIMABLE_AT(
-            "$2") " ORDER BY due_at LIMIT 1",
-        .readsLatest = true};
+    static KeptQuery query = {.sql = "SELECT due_at FROM saga.outbox WHERE lane = $1 AND is_first_call = $4 "
+                                     "AND due_at >= $3 AND " CLAIMABLE_AT("$2") " ORDER BY due_at LIMIT 1",
+                              .readsLatest = true};
     TimestampTz earliest = DT_NOEND;
 
-    for (int i = 0; i < count && earliest > now; i++) {
-        if (QueueIsPaused(queues[i]))
+    for (int i = 0; i < 2 * count && earliest > now; i++) {
+        LaneId lane = {queues[i / 2], i % 2};
+
+        if (QueueIsPaused(lane.name))
             continue;
 
-        QueryResult result =
-            RUN(&query, TextValue(queues[i]), TimeValue(now), TimeValue(LaneHead(queues[i], now)));
+        QueryResult result = RUN(&query, TextValue(lane.name), TimeValue(now), TimeValue(LaneHead(lane, now)),
+                                 BoolValue(lane.hasFirstCalls));
 
         if (result.count == 1)
             earliest = Min(earliest, DatumGetTimestampTz(ResultDatum(result, 0, 0)));
@@ -145,9 +146,9 @@ static bool WaitForWork(char *const *queues, int count, int64 maxWait)
 
         int64 sleep = Min(due, end) - now;
 
-        for (int i = 0; i < count; i++) {
-            if (!QueueIsPaused(queues[i]))
-                sleep = Min(sleep, LaneBlindFor(queues[i]));
+        for (int i = 0; i < 2 * count; i++) {
+            if (!QueueIsPaused(queues[i / 2]))
+                sleep = Min(sleep, LaneBlindFor((LaneId){queues[i / 2], i % 2}));
         }
         if (!SleepFor(sleep) && due > end && now + sleep == end)
             return false;

@@ -314,7 +314,9 @@ typedef enum Disposition {
     DISPOSITION_DEFERRED,
     DISPOSITION_TOO_LATE,
     DISPOSITION_CONFLICT,
-    DISPOSITION_INVALID /* a refused resolution */
+    DISPOSITION_INVALID, /* a resolution that does not fit */
+    DISPOSITION_REFUSED, /* it could not be taken now */
+    DISPOSITIONS
 } Disposition;
 
 typedef struct CaseChange {
@@ -393,7 +395,7 @@ extern const char *const StatusNames[STATUS_CANCELLED + 1];
 extern const char *const StepStatusNames[STEP_STATUSES];
 extern const char *const OutcomeNames[OUTCOMES];
 extern const char *const ResolutionNames[RESOLUTIONS];
-extern const char *const DispositionNames[DISPOSITION_INVALID + 1];
+extern const char *const DispositionNames[DISPOSITIONS];
 extern const char *const CaseKindNames[CASE_KINDS];
 
 /* ---- As bytes: all of a saga but its version, deadline, status and halt ---- */

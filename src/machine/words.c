@@ -19,9 +19,9 @@ const char *const OutcomeNames[OUTCOMES] = {NULL,      "succeeded", "rejected", 
 
 const char *const ResolutionNames[RESOLUTIONS] = {"retry", "succeeded", "rejected", "accept"};
 
-const char *const DispositionNames[DISPOSITION_INVALID + 1] = {"applied",          "duplicate",  "stale",
-                                                               "version_conflict", "unexpected", "deferred",
-                                                               "too_late",         "conflict",   "invalid"};
+const char *const DispositionNames[DISPOSITIONS] = {"applied",    "duplicate", "stale",    "version_conflict",
+                                                    "unexpected", "deferred",  "too_late", "conflict",
+                                                    "invalid",    "refused"};
 
 const char *const CaseKindNames[CASE_KINDS] = {
     "outcome_unknown", "step_failed", "undo_failed",        "conflict",       "error",

@@ -46,12 +46,17 @@ static void LockFinishedSaga(const char *sagaId)
 PG_FUNCTION_INFO_V1(saga_erase);
 Datum saga_erase(PG_FUNCTION_ARGS)
 {
+    static KeptQuery keepDigest = {
+        .sql =
+            "INSERT INTO saga.erased_input SELECT saga_id, saga.input_digest(token, data) FROM saga.history "
+            "WHERE " ROWS_OF_SAGA " AND version = 1 AND data IS NOT NULL"};
     const char *sagaId = IdArgument(fcinfo, 0, "saga_id");
     uint64 blanked = 0;
     Engine engine;
 
     EngineEnter(&engine);
     LockFinishedSaga(sagaId);
+    RUN(&keepDigest, TextValue(sagaId));
     for (size_t index = 0; index < lengthof(erasures); index++)
         blanked += RUN(&erasures[index], TextValue(sagaId)).count;
     EngineLeave(&engine);

@@ -44,7 +44,10 @@ static int PurgeSagas(TimestampTz cutoff, int maxCount)
                "payloads AS (DELETE FROM saga.payload t USING gone WHERE t.saga_id = gone.saga_id), "
                "reports AS (DELETE FROM saga.report_inbox t USING gone WHERE t.saga_id = gone.saga_id), "
                "cases AS (DELETE FROM saga.review_case t USING gone WHERE t.saga_id = gone.saga_id), "
-               "holds AS (DELETE FROM saga.hold t USING gone WHERE t.saga_id = gone.saga_id) "
+               "holds AS (DELETE FROM saga.hold t USING gone WHERE t.saga_id = gone.saga_id), "
+               "inputs AS (DELETE FROM saga.erased_input t USING gone WHERE t.saga_id = gone.saga_id), "
+               "ids AS (INSERT INTO saga.purged_id SELECT saga.id_digest(saga_id) FROM gone ON CONFLICT DO "
+               "NOTHING) "
                "SELECT count(*)::int FROM gone"};
 
     QueryResult locked = RUN(&lock, TimeValue(cutoff), IntValue(maxCount));

@@ -166,10 +166,10 @@ SELECT cases_are('error:coupon');
 ALTER FUNCTION shop.gone RENAME TO act;
 SELECT resolves('coupon', 'retry', 'applied DISCOUNTED');
 
-SELECT coupon_scenario('so does a role that is gone');
+SELECT coupon_scenario('a role that was renamed does not');
 ALTER ROLE author RENAME TO former_author;
-SELECT works('flight#1', 'applied NEEDS_REVIEW%');
-SELECT calls_are('');
+SELECT works('flight#1', 'applied DISCOUNTED');
+SELECT calls_are('coupon');
 ALTER ROLE former_author RENAME TO author;
 
 SELECT coupon_scenario('a deferred constraint fails the whole commit', 'INSERT INTO shop.once VALUES (1), (1)');

@@ -1,0 +1,34 @@
+/*
+ * An attachment stays with its table, so a copy that is swapped in under the table's name has none.
+ * The names are remembered so that saga_health can tell.
+ */
+#include "postgres.h"
+
+#include "attach/attachment.h"
+#include "engine/engine.h"
+
+void RememberAttachedNames(void)
+{
+    static KeptQuery remember = {
+        .sql = "INSERT INTO saga.attached_name SELECT DISTINCT relation::regclass::text, definition "
+               "FROM saga.attachment ON CONFLICT DO NOTHING"};
+    Engine engine;
+
+    EngineEnter(&engine);
+    QueryRun(&remember, NULL, 0);
+    EngineLeave(&engine);
+}
+
+bool ForgetAttachedName(Oid table, const char *definition)
+{
+    static KeptQuery forget = {
+        .sql = "DELETE FROM saga.attached_name WHERE table_name = $1::regclass::text AND definition = $2"};
+    Engine engine;
+
+    EngineEnter(&engine);
+
+    bool wasRemembered = RUN(&forget, DatumValue(OIDOID, table), TextValue(definition)).count > 0;
+
+    EngineLeave(&engine);
+    return wasRemembered;
+}

@@ -1,0 +1,84 @@
+/* Before a table is dropped, renamed or loses a partition. */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "catalog/namespace.h"
+#include "commands/event_trigger.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/syscache.h"
+
+#include "attach/attachment.h"
+
+static bool OwnsTable(Oid relation)
+{
+    HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
+
+    if (tuple == NULL)
+        return false;
+
+    Oid owner = ((Form_pg_class)GETSTRUCT(tuple))->relowner;
+
+    ReleaseSysCache(tuple);
+    return has_privs_of_role(GetUserId(), owner);
+}
+
+/* Whatever else is wrong with the statement is for PostgreSQL to say. */
+static void CheckRemoval(const RangeVar *name, const char *action)
+{
+    Oid relation = RangeVarGetRelid(name, NoLock, true);
+    Relation table = OwnsTable(relation) ? try_relation_open(relation, AccessShareLock) : NULL;
+    ListCell *cell;
+
+    if (table == NULL)
+        return;
+
+    List *attachments = AttachmentReadAll(table);
+
+    relation_close(table, AccessShareLock);
+    foreach (cell, attachments)
+        CheckNoSagaNeeds(lfirst(cell), action);
+}
+
+static void BeforeDrop(const DropStmt *drop)
+{
+    ListCell *cell;
+
+    foreach (cell, drop->removeType == OBJECT_TABLE ? drop->objects : NIL)
+        CheckRemoval(makeRangeVarFromNameList(lfirst(cell)), "drop");
+}
+
+static void BeforeAlter(const AlterTableStmt *alter)
+{
+    ListCell *cell;
+
+    foreach (cell, alter->cmds) {
+        const AlterTableCmd *change = lfirst_node(AlterTableCmd, cell);
+
+        if (change->subtype == AT_DetachPartition)
+            CheckRemoval(castNode(PartitionCmd, change->def)->name, "detach");
+    }
+}
+
+PG_FUNCTION_INFO_V1(saga_before_removal);
+Datum saga_before_removal(PG_FUNCTION_ARGS)
+{
+    if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+        ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+                errmsg("function must be called by an event trigger"));
+
+    const Node *statement = ((EventTriggerData *)fcinfo->context)->parsetree;
+
+    if (IsRestoringDump() || creating_extension || !AttachExists(NULL))
+        PG_RETURN_VOID();
+    if (IsA(statement, AlterTableStmt)) {
+        BeforeAlter((const AlterTableStmt *)statement);
+        PG_RETURN_VOID();
+    }
+    if (IsA(statement, DropStmt))
+        BeforeDrop((const DropStmt *)statement);
+    RememberAttachedNames();
+    PG_RETURN_VOID();
+}
