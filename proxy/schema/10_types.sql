@@ -62,7 +62,8 @@ CREATE TYPE saga_proxy.saga_stock AS (
 );
 
 CREATE TYPE saga_proxy.saga_definitions AS (
-    name text, version int, definition jsonb, running bigint, defined_at timestamptz, defined_by text
+    name text, version int, definition jsonb, running bigint, defined_at timestamptz, defined_by text,
+    runs_as text
 );
 
 CREATE TYPE saga_proxy.saga_backlog AS (

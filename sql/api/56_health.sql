@@ -78,7 +78,7 @@ SELECT format('Sagas dated in the future: %s, the furthest by %s. The first is "
               count(DISTINCT saga_id), -saga.time_since(max(dated_at)), min(saga_id))
 FROM (SELECT saga_id, updated_at FROM saga.saga WHERE wake_at IS NOT NULL
       UNION ALL SELECT saga_id, finished_at FROM saga.saga
-      UNION ALL SELECT saga_id, claimed_at FROM saga.outbox) dates (saga_id, dated_at)
+      UNION ALL SELECT saga_id, claimed_at FROM saga.outbox WHERE lane = '') dates (saga_id, dated_at)
 WHERE dated_at > saga.now() + interval '1 minute'
 HAVING count(*) > 0;
 

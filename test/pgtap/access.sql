@@ -77,7 +77,8 @@ END $$;
 
 CREATE TABLE kind AS SELECT unnest('{app,worker,reader,operator,admin}'::text[]) AS kind;
 CREATE TABLE shop.begun AS
-SELECT to_jsonb(saga_claim('{payments}')) AS command, generation FROM saga_hold('h-1', '[{"sku": "SKU-A", "quantity": 1}]');
+SELECT to_jsonb(c) AS command, generation
+FROM saga_claim('{payments}', 10) c, saga_hold('h-1', '[{"sku": "SKU-A", "quantity": 1}]') WHERE c.saga_id = 'o-held';
 GRANT USAGE ON SCHEMA shop TO PUBLIC;
 GRANT SELECT ON shop.begun TO PUBLIC;
 CREATE ROLE nobody;

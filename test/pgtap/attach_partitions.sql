@@ -32,10 +32,15 @@ SELECT complete('r20');
 SELECT lives_ok('TRUNCATE later', 'a partition can be emptied while sagas run in the others');
 
 CREATE VIEW triggers AS SELECT tgrelid::regclass::text AS relation FROM pg_trigger WHERE starts_with(tgname, 'saga_');
+SELECT throws_ok(removal, 'SG008', NULL, removal || ' is refused while a saga needs it')
+FROM unnest('{ALTER TABLE orders DETACH PARTITION earlier, DROP TABLE branch}'::text[]) removal;
+SELECT complete('o10');
 ALTER TABLE orders DETACH PARTITION earlier;
 SELECT is_empty($$SELECT FROM triggers WHERE relation = 'earlier'$$, 'a partition that leaves keeps no trigger');
 ALTER TABLE orders ATTACH PARTITION earlier FOR VALUES FROM (10) TO (20);
+INSERT INTO orders VALUES (11);
 SELECT throws_ok('TRUNCATE earlier', 'SG008', NULL, 'and is guarded again when it returns');
+SELECT complete('o11');
 ALTER TABLE orders DETACH PARTITION earlier CONCURRENTLY;
 SELECT is_empty($$SELECT FROM triggers WHERE relation = 'earlier'$$, 'it may also leave concurrently');
 

@@ -103,6 +103,8 @@ SELECT is(complete('by_int/3'), 'PAID COMPLETED', 'a saga outlives its column');
 SELECT lives_ok($$SELECT saga_detach('by_int', 'purchase')$$, 'and what is left can be detached');
 SELECT saga_attach('by_int', 'purchase', 'id', id_prefix => 'by_int/');
 SELECT throws_ok('DELETE FROM by_int', 'SG008', NULL, 'a table needs no state column to be guarded');
+SELECT throws_ok('DROP TABLE by_int', 'SG008', NULL, 'nor is it dropped while a saga needs it');
+SELECT saga_detach('by_int', 'purchase');
 DROP TABLE by_int;
 SELECT is(complete('by_int/4'), 'PAID COMPLETED', 'a saga outlives its table');
 

@@ -123,9 +123,9 @@ SELECT stock_is('3/0/0');
 
 SELECT scenario('nobody sweeps, and the hold has expired');
 SELECT reaches('payment');
-SELECT passes_unswept('9 hours 59 minutes');
+SELECT passes_unswept('9 hours 57 minutes');
 SELECT claims('payment#1');
-SELECT passes_unswept('90 seconds');
+SELECT passes_unswept('4 minutes');
 SELECT answers('payment#1', 'applied COMPENSATING payment_succeeded_but_hold_lost');
 SELECT works('payment.undo#1', 'applied CANCELLED payment_succeeded_but_hold_lost');
 SELECT stock_is('1/0/0');

@@ -136,8 +136,7 @@ SELECT is(saga_purge('9 days'), 0, 'which starts the retention anew');
 SELECT is(saga_purge('0'), 2, 'with no retention at all, it goes');
 
 SELECT throws_ok($$SELECT saga_advance('o-done', 'payment', 'succeeded')$$, 'SG001', NULL, 'a report for a purged saga is an error');
-SELECT is(disposition, 'applied', 'and its id starts a new saga')
-FROM saga_start('booking', 'o-done', '{"guest": "Lee"}');
+SELECT throws_ok($$SELECT saga_start('booking', 'o-done', '{"guest": "Lee"}')$$, 'SG004', NULL, 'and so is a start');
 SELECT throws_ok($$SELECT saga_purge('-1 day')$$, '22023');
 SELECT throws_ok($$SELECT saga_purge(NULL)$$, '22004');
 SELECT throws_ok($$SELECT saga_purge('1 day', -1)$$, '22023');

@@ -39,10 +39,10 @@ SELECT works('hotel#1', 'applied COMPLETED');
 SELECT expect((sent('hotel#1')).payload, '{"by": "finance"}', 'with its result');
 SELECT cases_are('');
 
-SELECT scenario('an early refusal is kept', approval());
+SELECT scenario('an early refusal turns back at once', approval());
 SELECT reaches('flight');
-SELECT notifies('approval', 'rejected', 'deferred ACCEPTED');
-SELECT works('flight#1', 'applied COMPENSATING approval_rejected');
+SELECT notifies('approval', 'rejected', 'applied CANCELLED approval_rejected');
+SELECT claims('');
 
 SELECT scenario('a cancel during a wait', approval());
 SELECT reaches(NULL);

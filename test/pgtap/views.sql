@@ -80,7 +80,7 @@ SELECT shows($$SELECT step, day = current_date - 1 AS yesterday, sagas, executio
     shipping true 3 3 0 1 2 0 0 0 3 0 0}', 'saga_effects');
 
 -- A claim does not touch the saga's row.
-CREATE TABLE claimed AS SELECT * FROM saga_claim('{payments}', 1, 'worker-2');
+CREATE TABLE claimed AS SELECT * FROM saga_claim('{payments}', 4, 'worker-2') WHERE saga_id = 'o-held';
 SELECT shows($$SELECT saga_id, executions, lookups, last_worker FROM saga_steps
                WHERE effect_id = (SELECT effect_id FROM claimed)$$, '{o-held 1 0 worker-2}', 'a running lease counts');
 SELECT is((worker, due_at), ('worker-2'::text, (SELECT expires_at FROM claimed)), 'and shows in saga_outbox')

@@ -48,7 +48,7 @@ is(sql(q{SELECT count(*) FROM pg_stat_activity WHERE backend_type ~ 'cron'}), '0
 my $generation = sql(q{SELECT generation FROM saga_hold('h-1', '[{"sku": "SKU-A", "quantity": 1}]', '10 minutes')});
 sql(q{SELECT place('o-1'); SELECT saga_claim('{payments}'); SELECT place('o-2')});
 shift_time('15 minutes');
-is(failing(), 'sweep timers', 'without pg_cron, saga_health says why nothing moves');
+is(failing(), 'sweep timers overload', 'without pg_cron, saga_health says why nothing moves');
 like(detail('sweep'),  qr/^The last sweep was 00:1\d:\d\d ago\..*pg_cron/, 'since when');
 like(detail('timers'), qr/late: 3, the oldest by 00:0\d/,                  'and how much waits');
 is(sql("SELECT saga_hold_confirm('h-1', $generation)"), 'lost', 'an expired hold cannot be confirmed');
@@ -59,13 +59,16 @@ is( sql(q{SELECT state, reason FROM saga_advance('o-1', 'payment', 'succeeded', 
 sql('SELECT saga_sweep()');
 is(sql('TABLE saga_stock'), 'SKU-A|5|0|0', 'the next sweep gives the stock back');
 
-is(failing(), 'cases', 'the lost hold is a case');
+like(detail('overload'), qr/^Queue "payments" sheds orders: 1 ran out of time/, 'an order was never charged');
+shift_time('21 minutes');
+sql('SELECT saga_sweep()');
+is(failing(), 'queues cases', 'the lost hold is a case, and the refund waits');
 like(detail('cases'), qr/^Open cases without an owner: 1,.*saga_assign/, 'that nobody owns');
 sql(q{SELECT saga_assign('o-1', 'mina')});
-is(failing(), '', 'until it is assigned');
+is(detail('cases'), '', 'until it is assigned');
 
 sql(q{SELECT place('o-3'), saga_emit('orders', 'o-3', '{}')});
-shift_time('18 minutes');
+shift_time('24 minutes');
 like(detail('events'), qr/^Events of topic "orders" are not being delivered: 1 waiting/, 'a topic without a relay');
 sql(q{SELECT saga_ack_events(array_agg(id)) FROM saga_claim_events('{orders}')});
 like(detail('queues'), qr/^Nobody is claiming from queue "payments": 2 waiting/, 'a queue without a worker');

@@ -18,8 +18,8 @@ setup
 
 teardown
 {
+    DROP EXTENSION saga_ext CASCADE;
     DROP TABLE orders;
-    DROP EXTENSION saga_ext;
     CREATE EXTENSION saga_ext;
 }
 

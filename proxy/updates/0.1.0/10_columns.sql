@@ -1,0 +1,1 @@
+ALTER TYPE saga_proxy.saga_definitions ADD ATTRIBUTE runs_as text;

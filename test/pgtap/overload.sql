@@ -1,0 +1,103 @@
+-- More orders than the providers can take. Time goes in ticks of four seconds, and every call takes one tick.
+SET client_min_messages = warning;
+SELECT * FROM no_plan();
+
+CREATE TABLE in_flight (sent saga_command);
+CREATE TABLE ledger (saga_id text, action text, tick int);
+CREATE TABLE seen (detail text);
+SELECT saga_restock('SKU-A', 1000000);
+
+CREATE PROCEDURE elapse(duration interval) LANGUAGE sql AS $$
+    SELECT set_config('saga.time_shift', (current_setting('saga.time_shift')::interval + duration)::text, false)
+$$;
+
+-- A hold of 100 seconds, a charge on each of the queues, the confirm, and a shipment.
+CREATE FUNCTION purchase(queues text[]) RETURNS jsonb LANGUAGE sql
+RETURN jsonb_build_object('deadline', '200 seconds', 'steps',
+    '[{"name": "stock", "hold": "$.input.items", "ttl": "100 seconds"}]'::jsonb
+    || (SELECT jsonb_agg(jsonb_build_object('name', 'call' || n, 'queue', queue, 'action', 'charge', 'undo', 'refund') ORDER BY n)
+        FROM unnest(queues) WITH ORDINALITY q (queue, n))
+    || '[{"name": "keep", "confirm": "stock"}, {"name": "ship", "queue": "ship", "pivot": true}]');
+
+CREATE FUNCTION place(definition text, count int) RETURNS bigint LANGUAGE sql
+RETURN (SELECT count(saga_start(definition, definition || '/' || gen_random_uuid(), '{"items": [{"sku": "SKU-A", "quantity": 1}]}'))
+        FROM generate_series(1, count));
+
+-- Orders come for 150 ticks, and workers go on for 60 more. Each queue takes so many calls a tick.
+CREATE PROCEDURE trade(definition text, orders int, calls jsonb) LANGUAGE plpgsql AS $$
+BEGIN
+    TRUNCATE ledger, seen;
+    FOR tick IN 1..210 LOOP
+        WITH ended AS (DELETE FROM in_flight RETURNING (sent).*)
+        INSERT INTO ledger SELECT e.saga_id, e.action, tick
+        FROM ended e, saga_advance(e.saga_id, e.command, 'succeeded', attempt => e.attempt) r;
+        PERFORM place(definition, orders) WHERE tick <= 150;
+        PERFORM saga_sweep(1000);
+        INSERT INTO in_flight SELECT c FROM jsonb_each_text(calls), saga_claim(ARRAY[key], value::int) c;
+        INSERT INTO seen SELECT detail FROM saga_health WHERE tick = 150 AND check_name = 'overload' AND NOT ok;
+        CALL elapse('4 seconds');
+        COMMIT;
+    END LOOP;
+    CALL elapse('1 hour');
+END $$;
+
+CREATE FUNCTION judge(title text, orders_a_tick numeric) RETURNS SETOF text LANGUAGE sql AS $$
+    SELECT cmp_ok(count(*) FILTER (WHERE action = 'ship' AND tick BETWEEN 51 AND 150) / (100 * orders_a_tick), '>=', 0.8,
+                  title || ': four fifths of capacity complete')
+    FROM ledger
+    UNION ALL
+    SELECT cmp_ok(count(*) FILTER (WHERE action = 'refund')::numeric / count(*) FILTER (WHERE action = 'charge'), '<', 0.01,
+                  title || ': under 1% of charges are refunded')
+    FROM ledger
+    UNION ALL
+    SELECT is((SELECT count(*) FROM saga_instances WHERE NOT finished), 0::bigint, title || ': every order ends')
+$$;
+
+SELECT saga_define('one', purchase('{pay}')), saga_define('three', purchase('{pay,pay,pay}')),
+       saga_define('twelve', purchase(array_fill('pay'::text, '{12}'))), saga_define('apart', purchase('{pay,tax}'));
+
+CALL trade('one', 4, '{"pay": 4, "ship": 99}');
+SELECT is(count(*) FILTER (WHERE action = 'ship'), 600::bigint, 'at capacity every order completes') FROM ledger;
+SELECT is_empty('TABLE seen', 'and saga_health is content');
+
+CALL trade('one', 8, '{"pay": 4, "ship": 99}');
+SELECT judge('one call', 4);
+SELECT matches((TABLE seen), '^Queue "pay" sheds orders: \d+ ran out of time', 'saga_health names the queue');
+SELECT ok(ok, 'until it is over') FROM saga_health WHERE check_name = 'overload';
+
+CALL trade('three', 4, '{"pay": 6, "ship": 99}');
+SELECT judge('three calls', 2);
+CALL trade('twelve', 2, '{"pay": 12, "ship": 99}');
+SELECT judge('twelve calls', 1);
+CALL trade('apart', 8, '{"pay": 32, "tax": 4, "ship": 99}');
+SELECT judge('a slow second provider', 4);
+SELECT matches((TABLE seen), 'Queue "tax" is behind', 'saga_health names the slow one');
+CALL trade('one', 8, '{"pay": 32, "ship": 4}');
+SELECT judge('a slow carrier', 4);
+CALL trade('one', 20, '{"pay": 32, "ship": 4}');
+SELECT judge('five times what the carrier takes', 4);
+
+-- The order of claims
+SELECT saga_define('plain', '{"steps": [{"name": "a", "queue": "q", "undo": "take_back", "lookup": "find"},
+                                        {"name": "b", "queue": "q", "pivot": true}]}');
+SELECT FROM unnest('{new1,new2,begun,undone,doubted}'::text[]) id, saga_start('plain', id);
+SELECT saga_advance('begun', 'a', 'succeeded'), saga_advance('undone', 'a', 'succeeded'), saga_cancel('undone'),
+       saga_advance('doubted', 'a', 'unknown');
+SELECT is(ARRAY(SELECT saga_id FROM saga_claim('{q}', 4)), '{begun,undone,doubted,new1}',
+          'later steps, undos and lookups go before new sagas, which go oldest first');
+
+-- A carrier that is served once a night is not an overloaded one.
+SELECT saga_define('nightly', '{"deadline": "30 hours", "steps": [{"name": "a", "queue": "day", "undo": "refund"},
+                                                                  {"name": "b", "queue": "night", "pivot": true}]}');
+SELECT place('nightly', 300), saga_sweep();
+SELECT count(saga_advance(saga_id, command, 'succeeded', attempt => attempt)) FROM saga_claim('{day}', 300);
+CALL elapse('23 hours');
+SELECT place('nightly', 5);
+SELECT is(count(*), 5::bigint, 'payments go on while it rests') FROM saga_claim('{day}', 10);
+SELECT count(*) FROM saga_claim('{night}', 10);
+CALL elapse('5 seconds');
+SELECT count(*) FROM saga_claim('{night}', 10);
+SELECT place('nightly', 5);
+SELECT is(count(*), 5::bigint, 'and while it works its backlog off') FROM saga_claim('{day}', 10);
+
+SELECT * FROM finish();
