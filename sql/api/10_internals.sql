@@ -16,9 +16,12 @@ AS 'MODULE_PATHNAME', 'saga_input_digest' LANGUAGE c IMMUTABLE STRICT PARALLEL S
 CREATE FUNCTION saga.step_states(steps bytea)
 RETURNS TABLE (step_number int, status text, succeeded boolean,
                issued_version bigint, attempt int, executions int,
-               undo_issued_version bigint, undo_attempt int, undo_executions int,
-               key_number int, undo_key_number int)
+               undo_issued_version bigint, undo_attempt int, undo_executions int)
 AS 'MODULE_PATHNAME', 'saga_step_states' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 5;
+
+-- The numbers, from 1, that end the present idempotency keys of the same steps and their undos.
+CREATE FUNCTION saga.step_keys(steps bytea) RETURNS TABLE (step_number int, key_number int, undo_key_number int)
+AS 'MODULE_PATHNAME', 'saga_step_keys' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 5;
 
 -- Reads saga.history.step_changes: the steps whose status that version changed.
 CREATE FUNCTION saga.step_changes(step_changes bytea) RETURNS TABLE (step_number int, status text)

@@ -21,8 +21,8 @@ CREATE FUNCTION saga_owner(object text) RETURNS jsonb
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT jsonb_build_object(
         'saga_id', s.saga_id, 'step', t.name, 'effect_id', effect_id,
-        'idempotency_key', effect_id || '-d' || coalesce(state.key_number, 1),
-        'undo_key', effect_id || '-u' || coalesce(state.undo_key_number, 1),
+        'idempotency_key', effect_id || '-d' || coalesce(keys.key_number, 1),
+        'undo_key', effect_id || '-u' || coalesce(keys.undo_key_number, 1),
         'status', coalesce(state.status, 'not_started'),
         'leased', EXISTS (SELECT FROM saga.outbox c
                           WHERE (c.ordinal, c.step_number, c.undo, c.saga_id) = (s.ordinal, t.step_number, false, s.saga_id)
@@ -38,5 +38,6 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     JOIN saga.step t ON (t.definition_id, t.step_number) = (s.definition_id, o.step_number)
     CROSS JOIN saga.effect_id(s.saga_id, s.token, t.step_number, t.name) effect_id
     LEFT JOIN saga.step_states(s.steps) state ON state.step_number = t.step_number
+    LEFT JOIN saga.step_keys(s.steps) keys ON keys.step_number = t.step_number
 $$;
 COMMENT ON FUNCTION saga_owner IS 'The saga of this database that owns a provider''s object, or NULL.';

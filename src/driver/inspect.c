@@ -20,23 +20,32 @@ static bool HasSucceeded(const Command *forward)
     return forward->phase == PHASE_SUCCEEDED || (forward->phase == PHASE_ACCEPTED && forward->hasSucceeded);
 }
 
-/* Unreadable state gives no rows: the sweep opens a case for it, and the views must still work. */
+/*
+ * Returns the number of steps up to the last that anything has happened to. Unreadable state has none: the
+ * sweep opens a case for it, and the views must still work.
+ */
+static int UnpackSteps(bytea *packed, Saga *saga)
+{
+    /* Each stored step takes at least three bytes. */
+    int count = (int)Min(VARSIZE_ANY_EXHDR(packed) / 3 + 1, MAX_STEPS);
+
+    *saga = (Saga){.steps = palloc0(sizeof(Step) * count)};
+    if (!MachineUnpack(saga, count, (uint8 *)VARDATA_ANY(packed), VARSIZE_ANY_EXHDR(packed)))
+        return 0;
+    while (count > 0 && saga->steps[count - 1].forward.phase == PHASE_NONE)
+        count--;
+    return count;
+}
+
 PG_FUNCTION_INFO_V1(saga_step_states);
 Datum saga_step_states(PG_FUNCTION_ARGS)
 {
-    bytea *packed = PG_GETARG_BYTEA_PP(0);
-    /* Each stored step takes at least three bytes. */
-    int capacity = (int)Min(VARSIZE_ANY_EXHDR(packed) / 3 + 1, MAX_STEPS);
-    Saga saga = {.steps = palloc0(sizeof(Step) * capacity)};
+    Saga saga;
+    int count = UnpackSteps(PG_GETARG_BYTEA_PP(0), &saga);
     const ReturnSetInfo *set = (ReturnSetInfo *)fcinfo->resultinfo;
 
     InitMaterializedSRF(fcinfo, 0);
-    if (!MachineUnpack(&saga, capacity, (uint8 *)VARDATA_ANY(packed), VARSIZE_ANY_EXHDR(packed)))
-        return (Datum)0;
-
-    while (capacity > 0 && saga.steps[capacity - 1].forward.phase == PHASE_NONE)
-        capacity--;
-    for (int index = 0; index < capacity; index++) {
+    for (int index = 0; index < count; index++) {
         const Step *step = &saga.steps[index];
         Datum values[] = {Int32GetDatum(index + 1),
                           StatusText(MachineStepStatus(step)),
@@ -46,11 +55,27 @@ Datum saga_step_states(PG_FUNCTION_ARGS)
                           Int32GetDatum(step->forward.executions),
                           Int64GetDatum(step->undo.issuedVersion),
                           Int32GetDatum(step->undo.attempt),
-                          Int32GetDatum(step->undo.executions),
-                          Int32GetDatum(step->forward.key + 1),
-                          Int32GetDatum(step->undo.key + 1)};
+                          Int32GetDatum(step->undo.executions)};
         bool nulls[lengthof(values)] = {
             [3] = step->forward.issuedVersion == 0, [6] = step->undo.issuedVersion == 0};
+
+        tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
+    }
+    return (Datum)0;
+}
+
+PG_FUNCTION_INFO_V1(saga_step_keys);
+Datum saga_step_keys(PG_FUNCTION_ARGS)
+{
+    Saga saga;
+    int count = UnpackSteps(PG_GETARG_BYTEA_PP(0), &saga);
+    const ReturnSetInfo *set = (ReturnSetInfo *)fcinfo->resultinfo;
+
+    InitMaterializedSRF(fcinfo, 0);
+    for (int index = 0; index < count; index++) {
+        Datum values[] = {Int32GetDatum(index + 1), Int32GetDatum(saga.steps[index].forward.key + 1),
+                          Int32GetDatum(saga.steps[index].undo.key + 1)};
+        bool nulls[lengthof(values)] = {0};
 
         tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
     }

@@ -142,6 +142,17 @@ subtest 'Toss' => sub {
     $sandbox->control(POST => '/toss/reverse', { orderId => 'A-000017' });
     is_stopped('o-17', "deposit $won, reversal $won");
 
+    deposited('new-key');
+    $sandbox->control(POST => '/toss/reverse', { orderId => 'new-key' });
+    $shop->await_webhooks;
+    resolve('new-key', 'retry');
+    eventually_is($shop->node, q{SELECT status FROM saga_steps WHERE saga_id = 'new-key' AND step = 'payment'},
+        'pending', 'a retry waits for another deposit');
+    $sandbox->settle('new-key', 1);
+    $shop->await_event('new-key', 'payment succeeded', 2);
+    $shop->await_webhooks;
+    is($shop->cases('new-key'), 'conflict payment', 'whose webhook names the new key, and opens no second case');
+
     deposited('stayed');
     $shop->await_webhooks;
     $shop->sql(q{SELECT saga_advance('stayed', 'packed', 'succeeded')});
