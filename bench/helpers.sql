@@ -105,3 +105,15 @@ BEGIN
         COMMIT;
     END LOOP;
 END $$;
+
+-- Orders at a steady rate, each in a transaction of its own.
+CREATE PROCEDURE place_orders(a_second float8, seconds int) LANGUAGE plpgsql AS $$
+DECLARE
+    began timestamptz := clock_timestamp();
+BEGIN
+    FOR n IN 1..(a_second * seconds)::int LOOP
+        PERFORM saga_start('order', 'o-' || n, '{"items": [{"sku": "A", "quantity": 1}], "amount": 45000}');
+        COMMIT;
+        PERFORM pg_sleep_until(began + n / a_second * interval '1 second');
+    END LOOP;
+END $$;

@@ -76,7 +76,6 @@ SQL
 
 blocks_match(
     'docs/operations.md', \&as_superuser,
-    qr/^$/,
     qr/^queues\|Nobody .*;cases\|.*;overdue\|/,
     qr/^NEEDS_REVIEW\|shipping_rejected\|\|\d+$/,
     qr/^inventory\|undone\|.*;payment\|undo_failed\|1\|0\|[\w-]+;/,

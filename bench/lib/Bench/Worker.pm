@@ -21,7 +21,8 @@ sub await {
     return;
 }
 
-# Calls $work with a fresh database and the pid of a worker that serves it.
+# Calls $work with a fresh database and the pid of a worker that serves it. $concurrency is that of
+# the queue bench, or a hash of those of queues that are named after the sandbox's services.
 sub with_worker {
     my ($concurrency, $faults, $work) = @_;
     my $database = fresh_database('saga_ext');
@@ -30,8 +31,9 @@ sub with_worker {
     await('the sandbox', sub { slurp($address) =~ /\n/ });
     my ($url) = slurp($address) =~ /^(\S+)/;
 
+    my @queues = ref $concurrency ? map { [ $_, $_, $concurrency->{$_} ] } keys %{$concurrency} : [ 'bench', 'payment', $concurrency ];
     my $configuration = temp_file("[worker]\nlog_level = warn\n[database]\nconninfo = host=127.0.0.1 dbname=$database\n"
-            . "[queue bench]\nurl = $url/payment\nconcurrency = $concurrency\n");
+            . join q{}, map { "[queue $_->[0]]\nurl = $url/$_->[1]\nconcurrency = $_->[2]\n" } @queues);
     my $worker = background([ 'build/saga-worker', "$configuration" ], "$log");
     my $sweep  = start_sweep($database);
     my @result = $work->($database, $worker, $url);
