@@ -8,6 +8,7 @@
 #include "access/htup_details.h"
 #include "funcapi.h"
 
+#include "engine/durable.h"
 #include "engine/engine.h"
 #include "engine/json.h"
 #include "engine/problem.h"
@@ -244,6 +245,8 @@ Datum saga_effect_begin(PG_FUNCTION_ARGS)
     Datum row = HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(shape), values, nulls));
     MemoryContextSwitchTo(inside);
     EngineLeave(&engine);
+    /* Even "absent" is a promise: that no earlier attempt will run. */
+    MakeCommitDurable();
     return row;
 }
 
@@ -306,5 +309,6 @@ Datum saga_effect_end(PG_FUNCTION_ARGS)
                        OutcomeNames[record->outcome]));
     }
     EngineLeave(&engine);
+    MakeCommitDurable();
     PG_RETURN_VOID();
 }

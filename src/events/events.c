@@ -18,6 +18,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "engine/durable.h"
 #include "engine/engine.h"
 #include "engine/json.h"
 #include "engine/problem.h"
@@ -184,6 +185,9 @@ Datum saga_claim_events(PG_FUNCTION_ARGS)
     for (uint64 row = 0; row < events.count; row++)
         tuplestore_puttuple(set->setResult, events.table->vals[row]);
     EngineLeave(&engine);
+    /* This flushes the events too, so that none is delivered and then lost with the work that it tells of. */
+    if (count > 0)
+        MakeCommitDurable();
     return (Datum)0;
 }
 
@@ -216,5 +220,7 @@ Datum saga_receive(PG_FUNCTION_ARGS)
     EngineEnter(&engine);
     bool isFirst = RUN(&receive, TextValue(consumer), TextValue(eventId), TimeValue(EngineNow())).count > 0;
     EngineLeave(&engine);
+    if (isFirst)
+        MakeCommitDurable();
     PG_RETURN_BOOL(isFirst);
 }
