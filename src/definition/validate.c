@@ -158,7 +158,7 @@ static void CheckArgsText(const Validator *validator, int index, const Template 
     JsonbValue value;
 
     while ((token = JsonbIteratorNext(&iterator, &value, false)) != WJB_DONE) {
-        bool isText = token == WJB_KEY || ((token == WJB_VALUE || token == WJB_ELEM) && !IsPathValue(&value));
+        bool isText = (token == WJB_VALUE || token == WJB_ELEM) && !IsPathValue(&value);
         const char *text = isText ? JsonString(&value) : NULL;
 
         if (text != NULL && MentionsPath(text))

@@ -53,7 +53,7 @@ FROM unnest(ARRAY[' $.input.amount', E'\t$.input.amount', U&'\00A0$.input.amount
                   'LAX $.input.note', 'lax  $.input.note', 'lax$.input.note', ' strict $.id', '{{ $.input.amount }}',
                   'Order ${input.id}', 'Order $.id', '-$.input.amount', '($.input.a + $.input.b)',
                   'exists($."input".coupon)', '{"amount": "$.input.amount"}']) text;
-SELECT matches(with_keys('{"args": {"$.input.key": 1}}'), 'looks like a path', 'nor is a key');
+SELECT is(with_keys('{"args": {"$.input.key": 1}}'), 'ok', 'a key is never a path');
 SELECT is(with_keys(jsonb_build_object('args', jsonb_build_object('$ref', text))), 'ok', format('"%s" is text', text))
 FROM unnest(ARRAY[' $5 off', 'US$', 'Prices are in $.', 'input.csv', ' padded ', 'a $identifier', 'relax $5']) text;
 
@@ -84,7 +84,7 @@ SELECT saga_define('review', '{"steps": [
     {"name": "by_result", "wait": "1 hour", "when": "lax exists($.results.score.review)"},
     {"name": "pay", "queue": "pay", "pivot": true, "args": {"note": "lax $.input.note"}}]}');
 SELECT saga_define('plain', '{"steps": [{"name": "a", "queue": "plain", "undo": null}]}');
-CREATE FUNCTION twice(json text) RETURNS jsonb LANGUAGE sql RETURN to_jsonb(json);
+CREATE FUNCTION twice(once text) RETURNS jsonb LANGUAGE sql RETURN to_jsonb(once);
 CREATE FUNCTION started(definition text, input jsonb) RETURNS text LANGUAGE sql
 RETURN outcome_of(format('SELECT saga_start(%L, %L, %L)', definition, definition || input::text, input));
 

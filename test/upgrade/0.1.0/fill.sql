@@ -12,6 +12,13 @@ SELECT saga_define('loose', '{"deadline": "30 days", "steps": [
     {"name": "allocation", "confirm": "stock"}]}');
 SELECT saga_start('loose', 'loose-in-flight', '{"items": [{"sku": "SKU-OLD", "quantity": 1}]}');
 
+-- Events with no mark of their depth: a key whose oldest stays leased, and two more behind its backlog.
+SELECT count(saga_emit('backlog', CASE WHEN n <= 20000 THEN 'hot' ELSE 'k' || n % 2 END, to_jsonb(n)))
+FROM generate_series(1, 20050) n;
+SET saga.time_shift = '1 year';
+SELECT id FROM saga_claim_events('{backlog}', 1);
+RESET saga.time_shift;
+
 -- A privilege that roles.sql let this role pass on.
 SET ROLE reader;
 GRANT EXECUTE ON FUNCTION saga_grant(name, text) TO bi;

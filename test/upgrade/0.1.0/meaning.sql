@@ -9,3 +9,23 @@ FROM saga_claim('{$.input.psp}', 10) c, saga_advance(c.saga_id, c.command, 'succ
 SELECT (saga_cancel('loose-in-flight')).state;
 SELECT saga_id, queue, action FROM saga_claim('{$.input.psp}', 10);
 ROLLBACK;
+
+-- What 0.1.0 stored also gains what later releases do better.
+SELECT extversion <> '0.1.0' AS is_later FROM pg_extension WHERE extname = 'saga_ext' \gset
+BEGIN;
+SELECT string_agg(payload::text, ' ') FROM saga_claim_events('{backlog}');
+\if :is_later
+DO $$
+DECLARE
+    plan jsonb;
+BEGIN
+    EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT FROM saga_claim_events('{backlog}') INTO plan;
+    ASSERT (plan #> '{0,Plan,Shared Hit Blocks}')::int + (plan #> '{0,Plan,Shared Read Blocks}')::int < 100,
+           'a claim read the blocked backlog';
+END $$;
+ALTER ROLE admin RENAME TO renamed;
+CREATE ROLE admin;
+DO $$ BEGIN ASSERT (SELECT runs_as FROM saga_definitions WHERE name = 'gift') = 'renamed'; END $$;
+\endif
+SELECT state FROM saga_start('gift', 'after-rename');
+ROLLBACK;
