@@ -58,7 +58,7 @@ GROUP BY sku;
 
 CREATE VIEW saga_definitions AS
 SELECT name, version, definition, sum(running)::bigint AS running, min(defined_at) AS defined_at,
-       min(defined_by) AS defined_by, min(runs_as) AS runs_as
+       min(defined_by) AS defined_by, CASE WHEN every(runs_as IS NOT NULL) THEN min(runs_as) END AS runs_as
 FROM saga_proxy.saga_definitions()
 GROUP BY name, version, definition;
 

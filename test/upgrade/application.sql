@@ -22,6 +22,15 @@ SELECT saga_attach('shop.gift_cards', 'gift', 'id', 'status', '{"PAID": "open", 
 INSERT INTO shop.gift_cards VALUES ('a');
 SELECT saga_start('gift', 'card-a');
 
+-- A saga that the sweep has halted, and one that was erased
+SELECT saga_define('nap', '{"steps": [{"name": "nap", "sleep": "1 ms"}]}');
+CREATE TABLE shop.naps (id text PRIMARY KEY, state text);
+SELECT saga_attach('shop.naps', 'nap', 'id', 'state', start_on_insert => true);
+INSERT INTO shop.naps VALUES ('halted');
+ALTER TABLE shop.naps ADD CONSTRAINT never_ends CHECK (state <> 'COMPLETED');
+SELECT pg_sleep(0.01);
+SELECT saga_sweep(), saga_erase('declined');
+
 -- As a participant
 CREATE TABLE shop.delivered AS SELECT to_jsonb(c) AS command FROM saga_claim('{gifts}') c;
 SELECT saga_effect_begin(command), saga_effect_end(command, 'succeeded', '{"parcel": 7}') FROM shop.delivered;

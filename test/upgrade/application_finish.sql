@@ -7,6 +7,11 @@ SELECT (saga_effect_begin(command)).* FROM shop.delivered;
 SELECT saga_id, state FROM shop.delivered, saga_advance(command ->> 'saga_id', 'delivery', 'succeeded');
 CREATE TABLE shop.later_gifts PARTITION OF shop.gifts FOR VALUES FROM (10) TO (20);
 INSERT INTO shop.gifts VALUES (10);
+ALTER TABLE shop.naps DROP CONSTRAINT never_ends;
+SELECT c.saga_id, c.kind, r.disposition FROM saga_cases c, saga_resolve(c.saga_id, c.command, 'retry', 'mended') r
+WHERE c.saga_id = 'halted' AND c.closed_at IS NULL;
+SELECT FROM saga_sweep();
+SELECT state, saga_erase('declined') FROM shop.naps;
 
 SET ROLE web;
 SELECT disposition FROM shop.send_gift('by-wrapper');
