@@ -96,6 +96,8 @@ COMMIT;
 SELECT FROM public.saga_pause('mail');
 SELECT FROM public.saga_resume('mail');
 SELECT FROM public.saga_emit('topic', 'key', '{}');
+SELECT FROM public.saga_own('pi_1', 'o1', (SELECT effect_id FROM public.saga_steps WHERE effect_id IS NOT NULL LIMIT 1));
+SELECT FROM public.saga_owner('pi_1');
 SELECT FROM public.saga_claim_events('{topic}');
 SELECT FROM public.saga_ack_events('{1}');
 SELECT FROM public.saga_receive('consumer', 'e1');
