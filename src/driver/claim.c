@@ -373,7 +373,8 @@ Datum saga_claim(PG_FUNCTION_ARGS)
     claim.now = EngineNow();
     if (claim.queueCount > 0 && claim.limit > 0)
         Lease(&claim);
-    ReturnCommands(claim.leased, claim.count, (ReturnSetInfo *)fcinfo->resultinfo);
+    if (claim.count > 0)
+        ReturnCommands(claim.leased, claim.count, (ReturnSetInfo *)fcinfo->resultinfo);
     EngineLeave(&engine);
 
     /* From a claim on, the effect may exist. Neither a crash nor a failover may forget that. */

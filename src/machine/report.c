@@ -73,9 +73,8 @@ static Disposition ReportEarly(Turn *turn)
 
 static Disposition ReportReversed(Turn *turn, Command *command)
 {
-    /* An operator who has settled a partial refund has not settled the dispute that follows it. */
-    bool isAnother =
-        turn->event->hasEventId && (command->phase == PHASE_SUCCEEDED || command->phase == PHASE_ACCEPTED);
+    /* A dispute may follow a partial refund, before or after an operator has settled that. */
+    bool isAnother = turn->event->hasEventId && (command->phase == PHASE_REVERSED || IsFinished(command));
 
     if (KeyWasReversed(command) && !isAnother)
         return DISPOSITION_DUPLICATE;

@@ -440,6 +440,7 @@ static const Scenario Repairs[] = {
      "order",
      {{PAID ", report payment reversed unseen, resolve payment succeeded, report payment reversed",
        "duplicate PAYMENT_AUTHORIZED; execute shipping"},
+      {"report payment reversed unseen", "conflict NEEDS_REVIEW payment_reversed; conflict on payment"},
       {"report payment reversed unseen", "conflict NEEDS_REVIEW payment_reversed; conflict on payment"}}},
     {"a function that is postponed uses no attempt",
      "screened",
