@@ -90,6 +90,16 @@ const char *command_traceparent(const struct command *command)
     return header;
 }
 
+int64_t command_backoff_ms(const struct command *command)
+{
+    int64_t delay_ms = (int64_t)FREE_RETRY_MS << MIN(MAX(command->attempt - 1, 0), 9);
+    unsigned spread = 0;
+
+    for (const char *at = command->idempotency_key; *at; at++)
+        spread = (spread * 31 + (unsigned char)*at) % 251;
+    return delay_ms + delay_ms * spread / 1000;
+}
+
 const char *outcome_name(enum outcome outcome)
 {
     return outcome_names[outcome];

@@ -67,6 +67,9 @@ enum outcome {
 #define FREE_RETRY_MS 1000
 #define LONGEST_RETRY_AFTER_MS 86400000
 
+/* That delay, doubled with each attempt up to about ten minutes, and a little different for each command. */
+int64_t command_backoff_ms(const struct command *command);
+
 const char *outcome_name(enum outcome outcome);
 
 /* Reads what another party may say, which is any outcome but `error`. */

@@ -7,7 +7,7 @@
 extern const struct service database_service;
 
 /* Sends the outcome of a call to the database it was claimed from. Takes over `report`. */
-void database_report(struct database *database, json_t *report);
+void database_report(struct database *database, const struct queue *queue, json_t *report);
 
 /* Says that a queue may have room again. */
 void databases_nudge(void);

@@ -116,6 +116,20 @@ static void finish_after_probe(struct call *call, enum outcome outcome, json_t *
                                          finish_inquiry, inquiry, NULL, true});
 }
 
+static void assign_blame(struct call *call, const struct http_response *last, struct decision *decision)
+{
+    const struct command *command = &call->command;
+    bool unauthorized = last->status == 401;
+    bool throttled = last->delivery == HTTP_ANSWERED && decision->retry_after_ms && !last->retry_after_ms;
+
+    /* A refused credential fails every command alike, as an outage does. But a key may just not allow
+     * refunds. */
+    call->outage_is_certain = unauthorized && !command->undo && !command->lookup;
+    call->provider_failed = unauthorized || is_outage(last);
+    if (throttled || (unauthorized && command->undo && !command->lookup && !decision->retry_after_ms))
+        decision->retry_after_ms = command_backoff_ms(command);
+}
+
 static void finish_call(void *arg, const struct http_response *responses, size_t count,
                         struct decision *decision)
 {
@@ -136,13 +150,10 @@ static void finish_call(void *arg, const struct http_response *responses, size_t
 
     call->reached_nobody = count == 0;
 
-    /* A refused credential fails every command alike, as an outage does. */
-    if (count > 0 && (outcome == OUTCOME_RETRY || outcome == OUTCOME_UNKNOWN)) {
-        call->outage_is_certain = responses[count - 1].status == 401;
-        call->provider_failed = call->outage_is_certain || is_outage(&responses[count - 1]);
-    }
+    if (count > 0 && (outcome == OUTCOME_RETRY || outcome == OUTCOME_UNKNOWN))
+        assign_blame(call, &responses[count - 1], decision);
     if (call->provider_failed && !call->outage_is_certain && !decision->retry_after_ms &&
-        !call->command.lookup && !queue_has_general_outage(call->queue) &&
+        !call->command.lookup && !breaker_excuses(call) &&
         clock_ms() + INQUIRY_TIMEOUT_MS < call->start_by_ms)
         finish_after_probe(call, outcome, json_incref(decision->result));
     else
@@ -207,5 +218,10 @@ static void probe(void *state, struct queue *queue)
                                          queue, NULL, true});
 }
 
-const struct transport http_transport = {
-    .name = "http", .keys = keys, .check = check, .open = open_queue, .start = start, .probe = probe};
+const struct transport http_transport = {.name = "http",
+                                         .keys = keys,
+                                         .actions_fail_apart = true,
+                                         .check = check,
+                                         .open = open_queue,
+                                         .start = start,
+                                         .probe = probe};

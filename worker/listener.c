@@ -3,6 +3,7 @@
 #include "database.h"
 #include "metrics.h"
 #include "queue.h"
+#include "receipt.h"
 #include "webhook.h"
 
 static const struct config_key keys[] = {
@@ -30,15 +31,17 @@ static void answer_health(struct incoming *request)
         json_object_set_new(databases, database_name(i), json_string(database_up(i) ? "up" : "down"));
     }
     for (size_t i = 0; i < queue_count(); i++) {
-        bool up = queue_at(i)->provider != PROVIDER_DOWN;
+        const char *state = queue_at(i)->breaker.provider == PROVIDER_DOWN ? "down"
+                            : breaker_has_failing_action(queue_at(i))      ? "failing"
+                                                                           : "up";
 
-        everything &= up;
-        json_object_set_new(queues, queue_at(i)->name, json_string(up ? "up" : "down"));
+        everything &= text_equal(state, "up");
+        json_object_set_new(queues, queue_at(i)->name, json_string(state));
     }
 
     const char *status = draining ? "draining" : everything ? "ok" : any_database ? "degraded" : "down";
-    json_t *body =
-        must(json_pack("{s:s, s:o, s:o}", "status", status, "databases", databases, "queues", queues));
+    json_t *body = must(json_pack("{s:s, s:o, s:o, s:I}", "status", status, "databases", databases, "queues",
+                                  queues, "unapplied_webhooks", (json_int_t)receipts_unapplied()));
 
     http_respond(request, any_database && !draining ? 200 : 503, "application/json", json_to_text(body));
     json_decref(body);
@@ -92,6 +95,7 @@ static bool start(void)
 static void drain(void)
 {
     draining = true;
+    receipts_drain();
 }
 
 const struct service listener_service = {.section = "worker",

@@ -10,9 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FIRST_PROBE_DELAY_MS 250
-#define LONGEST_PROBE_DELAY_MS 8000
-#define LONGEST_OUTAGE_DELAY_MS 60000
 #define LONGEST_MARGIN_MS 1000
 #define MAX_CONNECTING 32
 #define BURST_SECONDS 0.1
@@ -31,9 +28,6 @@ static struct metric call_seconds = {
     .name = "saga_worker_call_seconds_total", .help = "Time spent in calls.", .labels = {"queue"}};
 static struct metric in_flight = {
     .name = "saga_worker_calls_in_flight", .help = "Calls under way.", .labels = {"queue"}};
-static struct metric provider_up = {.name = "saga_worker_provider_up",
-                                    .help = "0 while the queue is held back by an outage.",
-                                    .labels = {"queue"}};
 
 static struct queue *queues;
 static size_t queues_length;
@@ -62,8 +56,8 @@ static int64_t free_slots(struct queue *queue)
             timer_start(&queue->turn, (int64_t)ceil((1 - queue->tokens) * 1000 / rate), take_turn, queue);
         slots = MIN(slots, (int64_t)queue->tokens);
     }
-    if (queue->provider != PROVIDER_UP)
-        slots = MIN(slots, queue->provider == PROVIDER_ON_TRIAL && !queue->trial);
+    if (queue->breaker.provider != PROVIDER_UP)
+        slots = MIN(slots, queue->breaker.provider == PROVIDER_ON_TRIAL && !queue->breaker.trial);
     return slots;
 }
 
@@ -74,97 +68,15 @@ int64_t queue_room(struct queue *queue)
     return MAX(room, 0);
 }
 
-static void set_provider(struct queue *queue, enum provider_state state)
+void queue_nudge(struct queue *queue)
 {
-    queue->provider = state;
-    queue->trial = NULL;
-    metric_set(&provider_up, state != PROVIDER_DOWN, queue->name, NULL);
-    timer_stop(&queue->probe_timer);
     timer_start(&queue->turn, 0, take_turn, queue);
 }
 
-static void probe(void *arg)
+/* Naming a delay spares the attempt. A lookup has none to spare, and the saga spaces those out itself. */
+static int64_t excuse_ms(const struct call *call)
 {
-    struct queue *queue = arg;
-
-    if (!queue->transport->probe) {
-        set_provider(queue, PROVIDER_ON_TRIAL);
-    } else if (!queue->probing) {
-        queue->probing = true;
-        queue->transport->probe(queue->state, queue);
-    }
-}
-
-static void probe_later(struct queue *queue)
-{
-    timer_start(&queue->probe_timer, queue->probe_delay_ms, probe, queue);
-    queue->probe_delay_ms = MIN(MAX(2 * queue->probe_delay_ms, FIRST_PROBE_DELAY_MS), LONGEST_PROBE_DELAY_MS);
-}
-
-void queue_probed(struct queue *queue, bool up)
-{
-    queue->probing = false;
-    if (queue->provider != PROVIDER_DOWN)
-        return;
-    if (up) {
-        /* It answers, so the fault may lie in a few commands. They must not hold up the rest for long. */
-        queue->probe_delay_ms = MIN(queue->probe_delay_ms, 4L * FIRST_PROBE_DELAY_MS);
-        set_provider(queue, PROVIDER_ON_TRIAL);
-    } else {
-        probe_later(queue);
-    }
-}
-
-static void count_failure(struct queue *queue, const struct call *call)
-{
-    if (queue->failures++ == 0) {
-        free(queue->first_failed_saga);
-        queue->first_failed_saga = must(strdup(call->command.saga_id));
-        queue->failing_since_ms = clock_ms();
-        queue->failures_are_general = false;
-    }
-    queue->failures_are_general |= !text_equal(call->command.saga_id, queue->first_failed_saga);
-}
-
-bool queue_has_general_outage(const struct queue *queue)
-{
-    return queue->failures >= limit(queue, "outage_after") && queue->failures_are_general;
-}
-
-/* A delay makes a failure free. It grows, so that commands which only look like an outage stand aside. */
-static int64_t outage_delay_ms(const struct call *call)
-{
-    const struct queue *queue = call->queue;
-    int64_t delay_ms = (clock_ms() - queue->failing_since_ms) / 4;
-
-    if (!call->provider_failed || call->command.lookup ||
-        !(call->outage_is_certain || queue_has_general_outage(queue)))
-        return 0;
-    return MIN(MAX(delay_ms, FREE_RETRY_MS), LONGEST_OUTAGE_DELAY_MS);
-}
-
-static void watch_for_outage(struct queue *queue, const struct call *call)
-{
-    if (call->reached_nobody) {
-        queue->trial = call == queue->trial ? NULL : queue->trial;
-        return;
-    }
-    if (call->provider_failed)
-        count_failure(queue, call);
-    else
-        queue->failures = 0;
-    if (!call->provider_failed && queue->provider != PROVIDER_UP) {
-        log_event(LEVEL_INFO, "provider is back", "queue", queue->name);
-        set_provider(queue, PROVIDER_UP);
-    } else if (queue->provider == PROVIDER_UP && queue->failures >= limit(queue, "outage_after")) {
-        log_event(LEVEL_WARN, "provider seems down; claims are suspended", "queue", queue->name);
-        set_provider(queue, PROVIDER_DOWN);
-        queue->probe_delay_ms = 0;
-        probe_later(queue);
-    } else if (call == queue->trial) {
-        set_provider(queue, PROVIDER_DOWN);
-        probe_later(queue);
-    }
+    return call->command.lookup ? 0 : breaker_delay_ms(call);
 }
 
 static void record(const struct call *call, enum outcome outcome, json_t *result, int64_t retry_after_ms)
@@ -178,7 +90,7 @@ static void record(const struct call *call, enum outcome outcome, json_t *result
         json_object_set_new(
             report, "retry_after",
             json_sprintf("%.3f seconds", (double)MIN(retry_after_ms, LONGEST_RETRY_AFTER_MS) / 1000));
-    database_report(call->database, report);
+    database_report(call->database, call->queue, report);
 }
 
 /* A result may hold a customer's data, so only our own error text and the HTTP status are logged. */
@@ -211,7 +123,7 @@ void call_set_connecting(struct call *call, bool connecting)
     call->queue->connecting += connecting - call->connecting;
     call->connecting = connecting;
     if (!connecting && call->queue->backlog)
-        timer_start(&call->queue->turn, 0, take_turn, call->queue);
+        queue_nudge(call->queue);
 }
 
 static void end_call(struct call *call)
@@ -223,7 +135,7 @@ static void end_call(struct call *call)
     metric_add(&in_flight, -1, queue->name, NULL);
     metric_add(&call_seconds, (double)(clock_ms() - call->started_ms) / 1000, queue->name, NULL);
     call_free(call);
-    timer_start(&queue->turn, 0, take_turn, queue);
+    queue_nudge(queue);
 }
 
 void call_finish(struct call *call, enum outcome outcome, json_t *result, int64_t retry_after_ms)
@@ -231,15 +143,17 @@ void call_finish(struct call *call, enum outcome outcome, json_t *result, int64_
     bool failed = outcome == OUTCOME_RETRY || outcome == OUTCOME_UNKNOWN || outcome == OUTCOME_ERROR;
 
     log_call(call, failed ? LEVEL_WARN : LEVEL_INFO, outcome_name(outcome), result);
-    watch_for_outage(call->queue, call);
-    record(call, outcome, result, retry_after_ms ? retry_after_ms : outage_delay_ms(call));
+    breaker_end(call);
+    if (!retry_after_ms && call->provider_failed && (call->outage_is_certain || breaker_excuses(call)))
+        retry_after_ms = excuse_ms(call);
+    record(call, outcome, result, retry_after_ms);
     end_call(call);
 }
 
 void call_release(struct call *call)
 {
     log_call(call, LEVEL_INFO, "none", NULL);
-    watch_for_outage(call->queue, call);
+    breaker_end(call);
     end_call(call);
 }
 
@@ -266,8 +180,7 @@ static void hand_back(struct call *call, const char *why, int64_t retry_after_ms
 
 static void start_call(struct queue *queue, struct call *call)
 {
-    if (queue->provider == PROVIDER_ON_TRIAL)
-        queue->trial = call;
+    breaker_start(call);
     queue->running++;
     queue->tokens--;
     call->started_ms = clock_ms();
@@ -282,7 +195,7 @@ static void take_turn(void *arg)
     for (struct call *call; (call = queue->backlog);) {
         bool late = clock_ms() > call->start_by_ms;
 
-        if (!late && queue->provider != PROVIDER_DOWN &&
+        if (!late && queue->breaker.provider != PROVIDER_DOWN &&
             (free_slots(queue) <= 0 || queue->connecting >= MAX_CONNECTING))
             break;
         queue->backlog = call->next;
@@ -290,8 +203,10 @@ static void take_turn(void *arg)
         call->next = NULL;
         if (late)
             hand_back(call, "the lease ended before the call could start", FREE_RETRY_MS);
-        else if (queue->provider == PROVIDER_DOWN)
+        else if (queue->breaker.provider == PROVIDER_DOWN)
             hand_back(call, "the provider is down", FREE_RETRY_MS);
+        else if (breaker_turns_away(call))
+            hand_back(call, "this action is failing, and has all the calls that it may", excuse_ms(call));
         else
             start_call(queue, call);
     }
@@ -312,7 +227,7 @@ void queue_accept(struct queue *queue, struct database *database, const char *co
     *(queue->backlog ? &queue->backlog_last->next : &queue->backlog) = call;
     queue->backlog_last = call;
     queue->waiting++;
-    timer_start(&queue->turn, 0, take_turn, queue);
+    queue_nudge(queue);
 }
 
 void queues_open(void)
@@ -328,7 +243,7 @@ void queues_open(void)
                                 .refilled_ms = clock_ms()};
         queue->state = queue->transport->open(section);
         metric_set(&in_flight, 0, queue->name, NULL);
-        set_provider(queue, PROVIDER_UP);
+        breaker_open(queue);
     }
 }
 

@@ -1,15 +1,8 @@
-/* A [queue]: its limits, its calls in flight, and whether its provider is down. */
+/* A [queue]: its limits and its calls in flight. */
 #ifndef QUEUE_H
 #define QUEUE_H
 
-#include "loop.h"
-#include "transport.h"
-
-enum provider_state {
-    PROVIDER_UP,
-    PROVIDER_DOWN,     /* nothing is claimed until a probe gets through */
-    PROVIDER_ON_TRIAL, /* one command is let through, and decides */
-};
+#include "breaker.h"
 
 struct queue {
     const char *name;
@@ -27,15 +20,7 @@ struct queue {
     int64_t refilled_ms;
     struct timer turn;
 
-    enum provider_state provider;
-    int64_t failures; /* in a row */
-    int64_t failing_since_ms;
-    char *first_failed_saga;
-    bool failures_are_general; /* they have met more than one saga */
-    int64_t probe_delay_ms;
-    bool probing;
-    const struct call *trial;
-    struct timer probe_timer;
+    struct breaker breaker;
 };
 
 extern const struct config_key queue_keys[];
@@ -50,8 +35,8 @@ struct queue *queue_find(const char *name);
 /* How many more commands could start now. */
 int64_t queue_room(struct queue *queue);
 
-/* Whether calls for several sagas have failed in a row, and enough of them. */
-bool queue_has_general_outage(const struct queue *queue);
+/* Has it look again at what can start. */
+void queue_nudge(struct queue *queue);
 
 /* Takes a claimed command, and starts it as soon as the limits allow. */
 void queue_accept(struct queue *queue, struct database *database, const char *const columns[COMMAND_COLUMNS],

@@ -12,7 +12,9 @@
 
 struct submission {
     size_t unsettled;
-    bool unavailable;
+    enum report_fate fate; /* the most hopeful so far */
+    char *detail;
+    bool is_repeat;
     report_callback *done; /* NULL once called */
     void *arg;
 };
@@ -21,11 +23,11 @@ static struct metric reports_total = {.name = "saga_worker_reports_total",
                                       .help = "Reports made to a database, by its answer.",
                                       .labels = {"disposition"}};
 
-struct submission *submission_new(size_t copies, report_callback *done, void *arg)
+struct submission *submission_new(size_t copies, bool is_repeat, report_callback *done, void *arg)
 {
     struct submission *submission = allocate(sizeof(*submission));
 
-    *submission = (struct submission){.unsettled = copies, .done = done, .arg = arg};
+    *submission = (struct submission){.unsettled = copies, .is_repeat = is_repeat, .done = done, .arg = arg};
     return submission;
 }
 
@@ -69,23 +71,28 @@ bool report_shorten(struct report *report, const char *refusal)
     return true;
 }
 
+void report_log(const struct report *report, const char *message, const char *disposition, const char *error)
+{
+    json_t *element = json_from_bytes(report->text, report->size);
+
+    log_event(LEVEL_WARN, message, "saga_id", json_text_at(element, "saga_id"), "command",
+              json_text_at(element, "command"), "outcome", json_text_at(element, "outcome"), "disposition",
+              disposition, "error", error);
+    json_decref(element);
+}
+
 static void conclude(const struct report *report, enum report_fate fate, const char *detail)
 {
-    bool troubling =
-        fate != REPORT_COMMITTED || text_equal(detail, "conflict") || text_equal(detail, "unexpected");
-    const char *disposition = fate == REPORT_COMMITTED ? detail
-                              : fate == REPORT_INVALID ? "invalid"
-                                                       : "unavailable";
+    static const char *const fate_names[] = {
+        [REPORT_REFUSED] = "refused", [REPORT_UNAVAILABLE] = "unavailable", [REPORT_INVALID] = "invalid"};
+    bool committed = fate == REPORT_COMMITTED;
+    const char *disposition = committed ? detail : fate_names[fate];
 
+    if (!committed && report->submission && report->submission->is_repeat)
+        return;
     metric_add(&reports_total, 1, disposition, NULL);
-    if (troubling) {
-        json_t *element = json_from_bytes(report->text, report->size);
-
-        log_event(LEVEL_WARN, "report was not applied", "saga_id", json_text_at(element, "saga_id"),
-                  "command", json_text_at(element, "command"), "outcome", json_text_at(element, "outcome"),
-                  "disposition", disposition, "error", fate == REPORT_COMMITTED ? NULL : detail);
-        json_decref(element);
-    }
+    if (!committed || text_equal(detail, "conflict") || text_equal(detail, "unexpected"))
+        report_log(report, "report was not applied", disposition, committed ? NULL : detail);
 }
 
 static void settle_copy(const struct report *report, enum report_fate fate, const char *detail)
@@ -94,18 +101,20 @@ static void settle_copy(const struct report *report, enum report_fate fate, cons
     report_callback *done = submission->done;
 
     submission->unsettled--;
-    submission->unavailable |= fate == REPORT_UNAVAILABLE;
-    if (fate == REPORT_INVALID && submission->unavailable) {
-        fate = REPORT_UNAVAILABLE;
-        detail = "a database that may have the saga did not answer";
+    if (!submission->detail || fate < submission->fate) {
+        free(submission->detail);
+        submission->fate = fate;
+        submission->detail = must(strdup(detail));
     }
     if (done && (fate == REPORT_COMMITTED || submission->unsettled == 0)) {
         submission->done = NULL;
-        conclude(report, fate, detail);
-        done(submission->arg, fate, detail);
+        conclude(report, submission->fate, submission->detail);
+        done(submission->arg, submission->fate, submission->detail);
     }
-    if (submission->unsettled == 0)
+    if (submission->unsettled == 0) {
+        free(submission->detail);
         free(submission);
+    }
 }
 
 void report_settle(struct report *report, enum report_fate fate, const char *detail)
@@ -123,14 +132,17 @@ void reports_append(struct report_list *list, struct report *report)
     report->next = NULL;
     *(list->first ? &list->last->next : &list->first) = report;
     list->last = report;
+    list->count++;
 }
 
 struct report *reports_take(struct report_list *list)
 {
     struct report *report = list->first;
 
-    if (report)
+    if (report) {
         list->first = report->next;
+        list->count--;
+    }
     return report;
 }
 

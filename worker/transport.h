@@ -41,8 +41,9 @@ void call_release(struct call *call);
 void call_set_connecting(struct call *call, bool connecting);
 
 struct transport {
-    const char *name;                           /* connector = NAME */
-    const struct config_key *keys;              /* its own keys in [queue] */
+    const char *name;              /* connector = NAME */
+    const struct config_key *keys; /* its own keys in [queue] */
+    bool actions_fail_apart;       /* one may fail while others work, so only a probe shows an outage */
     void (*check)(const struct section *queue); /* optional; no network. All sections have their settings */
     void *(*open)(const struct section *queue); /* once a queue, after every service has started */
     void (*start)(void *state, struct call *call); /* may end the call at once */
@@ -81,19 +82,22 @@ void service_register(const struct service *service);
         service_register(&(service));                                                                        \
     }
 
+/* From the best to the worst. */
 enum report_fate {
-    REPORT_COMMITTED,   /* `detail` is the disposition */
-    REPORT_INVALID,     /* every database refused it, for good; `detail` says why */
-    REPORT_UNAVAILABLE, /* a database that may have the saga did not answer: submit it again later */
+    REPORT_COMMITTED,   /* `detail` is the disposition; for the others it says why */
+    REPORT_REFUSED,     /* its saga's database cannot take it now, as when a row is locked */
+    REPORT_UNAVAILABLE, /* a database that may have the saga did not answer */
+    REPORT_INVALID,     /* no database knows its saga and command, so far, or it is malformed */
 };
 
 typedef void report_callback(void *arg, enum report_fate fate, const char *detail);
 
 /*
  * Records a fact from outside, made with report_new(), in whichever database has its saga. Takes over
- * `report`. Reports are batched. `done` is called once, later, and only after the commit.
+ * `report`. Reports of one `origin`, which is any address, are batched. `done` is called once, later, and
+ * only after the commit. A repeat that fails is not logged or counted again.
  */
-void report_submit(json_t *report, report_callback *done, void *arg);
+void report_submit(const void *origin, json_t *report, bool is_repeat, report_callback *done, void *arg);
 
 /* The [database] sections. A service that has queries of its own opens its own connection to each. */
 size_t database_count(void);

@@ -2,9 +2,7 @@
 
 #include "http_client.h"
 #include "http_transport.h"
-#include "log.h"
-#include "metrics.h"
-#include "queue.h"
+#include "receipt.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,55 +10,17 @@
 #define PATH_PREFIX "/webhooks/"
 #define CONFIRM_TIMEOUT_MS 10000
 
-struct receipt {
+/* A webhook that its connector is reading, which may take requests to the provider. */
+struct reading {
     struct incoming *request;
     const struct queue *queue;
-    json_t *report;
-    json_t *report_if_stale;
 };
-
-static struct metric webhooks_total = {.name = "saga_worker_webhooks_total",
-                                       .help = "Webhooks received, by the status of our answer.",
-                                       .labels = {"queue", "status"}};
-
-static void answer(struct receipt *receipt, unsigned status, const char *message)
-{
-    char *code = text_format("%u", status);
-
-    log_event(status == 200 ? LEVEL_INFO : LEVEL_WARN, "webhook answered", "saga_id",
-              json_text_at(receipt->report, "saga_id"), "command", json_text_at(receipt->report, "command"),
-              "queue", receipt->queue->name, "event_id", json_text_at(receipt->report, "event_id"), "status",
-              code, "detail", message);
-    metric_add(&webhooks_total, 1, receipt->queue->name, code);
-    http_respond_message(receipt->request, status, message);
-    json_decref(receipt->report);
-    json_decref(receipt->report_if_stale);
-    free(receipt);
-    free(code);
-}
-
-static void on_recorded(void *arg, enum report_fate fate, const char *detail)
-{
-    struct receipt *receipt = arg;
-    json_t *second = receipt->report_if_stale;
-
-    if (fate == REPORT_COMMITTED && second && text_equal(detail, "stale")) {
-        receipt->report_if_stale = NULL;
-        report_submit(second, on_recorded, receipt);
-    } else if (fate == REPORT_UNAVAILABLE) {
-        answer(receipt, 503, "not recorded; send it again");
-    } else {
-        /* One that is invalid may be another system's, on the same account. Sending it again would not help.
-         */
-        answer(receipt, 200, fate == REPORT_COMMITTED ? detail : "invalid");
-    }
-}
 
 static void decide(void *arg, const struct http_response *responses, size_t count, struct decision *decision)
 {
-    const struct receipt *receipt = arg;
-    const struct incoming *request = receipt->request;
-    const struct section *section = receipt->queue->section;
+    const struct reading *reading = arg;
+    const struct incoming *request = reading->request;
+    const struct section *section = reading->queue->section;
 
     connector_of(section)->webhook(&(struct webhook){request->headers, request->body, request->size,
                                                      section->settings, responses, count, time(NULL)},
@@ -70,20 +30,18 @@ static void decide(void *arg, const struct http_response *responses, size_t coun
 static void on_decided(void *arg, const struct http_response *responses, size_t count,
                        struct decision *decision)
 {
-    struct receipt *receipt = arg;
+    struct reading *reading = arg;
 
     (void)responses, (void)count;
-    if (decision->kind == DECIDED_REPORT) {
-        receipt->report = json_incref(decision->report);
-        receipt->report_if_stale = json_incref(decision->report_if_stale);
-        report_submit(json_incref(decision->report), on_recorded, receipt);
-    } else if (decision->kind == DECIDED_IGNORE) {
-        answer(receipt, 200, decision->reason);
-    } else if (decision->kind == DECIDED_REFUSAL) {
-        answer(receipt, decision->status, decision->reason);
-    } else {
-        answer(receipt, 503, "could not be confirmed; send it again");
-    }
+    if (decision->kind == DECIDED_REPORT)
+        receipt_record(reading->request, reading->queue, decision->report, decision->report_if_stale);
+    else if (decision->kind == DECIDED_IGNORE)
+        receipt_answer(reading->request, reading->queue, 200, decision->reason);
+    else if (decision->kind == DECIDED_REFUSAL)
+        receipt_answer(reading->request, reading->queue, decision->status, decision->reason);
+    else
+        receipt_answer(reading->request, reading->queue, 503, "could not be confirmed; send it again");
+    free(reading);
 }
 
 void webhook_handle(struct incoming *request)
@@ -97,11 +55,11 @@ void webhook_handle(struct incoming *request)
     } else if (!text_equal(request->method, "POST")) {
         http_respond_message(request, 405, "use POST");
     } else {
-        struct receipt *receipt = allocate(sizeof(*receipt));
+        struct reading *reading = allocate(sizeof(*reading));
         int64_t end_ms = clock_ms() + CONFIRM_TIMEOUT_MS;
 
-        *receipt = (struct receipt){.request = request, .queue = queue};
+        *reading = (struct reading){.request = request, .queue = queue};
         http_converse(&(struct conversation){queue->section->settings, end_ms, end_ms, decide, on_decided,
-                                             receipt, NULL, false});
+                                             reading, NULL, false});
     }
 }

@@ -13,6 +13,7 @@ my $produce_api = 0;
 my %code        = (
     unknown_topic       => 3,
     not_leader          => 6,
+    too_large           => 10,
     not_enough_replicas => 19,
     topic_unauthorized  => 29,
     out_of_sequence     => 45,
@@ -190,18 +191,19 @@ subtest 'the relay' => sub {
           SELECT saga_emit('events', 'stuck', '{"n": 2}'); SELECT saga_emit('events', 'free', '{"n": 3}')});
     is(numbers($kafka->await_records(1, 'events', 'free')), 3, 'an event that fails holds up no other key');
     $worker->wait_for_output(qr/could not publish an event[^\n]*too large/);
-    is(scalar $kafka->records('events', 'stuck'), 0, 'and is not overtaken within its own');
+    is(numbers($kafka->await_records(1, 'events', 'stuck')), 2, 'nor, if Kafka can never take it, its own');
     eventually_is($node,
         q{BEGIN; SET LOCAL saga.time_shift = '1 hour';
-          SELECT string_agg(key, ' ') FROM saga_claim_events('{events}'); ROLLBACK},
-        'stuck stuck', 'all the others are acknowledged');
+          SELECT topic, key, length(payload ->> 'x') FROM saga_claim_events('{events, refused:events}'); ROLLBACK},
+        'refused:events|stuck|30000', 'it is kept whole, and all the others are acknowledged');
+    like(sql(q{SET saga.time_shift = '2 minutes'; SELECT h FROM saga_health h WHERE NOT ok}), qr/refused:events/, 'as saga_health shows');
 };
 
 subtest 'metrics' => sub {
     poll('the offsets', sub { committed() == 7 });
     my $metrics = HTTP::Tiny->new(proxy => undef, http_proxy => undef)->get("http://127.0.0.1:$metrics_port/metrics");
     like($metrics->{content}, qr/^saga_worker_kafka_replies_total\{.*"dead_letter"\} [4-9]$/m, 'count dead letters');
-    like($metrics->{content}, qr/^saga_worker_kafka_events_total\{.*"published"\} 246$/m, 'and events');
+    like($metrics->{content}, qr/^saga_worker_kafka_events_total\{.*"published"\} 247$/m, 'and events');
 };
 
 subtest 'offsets wait for the database' => sub {
@@ -215,6 +217,46 @@ subtest 'offsets wait for the database' => sub {
     completes('transient', 'so the next worker reads the reply again');
     is($worker->stop, 0, 'the worker ends cleanly');
     is(committed(), 8, 'with its offsets committed');
+};
+
+$worker = start_worker($node, $configuration =~ s/^\[kafka\]$/[kafka]\nproducer.linger.ms = 300/mr);
+
+subtest 'a batch over the size limit of its topic' => sub {
+    $kafka->order('fail', $produce_api, $code{too_large});
+    sql(q{SELECT saga_start('job', 'batch-' || n) FROM generate_series(1, 30) AS n});
+    my @records;
+    poll('every command', sub { (@records = grep { $_->{key} =~ /^batch/ } $kafka->records('jobs')) == 30 });
+    is((grep { $_->{headers}{saga_attempt} == 1 } @records), 30, 'is blamed on none of its commands');
+
+    $kafka->order('fail', $produce_api, $code{too_large});
+    sql(q{SELECT saga_emit('events', 'batch-' || n, '{}') FROM generate_series(1, 30) AS n});
+    poll('every event', sub { 30 == grep { $_->{key} =~ /^batch/ } $kafka->records('events') });
+    unlike($worker->output, qr/could not publish/, 'nor of its events');
+
+    $kafka->order('fail', $produce_api, $code{too_large}) for 1, 2;
+    sql(q{SELECT saga_start('job', 'refused alone')});
+    eventually_is($node, q{SELECT kind FROM saga_cases WHERE saga_id = 'refused alone'}, 'error', 'one that is refused alone opens a case');
+};
+
+subtest 'replies that cannot be recorded yet' => sub {
+    my $application = start_program([ 'psql', '-c', "BEGIN; SELECT saga_assign('batch-1', 'me')", '-c', 'SELECT pg_sleep(600)' ], node_env($node));
+    my $sleeper     = "FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+    poll('the lock', sub { sql("SELECT count(*) $sleeper") });
+    my $reply = sub { $kafka->produce('replies', 'one partition', { saga_id => $_[0], command => 'job', outcome => 'succeeded' }) };
+    $reply->('batch-1');
+    $worker->wait_for_output(qr/"batch-1"[^\n]*"refused"/);
+    $reply->('batch-2');
+    completes('batch-2', 'a locked saga holds up no later reply');
+    $reply->('early');
+    $worker->wait_for_output(qr/"early"[^\n]*"invalid"/);
+    sql(q{SELECT saga_start('job', 'early')});
+    completes('early', 'one that overtook its saga\'s start is applied');
+    is(committed(), 8, 'no offset passes the locked one');
+    sql("SELECT pg_terminate_backend(pid) $sleeper");
+    completes('batch-1', 'which is applied in the end');
+    $application->finish;
+    is($worker->stop, 0, 'the worker ends cleanly');
+    is(committed(), 11, 'with every offset committed');
 };
 
 done_testing();

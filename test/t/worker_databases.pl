@@ -157,7 +157,7 @@ INI
     start_sagas($_, 'q', 'both', 10) for $node, $other;
     eventually_is($_, completed('both'), 10, 'each is served') for $node, $other;
 
-    my @backends = split /\n/, $other->safe_psql('postgres', "SELECT pid FROM pg_stat_activity WHERE query ~ '^SELECT (NULL|saga_wait)'");
+    my @backends = split /\n/, $other->safe_psql('postgres', "SELECT pid FROM pg_stat_activity WHERE query ~ '^(SELECT saga_wait|WITH turn|PREPARE)'");
     cmp_ok(kill('STOP', @backends), '>=', 1, 'the second is frozen');
     start_sagas($node, 'q', 'frozen', 10);
     eventually_is($node, completed('frozen'), 10, 'one that hangs delays no other');

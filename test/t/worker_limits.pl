@@ -88,7 +88,7 @@ subtest 'commands that always fail' => sub {
     eventually_is($node, outcomes_of('lone'), join(q{ }, ('unknown') x 4), 'one alone spends its attempts');
     eventually_is($node, "SELECT status FROM saga_instances WHERE saga_id = 'lone'", 'CANCELLED', 'and fails');
     start_sagas($node, 'quick', 'poison', 3, { status => 500 });
-    $worker->wait_for_output(qr/seems down.*"quick"/);
+    $worker->wait_for_output(qr/action is failing.*"quick"/);
     start_sagas($node, 'quick', 'sound', 10);
     eventually_is($node, completed('sound'), 10, 'do not close a queue whose provider answers');
 };

@@ -10,7 +10,7 @@ use Saga::Test::Service;
 use Saga::Test::Worker qw(:all);
 use Test::More;
 
-my $node    = start_node('main');
+my $node    = start_node('main', conf => "synchronous_commit = off\nwal_writer_delay = 10s");
 my $service = Saga::Test::Service->start;
 my $secret  = 'whsec_d2ViaG9vayBzZWNyZXQgb2YgdGhpcyB0ZXN0';
 my $port    = free_port();
@@ -69,7 +69,33 @@ is($node->safe_psql('postgres', completed('s')), 0, 'none of them moved a saga')
 is(answer(send_webhook('s-1')), '200 applied', 'a genuine webhook');
 is($node->safe_psql('postgres', "SELECT event_id FROM saga_inbox WHERE saga_id = 's-1'"), 'event-s-1', 'is committed by then');
 is(answer(send_webhook('s-1')),      '200 duplicate', 'sent again');
-is(answer(send_webhook('stranger')), '200 invalid',   'about no saga of ours');
+
+subtest 'a webhook that cannot be applied' => sub {
+    my $unapplied = sub { metric($worker, 'webhooks_unapplied{queue="q"}') };
+    $node->safe_psql('postgres', q{SELECT saga_define('deposit', '{"steps": [{"name": "call", "wait": "1 hour"}]}')});
+    like(answer(send_webhook('early')), qr/^503 .*no such saga/, 'is not acknowledged before its saga starts') for 1, 2;
+    is($unapplied->(), 1, 'and shows once in the metrics');
+    start_saga($node, 'deposit', $_) for qw(early misspelt locked echo);
+    eventually_is($node, completed('early'), 1, 'it is applied without being sent again');
+    is(answer(send_webhook('early')), '200 duplicate', 'and then acknowledged');
+
+    my $body = sub { encode_json({ command => 'call', outcome => 'succeeded', @_ }) };
+    like(answer(send_webhook('misspelt', body => $body->(saga_id => 'misspelt', command => 'Call'))), qr/^503/, 'nor is a misspelt command');
+    is(decode_json(http_client()->get("$worker->{status_url}/healthz")->{content})->{unapplied_webhooks}, 1, 'which stays in /healthz');
+    like($worker->output, qr/report was not applied.*"misspelt".*"error":".*Call/, 'with the cause in the log');
+
+    my $application = start_program([ 'psql', '-c', "BEGIN; SELECT saga_assign('locked', 'me')", '-c', 'SELECT pg_sleep(600)' ], node_env($node));
+    my $sleeper     = "FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+    poll('the lock', sub { $node->safe_psql('postgres', "SELECT count(*) $sleeper") });
+    like(answer(send_webhook('locked')), qr/^503/, 'nor one that the database refuses');
+    $node->safe_psql('postgres', "SELECT pg_terminate_backend(pid) $sleeper");
+    eventually_is($node, completed('locked'), 1, 'which is applied once the lock is gone');
+    $application->finish;
+
+    is(answer(send_webhook('echo', body => '{"saga_id": "echo", "command": "call", "outcome": "succeeded", "attempt": "1", "result": [18446744073709551615, 1.10]}')),
+        '200 applied', 'an attempt in quotes is no fault');
+    is($node->safe_psql('postgres', data_of('echo', 'data')), '[18446744073709551615, 1.10]', 'and a result keeps its numbers');
+};
 
 my $list = '[' . join(q{,}, ('1') x 400_000) . ']';
 is(answer(send_webhook('s-2', body => qq({"saga_id":"s-2","command":"call","outcome":"succeeded","result":$list}))),
@@ -85,11 +111,14 @@ SELECT saga_start('doomed', 'doomed');
 SQL
 like(answer(send_webhook('doomed')), qr/^503/, 'a report that is applied but whose commit fails gets no 200');
 
+$node->safe_psql('postgres', 'CHECKPOINT');
 $node->stop('immediate');
 like(answer(send_webhook('s-3')), qr/^503/, 'with the database down, the sender is told to try again');
 $node->start;
 poll('the database', sub { health($worker) eq '200 ok' });
 is(answer(send_webhook('s-3')), '200 applied', 'and then it is recorded');
+crash_node($node);
+is($node->safe_psql('postgres', completed('s-3')), 1, 'for good, even with synchronous_commit off');
 is(metric($worker, 'webhooks_total{queue="q",status="401"}'), 2, 'refusals are counted');
 
 ok(IO::Select->new($stalled)->can_read(60) && !sysread($stalled, my $byte, 1), 'a request that never ends is cut off');

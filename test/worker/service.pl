@@ -4,6 +4,7 @@
 # An HTTP service on loopback that appends every request to DIRECTORY/requests, and answers as the
 # command's payload asks:
 #   {"replies": [REPLY, ...]}  one for each attempt, the last for ever; the default is a success
+#   {ACTION: [REPLY, ...]}     the same, for that action alone
 #   REPLY is {"status", "headers", "body"}, or has "echo": HEADER, "long": BYTES, "hang_up" or "hold"
 # A held reply waits for DIRECTORY/release.  While DIRECTORY/down exists, everything gets 503;
 # while DIRECTORY/broken does, every POST gets 500.
@@ -40,7 +41,7 @@ sub choose_reply {
     return { status => 405 } if $request->{method} ne 'POST';
     return { status => 500 } if -e "$directory/broken";
     my $command = $json->decode($request->{body});
-    my $replies = $command->{payload}{replies} // [ {} ];
+    my $replies = $command->{payload}{ $command->{action} // q{} } // $command->{payload}{replies} // [ {} ];
     return $replies->[ ($command->{attempt} // 1) - 1 ] // $replies->[-1];
 }
 

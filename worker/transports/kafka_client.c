@@ -174,10 +174,9 @@ void client_check(const struct section *kafka)
         check_handle(kafka, RD_KAFKA_CONSUMER);
 }
 
-rd_kafka_t *client_new(const struct section *kafka, rd_kafka_type_t type,
-                       void (*on_delivery)(rd_kafka_t *, const rd_kafka_message_t *, void *))
+static rd_kafka_t *client_from(rd_kafka_conf_t *conf, rd_kafka_type_t type,
+                               void (*on_delivery)(rd_kafka_t *, const rd_kafka_message_t *, void *))
 {
-    rd_kafka_conf_t *conf = configure(kafka, type);
     char error[ERROR_BYTES];
 
     if (on_delivery)
@@ -190,6 +189,21 @@ rd_kafka_t *client_new(const struct section *kafka, rd_kafka_type_t type,
         rd_kafka_conf_destroy(conf);
     }
     return client;
+}
+
+rd_kafka_t *client_new(const struct section *kafka, rd_kafka_type_t type,
+                       void (*on_delivery)(rd_kafka_t *, const rd_kafka_message_t *, void *))
+{
+    return client_from(configure(kafka, type), type, on_delivery);
+}
+
+rd_kafka_t *client_new_unbatched(const struct section *kafka,
+                                 void (*on_delivery)(rd_kafka_t *, const rd_kafka_message_t *, void *))
+{
+    rd_kafka_conf_t *conf = configure(kafka, RD_KAFKA_PRODUCER);
+
+    rd_kafka_conf_set(conf, "batch.num.messages", "1", NULL, 0);
+    return client_from(conf, RD_KAFKA_PRODUCER, on_delivery);
 }
 
 bool client_broken(rd_kafka_t *client)

@@ -13,6 +13,10 @@ void client_check(const struct section *kafka);
 rd_kafka_t *client_new(const struct section *kafka, rd_kafka_type_t type,
                        void (*on_delivery)(rd_kafka_t *, const rd_kafka_message_t *, void *));
 
+/* The same for a producer that puts one record in each batch. */
+rd_kafka_t *client_new_unbatched(const struct section *kafka,
+                                 void (*on_delivery)(rd_kafka_t *, const rd_kafka_message_t *, void *));
+
 /* Whether librdkafka has given the handle up, so that only a new one will work. */
 bool client_broken(rd_kafka_t *client);
 

@@ -24,6 +24,7 @@ struct handle {
 
 struct pending {
     struct handle *handle;
+    int64_t deadline_ms;
     struct timer timer;
     bool overdue;
     rd_kafka_resp_err_t refusal; /* if librdkafka did not take it */
@@ -49,6 +50,8 @@ struct producer {
     LIST_HEAD(, handle) handles;
     LIST_HEAD(, pending) refused;
     struct probe probe;
+    bool unbatched;
+    struct producer *singly; /* for the records of a batch that was refused; NULL until then */
 };
 
 static void pending_free(struct pending *pending)
@@ -87,11 +90,40 @@ static void answer(struct pending *pending, rd_kafka_resp_err_t error, rd_kafka_
     pending_free(pending);
 }
 
+/* A broker refuses a whole batch for its size, or for one bad record. Only alone is a record to blame. */
+static void send_singly(struct pending *pending, const rd_kafka_message_t *message)
+{
+    struct producer *producer = pending->handle->producer;
+    rd_kafka_headers_t *headers = NULL;
+
+    if (!producer->singly) {
+        producer->singly = allocate(sizeof(*producer));
+        *producer->singly = (struct producer){.kafka = producer->kafka, .unbatched = true};
+    }
+    producer_send(producer->singly,
+                  &(struct record){
+                      .topic = rd_kafka_topic_name(message->rkt),
+                      .key = message->key,
+                      .key_size = message->key_len,
+                      .value = message->payload,
+                      .value_size = message->len,
+                      .raw_headers = rd_kafka_message_headers(message, &headers) ? NULL : headers,
+                  },
+                  pending->deadline_ms, pending->done, pending->arg);
+    pending_free(pending);
+}
+
 static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *message, void *opaque)
 {
+    struct pending *pending = message->_private;
+    rd_kafka_msg_status_t status = rd_kafka_message_status(message);
+
     (void)client;
     (void)opaque;
-    answer(message->_private, message->err, rd_kafka_message_status(message));
+    if (fate_of(message->err, status, false) == RECORD_REFUSED && !pending->handle->producer->unbatched)
+        send_singly(pending, message);
+    else
+        answer(pending, message->err, status);
 }
 
 static void purge(struct handle *handle)
@@ -118,7 +150,8 @@ static void serve(void *arg);
 
 static void handle_open(struct producer *producer)
 {
-    rd_kafka_t *client = client_new(producer->kafka, RD_KAFKA_PRODUCER, on_delivery);
+    rd_kafka_t *client = producer->unbatched ? client_new_unbatched(producer->kafka, on_delivery)
+                                             : client_new(producer->kafka, RD_KAFKA_PRODUCER, on_delivery);
 
     producer->current = NULL;
     if (!client)
@@ -213,7 +246,8 @@ void producer_send(struct producer *producer, const struct record *record, int64
 
     if (!producer->current)
         handle_open(producer);
-    *pending = (struct pending){.handle = producer->current, .done = done, .arg = arg};
+    *pending =
+        (struct pending){.handle = producer->current, .deadline_ms = deadline_ms, .done = done, .arg = arg};
     pending->refusal = left_ms <= 0      ? RD_KAFKA_RESP_ERR__PURGE_QUEUE
                        : pending->handle ? produce(pending->handle->client, record, pending)
                                          : RD_KAFKA_RESP_ERR__CRIT_SYS_RESOURCE;
@@ -300,6 +334,8 @@ struct producer *producer_open(const struct section *kafka)
 
 void producer_close(struct producer *producer)
 {
+    if (producer->singly)
+        producer_close(producer->singly);
     if (producer->probe.done)
         probe_end(&producer->probe);
     for (struct pending *next, *pending = LIST_FIRST(&producer->refused); pending; pending = next) {

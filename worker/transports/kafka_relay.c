@@ -22,6 +22,7 @@ struct event {
     json_int_t id;
     char *key;
     char *payload;
+    char *own_headers; /* as they were emitted; NULL for none */
     json_t *headers;
     struct event *follower; /* the next of its key, which is sent once this one is written */
 };
@@ -38,6 +39,7 @@ struct lane {
     json_t *written; /* ids that the database has yet to hear of */
     int64_t publish_by_ms;
     bool busy;
+    char lock_key[PG_LOCK_KEY_BYTES];
 };
 
 struct relay {
@@ -60,10 +62,18 @@ static struct metric events_total = {
 static const char claim_sql[] =
     "SELECT id, key, payload, headers, id || '-' || left(encode(sha256(convert_to("
     "jsonb_build_array(current_database(), topic, key, payload)::text, 'UTF8')), 'hex'), 16)"
-    " FROM saga_claim_events(ARRAY[$1::text], $2::int) ORDER BY id";
+    " FROM saga_claim_events(ARRAY[$1::text], $2::int) WHERE (SELECT pg_try_advisory_xact_lock($3::bigint)) "
+    "ORDER BY id";
 
 static const char ack_sql[] =
-    "SELECT saga_ack_events(ARRAY(SELECT jsonb_array_elements_text($1::jsonb)::bigint))";
+    "SELECT saga_ack_events(ARRAY(SELECT jsonb_array_elements_text($1::jsonb)::bigint))"
+    " WHERE pg_try_advisory_xact_lock($2::bigint)";
+
+/* It stays whole in the outbox, where saga_health shows it, under a topic that nobody relays. */
+static const char set_aside_sql[] =
+    "SELECT CASE saga_ack_events(ARRAY[$1::bigint]) WHEN 1"
+    " THEN saga_emit(left('refused:' || $2::text, 200), $3::text, $4::jsonb, $5::jsonb)::text END"
+    " WHERE pg_try_advisory_xact_lock($6::bigint)";
 
 static void claim(void *arg);
 
@@ -90,15 +100,16 @@ static void on_acknowledged(void *arg, const struct pg_reply *reply)
 
     if (query_failed(lane, reply, "could not acknowledge events"))
         return;
-    json_array_clear(lane->written);
-    rest(lane, 0);
+    if (PQntuples(reply->rows) > 0)
+        json_array_clear(lane->written);
+    rest(lane, PQntuples(reply->rows) > 0 ? 0 : RETRY_MS);
 }
 
 static void acknowledge(struct lane *lane)
 {
     char *ids = json_to_text(lane->written);
 
-    pg_query(lane->relay->connections[lane->database], ack_sql, 1, (const char *[]){ids},
+    pg_query(lane->relay->connections[lane->database], ack_sql, 2, (const char *[]){ids, lane->lock_key},
              clock_ms() + QUERY_TIMEOUT_MS, on_acknowledged, lane);
     free(ids);
 }
@@ -108,6 +119,7 @@ static void clear_events(struct lane *lane)
     for (int i = 0; i < lane->count; i++) {
         free(lane->events[i].key);
         free(lane->events[i].payload);
+        free(lane->events[i].own_headers);
         json_decref(lane->events[i].headers);
     }
     lane->count = 0;
@@ -116,18 +128,11 @@ static void clear_events(struct lane *lane)
 static void publish(struct event *event);
 
 /* An event that fails keeps its lease, like its followers, and so holds its key back until the lease ends. */
-static void on_published(void *arg, enum record_fate fate, const char *error)
+static void end_event(struct event *event, bool is_gone)
 {
-    struct event *event = arg;
     struct lane *lane = event->lane;
 
-    metric_add(&events_total, 1, lane->topic, fate == RECORD_WRITTEN ? "published" : "failed");
-    if (fate != RECORD_WRITTEN)
-        log_event(LEVEL_WARN, "could not publish an event", "topic", lane->topic, "event_id",
-                  setting_text(event->headers, "saga_event_id"), "error", error);
-    else
-        json_array_append_new(lane->written, json_integer(event->id));
-    if (fate == RECORD_WRITTEN && event->follower)
+    if (is_gone && event->follower)
         publish(event->follower);
     if (--lane->in_flight > 0)
         return;
@@ -136,6 +141,48 @@ static void on_published(void *arg, enum record_fate fate, const char *error)
         acknowledge(lane);
     else
         rest(lane, RETRY_MS);
+}
+
+static void on_set_aside(void *arg, const struct pg_reply *reply)
+{
+    struct event *event = arg;
+    bool is_gone = PQntuples(reply->rows) > 0;
+
+    log_event(LEVEL_ERROR, is_gone ? "event was set aside" : "could not set an event aside", "topic",
+              event->lane->topic, "event_id", setting_text(event->headers, "saga_event_id"), "error",
+              reply->error);
+    end_event(event, is_gone);
+}
+
+static void set_aside(struct event *event)
+{
+    struct lane *lane = event->lane;
+    char *id = text_format("%lld", (long long)event->id);
+    const char *params[] = {id, lane->topic, event->key, event->payload, event->own_headers, lane->lock_key};
+
+    pg_query(lane->relay->connections[lane->database], set_aside_sql, LENGTH_OF(params), params,
+             clock_ms() + QUERY_TIMEOUT_MS, on_set_aside, event);
+    free(id);
+}
+
+static void on_published(void *arg, enum record_fate fate, const char *error)
+{
+    struct event *event = arg;
+    struct lane *lane = event->lane;
+
+    metric_add(&events_total, 1, lane->topic,
+               fate == RECORD_WRITTEN   ? "published"
+               : fate == RECORD_REFUSED ? "refused"
+                                        : "failed");
+    if (fate != RECORD_WRITTEN)
+        log_event(LEVEL_WARN, "could not publish an event", "topic", lane->topic, "event_id",
+                  setting_text(event->headers, "saga_event_id"), "error", error);
+    else
+        json_array_append_new(lane->written, json_integer(event->id));
+    if (fate == RECORD_REFUSED)
+        set_aside(event);
+    else
+        end_event(event, fate == RECORD_WRITTEN);
 }
 
 static void publish(struct event *event)
@@ -164,6 +211,7 @@ static struct event read_event(struct lane *lane, const PGresult *rows, int row)
         .id = strtoll(PQgetvalue(rows, row, 0), NULL, 10),
         .key = must(strdup(PQgetvalue(rows, row, 1))),
         .payload = must(strdup(PQgetvalue(rows, row, 2))),
+        .own_headers = PQgetisnull(rows, row, 3) ? NULL : must(strdup(PQgetvalue(rows, row, 3))),
         .headers = must(json_pack("{s:s, s:s, s:s*}", "content-type", "application/json", "saga_event_id",
                                   PQgetvalue(rows, row, 4), TYPE_HEADER, type_id)),
     };
@@ -209,8 +257,9 @@ static void claim(void *arg)
 
     char *count = text_format("%d", BATCH_SIZE);
 
-    pg_query(lane->relay->connections[lane->database], claim_sql, 2, (const char *[]){lane->topic, count},
-             clock_ms() + QUERY_TIMEOUT_MS, on_claimed, lane);
+    pg_query(lane->relay->connections[lane->database], claim_sql, 3,
+             (const char *[]){lane->topic, count, lane->lock_key}, clock_ms() + QUERY_TIMEOUT_MS, on_claimed,
+             lane);
     free(count);
 }
 
@@ -232,6 +281,7 @@ struct relay *relay_open(const struct section *kafka, const json_t *topics)
             lane->relay = relay;
             lane->database = database;
             lane->topic = must(strdup(json_string_value(json_array_get(topics, i))));
+            pg_make_lock_key(lane->lock_key);
             lane->written = must(json_array());
             rest(lane, 0);
         }

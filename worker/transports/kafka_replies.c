@@ -10,30 +10,54 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
+#include <time.h>
 
-#define BATCH_SIZE 500
+#define MAX_AWAITED 500
+#define MAX_UNSETTLED 10000
 #define RETRY_MS 1000
+#define FIRST_HOLD_MS 100
+#define LONGEST_HOLD_MS 4000
 #define DEAD_LETTER_TIMEOUT_MS 30000
 
+/* A reply can overtake the commit that starts its saga, so it is no dead letter while it is this young. */
+#define GRACE_MS 30000
+
+/* It lives until it is committed in the database or written as a dead letter. */
 struct reply {
     struct replies *replies;
     rd_kafka_message_t *message;
     json_t *report;
     char *fault;    /* why it is a dead letter; NULL while it may yet be recorded */
     bool oversized; /* Kafka refused it as a dead letter, so only its place is sent */
-    bool settled;
+    bool held;      /* until the next round of tries */
+    bool tried;
+    int64_t grace_end_ms;
+    int64_t last_offset; /* its own, or that of the settled replies that follow it in its partition */
+    struct partition *partition;
+    TAILQ_ENTRY(reply) link;
 };
 
-/* One batch at a time: its offsets are released for commit once every reply in it is settled. */
+/* An offset is released for commit once no reply up to it is unsettled. */
+struct partition {
+    const rd_kafka_topic_t *topic;
+    int32_t number;
+    TAILQ_HEAD(reply_list, reply) unsettled;
+    struct partition *next;
+};
+
 struct replies {
     const struct section *kafka;
     rd_kafka_t *consumer;
     struct bell bell;
     struct producer *dead_letters;
     struct timer timer;
-    struct reply batch[BATCH_SIZE];
-    size_t count;
+    struct partition *partitions;
+    size_t unsettled;
     size_t awaited;
+    json_t *held_sagas; /* whose later replies wait for the next round too, and so keep their order */
+    struct timer round;
+    int64_t hold_ms;
     bool draining;
 };
 
@@ -76,7 +100,28 @@ static json_t *echoed_headers(const rd_kafka_message_t *message)
     return echoed;
 }
 
-static void read_reply(struct replies *replies, rd_kafka_message_t *message)
+static struct partition *partition_of(struct replies *replies, const rd_kafka_message_t *message)
+{
+    struct partition **link = &replies->partitions;
+
+    while (*link && ((*link)->topic != message->rkt || (*link)->number != message->partition))
+        link = &(*link)->next;
+    if (!*link) {
+        *link = allocate(sizeof(**link));
+        **link = (struct partition){.topic = message->rkt, .number = message->partition};
+        TAILQ_INIT(&(*link)->unsettled);
+    }
+    return *link;
+}
+
+static int64_t age_ms(const rd_kafka_message_t *message)
+{
+    int64_t written_ms = rd_kafka_message_timestamp(message, NULL);
+
+    return written_ms < 0 ? 0 : MAX(time(NULL) * 1000 - written_ms, 0);
+}
+
+static struct reply *read_reply(struct replies *replies, rd_kafka_message_t *message)
 {
     json_t *headers = echoed_headers(message);
     const char *why;
@@ -88,47 +133,83 @@ static void read_reply(struct replies *replies, rd_kafka_message_t *message)
                             json_sprintf("%.120s/%" PRId32 "/%" PRId64 "@%" PRId64, topic_of(message),
                                          message->partition, message->offset,
                                          rd_kafka_message_timestamp(message, NULL)));
-    replies->batch[replies->count++] = (struct reply){
+
+    struct reply *reply = allocate(sizeof(*reply));
+
+    *reply = (struct reply){
         .replies = replies,
         .message = message,
         .report = report,
         .fault = report ? NULL : must(strdup(why)),
+        .grace_end_ms = clock_ms() + GRACE_MS - age_ms(message),
+        .last_offset = message->offset,
+        .partition = partition_of(replies, message),
     };
+    TAILQ_INSERT_TAIL(&reply->partition->unsettled, reply, link);
+    replies->unsettled++;
     json_decref(headers);
+    return reply;
 }
 
-static void clear_batch(struct replies *replies)
+static void reply_free(struct reply *reply)
 {
-    for (size_t i = 0; i < replies->count; i++) {
-        rd_kafka_message_destroy(replies->batch[i].message);
-        json_decref(replies->batch[i].report);
-        free(replies->batch[i].fault);
-    }
-    replies->count = 0;
+    TAILQ_REMOVE(&reply->partition->unsettled, reply, link);
+    reply->replies->unsettled--;
+    rd_kafka_message_destroy(reply->message);
+    json_decref(reply->report);
+    free(reply->fault);
+    free(reply);
 }
 
-static void read_batch(void *arg);
-static void settle_batch(void *arg);
-
-static void end_attempt(struct replies *replies)
+static void forget_replies(struct replies *replies)
 {
-    if (--replies->awaited > 0)
-        return;
-    for (size_t i = 0; i < replies->count; i++) {
-        if (!replies->batch[i].settled) {
-            timer_start(&replies->timer, RETRY_MS, settle_batch, replies);
-            return;
+    for (struct partition *partition; (partition = replies->partitions);) {
+        replies->partitions = partition->next;
+        for (struct reply *next, *reply = TAILQ_FIRST(&partition->unsettled); reply; reply = next) {
+            next = TAILQ_NEXT(reply, link);
+            reply_free(reply);
         }
+        free(partition);
+    }
+    json_object_clear(replies->held_sagas);
+}
+
+static void read_more(void *arg);
+static void try_held(void *arg);
+
+static void hold(struct reply *reply)
+{
+    struct replies *replies = reply->replies;
+
+    reply->held = true;
+    if (!reply->fault)
+        json_object_set_new(replies->held_sagas, setting_text(reply->report, "saga_id"), json_true());
+    if (!timer_running(&replies->round)) {
+        timer_start(&replies->round, replies->hold_ms, try_held, replies);
+        replies->hold_ms = MIN(2 * replies->hold_ms, LONGEST_HOLD_MS);
+    }
+}
+
+static void end_attempt(struct reply *reply, bool settled)
+{
+    struct replies *replies = reply->replies;
+    struct reply *earlier = TAILQ_PREV(reply, reply_list, link);
+
+    replies->awaited--;
+    timer_start(&replies->timer, 0, read_more, replies);
+    if (!settled) {
+        hold(reply);
+        return;
     }
 
-    /* This fails for a partition that has moved. Its new reader gets the replies again, as duplicates. */
-    for (size_t i = 0; i < replies->count; i++) {
-        const rd_kafka_message_t *message = replies->batch[i].message;
-
-        rd_kafka_offset_store(message->rkt, message->partition, message->offset);
-    }
-    clear_batch(replies);
-    timer_start(&replies->timer, 0, read_batch, replies);
+    /* Storing fails for a partition that has moved. Its new reader gets the replies again, as duplicates. */
+    if (earlier)
+        earlier->last_offset = reply->last_offset;
+    else
+        rd_kafka_offset_store(reply->message->rkt, reply->message->partition, reply->last_offset);
+    reply_free(reply);
+    if (replies->unsettled == 0)
+        replies->hold_ms = FIRST_HOLD_MS;
 }
 
 static void on_dead_letter_sent(void *arg, enum record_fate fate, const char *error)
@@ -136,9 +217,8 @@ static void on_dead_letter_sent(void *arg, enum record_fate fate, const char *er
     struct reply *reply = arg;
     char *place = place_of(reply->message);
 
-    reply->settled = fate == RECORD_WRITTEN;
     reply->oversized = reply->oversized || fate == RECORD_REFUSED;
-    if (reply->settled) {
+    if (fate == RECORD_WRITTEN) {
         metric_add(&replies_total, 1, topic_of(reply->message), "dead_letter");
         log_event(LEVEL_WARN, "reply sent to the dead-letter topic", "record", place, "saga_id",
                   setting_text(reply->report, "saga_id"), "command", setting_text(reply->report, "command"),
@@ -147,7 +227,7 @@ static void on_dead_letter_sent(void *arg, enum record_fate fate, const char *er
         log_event(LEVEL_ERROR, "could not write a dead letter", "record", place, "error", error);
     }
     free(place);
-    end_attempt(reply->replies);
+    end_attempt(reply, fate == RECORD_WRITTEN);
 }
 
 static void send_dead_letter(struct reply *reply)
@@ -183,32 +263,38 @@ static void on_reported(void *arg, enum report_fate fate, const char *detail)
 {
     struct reply *reply = arg;
 
-    if (fate == REPORT_INVALID) {
+    if (fate == REPORT_INVALID && clock_ms() >= reply->grace_end_ms) {
         reply->fault = must(strdup(detail));
         send_dead_letter(reply);
         return;
     }
-    reply->settled = fate == REPORT_COMMITTED;
-    if (reply->settled)
+    if (fate == REPORT_COMMITTED)
         metric_add(&replies_total, 1, topic_of(reply->message), detail);
-    end_attempt(reply->replies);
+    end_attempt(reply, fate == REPORT_COMMITTED);
 }
 
-static void settle_batch(void *arg)
+static void attempt(struct reply *reply)
+{
+    reply->held = false;
+    reply->replies->awaited++;
+    if (reply->fault)
+        send_dead_letter(reply);
+    else
+        report_submit(reply->replies, json_incref(reply->report), reply->tried, on_reported, reply);
+    reply->tried = true;
+}
+
+static void try_held(void *arg)
 {
     struct replies *replies = arg;
 
-    for (size_t i = 0; i < replies->count; i++) {
-        struct reply *reply = &replies->batch[i];
-
-        if (reply->settled)
-            continue;
-        replies->awaited++;
-        if (reply->fault)
-            send_dead_letter(reply);
-        else
-            report_submit(json_deep_copy(reply->report), on_reported, reply);
-    }
+    if (replies->draining)
+        return;
+    json_object_clear(replies->held_sagas);
+    for (struct partition *partition = replies->partitions; partition; partition = partition->next)
+        for (struct reply *reply = TAILQ_FIRST(&partition->unsettled); reply; reply = TAILQ_NEXT(reply, link))
+            if (reply->held)
+                attempt(reply);
 }
 
 static void leave_group(struct replies *replies)
@@ -250,35 +336,43 @@ static void join_group(void *arg)
     json_decref(names);
 }
 
-static void read_batch(void *arg)
+static void take_message(struct replies *replies, rd_kafka_message_t *message)
 {
-    struct replies *replies = arg;
-
-    if (replies->count > 0 || replies->draining || !replies->consumer)
-        return;
-    if (client_broken(replies->consumer)) {
-        leave_group(replies);
-        timer_start(&replies->timer, RETRY_MS, join_group, replies);
-        return;
-    }
-
-    rd_kafka_message_t *message;
-
-    while (replies->count < BATCH_SIZE && (message = rd_kafka_consumer_poll(replies->consumer, 0))) {
-        if (!message->err) {
-            read_reply(replies, message);
-            continue;
-        }
+    if (message->err) {
         if (message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
             log_event(LEVEL_WARN, "could not read replies", "error", rd_kafka_message_errstr(message));
         rd_kafka_message_destroy(message);
+        return;
     }
 
-    /* A consumer that does not poll is put out of its group, even if there is nothing to read. */
-    if (replies->count == 0)
-        timer_start(&replies->timer, RETRY_MS, read_batch, replies);
+    struct reply *reply = read_reply(replies, message);
+
+    if (json_object_get(replies->held_sagas, setting_text(reply->report, "saga_id")))
+        hold(reply);
     else
-        settle_batch(replies);
+        attempt(reply);
+}
+
+static void read_more(void *arg)
+{
+    struct replies *replies = arg;
+
+    if (replies->draining || !replies->consumer)
+        return;
+
+    /* A consumer that does not poll is put out of its group, even if there is nothing to read. */
+    timer_start(&replies->timer, RETRY_MS, read_more, replies);
+    if (!client_broken(replies->consumer)) {
+        rd_kafka_message_t *message;
+
+        while (replies->awaited < MAX_AWAITED && replies->unsettled < MAX_UNSETTLED &&
+               (message = rd_kafka_consumer_poll(replies->consumer, 0)))
+            take_message(replies, message);
+    } else if (replies->awaited == 0) {
+        forget_replies(replies);
+        leave_group(replies);
+        timer_start(&replies->timer, RETRY_MS, join_group, replies);
+    }
 }
 
 struct replies *replies_open(const struct section *kafka)
@@ -287,7 +381,9 @@ struct replies *replies_open(const struct section *kafka)
 
     replies->kafka = kafka;
     replies->dead_letters = producer_open(kafka);
-    bell_open(&replies->bell, read_batch, replies);
+    replies->held_sagas = must(json_object());
+    replies->hold_ms = FIRST_HOLD_MS;
+    bell_open(&replies->bell, read_more, replies);
     join_group(replies);
     return replies;
 }
@@ -305,7 +401,9 @@ bool replies_busy(const struct replies *replies)
 void replies_close(struct replies *replies)
 {
     timer_stop(&replies->timer);
-    clear_batch(replies);
+    timer_stop(&replies->round);
+    forget_replies(replies);
+    json_decref(replies->held_sagas);
     leave_group(replies);
     bell_close(&replies->bell);
     producer_close(replies->dead_letters);
