@@ -153,6 +153,21 @@ void config_require(const char *kind)
         add_section(kind, 0);
 }
 
+/* Text that is copied from a web page has no-break spaces. */
+static char *with_plain_spaces(char *text)
+{
+    char *end = text;
+
+    for (const char *at = text; *at; at++) {
+        bool no_break = strncmp(at, "\u00A0", 2) == 0;
+
+        *end++ = (char)(no_break ? ' ' : *at);
+        at += no_break;
+    }
+    *end = '\0';
+    return text;
+}
+
 /* Feeds inih, and notes what it does not tell: line numbers, empty sections, and long section names whole. */
 static char *read_line(char *buffer, int size, void *arg)
 {
@@ -168,12 +183,17 @@ static char *read_line(char *buffer, int size, void *arg)
     reader->line++;
 
     char *clean = text_clean(raw, (size_t)length);
-    char *text = trimmed(after_bom(clean), strlen(after_bom(clean)));
+    bool is_utf8 = (size_t)length == strlen(clean);
+    const char *start = after_bom(with_plain_spaces(clean));
+    char *text = trimmed(start, strlen(start));
     bool comment = text[0] == ';' || text[0] == '#';
     char *end = buffer;
 
-    if (!comment && (size_t)length != strlen(clean)) {
+    if (!comment && !is_utf8) {
         error_at(reader->line, "this is not UTF-8 text; save the file as UTF-8");
+        buffer = NULL;
+    } else if (strchr(text, '\r')) {
+        error_at(reader->line, "lines must end in LF or CRLF, not in CR alone");
         buffer = NULL;
     } else if (!comment && length >= size) {
         error_at(reader->line, "a line has at most %d bytes; put a long value in a file: key = file:PATH",
