@@ -5,7 +5,7 @@ COMMENT ON FUNCTION saga_own IS 'Whether this saga owns a provider''s object. Th
 -- Payments and labels that sagas got before any worker asked for them. The first saga_own in a database records these.
 CREATE VIEW saga.unrecorded_owner AS
 SELECT DISTINCT ON (digest) s.token, s.ordinal, t.step_number,
-       sha256(convert_to(h.data ->> 'id', 'UTF8')) AS digest
+       sha256(convert_to(object, 'UTF8')) AS digest
 FROM ((SELECT saga_id, token, ordinal, definition_id FROM saga.saga
        WHERE wake_at IS NOT NULL ORDER BY wake_at LIMIT 100000)
       UNION ALL
@@ -14,8 +14,15 @@ FROM ((SELECT saga_id, token, ordinal, definition_id FROM saga.saga
 JOIN saga.step t ON t.definition_id = s.definition_id AND t.queue IS NOT NULL
                 AND t.action IN ('authorize', 'capture', 'confirm', 'buy')
 JOIN saga.history h ON (h.ordinal, h.saga_id, h.command) = (s.ordinal, s.saga_id, t.name)
-WHERE h.event IN ('succeeded', 'pending') AND h.data ->> 'id' IS NOT NULL
-ORDER BY digest, h.event = 'succeeded' DESC, s.ordinal, t.step_number;
+-- A step in doubt has no result, but its payload names the object.
+CROSS JOIN coalesce(CASE WHEN h.event <> 'unknown' THEN h.data ->> 'id' END,
+                    (SELECT coalesce(payload ->> 'payment_intent', payload ->> 'payment_key', payload ->> 'shipment')
+                     FROM coalesce((SELECT p.payload FROM saga.payload p
+                                    WHERE (p.saga_id, p.step_number) = (s.saga_id, t.step_number)),
+                                   (SELECT i.data FROM saga.history i
+                                    WHERE (i.ordinal, i.version, i.saga_id) = (s.ordinal, 1, s.saga_id))) payload)) object
+WHERE h.event IN ('succeeded', 'pending', 'unknown') AND object IS NOT NULL
+ORDER BY digest, h.event = 'succeeded' DESC, h.event = 'pending' DESC, s.ordinal, t.step_number;
 
 CREATE FUNCTION saga_owner(object text) RETURNS jsonb
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

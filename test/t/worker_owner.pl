@@ -37,9 +37,12 @@ SQL
 subtest 'sagas that paid before any owner was recorded' => sub {
     begin_saga($_) for qw(refused earlier newcomer);
     sql(q{SELECT saga_advance('refused', 'pay', 'rejected', '{"id": "pi_old"}'), saga_advance('earlier', 'pay', 'succeeded', '{"id": "pi_old"}')});
+    sql(q{SELECT saga_start('two', 'doubtful', '{"payment_intent": "pi_doubt"}'), saga_advance('doubtful', 'pay', 'unknown')});
     is(owner('pi_old'),           'earlier', 'are found');
     is(own('pi_old', 'newcomer'), 'f',       'keep their payment, though another asks first');
     is(own('pi_old', 'earlier'),  't',       'and may use it');
+    is(owner('pi_doubt'),         'doubtful', 'so does one in doubt');
+    sql(q{SELECT saga_advance('doubtful', 'pay', 'rejected')});
 };
 
 subtest 'one database' => sub {
