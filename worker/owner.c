@@ -59,6 +59,7 @@ struct link {
     struct question *batch[MAX_BATCH];
     size_t count;
     struct timer turn;
+    char lock_key[PG_LOCK_KEY_BYTES];
 };
 
 static struct link *links; /* in the order of their databases' names */
@@ -206,7 +207,7 @@ static void send_batch(void *arg)
     if (link->count > 0) {
         char *text = json_to_text(batch);
 
-        pg_query(link->pg, own_sql, 2, (const char *[]){text, pg_lock_key(link->pg)},
+        pg_query(link->pg, own_sql, 2, (const char *[]){text, link->lock_key},
                  clock_ms() + STATEMENT_TIMEOUT_MS, on_reply, link);
         free(text);
     }
@@ -271,6 +272,7 @@ static bool start(void)
     links = allocate(database_count() * sizeof(*links));
     for (size_t i = 0; i < database_count(); i++) {
         links[i].database = i;
+        pg_make_lock_key(links[i].lock_key);
         links[i].pg = database_connect(i);
     }
     qsort(links, database_count(), sizeof(*links), by_name);

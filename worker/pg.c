@@ -45,7 +45,6 @@ struct pg {
     const char *frequent_sql;
     bool prepared; /* frequent_sql is, in this session */
     bool worn;     /* see pg_renew() */
-    char lock_key[PG_LOCK_KEY_BYTES];
 };
 
 /*
@@ -373,7 +372,6 @@ struct pg *pg_open(const char *conninfo, const char *password)
                       .password = copy_or_null(password),
                       .socket = -1,
                       .dialer_fd = -1};
-    pg_make_lock_key(pg->lock_key);
     return pg;
 }
 
@@ -383,11 +381,6 @@ void pg_make_lock_key(char key[PG_LOCK_KEY_BYTES])
 
     must(getrandom(&number, sizeof(number), 0) > 0 ? key : NULL);
     (void)snprintf(key, PG_LOCK_KEY_BYTES, "%lld", number);
-}
-
-const char *pg_lock_key(const struct pg *pg)
-{
-    return pg->lock_key;
 }
 
 void pg_renew(struct pg *pg)

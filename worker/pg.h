@@ -44,8 +44,6 @@ void pg_query(struct pg *pg, const char *sql, int count, const char *const *para
 #define PG_LOCK_KEY_BYTES 24
 #define PG_STILL_RUNNING "an earlier statement is still running; is a synchronous standby away?"
 void pg_make_lock_key(char key[PG_LOCK_KEY_BYTES]);
-const char *
-pg_lock_key(const struct pg *pg); /* one that is made for this `pg`, and kept over reconnections */
 
 /* Has the next statement outside a transaction use a new connection. A read-only error does so by itself. */
 void pg_renew(struct pg *pg);

@@ -1,9 +1,7 @@
 /* saga_own: a provider's object, such as a payment, belongs to the first saga that asks for it. */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "utils/guc.h"
-
+#include "engine/durable.h"
 #include "engine/engine.h"
 #include "engine/problem.h"
 #include "engine/query.h"
@@ -75,15 +73,6 @@ static void Write(const char *object, const Applicant *applicant, Mode mode)
         RUN(&decide, TextValue(object), token, BoolValue(mode == MODE_TAKE));
 }
 
-/* As for a claim: the provider is called next, and neither a crash nor a failover may forget for whom. */
-static void MakeOwnerDurable(void)
-{
-    ForceSyncCommit();
-    if (synchronous_commit < SYNCHRONOUS_COMMIT_REMOTE_WRITE)
-        set_config_option("synchronous_commit", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0,
-                          false);
-}
-
 PG_FUNCTION_INFO_V1(saga_own);
 Datum saga_own(PG_FUNCTION_ARGS)
 {
@@ -106,7 +95,7 @@ Datum saga_own(PG_FUNCTION_ARGS)
     bool isFinal = found.count > 0 && DatumGetBool(ResultDatum(found, 0, 1));
 
     EngineLeave(&engine);
-    MakeOwnerDurable();
+    MakeCommitDurable(); /* the provider is called next */
     if (mode == MODE_LOOK && !isFinal)
         PG_RETURN_NULL();
     PG_RETURN_BOOL(isOwner);

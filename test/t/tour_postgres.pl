@@ -125,7 +125,7 @@ book('tour', 'refused-late');
 ends_as('refused-late', 'CANCELLED hotel_rejected', '0/1 0/0 0/0', 'saga_reject takes back what was written');
 
 book('misnamed', 'misnamed');
-ends_as('misnamed', 'NEEDS_REVIEW hotel_failed', '0/1 0/0 0/0', 'an action without a function');
+ends_as('misnamed', 'NEEDS_REVIEW hotel_failed', '1/1 0/0 0/0', 'an action without a function opens a case, and undoes nothing');
 like($worker->output, qr/names no function for this action/, 'is explained in the log');
 
 define_tour('one_attempt', hotel => { retry => { attempts => 1 } });

@@ -8,7 +8,7 @@ use Saga::Test::Service;
 use Saga::Test::Worker qw(:all);
 use Test::More;
 
-my $node    = start_node('main');
+my $node    = start_node('main', allows_streaming => 1);
 my $service = Saga::Test::Service->start;
 my $url     = $service->url;
 
@@ -21,13 +21,6 @@ sub keep_open {
     my $keeper  = "FROM pg_stat_activity WHERE application_name = 'keeper' AND wait_event = 'PgSleep'";
     poll('the transaction', sub { sql("SELECT count(*) $keeper") });
     return sub { sql("SELECT pg_terminate_backend(pid) $keeper"); $session->finish };
-}
-
-sub set_system {
-    my ($name, $value) = @_;
-    sql("ALTER SYSTEM SET $name = '$value'");
-    $node->reload;
-    return poll($name, sub { sql("SHOW $name") eq $value });
 }
 
 my %refunds = (500 => { status => 500 }, 401 => { status => 401 }, silence => { hold => 1 });
@@ -135,14 +128,16 @@ subtest 'a database that comes back read-only' => sub {
 subtest 'a synchronous standby that is away' => sub {
     is($worker->stop, 0, 'the worker stops');
     start_sagas($node, 'q', 'unreplicated', 100);
-    set_system(synchronous_standby_names => 'away');
+    sql(q{ALTER SYSTEM SET synchronous_standby_names = 'away'});
+    $node->restart;
     $worker = start_ready_worker($node, $queues);
     $worker->wait_for_output(qr/is a synchronous standby away/);
     my $tries = sub { metric($worker, 'round_trips_total{database="default",result="error"}') };
     poll('several more tries', sub { $tries->() >= 8 });
     is(sql(q{SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'}), 1, 'has one backend waiting, and gets no more');
     is(scalar $service->calls(qr/^unreplicated/), 0, 'no provider is called');
-    set_system(synchronous_standby_names => q{});
+    sql('ALTER SYSTEM RESET synchronous_standby_names');
+    $node->reload;
     eventually_is($node, completed('unreplicated'), 68, 'work goes on when it is back');
     sql(q{SET saga.time_shift = '11 minutes'; SELECT saga_sweep()});
     shift_time($node, '12 minutes');

@@ -13,7 +13,7 @@
 /* A connection and the call that it carries. There are as many as there have been calls at once. */
 struct session {
     struct pg *pg;
-    const json_t *settings;
+    const struct participant *participant;
     struct call *call;    /* NULL when idle */
     struct queue *probed; /* NULL unless it carries a probe */
     struct transaction transaction;
@@ -23,17 +23,21 @@ struct session {
 struct participant {
     const json_t *settings;
     struct session *sessions;
+    char lock_key[PG_LOCK_KEY_BYTES];
+    char *places;
 };
 
 /*
  * The timeouts free the participant's locks when a worker hangs or is cut off. An answer must not be reported
- * ahead of its commit's flush, or a crash of the participant would take back a recorded success.
+ * ahead of its commit's flush, or a crash of the participant would take back a recorded success. A queue has
+ * places for twice its concurrency, which bounds the commits that it can give up and leave waiting.
  */
 static const char set_limits_sql[] = "SELECT set_config('statement_timeout', $1, true),"
                                      " set_config('idle_in_transaction_session_timeout', $1, true),"
                                      " CASE current_setting('synchronous_commit') WHEN 'off'"
                                      " THEN set_config('synchronous_commit', 'on', true) END,"
-                                     " pg_try_advisory_xact_lock($2::bigint) AS run";
+                                     " EXISTS (SELECT FROM generate_series(1, $3::int) place WHERE "
+                                     "pg_try_advisory_xact_lock($2::bigint # place)) AS run";
 
 static const char *const fixed_sql[STAGE_DONE] = {
     [STAGE_BEGIN] = "BEGIN",
@@ -60,7 +64,7 @@ static void send_statement(struct session *session)
     const struct call *call = session->call;
     enum stage stage = session->transaction.stage;
     const char *sql = fixed_sql[stage];
-    const char *params[] = {call->command.text, NULL};
+    const char *params[] = {call->command.text, NULL, NULL};
     int count = 0;
     char *made = NULL;
 
@@ -69,14 +73,15 @@ static void send_statement(struct session *session)
 
         left_ms = left_ms < 1 ? 1 : left_ms > INT32_MAX ? INT32_MAX : left_ms;
         params[count++] = made = text_format("%" PRId64, left_ms);
-        params[count++] = pg_lock_key(session->pg);
+        params[count++] = session->participant->lock_key;
+        params[count++] = session->participant->places;
     } else if (stage == STAGE_EFFECT_BEGIN) {
         count = 1;
     } else if (stage == STAGE_CALL) {
         count = 1;
         sql = made = text_format("SELECT result, saga_effect_end($1::jsonb, 'succeeded', result)"
                                  " FROM coalesce(%s($1::jsonb)) AS result",
-                                 function_for(session->settings, call->command.action));
+                                 function_for(session->participant->settings, call->command.action));
     } else if (stage == STAGE_STORE_REJECTION) {
         count = 2;
         params[1] = made = json_to_text(session->transaction.result);
@@ -127,7 +132,7 @@ static struct session *idle_session(struct participant *participant)
         link = &(*link)->next;
     if (!*link) {
         *link = allocate(sizeof(**link));
-        (*link)->settings = participant->settings;
+        (*link)->participant = participant;
         (*link)->pg = pg_open(setting_text(participant->settings, "conninfo"),
                               setting_text(participant->settings, "password"));
     }
@@ -141,7 +146,7 @@ static void start_call(void *state, struct call *call)
     session->call = call;
     session->transaction = (struct transaction){
         .lookup = call->command.lookup,
-        .has_function = function_for(session->settings, call->command.action) != NULL,
+        .has_function = function_for(session->participant->settings, call->command.action) != NULL,
     };
     send_statement(session);
 }
@@ -197,6 +202,8 @@ static void *open_queue(const struct section *queue)
     struct participant *participant = allocate(sizeof(*participant));
 
     participant->settings = queue->settings;
+    participant->places = text_format("%" PRId64, 2 * setting_number(queue->settings, "concurrency"));
+    pg_make_lock_key(participant->lock_key);
     return participant;
 }
 
@@ -211,6 +218,7 @@ static void close_queue(void *state)
         pg_close(session->pg);
         free(session);
     }
+    free(participant->places);
     free(participant);
 }
 

@@ -23,7 +23,7 @@ struct statement_answer {
     const char *error;    /* NULL on success */
     const char *sqlstate; /* "" when the connection failed */
     bool sent;
-    bool run; /* saga_effect_begin()'s columns. After the limits: the session's last transaction has ended */
+    bool run;            /* saga_effect_begin()'s columns. After the limits: it has a place */
     const char *outcome; /* may be NULL */
     const char *result;  /* JSON text or NULL; also the function's value */
 };
