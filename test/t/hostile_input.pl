@@ -23,7 +23,7 @@ $node->safe_psql('postgres', <<~'SQL');
     INSERT INTO good SELECT name, 'text', quote_literal(value) FROM json_each_text('{
         "saga_id": "o1", "definition": "order", "name": "order", "command": "payment", "outcome": "succeeded",
         "resolution": "retry", "sku": "A", "hold_id": "h1", "access": "app", "locale": "en", "on_write": "refuse",
-        "queue": "payments"}') t (name, value);
+        "queue": "payments", "effect_id": "o1-payment-010000000000000001", "mode": "take"}') t (name, value);
     INSERT INTO good VALUES
         ('definition', 'jsonb', '(SELECT definition FROM saga_definitions)'), ('items', 'jsonb', $$basket('A') -> 'items'$$),
         ('command', 'jsonb', quote_literal((SELECT to_jsonb(c) FROM saga_claim('{payments}') c))),
