@@ -1,6 +1,6 @@
 -- wait, sleep, parallel, when and args, on the way forward and on the way back.
 \ir include/harness.sql
-SELECT plan(140);
+SELECT plan(139);
 
 CREATE FUNCTION approval() RETURNS jsonb LANGUAGE sql RETURN steps(
     booking('flight'), '{"name": "approval", "wait": "3 hours", "state": "APPROVED"}',
