@@ -89,7 +89,8 @@ stage: all
 	$(MAKE) install DESTDIR='$(CURDIR)/build/stage'
 
 # Each program has a Makefile of its own and writes only under build/.
-PROGRAM_MAKEFILES := $(wildcard worker/Makefile console/Makefile test/*/Makefile)
+PROGRAM_MAKEFILES := $(wildcard worker/Makefile console/Makefile sandbox/Makefile) \
+	$(filter-out test/sandbox/Makefile,$(wildcard test/*/Makefile))
 PROGRAM_DIRS := $(PROGRAM_MAKEFILES:%/Makefile=%)
 UNIT_DIRS := $(patsubst %/Makefile,%,$(shell grep -l '^unit *:' $(PROGRAM_MAKEFILES) </dev/null))
 
@@ -145,7 +146,7 @@ sanitize:
 
 chaos:
 	@scripts/install-packages demo test
-	@CHAOS_SAGAS=100000 CHAOS_KILLS=100 CHAOS_FAILOVERS=3 TEST_TIMEOUT=3600 scripts/test -v test/t/chaos.pl
+	@CHAOS_SAGAS=100000 CHAOS_KILLS=100 CHAOS_FAILOVERS=3 TEST_TIMEOUT=3600 scripts/test -v test/t/faults/chaos.pl
 
 bench:
 	@scripts/install-packages demo $(if $(shell command -v npm),,node)

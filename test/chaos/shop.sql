@@ -1,4 +1,4 @@
--- A shop with scarce stock and short timeouts, for test/t/chaos.pl.
+-- A shop with scarce stock and short timeouts, for test/t/faults/chaos.pl.
 
 SELECT saga_define('order', $$
 {"deadline": "1 minute", "publish": "orders", "steps": [
