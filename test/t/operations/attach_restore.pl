@@ -57,9 +57,11 @@ sub check_restored {
         like(($node->psql($database, $write))[2], qr/ERROR: +cannot /, "$database: refuses $write");
     }
     like(($node->psql($database, <<~'SQL'))[2], qr/cannot truncate/, "$database: the owner adds a guarded partition");
+        SELECT saga_advance('주문''' || id, step, 'succeeded') FROM part0, unnest('{payment,shipping}'::text[]) step WHERE id > 1;
         SET ROLE shopkeeper;
         ALTER TABLE "주문" DETACH PARTITION part0;
         ALTER TABLE "주문" ATTACH PARTITION part0 FOR VALUES WITH (modulus 2, remainder 0);
+        INSERT INTO "주문" SELECT generate_series(10, 19);
         TRUNCATE part0;
         SQL
     is($sql->(<<~'SQL'), qq{"before"\n"after"\nf|succeeded}, "$database: events, the inbox and answers came along");
