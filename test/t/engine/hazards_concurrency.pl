@@ -11,7 +11,7 @@ my $node = start_node('main', conf => "max_connections = 30\ndeadlock_timeout = 
 my %scripts = (
     start => <<~'SQL',
         SELECT count(*) FROM saga_start_many((
-            SELECT jsonb_agg(jsonb_build_object('definition', 'order', 'saga_id', 'o' || (random() * 1500)::int + n * 0,
+            SELECT jsonb_agg(jsonb_build_object('definition', 'order', 'saga_id', 'o' || (random() * :ids::int)::int + n * 0,
                                                 'input', basket('S' || (random() * 4)::int, 'S' || (random() * 4)::int)))
             FROM generate_series(1, 6) n));
         SQL
@@ -22,7 +22,7 @@ my %scripts = (
         SELECT count(*) FROM saga_advance_many(:reports);
         SQL
     cancel => <<~'SQL',
-        SELECT saga_cancel(saga_id) FROM (SELECT saga_id FROM saga_outbox ORDER BY random() LIMIT 1) one;
+        SELECT saga_cancel(saga_id) FROM (SELECT saga_id FROM saga_outbox WHERE saga_id <> 'unanswered' ORDER BY random() LIMIT 1) one;
         SQL
     sweep => <<~'SQL',
         SELECT set_config('saga.time_shift', '2 hours', true), saga_sweep(5);
@@ -38,7 +38,7 @@ sub pgbench {
     my ($database, $clients, $transactions, @scripts) = @_;
     my $run = start_program(
         [
-            qw(pgbench --no-vacuum --protocol=extended --max-tries=1000 --failures-detailed --random-seed=1),
+            qw(pgbench --no-vacuum --protocol=extended --max-tries=1000 --failures-detailed --random-seed=1 --define=ids=1500),
             "--client=$clients", "--transactions=$transactions", map { '--file=' . temp_file($_) } @scripts
         ],
         node_env($node, $database));
@@ -83,12 +83,17 @@ for my $level ('read committed', 'repeatable read', 'serializable') {
 
 # The dump's connections share one snapshot, so no saga is torn between tables.
 open_shop($node);
-$node->safe_psql('postgres', q{SELECT saga_restock('S' || n, 5000) FROM generate_series(0, 4) n});
+$node->safe_psql('postgres', q{SELECT saga_restock('S' || n, 5000000) FROM generate_series(0, 4) n});
+
+# Whatever the traffic has finished by then, this one is running in the dump.
+$node->safe_psql('postgres', q{SELECT saga_start('order', 'unanswered', basket('S0')); SELECT saga_claim('{payments}')});
 my $traffic = start_program(
-    [ qw(pgbench --no-vacuum --protocol=extended --client=2 --rate=200 --time=120), map { '--file=' . temp_file($_) } @scripts{qw(start work cancel)} ],
+    [ qw(pgbench --no-vacuum --protocol=extended --client=2 --rate=200 --time=600 --define=ids=1000000000),
+      map { '--file=' . temp_file($_) } @scripts{qw(start work cancel)} ],
     node_env($node));
 my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
-eventually_is($node, q{SELECT count(*) > 5 FROM saga_instances WHERE status = 'COMPLETED'}, 't', 'orders are under way');
+eventually_is($node, q{SELECT count(*) FILTER (WHERE status = 'COMPLETED') > 5 AND bool_or(status = 'CANCELLED') FROM saga_instances},
+    't', 'orders are under way');
 $node->command_ok([ qw(pg_dump --format=directory --jobs=3 --file), $dump, 'postgres' ], 'a parallel dump in mid-flight');
 ok($traffic->is_running, 'while they go on') or diag $traffic->output;
 $traffic->stop;
