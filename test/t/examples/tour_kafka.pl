@@ -81,26 +81,14 @@ sub cases {
 
 my %few_cancels = (undo_retry => { attempts => 3, delay => '50 ms' });
 define_tour('tour');
-define_tour('long_lease',     hotel    => \%few_cancels);
-define_tour('short_lease',    hotel    => { %few_cancels, timeout => '1500 ms' });
-define_tour('short_deadline', deadline => '4 seconds', hotel => { %few_cancels, timeout => '1500 ms' });
-define_tour('native',         hotel    => { queue => 'native' });
-define_tour('native_deadline', deadline => '4 seconds', hotel => { queue => 'native' });
+define_tour('few_cancels',     hotel    => \%few_cancels);
+define_tour('short_deadline',  deadline => '1 hour', hotel => \%few_cancels);
+define_tour('native',          hotel    => { queue => 'native' });
+define_tour('native_deadline', deadline => '1 hour', hotel => { queue => 'native', timeout => '2 hours' });
 
 book('tour', 'BK-1002');
 book('tour', 'BK-1003');
 ends_as('BK-1002', 'COMPLETED', '1/1 1/1 1/1', 'T1');
-
-# These wait for clocks, so they run side by side.
-inject('hotel', 'T3-once', 'cancel fails', 1);
-inject('hotel', $_, 'cancel fails')    for qw(T3 T3-echo);
-inject('hotel', $_, 'reserve is lost') for qw(T4 T5 T5-echo T5-native);
-book('short_lease',    $_, %decline) for qw(T3-once T3);
-book('long_lease',     'T3-echo', %decline);
-book('short_deadline', $_) for qw(T4 T5 T5-echo);
-book('native_deadline', 'T5-native');
-book('native', 'T6-native');
-book('native', 'full-native', hotel => 'Ginza');
 
 my ($command) = $kafka->records('tour.hotel.commands', 'BK-1002');
 my $key = $command->{headers}{saga_idempotency_key};
@@ -136,6 +124,48 @@ poll('the stray reply', sub { cases('T7') eq 'unexpected_success' });
 ends_as('T7', 'RUNNING', '0/0 0/0 0/0', 'T7, a reply for a step that was never issued');
 is(actions('payment', 'T7'), q{}, 'T7: no later step is sent');
 
+sub gave_up_cancelling {
+    my ($id) = @_;
+    ends_as($id, 'NEEDS_REVIEW payment_rejected', '0/1 1/1 0/0', "$id, CANCEL keeps failing");
+    is(strikes('hotel', $id), 3, "$id: it was sent up to the limit");
+    is(cases($id), 'undo_failed', "$id: a case");
+    my ($letter) = $kafka->await_records(1, 'tour.dead-letters', $id);
+    return is(JSON::PP->new->decode($letter->{payload})->{command}, 'hotel.undo', "$id: a dead letter");
+}
+
+# Lets the lease run out, once the hotel has had that many CANCELs.
+sub end_lease_of_cancel {
+    my ($id, $cancels) = @_;
+    poll("CANCEL $cancels of $id", sub { strikes('hotel', $id) >= $cancels });
+    return skip_minutes(6);
+}
+
+inject('hotel', $_, 'cancel fails') for qw(T3 T3-echo);
+book('few_cancels', 'T3-echo', %decline);
+gave_up_cancelling('T3-echo');
+is(history('T3-echo', 'hotel.undo'), 'unknown unknown unknown', 'T3-echo: no lease had to run out');
+
+inject('hotel', 'T3-once', 'cancel fails', 1);
+book('few_cancels', 'T3-once', %decline);
+end_lease_of_cancel('T3-once', 1);
+ends_as('T3-once', 'CANCELLED payment_rejected', '0/1 0/1 0/0', 'T3, a CANCEL fails once');
+like(actions('hotel', 'T3-once'), qr/RESERVE CANCEL CANCEL/, 'T3: it was sent again');
+
+book('few_cancels', 'T3', %decline);
+end_lease_of_cancel('T3', $_) for 1 .. 3;
+gave_up_cancelling('T3');
+heal('hotel', 'T3');
+tour(q{SELECT saga_resolve('T3', 'hotel.undo', 'retry', 'the hotel is back')});
+ends_as('T3', 'CANCELLED payment_rejected', '0/1 0/1 0/0', 'T3, retried');
+
+my @unanswered = qw(T4 T5 T5-echo T5-native);
+inject('hotel', $_, 'reserve is lost') for @unanswered;
+book(/native/ ? 'native_deadline' : 'short_deadline', $_) for @unanswered;
+for my $id (@unanswered) {
+    poll("the RESERVE of $id", sub { strikes('hotel', $id) });
+}
+skip_minutes(61);
+
 ends_as('T4', 'CANCELLED deadline', '0/1 0/0 0/0', 'T4, the hotel never answers RESERVE');
 like(actions('hotel', 'T4'), qr/^(RESERVE )+CANCEL/, 'T4: the hotel is cancelled too');
 is( tour(q{SELECT string_agg(command, ' ' ORDER BY version) FROM saga_history
@@ -148,32 +178,22 @@ for my $id (qw(T5 T5-echo T5-native)) {
     deliver_reserve($id);
 }
 
-ends_as('T3-once', 'CANCELLED payment_rejected', '0/1 0/1 0/0', 'T3, a CANCEL fails once');
-like(actions('hotel', 'T3-once'), qr/RESERVE CANCEL CANCEL/, 'T3: it was sent again');
-
-# With a lease of a minute, only the echo can have ended these attempts so soon.
-for my $id (qw(T3-echo T3)) {
-    ends_as($id, 'NEEDS_REVIEW payment_rejected', '0/1 1/1 0/0', "$id, CANCEL keeps failing");
-    is(strikes('hotel', $id), 3, "$id: it was sent up to the limit");
-    is(cases($id), 'undo_failed', "$id: a case");
-    my ($letter) = $kafka->await_records(1, 'tour.dead-letters', $id);
-    is(JSON::PP->new->decode($letter->{payload})->{command}, 'hotel.undo', "$id: a dead letter");
-}
-is(history('T3-echo', 'hotel.undo'), 'unknown unknown unknown', 'T3-echo: no lease had to run out');
-heal('hotel', 'T3');
-tour(q{SELECT saga_resolve('T3', 'hotel.undo', 'retry', 'the hotel is back')});
-ends_as('T3', 'CANCELLED payment_rejected', '0/1 0/1 0/0', 'T3, retried');
-
 poll('the late success', sub { cases('T5-echo') eq 'late_effect' });
 ends_as('T5-echo', 'CANCELLED deadline', '0/1 0/1 0/0', 'T5-echo, a late RESERVE brings another CANCEL');
 
 # Without an echo no reply can be told from one to the first CANCEL, so a person has the last word.
+for my $cancels (2 .. 4) {
+    poll("CANCEL $cancels of T5", sub { (() = actions('hotel', 'T5') =~ /CANCEL/g) >= $cancels && reservations('T5') eq '0/1 0/1 0/0' });
+    skip_minutes(6);
+}
 ends_as('T5', 'NEEDS_REVIEW deadline', '0/1 0/1 0/0', 'T5, a late RESERVE brings another CANCEL');
 tour(q{SELECT saga_resolve('T5', 'hotel.undo', 'succeeded', 'the hotel shows no room')});
 ends_as('T5', 'CANCELLED deadline', '0/1 0/1 0/0', 'T5, vouched for');
 
 poll('the refusal', sub { grep { $_->{payload} =~ /"rejected"/ } $kafka->records('hotel.replies', 'T5-native') });
 ends_as('T5-native', 'CANCELLED deadline', '0/1 0/0 0/0', 'T5-native, the late RESERVE is refused');
+book('native', 'T6-native');
+book('native', 'full-native', hotel => 'Ginza');
 ends_as('full-native', 'CANCELLED hotel_rejected', '0/1 0/0 0/0', 'a native participant refuses');
 ends_as('T6-native', 'COMPLETED', '1/1 1/1 1/1', 'a native participant reserves');
 deliver_reserve('T6-native');

@@ -22,7 +22,7 @@ define_tour('tour');
 define_tour('three_cancels', hotel => { undo_retry => { attempts => 3, delay => '50 ms' } });
 define_tour('short_lease',   hotel => { timeout    => '1 second' });
 define_tour('looked_up',     hotel => { timeout    => '1 second', lookup => 'FIND' });
-define_tour('short_deadline', deadline => '4 seconds');
+define_tour('short_deadline', deadline => '1 hour', hotel => { timeout => '2 hours' });
 define_tour('misnamed', hotel => { action => 'BOOK', retry => { attempts => 1 } });
 
 # T5 begins without the worker: a RESERVE is claimed, and held up on its way.
@@ -63,6 +63,7 @@ is( tour("SELECT data FROM saga_data WHERE saga_id = ${\ literal($odd_id)} AND c
           AND data ? 'approval'"),
     '{"approval": 1}', "T1: the function's value is the step's result");
 
+poll('the commit of T6 to hang', sub { strikes('hotel', 'T6') });
 await_history('T6', 'hotel', qr/unknown|lease_expired/);
 heal('hotel', 'T6');
 ends_as('T6', 'COMPLETED', '1/1 1/1 1/1', 'T6, RESERVE is delivered again after a commit without an answer');
@@ -83,13 +84,6 @@ heal('hotel', 'T3');
 tour(q{SELECT saga_resolve('T3', 'hotel.undo', 'retry', 'the hotel is back')});
 ends_as('T3', 'CANCELLED payment_rejected', '0/1 0/1 0/0', 'T3, retried');
 
-eventually_is($node, q{SELECT status FROM saga_instances WHERE saga_id = 'T4'},
-    'COMPENSATING', 'T4: the deadline passes without an answer', 'tour');
-is(reservations('T4'), '1/1 0/0 0/0', 'T4: the flight waits for the hotel to be cancelled');
-heal('hotel', 'T4');
-ends_as('T4', 'CANCELLED deadline', '0/1 0/1 0/0', 'T4');
-cmp_ok(cancelled_at('hotel', 'T4'), '<', cancelled_at('flight', 'T4'), 'T4: the hotel is cancelled first');
-
 inject('flight', 'T7', 'reserve hangs');
 book('tour', 'T7');
 is(tour(q{SELECT disposition, state FROM saga_advance('T7', 'hotel', 'succeeded')}),
@@ -105,6 +99,15 @@ heal('hotel', 'looked-up');
 ends_as('looked-up', 'COMPLETED', '1/1 1/1 1/1', 'a lookup finds the commit');
 is(tour(q{SELECT executions, lookups > 0 FROM saga_steps WHERE saga_id = 'looked-up' AND step = 'hotel'}),
     '1|t', 'with no second execution');
+
+poll('the commit of T4 to hang', sub { strikes('hotel', 'T4') });
+skip_minutes(61);
+eventually_is($node, q{SELECT status FROM saga_instances WHERE saga_id = 'T4'},
+    'COMPENSATING', 'T4: the deadline passes without an answer', 'tour');
+is(reservations('T4'), '1/1 0/0 0/0', 'T4: the flight waits for the hotel to be cancelled');
+heal('hotel', 'T4');
+ends_as('T4', 'CANCELLED deadline', '0/1 0/1 0/0', 'T4');
+cmp_ok(cancelled_at('hotel', 'T4'), '<', cancelled_at('flight', 'T4'), 'T4: the hotel is cancelled first');
 
 for my $case (
     [ 'reserve fails',     'retry succeeded' ],

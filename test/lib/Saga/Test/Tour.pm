@@ -7,11 +7,12 @@ use warnings;
 use Exporter qw(import);
 use JSON::PP;
 use PostgreSQL::Test::Utils;
-use Saga::Test qw(:all);
+use Saga::Test         qw(:all);
+use Saga::Test::Worker qw(shift_time);
 use Test::More;
 
 our @EXPORT_OK = qw(
-    start_tour start_sweeper define_tour book inject heal strikes
+    start_tour start_sweeper define_tour book inject heal strikes skip_minutes
     ends_as history reservations cancelled_at inventory_is_whole
 );
 our %EXPORT_TAGS = (all => \@EXPORT_OK);
@@ -51,7 +52,8 @@ SQL
 
 my @participants = qw(flight hotel payment);
 my $node;
-my $fault_count = 0;
+my $fault_count     = 0;
+my $minutes_skipped = 0;
 
 # Returns the server, which has the databases tour, flight, hotel and payment.
 sub start_tour {
@@ -72,13 +74,20 @@ sub define_tour {
     my ($name, %changes) = @_;
     my $definition = decode_json(slurp_file('examples/tour/tour.json'));
     my $quick      = { attempts => 50, delay => '50 ms', max_delay => '200 ms' };
-    $definition->{deadline} = $changes{deadline} if $changes{deadline};
+    $definition->{deadline} = $changes{deadline} // '30 days';
     for my $step (@{ $definition->{steps} }) {
-        %{$step} = (%{$step}, timeout => '1 minute', retry => $quick, undo_retry => $quick,
+        %{$step} = (%{$step}, timeout => '5 minutes', retry => $quick, undo_retry => $quick,
             %{ $changes{ $step->{name} } // {} });
     }
     $node->safe_psql('tour', "SELECT saga_define('$name', ${\ literal($definition)})");
     return;
+}
+
+# Moves the server's clock on.  Tests end leases and deadlines this way, once what must come first has happened.
+sub skip_minutes {
+    my ($minutes) = @_;
+    $minutes_skipped += $minutes;
+    return shift_time($node, "$minutes_skipped minutes");
 }
 
 sub book {
