@@ -59,9 +59,10 @@ SELECT count(*), bool_or(complete) AS complete
 FROM saga_simulate(jsonb_build_object('steps', pg_temp.many(10,
          '{"function": "shop.f", "undo": "shop.g", "when": "$.input.x == 1"}')), 0, '1 hour');
 
-SET statement_timeout = '100 ms';
+BEGIN;
+SET LOCAL statement_timeout = '100 ms';
 SELECT count(*) FROM saga_simulate('order', 6, '1 hour');
-RESET statement_timeout;
+ROLLBACK;
 SELECT sum(total_bytes) < 32 * 1024 * 1024 AS memory_is_back FROM pg_backend_memory_contexts;
 
 -- Mistakes.

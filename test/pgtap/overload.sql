@@ -7,8 +7,11 @@ CREATE TABLE ledger (saga_id text, action text, tick int);
 CREATE TABLE seen (detail text);
 SELECT saga_restock('SKU-A', 1000000);
 
+-- The real time that a tick took is part of it, so a slow machine has no longer ticks.
+CREATE TABLE clock AS SELECT clock_timestamp() AS reading;
 CREATE PROCEDURE elapse(duration interval) LANGUAGE sql AS $$
-    SELECT set_config('saga.time_shift', (current_setting('saga.time_shift')::interval + duration)::text, false)
+    UPDATE clock SET reading = reading + duration
+    RETURNING set_config('saga.time_shift', extract(epoch FROM reading - clock_timestamp()) || ' seconds', false)
 $$;
 
 -- A hold of 100 seconds, a charge on each of the queues, the confirm, and a shipment.

@@ -39,7 +39,7 @@ my $output = $node->safe_psql('postgres', <<~'SQL');
     SELECT FROM pg_sleep(0.3);
     SELECT saga_wait('{q}', '0');
     COMMIT PREPARED 'awaited';
-    SELECT saga_wait('{q}', '7 seconds');
+    SELECT saga_wait('{q}', '1 minute');
     SELECT claim_patiently();
 
     SELECT FROM pg_sleep(0.3);

@@ -71,8 +71,11 @@ my $setup    = <<~'SQL';
     SQL
 
 my $warm_up = 200;
-my $measure = 'SELECT to_jsonb(bytes) FROM bytes;';
-my %runs    = (
+
+# Some statements run only every few seconds. They must have their plans before the first measure.
+my $pass_time = q{SELECT FROM one_round(); SET saga.time_shift = '10 seconds';};
+my $measure   = 'SELECT to_jsonb(bytes) FROM bytes;';
+my %runs      = (
     many_transactions => [ '', q{SELECT 'SELECT FROM one_round()' FROM generate_series(1, %d) \gexec} ],
     one_transaction   => [ 'BEGIN;', 'DO $$ BEGIN FOR n IN 1..%d LOOP PERFORM one_round(); END LOOP; END $$;' ],
 );
@@ -81,7 +84,7 @@ my %runs    = (
 my (%node, %psql, %output);
 for my $name (sort keys %runs) {
     my ($begin, $run) = @{ $runs{$name} };
-    my $script = join "\n", $begin, (sprintf($run, $warm_up / 2), $measure) x 2, sprintf($run, $rounds), $measure, 'COMMIT;';
+    my $script = join "\n", $begin, $pass_time, (sprintf($run, $warm_up / 2), $measure) x 2, sprintf($run, $rounds), $measure, 'COMMIT;';
     my $node   = $node{$name} = start_node($name, conf => $settings);
     open_shop($node);
     $node->safe_psql('postgres', $setup);
@@ -102,7 +105,7 @@ for my $name (sort keys %runs) {
     cmp_ok($growth{triggers},    '<=', 80 * $rounds,                    "$name: and so is the triggers'");
     cmp_ok($growth{events},      '<=', $events_per_round * $rounds * 24, "$name: an event costs a few bytes until the commit");
 
-    my $sagas = $rounds + $warm_up;
+    my $sagas = $rounds + $warm_up + 1;
     is($node{$name}->safe_psql('postgres', 'SELECT finish_all()'), "$sagas CANCELLED, $sagas COMPLETED", "$name: the calls did their work");
 }
 

@@ -45,9 +45,15 @@ $node->safe_psql('postgres', <<~'SQL');
 
 my $blocker = start_program([ 'psql', '-Xc', 'BEGIN; LOCK saga.stock IN EXCLUSIVE MODE; LOCK busy; SELECT pg_sleep(300)' ], node_env($node));
 eventually_is($node, q{SELECT count(*) FROM pg_locks WHERE relation = 'busy'::regclass}, 1, 'a table is locked');
-$node->safe_psql('postgres', q{SET lock_timeout = '50 ms'; CALL saga_sweep_loop('1 ms')});
 
-is($node->safe_psql('postgres', 'SELECT saga_id, state FROM saga_instances ORDER BY 1'), <<~'ROWS' =~ s/\n\z//r, 'one pass');
+# A pass gives functions one second, so a slow machine needs several.
+my $pass = q{SET lock_timeout = '50 ms'; CALL saga_sweep_loop('1 ms')};
+poll('the last saga to be tried', sub {
+    $node->safe_psql('postgres', $pass);
+    return PostgreSQL::Test::Utils::slurp_file($node->logfile) =~ /the sweep lost a race for saga "serialization"/;
+});
+
+is($node->safe_psql('postgres', 'SELECT saga_id, state FROM saga_instances ORDER BY 1'), <<~'ROWS' =~ s/\n\z//r, 'each had its turn');
     bad entry|NEEDS_REVIEW
     blocked|ACT_PENDING
     deadlock|ACCEPTED

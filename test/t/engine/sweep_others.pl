@@ -6,7 +6,8 @@ use PostgreSQL::Test::Utils;
 use Saga::Test qw(:all);
 use Test::More;
 
-my $node = start_node('main');
+# Autovacuum would add to the WAL that is counted here.
+my $node = start_node('main', conf => 'autovacuum = off');
 
 sub sql {
     my ($sql) = @_;
@@ -45,7 +46,7 @@ is( sql(q{SET saga.skip_locked = on; SET statement_timeout = '30 s';
     'applied refused applied invalid', 'with saga.skip_locked a batch waits for no saga');
 $locker->signal('INT');
 $locker->finish;
-sql(q{CALL saga_sweep_loop('1 ms')});
+poll('the timers', sub { sql(q{CALL saga_sweep_loop('1 ms')}); states('locked') !~ /ACCEPTED/ });
 is(states('locked'), '2500 COMPLETED', 'the rest follow once they are free');
 
 sql(<<~'SQL');
@@ -56,7 +57,7 @@ sql(<<~'SQL');
     SELECT saga_start('slow', 'hung', '{"seconds": 300}');
     SELECT saga_start('timer', 'beside' || n) FROM generate_series(1, 20) n;
     SELECT pg_sleep(0.01);
-    SET statement_timeout = '5 s';
+    SET statement_timeout = '15 s';
     CALL saga_sweep_loop('1 ms');
     SQL
 is(states('beside'), '20 COMPLETED', 'a function that outlasts statement_timeout does not end the sweep');

@@ -16,7 +16,8 @@ for my $id (sort keys %reports) {
     $node->safe_psql('postgres', "SELECT saga_start('w', '$id'); CHECKPOINT");
 
     # Nothing but the commit itself can write the WAL now.
-    my $writer = $node->safe_psql('postgres', q{SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'});
+    my $writer = poll('the WAL writer to rest, holding no lock', sub {
+        $node->safe_psql('postgres', q{SELECT pid FROM pg_stat_activity WHERE wait_event = 'WalWriterMain'}) });
     kill 'STOP', $writer;
     $node->safe_psql('postgres', "SELECT * FROM $reports{$id}");
     kill 'KILL', $writer;

@@ -5,7 +5,7 @@ use warnings;
 use Saga::Test qw(:all);
 use Test::More;
 
-my $node = start_node('main', conf => "synchronous_commit = off\nautovacuum = off\nrestart_after_crash = on");
+my $node = start_node('main', conf => "synchronous_commit = off\nwal_writer_delay = 10s\nautovacuum = off\nrestart_after_crash = on");
 
 sub sql {
     my ($statements) = @_;

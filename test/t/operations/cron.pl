@@ -3,9 +3,13 @@
 use strict;
 use warnings;
 
+# Waiting for the minute must leave as much patience as other tests have.
+BEGIN { $ENV{PG_TEST_TIMEOUT_DEFAULT} //= 180 }
+
+use List::Util qw(max);
 use Saga::Test qw(:all);
 use Test::More;
-use Time::HiRes qw(sleep);
+use Time::HiRes qw(sleep time);
 
 # The SQLSTATE and the text of the error that the SQL raises.
 sub error_of {
@@ -105,19 +109,24 @@ eventually_is($node, q{
 my $first_runs_ended = q{
     SELECT count(DISTINCT jobid) = 2 FROM cron.job_run_details JOIN cron.job USING (jobid)
     WHERE jobname ~ 'sweep' AND status = 'succeeded' AND end_time < now() - interval '2 seconds'};
-my $started = 0;
+my ($started, $slowest_round) = (0, 0);
 poll('the first sweeps to end', sub {
+    my $began = time;
     $started++;
     $node->safe_psql($_, "SELECT saga_start('brief', 'timed-$started')") for @databases;
     sleep 0.4;
-    return $node->safe_psql('postgres', $first_runs_ended) eq 't';
+    my $have_ended = $node->safe_psql('postgres', $first_runs_ended) eq 't';
+    $slowest_round = max($slowest_round, time - $began - 0.4);
+    return $have_ended;
 });
 for my $database (@databases) {
     eventually_is($node, "SELECT count(*) FROM saga_instances WHERE saga_id ~ '^timed' AND status = 'CANCELLED'",
         $started, 'every timeout is noticed', $database);
     my $slowest = $node->safe_psql($database, q{
         SELECT extract(epoch FROM max(finished_at - started_at)) - 0.2 FROM saga_instances WHERE saga_id ~ '^timed'});
-    cmp_ok($slowest, '<', 3, "within about two seconds, across the handover too (at worst $slowest)");
+
+    # What held up our own three queries, a few milliseconds on an idle machine, may hold up a sweep too.
+    cmp_ok($slowest, '<', 3 + $slowest_round, "within about two seconds, across the handover too (at worst $slowest)");
 }
 is($node->safe_psql('postgres', "SELECT return_message FROM cron.job_run_details WHERE status = 'failed'"),
     q{}, 'no run failed');

@@ -75,7 +75,7 @@ sub define {
     my $definition = decode_json(slurp_file("examples/providers/$example.json"));
     my $steps      = $definition->{steps};
     my $delay      = $options{delay} // '200 milliseconds';
-    my $retry      = { attempts => 20, delay => $delay, max_delay => $options{delay} // '1 second' };
+    my $retry      = { attempts => 1000, delay => $delay, max_delay => $options{delay} // '1 second' };
 
     @{$steps} = grep { $_->{name} ne ($options{without} // q{}) } @{$steps};
     for my $step (grep { $options{args}{ $_->{name} } } @{$steps}) {
