@@ -1,23 +1,23 @@
 -- For each check of reconcile.sql, a piece of harm that it must notice.
 
-CREATE TABLE victim AS
+CREATE TABLE sample AS
 SELECT min(saga_id) FILTER (WHERE status = 'COMPLETED' AND NOT has_case) AS completed,
        min(saga_id) FILTER (WHERE status = 'CANCELLED' AND charges = 1) AS refunded
 FROM endings;
 
 CREATE TABLE plants (name, harm) AS VALUES
     ('nothing happened twice',
-     $$INSERT INTO entries SELECT e.* FROM entries e, victim WHERE saga_id = completed AND service = 'payment'$$),
+     $$INSERT INTO entries SELECT e.* FROM entries e, sample WHERE saga_id = completed AND service = 'payment'$$),
     ('no effect without an order', $$INSERT INTO entries VALUES ('o-0', 'payment', 1, 1000)$$),
     ('no order without a saga',
      $$SET LOCAL session_replication_role = replica; INSERT INTO orders (amount, items) VALUES (1000, '[]')$$),
-    ('no charge of another amount', $$UPDATE entries SET amount = amount + 1 FROM victim WHERE saga_id = completed$$),
-    ('no shipment unpaid outside a case', $$INSERT INTO entries SELECT refunded, 'shipping', 1 FROM victim$$),
+    ('no charge of another amount', $$UPDATE entries SET amount = amount + 1 FROM sample WHERE saga_id = completed$$),
+    ('no shipment unpaid outside a case', $$INSERT INTO entries SELECT refunded, 'shipping', 1 FROM sample$$),
     ('every completed order was charged, shipped and mailed',
-     $$DELETE FROM entries USING victim WHERE saga_id = completed AND service = 'mail'$$),
-    ('each completion was announced once', $$SELECT FROM victim, saga_emit('orders', completed, '{"state": "COMPLETED"}')$$),
-    ('no order completed after its cancel was applied', $$INSERT INTO cancels SELECT completed, 'applied' FROM victim$$),
-    ('nothing stands of a cancelled order', $$DELETE FROM entries USING victim WHERE saga_id = refunded AND change = -1$$),
+     $$DELETE FROM entries USING sample WHERE saga_id = completed AND service = 'mail'$$),
+    ('each completion was announced once', $$SELECT FROM sample, saga_emit('orders', completed, '{"state": "COMPLETED"}')$$),
+    ('no order completed after its cancel was applied', $$INSERT INTO cancels SELECT completed, 'applied' FROM sample$$),
+    ('nothing stands of a cancelled order', $$DELETE FROM entries USING sample WHERE saga_id = refunded AND change = -1$$),
     ('no saga is stuck',
      $$SELECT FROM deliver('SKU-0', 1); INSERT INTO orders (amount, items) VALUES (1000, '[{"sku": "SKU-0", "quantity": 1}]')$$),
     ('no saga failed the sweep',
@@ -25,7 +25,7 @@ CREATE TABLE plants (name, harm) AS VALUES
        ALTER TABLE orders ADD CHECK (status <> 'CANCELLED') NOT VALID;
        SET LOCAL saga.time_shift = '1 hour'; SELECT FROM saga_sweep(10000)$$),
     ('each order shows its saga''s state',
-     $$SET LOCAL session_replication_role = replica; UPDATE orders SET status = 'CANCELLED' FROM victim WHERE 'o-' || id = completed$$),
+     $$SET LOCAL session_replication_role = replica; UPDATE orders SET status = 'CANCELLED' FROM sample WHERE 'o-' || id = completed$$),
     ('no version is missing from history',
      $$SET LOCAL session_replication_role = replica; DELETE FROM saga.history WHERE ctid = (SELECT ctid FROM saga.history LIMIT 1)$$),
     ('no unit is oversold', $$UPDATE deliveries SET quantity = 0$$),

@@ -49,11 +49,11 @@ CREATE TRIGGER z BEFORE UPDATE OF amount ON orders FOR EACH ROW EXECUTE FUNCTION
 SELECT throws_ok($$UPDATE orders SET amount = 6 WHERE id = 4$$, 'SG008', NULL, 'a later trigger cannot change it');
 DROP TRIGGER z ON orders;
 
-CREATE FUNCTION spread() RETURNS trigger LANGUAGE plpgsql
+CREATE FUNCTION update_other_row() RETURNS trigger LANGUAGE plpgsql
 AS $$ BEGIN UPDATE orders SET status = 'done' WHERE id = 1; RETURN NULL; END $$;
-CREATE TRIGGER spread AFTER UPDATE ON orders FOR EACH ROW WHEN (NEW.id = 4) EXECUTE FUNCTION spread();
+CREATE TRIGGER update_other_row AFTER UPDATE ON orders FOR EACH ROW WHEN (NEW.id = 4) EXECUTE FUNCTION update_other_row();
 SELECT throws_ok($$SELECT complete('o-4')$$, 'SG008', NULL, 'nor one that the saga''s own write fires');
-DROP TRIGGER spread ON orders;
+DROP TRIGGER update_other_row ON orders;
 SELECT throws_ok($$UPDATE orders SET status = 'done' WHERE id = 4$$, 'SG008', NULL, 'an error leaves no door open');
 
 SELECT attach(false, 'ignore');
@@ -144,8 +144,8 @@ SELECT results_eq('SELECT id, state FROM invoices ORDER BY 1', 'SELECT saga_id, 
                   'a row that a step inserts shows the state after that step');
 
 -- A row that refuses every write
-CREATE FUNCTION balk() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE division_by_zero; END $$;
-CREATE TRIGGER balk BEFORE UPDATE ON invoices FOR EACH ROW WHEN (NEW.id = 'i1') EXECUTE FUNCTION balk();
+CREATE FUNCTION raise_error() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE division_by_zero; END $$;
+CREATE TRIGGER raise_error BEFORE UPDATE ON invoices FOR EACH ROW WHEN (NEW.id = 'i1') EXECUTE FUNCTION raise_error();
 SET client_min_messages = error;
 SET saga.time_shift = '2 hours';
 SELECT lives_ok('SELECT saga_sweep(10000)', 'a row that cannot be written does not stop the sweep');

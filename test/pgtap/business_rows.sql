@@ -25,7 +25,7 @@ END $$;
 
 CREATE TABLE orders (id int PRIMARY KEY, email text, fault text, state text,
                      CONSTRAINT frozen CHECK (fault IS DISTINCT FROM 'check' OR state <> 'PAID'));
-CREATE FUNCTION interfere() RETURNS trigger LANGUAGE plpgsql AS $$
+CREATE FUNCTION apply_fault() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF new.fault = 'raise' THEN RAISE 'frozen: %', new USING HINT = new.email; END IF;
     IF new.fault = 'cast' THEN PERFORM new.email::int; END IF;
@@ -36,7 +36,7 @@ END $$;
 SELECT saga_attach('orders', 'purchase', 'id', 'state', start_on_insert => true);
 INSERT INTO orders SELECT n, 'kim@example.com', fault
 FROM unnest('{NULL,check,raise,NULL,cast,skip,keep,NULL}'::text[]) WITH ORDINALITY f (fault, n);
-CREATE TRIGGER interfere BEFORE UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION interfere();
+CREATE TRIGGER apply_fault BEFORE UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION apply_fault();
 
 CREATE TABLE errors AS SELECT fault, error_of(format($$SELECT report('%s', 'payment', 'succeeded')$$, id), 'shop') AS error
 FROM orders WHERE fault IS NOT NULL;
@@ -59,7 +59,7 @@ SELECT matches(reason, '^the business row of saga "2" refused state PAID: .*"fro
 SELECT is_empty($$SELECT FROM results WHERE reason ~ 'kim@'$$, 'without the row');
 SELECT is(string_agg(concat(id, ':', i.version, o.state), ' ' ORDER BY id), '1:2PAID 2:1ACCEPTED 3:1ACCEPTED 4:2PAID',
           'nothing of a refused report is kept') FROM orders o JOIN saga_instances i ON saga_id = id::text WHERE id <= 4;
-DROP TRIGGER interfere ON orders;
+DROP TRIGGER apply_fault ON orders;
 SELECT is(disposition, 'applied', 'so the same event can come again') FROM saga_advance('3', 'payment', 'succeeded', event_id => 'e');
 
 CREATE TABLE carts (id int PRIMARY KEY, state text, CHECK (id <> 2 OR state IS NULL));

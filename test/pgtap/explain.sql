@@ -13,7 +13,7 @@ CREATE FUNCTION buy(id text, quantity int = 1, definition text = 'order') RETURN
 RETURN (saga_start(definition, id, jsonb_build_array(jsonb_build_object('sku', 'A', 'quantity', quantity)))).state;
 
 -- Everything but the message and the reference, without the empty lists.
-CREATE FUNCTION screen(id text) RETURNS text LANGUAGE sql AS $$
+CREATE FUNCTION explanation(id text) RETURNS text LANGUAGE sql AS $$
     SELECT concat_ws(' ', e ->> 'user_status', e ->> 'phase',
                      (SELECT string_agg(list || translate(e ->> list, '" ', ''), ' ')
                       FROM unnest('{done, failed, undoing, undone}'::text[]) list WHERE e -> list <> '[]'),
@@ -25,7 +25,7 @@ CREATE FUNCTION message(id text, locale text = 'en') RETURNS text RETURN saga_ex
 CREATE TABLE seen (phase text, english text, korean text);
 CREATE FUNCTION shows(id text, expected text, what text) RETURNS text LANGUAGE sql AS $$
     INSERT INTO seen VALUES (saga_explain(id) ->> 'phase', message(id), message(id, 'ko'));
-    SELECT is(screen(id), expected, what);
+    SELECT is(explanation(id), expected, what);
 $$;
 
 SELECT buy('ok');

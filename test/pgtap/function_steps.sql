@@ -42,55 +42,55 @@ BEGIN
 END $$;
 
 CREATE FUNCTION error_mentions(pattern text) RETURNS text LANGUAGE sql
-RETURN holds(EXISTS (SELECT FROM saga_data WHERE data::text ~ pattern), 'the error is kept: ' || pattern);
+RETURN expect_true(EXISTS (SELECT FROM saga_data WHERE data::text ~ pattern), 'the error is kept: ' || pattern);
 
 SELECT coupon_scenario('returning is success');
-SELECT works('flight#1', 'applied DISCOUNTED');
-SELECT holds(command @> '{"saga_id": "o1", "step": "coupon", "undo": false, "attempt": 1, "payload": {"amount": 45000}}'
-             AND command ?& '{effect_id,idempotency_key}', 'it gets the command') FROM call;
-SELECT works('hotel#1', 'rejected', 'applied COMPENSATING hotel_rejected');
+SELECT claims_and_answers('flight#1', 'applied DISCOUNTED');
+SELECT expect_true(command @> '{"saga_id": "o1", "step": "coupon", "undo": false, "attempt": 1, "payload": {"amount": 45000}}'
+                   AND command ?& '{effect_id,idempotency_key}', 'it gets the command') FROM call;
+SELECT claims_and_reports('hotel#1', 'rejected', 'applied COMPENSATING hotel_rejected');
 SELECT expect((sent('hotel#1')).payload, '{"discount": 10}', 'its result is there for later steps');
 SELECT calls_are('coupon coupon.undo');
-SELECT holds(command @> '{"payload": {"amount": 45000}, "result": {"discount": 10}}', 'and for its undo')
+SELECT expect_true(command @> '{"payload": {"amount": 45000}, "result": {"discount": 10}}', 'and for its undo')
 FROM call WHERE command @> '{"undo": true}';
-SELECT works('flight.undo#1', 'applied CANCELLED hotel_rejected');
+SELECT claims_and_answers('flight.undo#1', 'applied CANCELLED hotel_rejected');
 SELECT calls_are('coupon coupon.undo');
 
 SELECT coupon_scenario('saga_reject refuses', $$SELECT public.saga_reject('coupon is used up')$$);
-SELECT works('flight#1', 'applied COMPENSATING coupon_rejected');
+SELECT claims_and_answers('flight#1', 'applied COMPENSATING coupon_rejected');
 SELECT calls_are('');
 SELECT error_mentions('coupon is used up');
 
 SELECT coupon_scenario('any other error is retried by the sweep', 'SELECT 1 / 0');
-SELECT works('flight#1', 'applied COUPON_PENDING');
+SELECT claims_and_answers('flight#1', 'applied COUPON_PENDING');
 SELECT calls_are('');
 SELECT error_mentions('division by zero');
 SELECT claims('');
 DELETE FROM behaviour;
-SELECT passes('6 minutes');
+SELECT time_passes('6 minutes');
 SELECT state_is('DISCOUNTED');
 SELECT calls_are('coupon');
 
 SELECT coupon_scenario('errors use up the attempts', 'SELECT 1 / 0');
-SELECT works('flight#1', 'applied COUPON_PENDING');
-SELECT passes('6 minutes');
-SELECT works('flight.undo#1', 'applied CANCELLED coupon_failed');
+SELECT claims_and_answers('flight#1', 'applied COUPON_PENDING');
+SELECT time_passes('6 minutes');
+SELECT claims_and_answers('flight.undo#1', 'applied CANCELLED coupon_failed');
 SELECT calls_are('');
 
 SELECT coupon_scenario('a cancel between two attempts', 'SELECT 1 / 0');
-SELECT works('flight#1', 'applied COUPON_PENDING');
+SELECT claims_and_answers('flight#1', 'applied COUPON_PENDING');
 SELECT cancels('applied COMPENSATING cancelled');
 DELETE FROM behaviour;
-SELECT passes('6 minutes');
-SELECT works('flight.undo#1', 'applied CANCELLED cancelled');
+SELECT time_passes('6 minutes');
+SELECT claims_and_answers('flight.undo#1', 'applied CANCELLED cancelled');
 SELECT calls_are('');
 
 SELECT coupon_scenario('an undo that keeps failing', 'SELECT 1 / 0', 'coupon.undo');
-SELECT works('flight#1', 'applied DISCOUNTED');
+SELECT claims_and_answers('flight#1', 'applied DISCOUNTED');
 SELECT cancels('applied COMPENSATING cancelled');
 SELECT claims('');
-SELECT passes('6 minutes');
-SELECT works('flight.undo#1', 'applied NEEDS_REVIEW cancelled');
+SELECT time_passes('6 minutes');
+SELECT claims_and_answers('flight.undo#1', 'applied NEEDS_REVIEW cancelled');
 SELECT cases_are('undo_failed:coupon.undo');
 DELETE FROM behaviour;
 SELECT resolves('coupon.undo', 'retry', 'applied CANCELLED cancelled');
@@ -115,9 +115,9 @@ SELECT expect(passed_on('SELECT public.cancel_myself()'), '57014', 'a cancellati
 SELECT state_is('ACCEPTED');
 
 SELECT coupon_scenario('a lock timeout is the function''s own', raising('55P03'));
-SELECT works('flight#1', 'applied COUPON_PENDING');
+SELECT claims_and_answers('flight#1', 'applied COUPON_PENDING');
 SELECT coupon_scenario('so is a foreign server''s timeout', raising('57014'));
-SELECT works('flight#1', 'applied COUPON_PENDING');
+SELECT claims_and_answers('flight#1', 'applied COUPON_PENDING');
 
 SELECT coupon_scenario('it runs as the role that defined the saga, whoever reaches it');
 SET ROLE clerk;
@@ -134,7 +134,7 @@ SELECT expect(array_agg(role), '{author,author}', 'roles') FROM call;
 CREATE FUNCTION forbids(statement text, pattern text) RETURNS SETOF text LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY SELECT coupon_scenario('it cannot run ' || statement, statement);
-    RETURN QUERY SELECT works('flight#1', 'applied COUPON_PENDING');
+    RETURN QUERY SELECT claims_and_answers('flight#1', 'applied COUPON_PENDING');
     RETURN NEXT error_mentions(pattern);
 END $$;
 SELECT forbids('TABLE public.secret', 'permission denied');
@@ -145,30 +145,30 @@ SELECT forbids($$SELECT public.saga_cancel('o1')$$, 'SG010');
 SELECT forbids($$SELECT public.saga_advance('o1', 'coupon', 'succeeded')$$, 'SG010');
 
 SELECT coupon_scenario('its settings do not outlive it', $$SET search_path = shop$$);
-SELECT works('flight#1', 'applied DISCOUNTED');
+SELECT claims_and_answers('flight#1', 'applied DISCOUNTED');
 SELECT expect(current_setting('search_path'), '"$user", public', 'search_path');
 
 SELECT coupon_scenario('it may start another saga', $$SELECT public.saga_start('flow', 'o2', '{"amount": 1}')$$);
-SELECT works('flight#1', 'applied DISCOUNTED');
+SELECT claims_and_answers('flight#1', 'applied DISCOUNTED');
 SELECT claims('hotel#1 o2/flight#1');
 DELETE FROM behaviour;
 
 SELECT coupon_scenario('the right to execute it is checked at each call');
 REVOKE EXECUTE ON FUNCTION shop.act FROM PUBLIC;
-SELECT works('flight#1', 'applied %');
+SELECT claims_and_answers('flight#1', 'applied %');
 SELECT calls_are('');
 GRANT EXECUTE ON FUNCTION shop.act TO PUBLIC;
 
 SELECT coupon_scenario('a function that was renamed opens a case');
 ALTER FUNCTION shop.act RENAME TO gone;
-SELECT works('flight#1', 'applied NEEDS_REVIEW%');
+SELECT claims_and_answers('flight#1', 'applied NEEDS_REVIEW%');
 SELECT cases_are('error:coupon');
 ALTER FUNCTION shop.gone RENAME TO act;
 SELECT resolves('coupon', 'retry', 'applied DISCOUNTED');
 
 SELECT coupon_scenario('a role that was renamed does not');
 ALTER ROLE author RENAME TO former_author;
-SELECT works('flight#1', 'applied DISCOUNTED');
+SELECT claims_and_answers('flight#1', 'applied DISCOUNTED');
 SELECT calls_are('coupon');
 ALTER ROLE former_author RENAME TO author;
 
@@ -177,10 +177,10 @@ CREATE TABLE shop.once (n int UNIQUE DEFERRABLE INITIALLY DEFERRED);
 GRANT INSERT ON shop.once TO author;
 SELECT refuses($$SELECT saga_advance('o1', 'flight', 'succeeded'); SET CONSTRAINTS ALL IMMEDIATE$$, '23505', 'the report');
 DELETE FROM behaviour;
-SELECT works('flight#1', 'applied DISCOUNTED');
+SELECT claims_and_answers('flight#1', 'applied DISCOUNTED');
 
 SELECT coupon_scenario('an undo that was dropped opens a case');
-SELECT works('flight#1', 'applied DISCOUNTED');
+SELECT claims_and_answers('flight#1', 'applied DISCOUNTED');
 DROP FUNCTION shop.act;
 SELECT cancels('applied %');
 SELECT cases_are('%:coupon.undo');

@@ -34,56 +34,56 @@ SELECT stock_is('0/3/0');
 
 SELECT scenario('the default ttl and policy', changed('inventory', '{"ttl": null}', changed('allocation', '{"on_lost": null}')));
 SELECT reaches('payment');
-SELECT passes('14 minutes');
+SELECT time_passes('14 minutes');
 SELECT state_is('INVENTORY_HELD');
-SELECT passes('61 seconds');
+SELECT time_passes('61 seconds');
 SELECT state_is('CANCELLED hold_lost');
 
 SELECT scenario('compensate: a payment in doubt is settled first');
 SELECT reaches('payment');
-SELECT works('payment#1', 'unknown', 'applied PAYMENT_UNKNOWN');
-SELECT lands('payment#1');
-SELECT passes('11 hours');
+SELECT claims_and_reports('payment#1', 'unknown', 'applied PAYMENT_UNKNOWN');
+SELECT provider_receives('payment#1');
+SELECT time_passes('11 hours');
 SELECT state_is('COMPENSATING hold_lost');
 SELECT stock_is('1/0/0');
-SELECT works('payment#2?', 'applied COMPENSATING payment_succeeded_but_hold_lost');
+SELECT claims_and_answers('payment#2?', 'applied COMPENSATING payment_succeeded_but_hold_lost');
 SELECT cases_are('%hold_lost:inventory%');
-SELECT works('payment.undo#1', 'applied CANCELLED payment_succeeded_but_hold_lost');
+SELECT claims_and_answers('payment.undo#1', 'applied CANCELLED payment_succeeded_but_hold_lost');
 SELECT stock_is('1/0/0');
 
 SELECT scenario('rehold, with stock left', policy('rehold'));
 SELECT reaches('payment');
 SELECT generation_of('o1') AS first_generation \gset
-SELECT passes('11 hours');
+SELECT time_passes('11 hours');
 SELECT stock_is('1/0/0');
-SELECT works('payment#1', 'applied PAYMENT_AUTHORIZED');
+SELECT claims_and_answers('payment#1', 'applied PAYMENT_AUTHORIZED');
 SELECT stock_is('0/0/1');
-SELECT holds(generation_of('o1') > :first_generation, 'a new generation');
+SELECT expect_true(generation_of('o1') > :first_generation, 'a new generation');
 SELECT cases_are('(hold_lost:inventory)');
 SELECT cancels('applied COMPENSATING cancelled');
-SELECT works('payment.undo#1', 'applied CANCELLED cancelled');
+SELECT claims_and_answers('payment.undo#1', 'applied CANCELLED cancelled');
 SELECT stock_is('1/0/0');
 
 SELECT scenario('rehold, with no sweep', policy('rehold'));
 SELECT reaches('payment');
-SELECT passes_unswept('11 hours');
-SELECT works('payment#1', 'applied PAYMENT_AUTHORIZED');
+SELECT time_passes_unswept('11 hours');
+SELECT claims_and_answers('payment#1', 'applied PAYMENT_AUTHORIZED');
 SELECT stock_is('0/0/1');
 
 SELECT scenario('rehold, with the unit gone', policy('rehold'));
 SELECT reaches('payment');
-SELECT passes_unswept('11 hours');
+SELECT time_passes_unswept('11 hours');
 SELECT expect(outcome, 'held', 'another buyer') FROM saga_hold('other', items('SKU-A*1'));
-SELECT works('payment#1', 'applied COMPENSATING payment_succeeded_but_hold_lost');
-SELECT works('payment.undo#1', 'applied CANCELLED payment_succeeded_but_hold_lost');
+SELECT claims_and_answers('payment#1', 'applied COMPENSATING payment_succeeded_but_hold_lost');
+SELECT claims_and_answers('payment.undo#1', 'applied CANCELLED payment_succeeded_but_hold_lost');
 SELECT stock_is('0/1/0');
 SELECT ledger_is('payment payment.undo');
 
 SELECT scenario('review, and a new grant', policy('review'));
 SELECT reaches('payment');
-SELECT passes('11 hours');
+SELECT time_passes('11 hours');
 SELECT expect(outcome, 'held', 'another buyer') FROM saga_hold('other', items('SKU-A*1'));
-SELECT works('payment#1', 'applied NEEDS_REVIEW payment_succeeded_but_hold_lost');
+SELECT claims_and_answers('payment#1', 'applied NEEDS_REVIEW payment_succeeded_but_hold_lost');
 SELECT cases_are('hold_lost:inventory');
 SELECT claims('');
 SELECT cannot_resolve('inventory', 'accept');
@@ -91,15 +91,15 @@ SELECT resolves('inventory', 'retry', '% NEEDS_REVIEW payment_succeeded_but_hold
 SELECT restock('SKU-A', 1);
 SELECT resolves('inventory', 'retry', 'applied PAYMENT_AUTHORIZED');
 SELECT stock_is('0/1/1');
-SELECT works('shipping#1', 'applied SHIPPING_CREATED');
+SELECT claims_and_answers('shipping#1', 'applied SHIPPING_CREATED');
 
 SELECT scenario('review, and a cancel', policy('review'));
 SELECT reaches('payment');
-SELECT passes('11 hours');
-SELECT works('payment#1', 'applied NEEDS_REVIEW payment_succeeded_but_hold_lost');
+SELECT time_passes('11 hours');
+SELECT claims_and_answers('payment#1', 'applied NEEDS_REVIEW payment_succeeded_but_hold_lost');
 SELECT cancels('applied COMPENSATING %');
 SELECT cases_are('(hold_lost:inventory)');
-SELECT works('payment.undo#1', 'applied CANCELLED %');
+SELECT claims_and_answers('payment.undo#1', 'applied CANCELLED %');
 SELECT stock_is('1/0/0');
 
 SELECT scenario('two holds, of which the second is refused', steps(
@@ -123,14 +123,14 @@ SELECT stock_is('0/1/0');
 SELECT expect(outcome, 'insufficient_stock', 'another') FROM saga_hold('other', items('SKU-A*1'));
 SELECT expect(saga_hold_confirm('h', generation_of('h') + 1), 'lost', 'confirm of another generation');
 SELECT expect(saga_hold_confirm('h', generation_of('h')), 'confirmed', 'confirm') FROM generate_series(1, 2);
-SELECT passes('1 day');
+SELECT time_passes('1 day');
 SELECT stock_is('0/0/1');
 SELECT expect(outcome, 'confirmed', 'a known id') FROM saga_hold('h', items('SKU-A*1'));
 SELECT expect(saga_hold_release('h', generation_of('h') + 1), 'lost', 'release of another generation');
 SELECT stock_is('0/0/1');
 SELECT expect(saga_hold_release('h', generation_of('h')), 'released', 'release') FROM generate_series(1, 2);
 SELECT expect(saga_hold_confirm('h', generation_of('h')), 'lost', 'confirm after release');
-SELECT holds(outcome <> 'held', 'renew after release') FROM saga_hold_renew('h', generation_of('h'), '1 hour');
+SELECT expect_true(outcome <> 'held', 'renew after release') FROM saga_hold_renew('h', generation_of('h'), '1 hour');
 SELECT stock_is('1/0/0');
 
 SELECT scenario('a release that comes first blocks the late hold');
@@ -140,25 +140,25 @@ SELECT stock_is('1/0/0');
 
 SELECT scenario('a hold expires by the clock');
 SELECT generation AS first_generation FROM saga_hold('h', items('SKU-A*1')) \gset
-SELECT passes_unswept('16 minutes');
+SELECT time_passes_unswept('16 minutes');
 SELECT expect(saga_hold_confirm('h', :first_generation), 'lost', 'confirm');
 SELECT expect(outcome, 'expired', 'a known id') FROM saga_hold('h', items('SKU-A*1'));
-SELECT holds(outcome = 'held' AND generation > :first_generation, 'the next buyer reclaims it')
+SELECT expect_true(outcome = 'held' AND generation > :first_generation, 'the next buyer reclaims it')
 FROM saga_hold('other', items('SKU-A*1'));
 SELECT expect(outcome, 'insufficient_stock', 'renew') FROM saga_hold_renew('h', :first_generation, '1 hour');
 SELECT expect(saga_hold_release('h'), 'released', 'release');
 SELECT stock_is('0/1/0');
-SELECT passes('16 minutes');
+SELECT time_passes('16 minutes');
 SELECT stock_is('1/0/0');
 SELECT expect(status, 'expired', 'the sweep expires it') FROM saga_holds WHERE hold_id = 'other';
 
 SELECT scenario('renewals');
 SELECT generation AS first_generation FROM saga_hold('h', items('SKU-A*1'), '10 minutes') \gset
 SELECT expect(generation, :first_generation, 'in time, the generation stays') FROM saga_hold_renew('h', :first_generation, '1 hour');
-SELECT passes('59 minutes');
+SELECT time_passes('59 minutes');
 SELECT stock_is('0/1/0');
-SELECT passes_unswept('2 minutes');
-SELECT holds(outcome = 'held' AND generation > :first_generation, 'too late, it is granted anew')
+SELECT time_passes_unswept('2 minutes');
+SELECT expect_true(outcome = 'held' AND generation > :first_generation, 'too late, it is granted anew')
 FROM saga_hold_renew('h', :first_generation, '1 hour');
 SELECT stock_is('0/1/0');
 SELECT expect(saga_hold_confirm('h', :first_generation), 'lost', 'the old generation cannot confirm');
@@ -168,7 +168,7 @@ SELECT expect(saga_hold_confirm('h', generation_of('h')), 'confirmed', 'the new 
 SELECT scenario('taking stock away');
 SELECT expect(outcome, 'held', 'hold') FROM saga_hold('h', items('SKU-A*1'));
 SELECT refuses($$SELECT saga_restock('SKU-A', -1)$$, 'SG009', 'what is reserved cannot be taken');
-SELECT passes_unswept('16 minutes');
+SELECT time_passes_unswept('16 minutes');
 SELECT restock('SKU-A', -1);
 SELECT stock_is('0/0/0');
 

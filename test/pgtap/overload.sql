@@ -27,7 +27,7 @@ RETURN (SELECT count(saga_start(definition, definition || '/' || gen_random_uuid
         FROM generate_series(1, count));
 
 -- Orders come for 150 ticks, and workers go on for 60 more. Each queue takes so many calls a tick.
-CREATE PROCEDURE trade(definition text, orders int, calls jsonb) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE run_ticks(definition text, orders int, calls jsonb) LANGUAGE plpgsql AS $$
 BEGIN
     TRUNCATE ledger, seen;
     FOR tick IN 1..210 LOOP
@@ -44,7 +44,7 @@ BEGIN
     CALL elapse('1 hour');
 END $$;
 
-CREATE FUNCTION judge(title text, orders_a_tick numeric) RETURNS SETOF text LANGUAGE sql AS $$
+CREATE FUNCTION check_throughput(title text, orders_a_tick numeric) RETURNS SETOF text LANGUAGE sql AS $$
     SELECT cmp_ok(count(*) FILTER (WHERE action = 'ship' AND tick BETWEEN 51 AND 150) / (100 * orders_a_tick), '>=', 0.8,
                   title || ': four fifths of capacity complete')
     FROM ledger
@@ -59,26 +59,26 @@ $$;
 SELECT saga_define('one', purchase('{pay}')), saga_define('three', purchase('{pay,pay,pay}')),
        saga_define('twelve', purchase(array_fill('pay'::text, '{12}'))), saga_define('apart', purchase('{pay,tax}'));
 
-CALL trade('one', 4, '{"pay": 4, "ship": 99}');
+CALL run_ticks('one', 4, '{"pay": 4, "ship": 99}');
 SELECT is(count(*) FILTER (WHERE action = 'ship'), 600::bigint, 'at capacity every order completes') FROM ledger;
 SELECT is_empty('TABLE seen', 'and saga_health is content');
 
-CALL trade('one', 8, '{"pay": 4, "ship": 99}');
-SELECT judge('one call', 4);
+CALL run_ticks('one', 8, '{"pay": 4, "ship": 99}');
+SELECT check_throughput('one call', 4);
 SELECT matches((TABLE seen), '^Queue "pay" sheds orders: \d+ ran out of time', 'saga_health names the queue');
 SELECT ok(ok, 'until it is over') FROM saga_health WHERE check_name = 'overload';
 
-CALL trade('three', 4, '{"pay": 6, "ship": 99}');
-SELECT judge('three calls', 2);
-CALL trade('twelve', 2, '{"pay": 12, "ship": 99}');
-SELECT judge('twelve calls', 1);
-CALL trade('apart', 8, '{"pay": 32, "tax": 4, "ship": 99}');
-SELECT judge('a slow second provider', 4);
+CALL run_ticks('three', 4, '{"pay": 6, "ship": 99}');
+SELECT check_throughput('three calls', 2);
+CALL run_ticks('twelve', 2, '{"pay": 12, "ship": 99}');
+SELECT check_throughput('twelve calls', 1);
+CALL run_ticks('apart', 8, '{"pay": 32, "tax": 4, "ship": 99}');
+SELECT check_throughput('a slow second provider', 4);
 SELECT matches((TABLE seen), 'Queue "tax" is behind', 'saga_health names the slow one');
-CALL trade('one', 8, '{"pay": 32, "ship": 4}');
-SELECT judge('a slow carrier', 4);
-CALL trade('one', 20, '{"pay": 32, "ship": 4}');
-SELECT judge('five times what the carrier takes', 4);
+CALL run_ticks('one', 8, '{"pay": 32, "ship": 4}');
+SELECT check_throughput('a slow carrier', 4);
+CALL run_ticks('one', 20, '{"pay": 32, "ship": 4}');
+SELECT check_throughput('five times what the carrier takes', 4);
 
 -- The order of claims
 SELECT saga_define('plain', '{"steps": [{"name": "a", "queue": "q", "undo": "take_back", "lookup": "find"},

@@ -76,9 +76,9 @@ BEGIN
     IF dice < 0.03 THEN
         PERFORM saga_cancel(one_of('o1', 'o2', 'o3'));
     ELSIF dice < 0.08 THEN
-        PERFORM passes(one_of('3 minutes', '7 minutes', '25 minutes')::interval);
+        PERFORM time_passes(one_of('3 minutes', '7 minutes', '25 minutes')::interval);
     ELSIF dice < 0.10 THEN
-        PERFORM passes_unswept('7 minutes');
+        PERFORM time_passes_unswept('7 minutes');
     ELSIF dice < 0.20 THEN
         PERFORM saga_advance(saga_id, step, 'succeeded') FROM saga_steps
         WHERE kind = 'wait' AND status IN ('not_started', 'running') ORDER BY saga_id, step LIMIT 1;

@@ -117,7 +117,7 @@ SELECT FROM pg_stat_force_next_flush();
 SELECT set_eq($$SELECT proname FROM pg_proc WHERE pronamespace = 'public'::regnamespace AND proname LIKE 'saga\_%'
                 AND pg_stat_get_function_calls(oid) IS NULL$$,
               '{saga_reject,saga_schedule,saga_unschedule}'::name[], 'every public function was called');
-SELECT holds(NOT is_called, 'no twin was called') FROM sprung;
+SELECT expect_true(NOT is_called, 'no twin was called') FROM sprung;
 SELECT expect(:'path_afterwards' || ' as ' || :'role_afterwards', 'trap, pg_temp, pg_catalog as intruder', 'the caller''s session is as it was');
 SELECT state_is('CANCELLED cancelled');
 SELECT refuses($$SET LOCAL search_path = trap, pg_catalog; SELECT 1 = 1$$, 'P0001', 'the trap does work');

@@ -63,7 +63,7 @@ RETURN (SELECT title FROM current_scenario) || ': ' || replace(what, '#', ' no. 
 CREATE FUNCTION expect(got anycompatible, expected anycompatible, what text) RETURNS text LANGUAGE sql
 AS $$ SELECT is(got, expected, titled(what)) $$;
 
-CREATE FUNCTION holds(condition boolean, what text) RETURNS text LANGUAGE sql
+CREATE FUNCTION expect_true(condition boolean, what text) RETURNS text LANGUAGE sql
 AS $$ SELECT ok(condition, titled(what)) $$;
 
 CREATE FUNCTION refuses(statement text, code char(5), what text) RETURNS text LANGUAGE sql
@@ -182,13 +182,13 @@ BEGIN
 END $$;
 
 -- The request reaches the provider, and its reply is not reported.
-CREATE FUNCTION lands(delivery_name text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+CREATE FUNCTION provider_receives(delivery_name text) RETURNS SETOF text LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM provider.handle(sent(delivery_name));
 END $$;
 
 -- The provider takes an effect back.
-CREATE FUNCTION bounces(delivery_name text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+CREATE FUNCTION provider_reverses(delivery_name text) RETURNS SETOF text LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE provider.ledger SET reversed = true WHERE idempotency_key = key_of(delivery_name);
 END $$;
@@ -220,13 +220,13 @@ BEGIN
 END $$;
 
 -- Claims one delivery and has the provider answer it, or reports the given outcome instead.
-CREATE FUNCTION works(delivery_name text, expected text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+CREATE FUNCTION claims_and_answers(delivery_name text, expected text) RETURNS SETOF text LANGUAGE plpgsql AS $$
 BEGIN
     RETURN NEXT claims(delivery_name);
     RETURN NEXT answers(delivery_name, expected);
 END $$;
 
-CREATE FUNCTION works(delivery_name text, outcome text, expected text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+CREATE FUNCTION claims_and_reports(delivery_name text, outcome text, expected text) RETURNS SETOF text LANGUAGE plpgsql AS $$
 BEGIN
     RETURN NEXT claims(delivery_name);
     RETURN NEXT reports(delivery_name, outcome, expected);
@@ -258,14 +258,14 @@ END $$;
 CREATE FUNCTION shifted_now() RETURNS timestamptz LANGUAGE sql
 RETURN clock_timestamp() + current_setting('saga.time_shift')::interval;
 
-CREATE FUNCTION passes_unswept(duration interval) RETURNS SETOF text LANGUAGE plpgsql AS $$
+CREATE FUNCTION time_passes_unswept(duration interval) RETURNS SETOF text LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM set_config('saga.time_shift', (current_setting('saga.time_shift')::interval + duration)::text, false);
 END $$;
 
-CREATE FUNCTION passes(duration interval) RETURNS SETOF text LANGUAGE plpgsql AS $$
+CREATE FUNCTION time_passes(duration interval) RETURNS SETOF text LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM passes_unswept(duration);
+    PERFORM time_passes_unswept(duration);
     FOR round IN 1..20 LOOP
         IF saga_sweep() = 0 THEN RETURN; END IF;
     END LOOP;
@@ -283,7 +283,7 @@ BEGIN
     FOR round IN 1..40 LOOP
         EXIT WHEN NOT EXISTS (SELECT FROM saga_instances WHERE status IN ('RUNNING', 'COMPENSATING'))
               AND NOT EXISTS (SELECT FROM saga_outbox);
-        IF NOT work_round() THEN PERFORM passes(interval '5 minutes' * least(2 ^ round, 1000)); END IF;
+        IF NOT work_round() THEN PERFORM time_passes(interval '5 minutes' * least(2 ^ round, 1000)); END IF;
     END LOOP;
     RETURN NEXT expect(ARRAY(TABLE breach UNION ALL SELECT broken_promises() UNION ALL SELECT broken_endings()),
                        '{}'::text[], 'the promises held throughout');

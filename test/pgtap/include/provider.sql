@@ -1,5 +1,5 @@
 -- A provider that keeps a ledger of its own. Like a third party, it replays the answer stored under
--- an idempotency key and keeps no tombstone: a new key charges or refunds again, and a late request lands.
+-- an idempotency key and keeps no tombstone: a new key charges or refunds again, and a late request is served.
 CREATE SCHEMA provider;
 
 CREATE TABLE provider.ledger (

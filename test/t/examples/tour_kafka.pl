@@ -41,7 +41,7 @@ my $listener = $native_listener . slurp_file('examples/tour/listener.sql') . <<'
 ALTER FUNCTION handle_message RENAME TO unchanged_listener;
 CREATE FUNCTION handle_message(message jsonb, headers jsonb) RETURNS jsonb LANGUAGE sql AS $$
     SELECT CASE WHEN message ->> 'action' = 'RESERVE' AND
-                     strikes(coalesce(message ->> 'bookingId', message ->> 'saga_id'), 'reserve is lost')
+                     fault_applies(coalesce(message ->> 'bookingId', message ->> 'saga_id'), 'reserve is lost')
                 THEN NULL
                 WHEN message ? 'saga_id'
                 THEN (SELECT NULL::jsonb FROM handle_command(message))
@@ -127,7 +127,7 @@ is(actions('payment', 'T7'), q{}, 'T7: no later step is sent');
 sub gave_up_cancelling {
     my ($id) = @_;
     ends_as($id, 'NEEDS_REVIEW payment_rejected', '0/1 1/1 0/0', "$id, CANCEL keeps failing");
-    is(strikes('hotel', $id), 3, "$id: it was sent up to the limit");
+    is(fault_count('hotel', $id), 3, "$id: it was sent up to the limit");
     is(cases($id), 'undo_failed', "$id: a case");
     my ($letter) = $kafka->await_records(1, 'tour.dead-letters', $id);
     return is(JSON::PP->new->decode($letter->{payload})->{command}, 'hotel.undo', "$id: a dead letter");
@@ -136,7 +136,7 @@ sub gave_up_cancelling {
 # Lets the lease run out, once the hotel has had that many CANCELs.
 sub end_lease_of_cancel {
     my ($id, $cancels) = @_;
-    poll("CANCEL $cancels of $id", sub { strikes('hotel', $id) >= $cancels });
+    poll("CANCEL $cancels of $id", sub { fault_count('hotel', $id) >= $cancels });
     return skip_minutes(6);
 }
 
@@ -154,7 +154,7 @@ like(actions('hotel', 'T3-once'), qr/RESERVE CANCEL CANCEL/, 'T3: it was sent ag
 book('few_cancels', 'T3', %decline);
 end_lease_of_cancel('T3', $_) for 1 .. 3;
 gave_up_cancelling('T3');
-heal('hotel', 'T3');
+end_faults('hotel', 'T3');
 tour(q{SELECT saga_resolve('T3', 'hotel.undo', 'retry', 'the hotel is back')});
 ends_as('T3', 'CANCELLED payment_rejected', '0/1 0/1 0/0', 'T3, retried');
 
@@ -162,7 +162,7 @@ my @unanswered = qw(T4 T5 T5-echo T5-native);
 inject('hotel', $_, 'reserve is lost') for @unanswered;
 book(/native/ ? 'native_deadline' : 'short_deadline', $_) for @unanswered;
 for my $id (@unanswered) {
-    poll("the RESERVE of $id", sub { strikes('hotel', $id) });
+    poll("the RESERVE of $id", sub { fault_count('hotel', $id) });
 }
 skip_minutes(61);
 
@@ -174,7 +174,7 @@ is( tour(q{SELECT string_agg(command, ' ' ORDER BY version) FROM saga_history
 
 for my $id (qw(T5 T5-echo T5-native)) {
     ends_as($id, 'CANCELLED deadline', '0/1 0/0 0/0', "$id, CANCEL comes first");
-    heal('hotel', $id);
+    end_faults('hotel', $id);
     deliver_reserve($id);
 }
 

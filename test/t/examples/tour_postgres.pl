@@ -63,9 +63,9 @@ is( tour("SELECT data FROM saga_data WHERE saga_id = ${\ literal($odd_id)} AND c
           AND data ? 'approval'"),
     '{"approval": 1}', "T1: the function's value is the step's result");
 
-poll('the commit of T6 to hang', sub { strikes('hotel', 'T6') });
+poll('the commit of T6 to hang', sub { fault_count('hotel', 'T6') });
 await_history('T6', 'hotel', qr/unknown|lease_expired/);
-heal('hotel', 'T6');
+end_faults('hotel', 'T6');
 ends_as('T6', 'COMPLETED', '1/1 1/1 1/1', 'T6, RESERVE is delivered again after a commit without an answer');
 cmp_ok(tour(q{SELECT executions FROM saga_steps WHERE saga_id = 'T6' AND step = 'hotel'}),
     '>=', 2, 'T6: it was delivered twice');
@@ -78,9 +78,9 @@ is(history('T2', 'payment.undo'), q{}, 'T2: the payment is not');
 inject('hotel', 'T3', 'cancel fails');
 book('three_cancels', 'T3', %decline);
 ends_as('T3', 'NEEDS_REVIEW payment_rejected', '0/1 1/1 0/0', 'T3, CANCEL keeps failing');
-is(strikes('hotel', 'T3'), 3, 'T3: it was sent up to the limit');
+is(fault_count('hotel', 'T3'), 3, 'T3: it was sent up to the limit');
 is(tour(q{SELECT command, kind FROM saga_cases WHERE saga_id = 'T3'}), 'hotel.undo|undo_failed', 'T3: a case');
-heal('hotel', 'T3');
+end_faults('hotel', 'T3');
 tour(q{SELECT saga_resolve('T3', 'hotel.undo', 'retry', 'the hotel is back')});
 ends_as('T3', 'CANCELLED payment_rejected', '0/1 0/1 0/0', 'T3, retried');
 
@@ -91,21 +91,21 @@ is(tour(q{SELECT disposition, state FROM saga_advance('T7', 'hotel', 'succeeded'
 book('tour', 'beside-T7', flight => 'ICN-CDG');
 ends_as('beside-T7', 'CANCELLED flight_rejected', '0/0 0/0 0/0', 'a call that hangs blocks no other');
 is(reservations('T7'), '0/0 0/0 0/0', 'T7: nothing is reserved');
-heal('flight', 'T7');
+end_faults('flight', 'T7');
 ends_as('T7', 'COMPLETED', '1/1 1/1 1/1', 'T7, once the real replies come');
 
 await_history('looked-up', 'hotel', qr/unknown|lease_expired/);
-heal('hotel', 'looked-up');
+end_faults('hotel', 'looked-up');
 ends_as('looked-up', 'COMPLETED', '1/1 1/1 1/1', 'a lookup finds the commit');
 is(tour(q{SELECT executions, lookups > 0 FROM saga_steps WHERE saga_id = 'looked-up' AND step = 'hotel'}),
     '1|t', 'with no second execution');
 
-poll('the commit of T4 to hang', sub { strikes('hotel', 'T4') });
+poll('the commit of T4 to hang', sub { fault_count('hotel', 'T4') });
 skip_minutes(61);
 eventually_is($node, q{SELECT status FROM saga_instances WHERE saga_id = 'T4'},
     'COMPENSATING', 'T4: the deadline passes without an answer', 'tour');
 is(reservations('T4'), '1/1 0/0 0/0', 'T4: the flight waits for the hotel to be cancelled');
-heal('hotel', 'T4');
+end_faults('hotel', 'T4');
 ends_as('T4', 'CANCELLED deadline', '0/1 0/1 0/0', 'T4');
 cmp_ok(cancelled_at('hotel', 'T4'), '<', cancelled_at('flight', 'T4'), 'T4: the hotel is cancelled first');
 

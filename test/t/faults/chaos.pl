@@ -62,7 +62,7 @@ my %commands   = (
 );
 my %running;
 
-sub revive {
+sub restart_programs {
     for my $name (sort keys %commands) {
         $running{$name} = start_program($commands{$name}->()) if !$running{$name} || !$running{$name}->is_running;
     }
@@ -111,14 +111,14 @@ sub draw { return ($state = ($state * 1_103_515_245 + 12_345) % 2**31) / 2**31 }
 my ($sagas, $kills, %done) = (0, 0, failover => 0);
 my $pause = 2 * $least_sagas / 600 / $least_kills;
 while ($sagas < $least_sagas || $kills < $least_kills || $done{failover} < $failovers) {
-    revive();
+    restart_programs();
     sleep 0.4 + $pause * draw();
     my $progress = $kills / $least_kills;
-    my ($kind, $strike) =
+    my ($kind, $kill) =
         $done{failover} < $failovers && $progress >= ($done{failover} + 1) / ($failovers + 1)
         ? (failover => \&fail_over)
         : @{ $kills[ ($kills - $done{failover}) % @kills ] };
-    if ($strike->(draw())) {
+    if ($kill->(draw())) {
         $kills++;
         $done{$kind}++;
     }
@@ -129,7 +129,7 @@ delete $commands{buyers};
 $running{buyers}->kill9;
 eventually_is($primary, q{SELECT count(*) FROM pg_stat_activity WHERE application_name = 'chaos_buyer'}, 0, 'the buyers have left');
 poll('the sagas to end', sub {
-    revive();
+    restart_programs();
     ask(q{SELECT count(*) FROM saga_backlog WHERE state <> 'NEEDS_REVIEW'}) == 0;
 });
 $_->stop for grep { $_->is_running } @running{qw(worker1 worker2 worker3)};

@@ -1,4 +1,4 @@
-# examples/tour on a test server, with faults that strike one booking in one participant's database.
+# examples/tour on a test server, with faults for one booking in one participant's database.
 package Saga::Test::Tour;
 
 use strict;
@@ -12,7 +12,7 @@ use Saga::Test::Worker qw(shift_time);
 use Test::More;
 
 our @EXPORT_OK = qw(
-    start_tour start_sweeper define_tour book inject heal strikes skip_minutes
+    start_tour start_sweeper define_tour book inject end_faults fault_count skip_minutes
     ends_as history reservations cancelled_at inventory_is_whole
 );
 our %EXPORT_TAGS = (all => \@EXPORT_OK);
@@ -21,38 +21,38 @@ our %EXPORT_TAGS = (all => \@EXPORT_OK);
 my $faults = <<'SQL';
 CREATE TABLE faults (booking_id text, kind text, times int, counter regclass);
 
-CREATE FUNCTION strikes(booking text, wanted text) RETURNS boolean LANGUAGE sql AS $$
+CREATE FUNCTION fault_applies(booking text, wanted text) RETURNS boolean LANGUAGE sql AS $$
     SELECT EXISTS (SELECT FROM faults WHERE booking_id = booking AND kind = wanted
                    AND CASE WHEN booking_id = booking AND kind = wanted THEN nextval(counter) <= times END)
 $$;
 
-CREATE FUNCTION strike() RETURNS trigger LANGUAGE plpgsql AS $$
+CREATE FUNCTION apply_faults() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     moment text := CASE WHEN TG_OP = 'UPDATE' THEN 'cancel' ELSE TG_NAME END;
 BEGIN
-    IF strikes(NEW.booking_id, moment || ' fails') THEN
+    IF fault_applies(NEW.booking_id, moment || ' fails') THEN
         RAISE 'the system is busy';
-    ELSIF strikes(NEW.booking_id, moment || ' is refused') THEN
+    ELSIF fault_applies(NEW.booking_id, moment || ' is refused') THEN
         PERFORM saga_reject('not allowed');
-    ELSIF strikes(NEW.booking_id, moment || ' deadlocks') THEN
+    ELSIF fault_applies(NEW.booking_id, moment || ' deadlocks') THEN
         RAISE deadlock_detected;
-    ELSIF strikes(NEW.booking_id, moment || ' is killed') THEN
+    ELSIF fault_applies(NEW.booking_id, moment || ' is killed') THEN
         PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(60);
     END IF;
-    WHILE strikes(NEW.booking_id, moment || ' hangs') LOOP
+    WHILE fault_applies(NEW.booking_id, moment || ' hangs') LOOP
         PERFORM pg_sleep(0.05);
     END LOOP;
     RETURN NULL;
 END $$;
 
-CREATE TRIGGER reserve AFTER INSERT OR UPDATE ON reservations FOR EACH ROW EXECUTE FUNCTION strike();
+CREATE TRIGGER reserve AFTER INSERT OR UPDATE ON reservations FOR EACH ROW EXECUTE FUNCTION apply_faults();
 CREATE CONSTRAINT TRIGGER commit AFTER INSERT ON reservations INITIALLY DEFERRED
-    FOR EACH ROW EXECUTE FUNCTION strike();
+    FOR EACH ROW EXECUTE FUNCTION apply_faults();
 SQL
 
 my @participants = qw(flight hotel payment);
 my $node;
-my $fault_count     = 0;
+my $faults_made     = 0;
 my $minutes_skipped = 0;
 
 # Returns the server, which has the databases tour, flight, hotel and payment.
@@ -98,24 +98,24 @@ sub book {
     return;
 }
 
-# $kind is a moment (reserve, commit, cancel) and what happens then, as in strike().  By default, for good.
+# $kind is a moment (reserve, commit, cancel) and what happens then, as in apply_faults().  By default, for good.
 sub inject {
     my ($participant, $id, $kind, $times) = @_;
-    my $counter = 'fault_' . ++$fault_count;
+    my $counter = 'fault_' . ++$faults_made;
     $times //= 1_000_000;
     $node->safe_psql($participant,
         "CREATE SEQUENCE $counter; INSERT INTO faults VALUES ('$id', '$kind', $times, '$counter')");
     return;
 }
 
-sub heal {
+sub end_faults {
     my ($participant, $id) = @_;
     $node->safe_psql($participant, "UPDATE faults SET times = 0 WHERE booking_id = '$id'");
     return;
 }
 
-# How often the booking has come to its fault, whether or not that still struck.
-sub strikes {
+# How often the booking has come to its fault, whether or not that still applied.
+sub fault_count {
     my ($participant, $id) = @_;
     return $node->safe_psql($participant,
         "SELECT coalesce(sum(pg_sequence_last_value(counter)), 0) FROM faults WHERE booking_id = '$id'");
