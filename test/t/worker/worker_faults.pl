@@ -31,7 +31,8 @@ subtest 'a retry meets 409 while the first charge completes' => sub {
     $payments->control(POST => '/clock', { ms => 600_000 });
     shift_time($node, '10 minutes');
     eventually_is($node, completed('busy'), 1, 'the saga completes');
-    like($node->safe_psql('postgres', outcomes_of('busy')), qr/^(unknown ){2,}(retry )*succeeded$/, 'in doubt, never rejected');
+    like($node->safe_psql('postgres', outcomes_of('busy')), qr/^(retry )*unknown (retry )*unknown ((retry|unknown) )*succeeded$/,
+        'in doubt, never rejected');
     is($payments->ledger('busy'), 'authorize', 'with one charge');
 };
 

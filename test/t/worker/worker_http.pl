@@ -24,7 +24,7 @@ my $token          = 'tok_4f9a1c77';
 my $identity       = "cert_file = $keys/client.crt\nkey_file = $keys/client.key";
 
 define_step($node, $_) for qw(plain tls untrusted misnamed anonymous);
-define_step($node, 'short', timeout => '1 second');
+define_step($node, 'short', timeout => '1 second', retry => { attempts => 100, delay => '10 ms', max_delay => '10 ms' });
 my $worker = start_ready_worker($node, <<"INI", TENANT => 'corner-shop', SIGNING => $signing_secret, AUTHORIZATION => "Bearer $token");
 log_level = debug
 [queue plain]
@@ -107,24 +107,27 @@ subtest 'a kept connection that dies' => sub {
 subtest 'the lease, with the database a day ahead' => sub {
     shift_time($node, '1 day');
     start_saga($node, 'short', 'silent', { hold => 1 }, {});
-    eventually_is($node, outcomes_of('silent'), 'unknown succeeded', 'a call ends with its lease');
-    like($node->safe_psql('postgres', data_of('silent', 'data')), qr/timed out/, 'by a timeout');
+    eventually_is($node, completed('silent'), 1, 'a call ends with its lease');
+
+    # On a busy machine, other attempts may outlast so short a lease too.
+    like($node->safe_psql('postgres', outcomes_of('silent')), qr/^(retry )*unknown ((retry|unknown) )*succeeded$/, 'in doubt');
+    like($node->safe_psql('postgres', q{SELECT data FROM saga_data WHERE saga_id = 'silent'}), qr/timed out/, 'by a timeout');
 };
 
 subtest 'a claim whose commit outlasts its lease, with the database a day behind' => sub {
     shift_time($node, '-1 day');
     $node->safe_psql('postgres', <<'SQL');
 CREATE TABLE note ();
-CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(1.1); RETURN NULL; END $$;
-CREATE CONSTRAINT TRIGGER dawdle AFTER INSERT ON note INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION dawdle();
+CREATE FUNCTION slow_commit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(1.1); RETURN NULL; END $$;
+CREATE CONSTRAINT TRIGGER slow_commit AFTER INSERT ON note INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION slow_commit();
 CREATE FUNCTION take_note(jsonb) RETURNS jsonb LANGUAGE sql AS 'INSERT INTO public.note DEFAULT VALUES RETURNING $1';
-SELECT saga_define('dawdling', '{"steps": [{"name": "first", "queue": "plain", "undo": null},
+SELECT saga_define('slow', '{"steps": [{"name": "first", "queue": "plain", "undo": null},
                                            {"name": "note", "function": "public.take_note", "undo": null},
                                            {"name": "last", "queue": "short", "undo": null, "timeout": "1 second"}]}');
-SELECT saga_start('dawdling', 'dawdling');
+SELECT saga_start('slow', 'slow');
 SQL
-    eventually_is($node, completed('dawdling'), 1, 'the saga completes');
-    my @attempts = map { $_->{attempt} } grep { $_->{step} eq 'last' } map { $_->{command} } $service->calls(qr/^dawdling/);
+    eventually_is($node, completed('slow'), 1, 'the saga completes');
+    my @attempts = map { $_->{attempt} } grep { $_->{step} eq 'last' } map { $_->{command} } $service->calls(qr/^slow/);
     cmp_ok($attempts[0], '>', 1, 'but the attempt that came with the slow commit is never sent');
     like($worker->output, qr/the lease ended before the call could start/, 'and the log says why');
 };

@@ -79,35 +79,35 @@ SQL
 sql(<<'SQL');
 CREATE TABLE gate (open boolean);
 CREATE TABLE checked (id int REFERENCES checked (other) DEFERRABLE INITIALLY DEFERRED, other int UNIQUE);
-CREATE FUNCTION linger(jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION gated(jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
     WHILE NOT EXISTS (SELECT FROM public.gate) LOOP PERFORM pg_sleep(0.05); END LOOP;
     RETURN '{}';
 END $$;
-CREATE FUNCTION offend(jsonb) RETURNS jsonb LANGUAGE sql AS $$ INSERT INTO public.checked VALUES (1) RETURNING '{}'::jsonb $$;
+CREATE FUNCTION violate(jsonb) RETURNS jsonb LANGUAGE sql AS $$ INSERT INTO public.checked VALUES (1) RETURNING '{}'::jsonb $$;
 SELECT saga_define(f, jsonb_build_object('steps', '[{"name": "call", "queue": "q", "undo": null, "timeout": "10 minutes"}]'::jsonb
                                                   || jsonb_build_object('name', 'local', 'function', 'public.' || f, 'undo', NULL)))
-FROM unnest('{linger, offend}'::text[]) f;
+FROM unnest('{gated, violate}'::text[]) f;
 SQL
 
 subtest 'a slow function step' => sub {
-    start_sagas($node, 'linger', 'linger', 5);
+    start_sagas($node, 'gated', 'gated', 5);
     poll('the function', sub { sql(q{SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'}) });
     start_sagas($node, 'other', 'beside', 50);
     eventually_is($node, completed('beside'), 50, 'delays no other queue');
     unlike($worker->output, qr/did not answer in time/, 'even before its timeout');
     sql('INSERT INTO gate VALUES (true)');
-    eventually_is($node, completed('linger'), 5, 'and finishes');
+    eventually_is($node, completed('gated'), 5, 'and finishes');
 };
 
 subtest 'a report that keeps raising an error' => sub {
-    start_saga($node, 'offend', 'offender');
+    start_saga($node, 'violate', 'violator');
     start_sagas($node, 'q', 'innocent', 20);
     eventually_is($node, completed('innocent'), 20, 'holds up no other');
-    $worker->wait_for_output(qr/report is held.*"offender".*foreign key/);
+    $worker->wait_for_output(qr/report is held.*"violator".*foreign key/);
     sql('INSERT INTO checked VALUES (NULL, 1)');
-    eventually_is($node, completed('offender'), 1, 'and is recorded once the cause is gone');
-    is(scalar $service->calls(qr/^offender/), 1, 'from its only call');
+    eventually_is($node, completed('violator'), 1, 'and is recorded once the cause is gone');
+    is(scalar $service->calls(qr/^violator/), 1, 'from its only call');
 };
 
 subtest 'a database that comes back read-only' => sub {
