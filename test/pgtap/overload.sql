@@ -37,9 +37,10 @@ BEGIN
         PERFORM place(definition, orders) WHERE tick <= 150;
         PERFORM saga_sweep(1000);
         INSERT INTO in_flight SELECT c FROM jsonb_each_text(calls), saga_claim(ARRAY[key], value::int) c;
-        INSERT INTO seen SELECT detail FROM saga_health WHERE tick = 150 AND check_name = 'overload' AND NOT ok;
+        IF tick = 150 THEN
+            INSERT INTO seen SELECT detail FROM saga_health WHERE check_name = 'overload' AND NOT ok;
+        END IF;
         CALL elapse('4 seconds');
-        IF tick % 70 = 10 THEN ANALYZE; END IF;
         COMMIT;
     END LOOP;
     CALL elapse('1 hour');
@@ -61,31 +62,24 @@ SELECT saga_define('one', purchase('{pay}')), saga_define('three', purchase('{pa
        saga_define('twelve', purchase(array_fill('pay'::text, '{12}'))), saga_define('apart', purchase('{pay,tax}'));
 
 CALL run_ticks('one', 4, '{"pay": 4, "ship": 99}');
-VACUUM;
 SELECT is(count(*) FILTER (WHERE action = 'ship'), 600::bigint, 'at capacity every order completes') FROM ledger;
 SELECT is_empty('TABLE seen', 'and saga_health is content');
 
 CALL run_ticks('one', 8, '{"pay": 4, "ship": 99}');
-VACUUM;
 SELECT check_throughput('one call', 4);
 SELECT matches((TABLE seen), '^Queue "pay" sheds orders: \d+ ran out of time', 'saga_health names the queue');
 SELECT ok(ok, 'until it is over') FROM saga_health WHERE check_name = 'overload';
 
 CALL run_ticks('three', 4, '{"pay": 6, "ship": 99}');
-VACUUM;
 SELECT check_throughput('three calls', 2);
 CALL run_ticks('twelve', 2, '{"pay": 12, "ship": 99}');
-VACUUM;
 SELECT check_throughput('twelve calls', 1);
 CALL run_ticks('apart', 8, '{"pay": 32, "tax": 4, "ship": 99}');
-VACUUM;
 SELECT check_throughput('a slow second provider', 4);
 SELECT matches((TABLE seen), 'Queue "tax" is behind', 'saga_health names the slow one');
 CALL run_ticks('one', 8, '{"pay": 32, "ship": 4}');
-VACUUM;
 SELECT check_throughput('a slow carrier', 4);
 CALL run_ticks('one', 20, '{"pay": 32, "ship": 4}');
-VACUUM;
 SELECT check_throughput('five times what the carrier takes', 4);
 
 -- The order of claims
