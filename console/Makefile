@@ -1,20 +1,19 @@
-# Builds saga-console, with everything in assets/ compiled in. It shares the worker's log and strings.
+# Builds saga-console from the C files here and in ../common, with everything in assets/ compiled in.
 BUILD ?= ../build
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
 PACKAGES = libpq jansson libmicrohttpd libcrypto libcurl
 VERSION := $(shell sed -n "s/^default_version *= *'\(.*\)'/\1/p" ../saga_ext.control)
-CONSOLE_CPPFLAGS := -D_GNU_SOURCE -DSAGA_VERSION=\"$(VERSION)\" -I$(CURDIR) -I$(abspath ../worker) \
+CONSOLE_CPPFLAGS := -D_GNU_SOURCE -DSAGA_VERSION=\"$(VERSION)\" -I$(CURDIR) -I$(abspath ..) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
 CONSOLE_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes
 CONSOLE_LIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lm
 
-vpath log.c ../worker
-vpath text.c ../worker
+vpath common/%.c ..
 
 ASSETS = $(sort $(wildcard assets/*))
-OBJECTS = $(patsubst %.c,$(BUILD)/console/%.o,$(wildcard *.c) log.c text.c)
+OBJECTS = $(patsubst %.c,$(BUILD)/console/%.o,$(wildcard *.c) $(patsubst ../%,%,$(wildcard ../common/*.c)))
 COMPILE = $(CC) $(CONSOLE_CPPFLAGS) $(CPPFLAGS) $(CONSOLE_CFLAGS) $(CFLAGS)
 
 .PHONY: all flags clean

@@ -1,6 +1,6 @@
 #include "api.h"
 
-#include "log.h"
+#include "common/log.h"
 #include "queries.h"
 #include "session.h"
 #include "sign_in.h"

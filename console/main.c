@@ -1,4 +1,4 @@
-#include "log.h"
+#include "common/log.h"
 #include "server.h"
 #include "session.h"
 #include "sign_in.h"

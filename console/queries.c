@@ -4,7 +4,7 @@
  */
 #include "queries.h"
 
-#include "text.h"
+#include "common/text.h"
 
 #define ROWS(select) "(SELECT coalesce(json_agg(r), '[]') FROM (" select ") r)"
 #define PAGE " LIMIT 51"

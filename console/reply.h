@@ -2,7 +2,7 @@
 #ifndef REPLY_H
 #define REPLY_H
 
-#include "text.h"
+#include "common/text.h"
 
 struct reply {
     unsigned status;

@@ -2,7 +2,7 @@
 
 #include "api.h"
 #include "assets.h"
-#include "log.h"
+#include "common/log.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

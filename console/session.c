@@ -1,6 +1,6 @@
 #include "session.h"
 
-#include "text.h"
+#include "common/text.h"
 
 #include <openssl/crypto.h>
 #include <openssl/rand.h>

@@ -1,6 +1,6 @@
 #include "sign_in.h"
 
-#include "log.h"
+#include "common/log.h"
 #include "session.h"
 
 #include <microhttpd.h>

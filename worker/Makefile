@@ -1,16 +1,18 @@
-# Builds saga-worker from every C file here and in the subdirectories, and its unit tests.
+# Builds saga-worker from every C file here, in the folders and in ../common, and its unit tests.
 BUILD ?= ../build
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
 PACKAGES = libpq libcurl jansson libmicrohttpd openssl inih rdkafka
 VERSION := $(shell sed -n "s/^default_version *= *'\(.*\)'/\1/p" ../saga_ext.control)
-WORKER_CPPFLAGS := -D_GNU_SOURCE -DSAGA_VERSION=\"$(VERSION)\" -I$(CURDIR) -I$(abspath ../test/worker) \
+WORKER_CPPFLAGS := -D_GNU_SOURCE -DSAGA_VERSION=\"$(VERSION)\" -I$(CURDIR) -I$(abspath ..) -I$(abspath ../test/worker) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
 WORKER_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes
 WORKER_LIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lm
 
-SOURCES = $(wildcard *.c */*.c)
+vpath common/%.c ..
+
+SOURCES = $(wildcard *.c */*.c) $(patsubst ../%,%,$(wildcard ../common/*.c))
 OBJECTS = $(SOURCES:%.c=$(BUILD)/worker/%.o)
 LIBRARY = $(filter-out $(BUILD)/worker/main.o,$(OBJECTS))
 UNITS = $(patsubst ../test/%.c,%,$(wildcard ../test/worker/test_*.c ../test/providers/test_*.c ../test/kafka/test_*.c))

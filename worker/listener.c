@@ -1,10 +1,10 @@
 #include "listener.h"
 
-#include "database.h"
-#include "metrics.h"
-#include "queue.h"
-#include "receipt.h"
-#include "webhook.h"
+#include "db/database.h"
+#include "core/metrics.h"
+#include "queue/queue.h"
+#include "transports/webhook_report.h"
+#include "transports/webhook.h"
 
 static const struct config_key keys[] = {
     {.name = "name"},

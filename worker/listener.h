@@ -2,7 +2,7 @@
 #ifndef LISTENER_H
 #define LISTENER_H
 
-#include "transport.h"
+#include "queue/transport.h"
 
 extern const struct service listener_service;
 

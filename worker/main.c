@@ -1,8 +1,8 @@
 /* saga-worker: claims commands from saga_ext, carries them out, and reports what happened. */
 #include "libraries.h"
-#include "log.h"
-#include "loop.h"
-#include "queue.h"
+#include "common/log.h"
+#include "core/loop.h"
+#include "queue/queue.h"
 #include "registry.h"
 
 #include <getopt.h>

@@ -1,11 +1,11 @@
 #include "registry.h"
 
-#include "connector.h"
-#include "database.h"
-#include "http_transport.h"
+#include "connectors/connector.h"
+#include "db/database.h"
+#include "transports/http.h"
 #include "listener.h"
-#include "owner.h"
-#include "queue.h"
+#include "db/owner.h"
+#include "queue/queue.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef REGISTRY_H
 #define REGISTRY_H
 
-#include "transport.h"
+#include "queue/transport.h"
 
 /* Reads and checks the whole file, printing every error. Uses no network. */
 bool configure(const char *path);

@@ -1,7 +1,7 @@
 /* Feeds the worker's readers of outside bytes. test/fuzz/run builds and runs it. */
 #include "command_text.h"
-#include "connector.h"
-#include "signature.h"
+#include "connectors/connector.h"
+#include "http/signature.h"
 #include "transports/kafka_format.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef COMMAND_TEXT_H
 #define COMMAND_TEXT_H
 
-#include "command.h"
+#include "core/command.h"
 
 #include <string.h>
 

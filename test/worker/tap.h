@@ -2,7 +2,7 @@
 #ifndef TAP_H
 #define TAP_H
 
-#include "text.h"
+#include "common/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

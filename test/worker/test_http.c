@@ -1,6 +1,6 @@
 /* The HTTP connector, and the helpers that every connector builds its requests with. */
 #include "command_text.h"
-#include "connector.h"
+#include "connectors/connector.h"
 #include "tap.h"
 
 #define EXECUTE "{\"mode\":\"execute\"}"

@@ -1,4 +1,4 @@
-#include "loop.h"
+#include "core/loop.h"
 #include "tap.h"
 
 #define TIMERS 500

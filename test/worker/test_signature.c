@@ -1,4 +1,4 @@
-#include "signature.h"
+#include "http/signature.h"
 #include "tap.h"
 
 /* Of the body {} at time 1, with the id m for Standard Webhooks. */

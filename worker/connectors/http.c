@@ -1,6 +1,6 @@
 /* A team's own services: the command is POSTed as it is, and the reply may name its outcome. */
 #include "connector.h"
-#include "signature.h"
+#include "http/signature.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
  * was. So only fields that every version has are taken from it, and the intent is read for the rest.
  */
 #include "owner.h"
-#include "signature.h"
+#include "http/signature.h"
 #include "stripe.h"
 
 #include <string.h>

@@ -4,7 +4,7 @@
 #include "kafka_producer.h"
 #include "kafka_relay.h"
 #include "kafka_replies.h"
-#include "transport.h"
+#include "queue/transport.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef KAFKA_CLIENT_H
 #define KAFKA_CLIENT_H
 
-#include "config.h"
+#include "core/config.h"
 
 #include <librdkafka/rdkafka.h>
 

@@ -1,6 +1,6 @@
 #include "kafka_format.h"
 
-#include "config.h"
+#include "core/config.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #ifndef KAFKA_FORMAT_H
 #define KAFKA_FORMAT_H
 
-#include "command.h"
+#include "core/command.h"
 
 #define ATTEMPT_HEADER "saga_attempt"
 #define KEY_HEADER "saga_idempotency_key"

@@ -1,7 +1,7 @@
 #include "kafka_producer.h"
 
-#include "log.h"
-#include "loop.h"
+#include "common/log.h"
+#include "core/loop.h"
 
 #include <pthread.h>
 #include <stdlib.h>

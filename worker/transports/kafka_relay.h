@@ -3,7 +3,7 @@
 #ifndef KAFKA_RELAY_H
 #define KAFKA_RELAY_H
 
-#include "config.h"
+#include "core/config.h"
 
 struct relay;
 

@@ -2,10 +2,10 @@
 
 #include "kafka_format.h"
 #include "kafka_producer.h"
-#include "log.h"
-#include "loop.h"
-#include "metrics.h"
-#include "transport.h"
+#include "common/log.h"
+#include "core/loop.h"
+#include "core/metrics.h"
+#include "queue/transport.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

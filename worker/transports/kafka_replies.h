@@ -2,7 +2,7 @@
 #ifndef KAFKA_REPLIES_H
 #define KAFKA_REPLIES_H
 
-#include "config.h"
+#include "core/config.h"
 
 struct replies;
 

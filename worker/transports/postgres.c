@@ -1,8 +1,8 @@
 /* connector = postgres: runs each command as a function call in another database. */
 #include "postgres_transaction.h"
 
-#include "loop.h"
-#include "transport.h"
+#include "core/loop.h"
+#include "queue/transport.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "postgres_transaction.h"
 
-#include "pg.h"
+#include "core/pg.h"
 
 #include <regex.h>
 #include <string.h>

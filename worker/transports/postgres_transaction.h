@@ -2,7 +2,7 @@
 #ifndef POSTGRES_TRANSACTION_H
 #define POSTGRES_TRANSACTION_H
 
-#include "command.h"
+#include "core/command.h"
 
 /* The statement to send next. */
 enum stage {

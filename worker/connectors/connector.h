@@ -1,0 +1,163 @@
+/*
+ * A connector speaks one HTTP API. It is a pure function: given a command, its queue's settings, the
+ * responses so far and the time, it decides on the next request or on the outcome. It does no I/O and
+ * keeps no state, so it is tested from tables.
+ */
+#ifndef CONNECTOR_H
+#define CONNECTOR_H
+
+#include "core/command.h"
+#include "core/config.h"
+
+#include <time.h>
+
+#define MAX_REQUESTS 16           /* for one command or one webhook */
+#define MAX_BODY_BYTES (1L << 20) /* of a response or a webhook */
+
+struct http_request {
+    const char *method;
+    char *url;
+    json_t *headers; /* name -> value */
+    char *body;      /* NULL for none */
+};
+
+enum delivery {
+    HTTP_ANSWERED,
+    HTTP_NOT_SENT, /* certainly never left: no connection, a failed handshake, or the lease had ended */
+    HTTP_LOST,     /* may have arrived, and no whole answer came */
+};
+
+struct http_response {
+    enum delivery delivery;
+    long status;     /* 0 unless answered */
+    json_t *headers; /* lowercase name -> value */
+    char *body;      /* cleaned; never NULL. Unless answered, what went wrong */
+    json_t *json;    /* the body parsed, or NULL */
+    bool cut;        /* the body was longer than MAX_BODY_BYTES */
+    bool of_write;   /* the request was not a GET */
+    int64_t retry_after_ms;
+};
+
+struct exchange {
+    const struct command *command;
+    const json_t *settings;
+    const struct http_response *responses; /* one for each request decided so far */
+    size_t count;
+    time_t now;
+};
+
+/* A POST to /webhooks/QUEUE. */
+struct webhook {
+    const json_t *headers; /* lowercase name -> value */
+    const char *body;      /* the raw bytes, which signatures cover, followed by a NUL */
+    size_t size;
+    const json_t *settings;
+    const struct http_response *responses; /* to the confirming requests decided so far */
+    size_t count;
+    time_t now;
+};
+
+enum decision_kind {
+    DECIDED_NOTHING,
+    DECIDED_REQUEST,
+    DECIDED_OUTCOME,     /* commands only */
+    DECIDED_REPORT,      /* webhooks only: 200 once it is committed */
+    DECIDED_IGNORE,      /* webhooks only: 200 */
+    DECIDED_REFUSAL,     /* webhooks only */
+    DECIDED_OWNER_QUERY, /* webhooks only */
+};
+
+/* Starts zeroed and is filled by one of the decide_ functions. It owns what it points to, but for `reason`.
+ */
+struct decision {
+    enum decision_kind kind;
+    struct http_request request;
+    enum outcome outcome;
+    json_t *result;
+    int64_t retry_after_ms; /* may be set after decide_outcome(); a `retry` with one costs no attempt */
+    json_t *report;
+    json_t *report_if_stale; /* may be set after decide_report(): sent next if the first is `stale` */
+    char *object;
+    unsigned status;
+    const char *reason;
+};
+
+struct connector {
+    const char *name;              /* connector = NAME */
+    const struct config_key *keys; /* its own keys in [queue]; must include "url", which outage probes GET */
+    bool verbatim; /* it reads neither the payload nor a response's headers, so they are not parsed */
+    void (*check)(const struct section *queue); /* optional: further checks, through config_error() */
+    void (*next)(const struct exchange *exchange, struct decision *decision);
+    void (*webhook)(const struct webhook *webhook, struct decision *decision); /* optional */
+
+    /*
+     * Optional. The id of the provider's object that the command acts on, or NULL if there is none. It points
+     * into the command, and is unique among all accounts and providers. The first saga to name an object owns
+     * it for good. For any other saga next() is never called: its step is `rejected` and its undo `absent`.
+     */
+    const char *(*object)(const struct command *command);
+};
+
+void connector_register(const struct connector *connector);
+const struct connector *connector_find(const char *name);
+
+#define REGISTER_CONNECTOR(connector)                                                                        \
+    __attribute__((constructor)) static void register_##connector(void)                                      \
+    {                                                                                                        \
+        connector_register(&(connector));                                                                    \
+    }
+
+/* A request to `base` followed by `path`, in which each %s is replaced by its argument, URL-escaped. */
+struct http_request *decide_request(struct decision *decision, const char *method, const char *base,
+                                    const char *path, ...) PRINTF_LIKE(4);
+
+/* These take over `result` and `report`. */
+void decide_outcome(struct decision *decision, enum outcome outcome, json_t *result);
+void decide_report(struct decision *decision, json_t *report);
+
+/*
+ * Asks the databases who owns the object. The next response is the answer: 200 with saga_owner()'s JSON,
+ * which is null if no saga does, or a failure if a database did not answer.
+ */
+void decide_owner_query(struct decision *decision, const char *object);
+
+/* `reason` is a literal. Refuse with 400 or 401 for good, and with 503 to be sent the webhook again. */
+void decide_ignore(struct decision *decision, const char *reason);
+void decide_refusal(struct decision *decision, unsigned status, const char *reason);
+
+/*
+ * The outcome for a response that says nothing final. A failed lookup is `retry`. A failed execution is
+ * `retry` if it never left or got a 4xx other than 408 and 409, and otherwise `unknown`. Passes on
+ * Retry-After; a request that never left and a 429 cost no attempt.
+ */
+void decide_failure(struct decision *decision, const struct command *command,
+                    const struct http_response *response);
+
+/* The outcome `error`, for a command that this connector cannot send at all. Only before any request. */
+void decide_error(struct decision *decision, const char *format, ...) PRINTF_LIKE(2);
+
+void decision_free(struct decision *decision);
+
+/* Control characters in the value are percent-encoded, so it stays one header. */
+void request_header(struct http_request *request, const char *name, const char *format, ...) PRINTF_LIKE(3);
+void request_basic_auth(struct http_request *request, const char *user, const char *password);
+
+/* Each adds an escaped name=value to the URL or to a form body. A NULL value adds nothing. */
+void request_query(struct http_request *request, const char *name, const char *value);
+void request_form(struct http_request *request, const char *name, const char *value);
+
+/* Takes over `body`. */
+void request_json(struct http_request *request, json_t *body);
+
+/* An answered response, from its raw body. Takes over `headers`, which may be NULL. */
+struct http_response response_answered(long status, json_t *headers, const char *body, size_t size);
+struct http_response response_failed(enum delivery delivery, const char *error);
+void response_free(struct http_response *response);
+
+bool response_ok(const struct http_response *response); /* 2xx */
+const char *response_header(const struct http_response *response, const char *lowercase_name);
+
+/* {"status", "body"} with a long body cut, or {"error"}: a result that shows what went wrong. */
+json_t *response_summary(const struct http_response *response);
+
+#endif

@@ -1,0 +1,288 @@
+/*
+ * With one database, saga_own() decides. With several, a saga offers itself to each in the order of their
+ * names and stops at the first that has another; its own database then keeps the verdict. Any other database
+ * that does not answer is passed over, so two sagas both win only if each was cut off from the other's.
+ */
+#include "owner.h"
+
+#include "database.h"
+#include "common/log.h"
+#include "core/loop.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_BATCH 1000
+#define LONGEST_OBJECT_BYTES 200
+#define STATEMENT_TIMEOUT_MS 60000
+#define OTHER_DATABASE_MS 2000
+#define FIND_TIMEOUT_MS 5000
+
+/* Sorted, so that two workers' batches cannot deadlock. No rows while an abandoned statement still runs. */
+static const char own_sql[] =
+    "SELECT place - 1, saga_own(q ->> 0, q ->> 1, q ->> 2, q ->> 3)"
+    " FROM (SELECT * FROM jsonb_array_elements($1::jsonb) WITH ORDINALITY e (q, place)"
+    "       WHERE (SELECT pg_try_advisory_xact_lock($2::bigint))"
+    "       ORDER BY (q ->> 0) COLLATE \"C\", place OFFSET 0) sorted";
+
+enum mode {
+    MODE_TAKE,
+    MODE_LOOK,
+    MODE_OFFER,
+    MODE_YIELD,
+};
+
+static const char *const mode_names[] = {"take", "look", "offer", "yield"};
+
+struct request {
+    struct call *call;
+    const char *object;
+    void (*owned)(struct call *call);
+    size_t offers; /* how many databases have had their turn */
+    struct question *question;
+    struct timer patience;
+};
+
+/* One saga_own() for a request. */
+struct question {
+    struct request *request; /* NULL once it has stopped waiting */
+    enum mode mode;
+    struct question *next;
+};
+
+/* A connection of its own to each database, so that no slow report stands in the way. */
+struct link {
+    size_t database;
+    struct pg *pg;
+    struct question *waiting;
+    struct question *last;
+    struct question *batch[MAX_BATCH];
+    size_t count;
+    struct timer turn;
+    char lock_key[PG_LOCK_KEY_BYTES];
+};
+
+static struct link *links; /* in the order of their databases' names */
+
+static void send_batch(void *arg);
+
+static struct link *home_of(const struct request *request)
+{
+    struct link *link = links;
+
+    while (link->database != database_index(request->call->database))
+        link++;
+    return link;
+}
+
+static void end_request(struct request *request, enum outcome outcome, json_t *result, int64_t retry_after_ms)
+{
+    request->call->reached_nobody = true;
+    call_finish(request->call, outcome, result, retry_after_ms);
+    free(request);
+}
+
+static void give_up(struct request *request, const char *why)
+{
+    end_request(request, OUTCOME_RETRY, error_result("could not learn which saga owns the object: %s", why),
+                FREE_RETRY_MS);
+}
+
+static void conclude(struct request *request, bool is_owner)
+{
+    if (is_owner) {
+        request->owned(request->call);
+        free(request);
+    } else {
+        end_request(request, request->call->command.undo ? OUTCOME_ABSENT : OUTCOME_REJECTED,
+                    error_result("another saga owns %s", request->object), 0);
+    }
+}
+
+static void on_impatience(void *arg);
+
+static void ask(struct request *request, struct link *link, enum mode mode)
+{
+    struct question *question = allocate(sizeof(*question));
+    int64_t wait_ms = link == home_of(request) ? request->call->start_by_ms - clock_ms() : OTHER_DATABASE_MS;
+
+    *question = (struct question){.request = request, .mode = mode};
+    *(link->waiting ? &link->last->next : &link->waiting) = question;
+    link->last = question;
+    request->question = question;
+    timer_start(&request->patience, MAX(wait_ms, 0), on_impatience, request);
+    timer_start(&link->turn, 0, send_batch, link);
+}
+
+static void offer_to_next(struct request *request)
+{
+    while (request->offers < database_count()) {
+        struct link *link = &links[request->offers++];
+
+        if (link == home_of(request) || database_up(link->database)) {
+            ask(request, link, MODE_OFFER);
+            return;
+        }
+    }
+    ask(request, home_of(request), MODE_TAKE);
+}
+
+static void on_silence(struct request *request, enum mode mode, const char *why)
+{
+    if (mode != MODE_OFFER || &links[request->offers - 1] == home_of(request)) {
+        give_up(request, why);
+        return;
+    }
+    log_event(LEVEL_WARN, "a database was not asked who owns an object", "saga_id",
+              request->call->command.saga_id, "database", database_name(links[request->offers - 1].database),
+              "error", why);
+    offer_to_next(request);
+}
+
+static void on_impatience(void *arg)
+{
+    struct request *request = arg;
+
+    request->question->request = NULL;
+    on_silence(request, request->question->mode, "the database did not answer in time");
+}
+
+/* `answer` is "t", "f", or "" for NULL. */
+static void on_answer(struct request *request, enum mode mode, const char *answer)
+{
+    if (!*answer || (mode == MODE_OFFER && *answer == 't'))
+        offer_to_next(request);
+    else if (mode == MODE_OFFER)
+        ask(request, home_of(request), MODE_YIELD);
+    else
+        conclude(request, *answer == 't');
+}
+
+static void on_reply(void *arg, const struct pg_reply *reply)
+{
+    struct link *link = arg;
+    bool answered = PQntuples(reply->rows) > 0;
+
+    for (size_t i = 0; i < link->count; i++) {
+        struct question *question =
+            link->batch[answered ? strtoul(PQgetvalue(reply->rows, (int)i, 0), NULL, 10) : i];
+        struct request *request = question->request;
+
+        if (request)
+            timer_stop(&request->patience);
+        if (request && answered)
+            on_answer(request, question->mode, PQgetvalue(reply->rows, (int)i, 1));
+        else if (request && *reply->sqlstate)
+            give_up(request, reply->error);
+        else if (request)
+            on_silence(request, question->mode, reply->error ? reply->error : PG_STILL_RUNNING);
+        free(question);
+    }
+    link->count = 0;
+    timer_start(&link->turn, 0, send_batch, link);
+}
+
+static void send_batch(void *arg)
+{
+    struct link *link = arg;
+
+    if (link->count > 0)
+        return;
+
+    json_t *batch = must(json_array());
+
+    for (struct question *question; link->count < MAX_BATCH && (question = link->waiting);) {
+        const struct request *request = question->request;
+
+        link->waiting = question->next;
+        if (!request) {
+            free(question);
+            continue;
+        }
+        link->batch[link->count++] = question;
+        json_array_append_new(batch,
+                              must(json_pack("[ssss]", request->object, request->call->command.saga_id,
+                                             request->call->command.effect_id, mode_names[question->mode])));
+    }
+    if (link->count > 0) {
+        char *text = json_to_text(batch);
+
+        pg_query(link->pg, own_sql, 2, (const char *[]){text, link->lock_key},
+                 clock_ms() + STATEMENT_TIMEOUT_MS, on_reply, link);
+        free(text);
+    }
+    json_decref(batch);
+}
+
+void owner_require(struct call *call, const char *object, void (*owned)(struct call *call))
+{
+    struct request *request = allocate(sizeof(*request));
+
+    *request = (struct request){.call = call, .object = object, .owned = owned};
+
+    /* It would fail its whole batch. */
+    if (!*object || strlen(object) > LONGEST_OBJECT_BYTES)
+        end_request(
+            request, call->command.undo ? OUTCOME_ABSENT : OUTCOME_REJECTED,
+            error_result("bad payload: the provider's id must have 1 to %d bytes", LONGEST_OBJECT_BYTES), 0);
+    else
+        ask(request, home_of(request), database_count() == 1 ? MODE_TAKE : MODE_LOOK);
+}
+
+struct search {
+    size_t awaited;
+    bool incomplete;
+    owner_callback *done; /* NULL once called */
+    void *arg;
+};
+
+static void on_found(void *arg, const struct pg_reply *reply)
+{
+    struct search *search = arg;
+    bool found = reply->rows && !PQgetisnull(reply->rows, 0, 0);
+
+    search->awaited--;
+    search->incomplete |= !reply->rows;
+    if (search->done && (found || search->awaited == 0)) {
+        search->done(search->arg, found ? PQgetvalue(reply->rows, 0, 0) : search->incomplete ? NULL : "null");
+        search->done = NULL;
+    }
+    if (search->awaited == 0)
+        free(search);
+}
+
+void owner_find(const char *object, owner_callback *done, void *arg)
+{
+    struct search *search = allocate(sizeof(*search));
+
+    *search = (struct search){.awaited = database_count(), .done = done, .arg = arg};
+    for (size_t i = 0; i < database_count(); i++)
+        pg_query(links[i].pg, "SELECT saga_owner($1::text)", 1, &object, clock_ms() + FIND_TIMEOUT_MS,
+                 on_found, search);
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(database_name(((const struct link *)a)->database),
+                  database_name(((const struct link *)b)->database));
+}
+
+static bool start(void)
+{
+    links = allocate(database_count() * sizeof(*links));
+    for (size_t i = 0; i < database_count(); i++) {
+        links[i].database = i;
+        pg_make_lock_key(links[i].lock_key);
+        links[i].pg = database_connect(i);
+    }
+    qsort(links, database_count(), sizeof(*links), by_name);
+    return true;
+}
+
+static void stop(void)
+{
+    for (size_t i = 0; i < database_count(); i++)
+        pg_close(links[i].pg);
+}
+
+const struct service owner_service = {.start = start, .stop = stop};

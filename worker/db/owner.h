@@ -1,0 +1,21 @@
+/* One owner for each object at a provider, among the sagas of all this worker's databases. */
+#ifndef OWNER_H
+#define OWNER_H
+
+#include "queue/transport.h"
+
+extern const struct service owner_service;
+
+/*
+ * Calls `owned`, later, if the call's saga owns the object or is the first to ask for it. Otherwise it ends
+ * the call. `object` must live as long as the call.
+ */
+void owner_require(struct call *call, const char *object, void (*owned)(struct call *call));
+
+/* `owner` is saga_owner()'s JSON, or "null" if no database knows one. It is NULL if one did not answer. */
+typedef void owner_callback(void *arg, const char *owner);
+
+/* `done` is called once, later. */
+void owner_find(const char *object, owner_callback *done, void *arg);
+
+#endif

@@ -1,0 +1,281 @@
+#include "queue.h"
+
+#include "db/database.h"
+#include "common/log.h"
+#include "core/metrics.h"
+#include "registry.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LONGEST_MARGIN_MS 1000
+#define MAX_CONNECTING 32
+#define BURST_SECONDS 0.1
+
+const struct config_key queue_keys[] = {
+    {.name = "connector", .fallback = "http"},
+    {.name = "concurrency", .type = CONFIG_COUNT, .fallback = "32"},
+    {.name = "rate", .type = CONFIG_COUNT},
+    {.name = "outage_after", .type = CONFIG_COUNT, .fallback = "3"},
+    {0},
+};
+
+static struct metric calls_total = {
+    .name = "saga_worker_calls_total", .help = "Calls ended, by outcome.", .labels = {"queue", "outcome"}};
+static struct metric call_seconds = {
+    .name = "saga_worker_call_seconds_total", .help = "Time spent in calls.", .labels = {"queue"}};
+static struct metric in_flight = {
+    .name = "saga_worker_calls_in_flight", .help = "Calls under way.", .labels = {"queue"}};
+
+static struct queue *queues;
+static size_t queues_length;
+
+static void take_turn(void *arg);
+
+static int64_t limit(const struct queue *queue, const char *key)
+{
+    return setting_number(queue->section->settings, key);
+}
+
+/* How many calls the limits let start now. Sets the timer if the rate is what holds the next one back. */
+static int64_t free_slots(struct queue *queue)
+{
+    int64_t slots = limit(queue, "concurrency") - queue->running;
+    double rate = (double)limit(queue, "rate");
+    int64_t now = clock_ms();
+
+    if (rate > 0) {
+        /* The extra token keeps what accrues while a claim is on its way. */
+        double most = 1 + rate * BURST_SECONDS;
+
+        queue->tokens = fmin(most, queue->tokens + (double)(now - queue->refilled_ms) * rate / 1000);
+        queue->refilled_ms = now;
+        if (queue->tokens < 1 && !timer_running(&queue->turn))
+            timer_start(&queue->turn, (int64_t)ceil((1 - queue->tokens) * 1000 / rate), take_turn, queue);
+        slots = MIN(slots, (int64_t)queue->tokens);
+    }
+    if (queue->breaker.provider != PROVIDER_UP)
+        slots = MIN(slots, queue->breaker.provider == PROVIDER_ON_TRIAL && !queue->breaker.trial);
+    return slots;
+}
+
+int64_t queue_room(struct queue *queue)
+{
+    int64_t room = free_slots(queue) - queue->reserved - queue->waiting;
+
+    return MAX(room, 0);
+}
+
+void queue_nudge(struct queue *queue)
+{
+    timer_start(&queue->turn, 0, take_turn, queue);
+}
+
+/* Naming a delay spares the attempt. A lookup has none to spare, and the saga spaces those out itself. */
+static int64_t excuse_ms(const struct call *call)
+{
+    return call->command.lookup ? 0 : breaker_delay_ms(call);
+}
+
+static void record(const struct call *call, enum outcome outcome, json_t *result, int64_t retry_after_ms)
+{
+    const struct command *command = &call->command;
+    json_t *report = report_new(command->saga_id, command->command, outcome, result);
+
+    json_object_set_new(report, "attempt", json_integer(command->attempt));
+    json_object_set_new(report, "idempotency_key", json_string(command->idempotency_key));
+    if (retry_after_ms > 0)
+        json_object_set_new(
+            report, "retry_after",
+            json_sprintf("%.3f seconds", (double)MIN(retry_after_ms, LONGEST_RETRY_AFTER_MS) / 1000));
+    database_report(call->database, call->queue, report);
+}
+
+/* A result may hold a customer's data, so only our own error text and the HTTP status are logged. */
+static void log_call(const struct call *call, enum log_level level, const char *outcome, const json_t *result)
+{
+    const struct command *command = &call->command;
+    bool failed = level == LEVEL_WARN;
+    char attempt[24];
+    char status[24];
+
+    metric_add(&calls_total, 1, call->queue->name, outcome);
+    if (!log_wants(level))
+        return;
+    (void)snprintf(attempt, sizeof(attempt), "%lld", (long long)command->attempt);
+    (void)snprintf(status, sizeof(status), "%lld", (long long)setting_number(result, "status"));
+    log_event(level, "call ended", "saga_id", command->saga_id, "command", command->command, "queue",
+              call->queue->name, "action", command->action, "attempt", attempt, "outcome", outcome, "status",
+              failed && setting_number(result, "status") ? status : NULL, "error",
+              failed ? json_text_at(result, "error") : NULL);
+}
+
+static void call_free(struct call *call)
+{
+    command_free(&call->command);
+    free(call);
+}
+
+void call_set_connecting(struct call *call, bool connecting)
+{
+    call->queue->connecting += connecting - call->connecting;
+    call->connecting = connecting;
+    if (!connecting && call->queue->backlog)
+        queue_nudge(call->queue);
+}
+
+static void end_call(struct call *call)
+{
+    struct queue *queue = call->queue;
+
+    call_set_connecting(call, false);
+    queue->running--;
+    metric_add(&in_flight, -1, queue->name, NULL);
+    metric_add(&call_seconds, (double)(clock_ms() - call->started_ms) / 1000, queue->name, NULL);
+    call_free(call);
+    queue_nudge(queue);
+}
+
+void call_finish(struct call *call, enum outcome outcome, json_t *result, int64_t retry_after_ms)
+{
+    bool failed = outcome == OUTCOME_RETRY || outcome == OUTCOME_UNKNOWN || outcome == OUTCOME_ERROR;
+
+    log_call(call, failed ? LEVEL_WARN : LEVEL_INFO, outcome_name(outcome), result);
+    breaker_end(call);
+    if (!retry_after_ms && call->provider_failed && (call->outage_is_certain || breaker_excuses(call)))
+        retry_after_ms = excuse_ms(call);
+    record(call, outcome, result, retry_after_ms);
+    end_call(call);
+}
+
+void call_release(struct call *call)
+{
+    log_call(call, LEVEL_INFO, "none", NULL);
+    breaker_end(call);
+    end_call(call);
+}
+
+bool call_read_payload(struct call *call)
+{
+    const char *problem = command_read_payload(&call->command);
+
+    if (problem) {
+        call->reached_nobody = true;
+        call_finish(call, OUTCOME_ERROR, error_result("the payload cannot be sent: %s", problem), 0);
+    }
+    return !problem;
+}
+
+/* Gives back a command that was never started. */
+static void hand_back(struct call *call, const char *why, int64_t retry_after_ms)
+{
+    json_t *result = error_result("%s", why);
+
+    log_call(call, LEVEL_WARN, outcome_name(OUTCOME_RETRY), result);
+    record(call, OUTCOME_RETRY, result, retry_after_ms);
+    call_free(call);
+}
+
+static void start_call(struct queue *queue, struct call *call)
+{
+    breaker_start(call);
+    queue->running++;
+    queue->tokens--;
+    call->started_ms = clock_ms();
+    metric_add(&in_flight, 1, queue->name, NULL);
+    queue->transport->start(queue->state, call);
+}
+
+static void take_turn(void *arg)
+{
+    struct queue *queue = arg;
+
+    for (struct call *call; (call = queue->backlog);) {
+        bool late = clock_ms() > call->start_by_ms;
+
+        if (!late && queue->breaker.provider != PROVIDER_DOWN &&
+            (free_slots(queue) <= 0 || queue->connecting >= MAX_CONNECTING))
+            break;
+        queue->backlog = call->next;
+        queue->waiting--;
+        call->next = NULL;
+        if (late)
+            hand_back(call, "the lease ended before the call could start", FREE_RETRY_MS);
+        else if (queue->breaker.provider == PROVIDER_DOWN)
+            hand_back(call, "the provider is down", FREE_RETRY_MS);
+        else if (breaker_turns_away(call))
+            hand_back(call, "this action is failing, and has all the calls that it may", excuse_ms(call));
+        else
+            start_call(queue, call);
+    }
+    databases_nudge();
+}
+
+void queue_accept(struct queue *queue, struct database *database, const char *const columns[COMMAND_COLUMNS],
+                  int64_t lease_end_ms)
+{
+    struct call *call = allocate(sizeof(*call));
+    int64_t margin_ms = (lease_end_ms - clock_ms()) / 10;
+
+    call->queue = queue;
+    call->database = database;
+    call->lease_end_ms = lease_end_ms;
+    call->start_by_ms = lease_end_ms - MIN(MAX(margin_ms, 0), LONGEST_MARGIN_MS);
+    command_open(&call->command, columns);
+    *(queue->backlog ? &queue->backlog_last->next : &queue->backlog) = call;
+    queue->backlog_last = call;
+    queue->waiting++;
+    queue_nudge(queue);
+}
+
+void queues_open(void)
+{
+    queues = allocate((config_count("queue") + 1) * sizeof(*queues));
+    for (const struct section *section = NULL; (section = config_next("queue", section));) {
+        struct queue *queue = &queues[queues_length++];
+
+        *queue = (struct queue){.name = section->name,
+                                .section = section,
+                                .transport = transport_of(section),
+                                .tokens = 1,
+                                .refilled_ms = clock_ms()};
+        queue->state = queue->transport->open(section);
+        metric_set(&in_flight, 0, queue->name, NULL);
+        breaker_open(queue);
+    }
+}
+
+void queues_close(void)
+{
+    for (size_t i = 0; i < queues_length; i++)
+        if (queues[i].transport->close)
+            queues[i].transport->close(queues[i].state);
+}
+
+bool queues_busy(void)
+{
+    for (size_t i = 0; i < queues_length; i++)
+        if (queues[i].running || queues[i].waiting)
+            return true;
+    return false;
+}
+
+size_t queue_count(void)
+{
+    return queues_length;
+}
+
+struct queue *queue_at(size_t index)
+{
+    return &queues[index];
+}
+
+struct queue *queue_find(const char *name)
+{
+    for (size_t i = 0; i < queues_length; i++)
+        if (text_equal(queues[i].name, name))
+            return &queues[i];
+    return NULL;
+}
