@@ -1,6 +1,5 @@
 /* Every difference between the supported majors of PostgreSQL, 15 to 18. */
-#ifndef SAGA_COMPAT_H
-#define SAGA_COMPAT_H
+#pragma once
 
 #include "postgres.h"
 
@@ -53,5 +52,3 @@ static inline PGPROC *ProcessOfTransaction(VirtualTransactionId transaction)
     return BackendIdGetProc(transaction.backendId);
 #endif
 }
-
-#endif

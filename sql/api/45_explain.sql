@@ -1,7 +1,7 @@
--- A saga wants_back as soon as it has a cause, and has turned_back once its pivot allows.
-CREATE FUNCTION saga.direction(steps bytea, OUT turned_back boolean, OUT wants_back boolean,
-                               OUT pivot_passed boolean)
-AS 'MODULE_PATHNAME', 'saga_direction' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+-- What the machine tells a customer. The pivot is a step number, or 0.
+CREATE FUNCTION saga.outlook(steps bytea, status text, pivot int,
+                             OUT phase text, OUT can_cancel boolean, OUT turned_back boolean)
+AS 'MODULE_PATHNAME', 'saga_outlook' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 
 -- NULL for a language that we lack, or that the database's encoding cannot hold.
 CREATE FUNCTION saga.default_message(name text, language text) RETURNS text
@@ -28,12 +28,13 @@ BEGIN
             USING MESSAGE = format('%s must not be null', CASE WHEN saga_id IS NULL THEN 'saga_id' ELSE 'locale' END);
     END IF;
 
-    SELECT s.saga_id, s.definition_id, s.status, s.steps, d.definition, i.user_status, i.reference, direction.*
+    SELECT s.saga_id, s.definition_id, s.steps, d.definition, i.user_status, i.reference, outlook.*
     INTO instance
     FROM saga.saga s
     JOIN saga.definition d USING (definition_id)
     JOIN @extschema@.saga_instances i USING (saga_id)
-    CROSS JOIN saga.direction(s.steps) direction
+    CROSS JOIN saga.outlook(s.steps, s.status, coalesce((SELECT p.step_number FROM saga.step p
+                                                         WHERE p.definition_id = s.definition_id AND p.is_pivot), 0)) outlook
     WHERE s.saga_id = saga_explain.saga_id COLLATE "C";
     IF NOT FOUND THEN
         RAISE SQLSTATE 'SG001' USING MESSAGE = format('saga "%s" does not exist', left(saga_id, 200));
@@ -45,14 +46,11 @@ BEGIN
            coalesce(jsonb_agg(name ORDER BY step_number) FILTER (WHERE list = 'failed'), '[]') AS failed,
            coalesce(jsonb_agg(name ORDER BY step_number) FILTER (WHERE list = 'undoing'), '[]') AS undoing,
            coalesce(jsonb_agg(name ORDER BY step_number) FILTER (WHERE list = 'undone'), '[]') AS undone,
-           bool_or(status = 'unknown') AS in_doubt,
-           bool_or(status IN ('undoing', 'undo_failed')) AS undo_is_owed,
            bool_or(status IN ('accepted', 'undo_accepted')) AS was_let_stand,
            -- A coupon or stock given back is no news to a customer whose card was declined.
-           bool_or(list = 'undone' AND kind = 'queue') AS had_effects,
-           bool_or(is_pivot AND status = 'succeeded') AS pivot_stands
+           bool_or(list = 'undone' AND kind = 'queue') AS had_effects
     INTO steps
-    FROM (SELECT p.step_number, p.name, p.kind, p.is_pivot, t.status,
+    FROM (SELECT p.step_number, p.name, p.kind, t.status,
                  CASE WHEN p.kind = 'parallel' THEN NULL
                       WHEN t.status = 'succeeded' AND p.kind = 'confirm' AND instance.turned_back THEN NULL
                       WHEN t.status = 'succeeded' THEN 'done'
@@ -68,13 +66,7 @@ BEGIN
           FROM saga.step_states(instance.steps) t
           JOIN saga.step p ON p.definition_id = instance.definition_id AND p.step_number = t.step_number) listed;
 
-    phase := CASE WHEN instance.status = 'COMPLETED' THEN 'confirmed'
-                  WHEN instance.status = 'CANCELLED' THEN 'undone'
-                  WHEN instance.status = 'COMPENSATING' THEN 'undoing'
-                  -- After a late pivot no undo has failed: a person decides which way the saga goes.
-                  WHEN instance.status = 'NEEDS_REVIEW' AND steps.undo_is_owed AND NOT steps.pivot_stands THEN 'undo_failed'
-                  WHEN instance.status = 'NEEDS_REVIEW' OR steps.in_doubt OR instance.wants_back THEN 'checking'
-                  ELSE 'processing' END;
+    phase := instance.phase;
     message_name := CASE WHEN phase = 'undone' AND steps.was_let_stand THEN 'undone_in_part'
                          WHEN phase = 'undone' AND steps.had_effects THEN 'undone_after_effects'
                          ELSE phase END;
@@ -82,7 +74,7 @@ BEGIN
     RETURN jsonb_build_object(
         'user_status', instance.user_status, 'phase', phase,
         'done', steps.done, 'failed', steps.failed, 'undoing', steps.undoing, 'undone', steps.undone,
-        'can_cancel', instance.status <> 'COMPLETED' AND NOT instance.pivot_passed AND NOT instance.wants_back,
+        'can_cancel', instance.can_cancel,
         'reference', instance.reference,
         'message', coalesce(saga.custom_message(instance.definition, phase, tag),
                             saga.custom_message(instance.definition, phase, language),

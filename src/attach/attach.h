@@ -1,6 +1,5 @@
 /* What the driver and saga_define need of attached business tables. */
-#ifndef SAGA_ATTACH_H
-#define SAGA_ATTACH_H
+#pragma once
 
 #include "postgres.h"
 
@@ -22,5 +21,3 @@ extern void AttachWriteStates(const AttachedSaga *sagas, int count);
 
 /* After a new version is stored: raises an error if an attached table cannot hold one of its states. */
 extern void AttachCheckStates(const char *definition, int version);
-
-#endif

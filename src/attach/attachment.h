@@ -4,8 +4,7 @@
  * column list names the key and the state column, and its arguments hold the
  * rest. PostgreSQL keeps that right through renames, dumps and new partitions.
  */
-#ifndef SAGA_ATTACHMENT_H
-#define SAGA_ATTACHMENT_H
+#pragma once
 
 #include "postgres.h"
 
@@ -137,5 +136,3 @@ extern void TendPartitions(void);
 /* ---- checks.c: raises an error unless the attachment can work. Inside the engine. ---- */
 
 extern void CheckAttachment(Relation table, const Attachment *attachment);
-
-#endif

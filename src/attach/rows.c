@@ -16,21 +16,21 @@
 #define EQUALS "OPERATOR(pg_catalog.=)"
 
 /* The keys of those of some sagas that could have a row. */
-typedef struct Keys {
+typedef struct RowKeys {
     Oid type;
     Datum *datums;
     int *sagas; /* where each came from */
     int count;
-} Keys;
+} RowKeys;
 
 /* Rises with each AttachWriteStates, which tells an outer call that a trigger has moved sagas. */
 static uint64 writeCalls;
 
-static Keys FindKeys(const Attachment *attachment, const AttachedSaga *sagas, int count)
+static RowKeys FindKeys(const Attachment *attachment, const AttachedSaga *sagas, int count)
 {
-    Keys keys = {.type = KeySearchType(attachment->idType),
-                 .datums = palloc(sizeof(Datum) * count),
-                 .sagas = palloc(sizeof(int) * count)};
+    RowKeys keys = {.type = KeySearchType(attachment->idType),
+                    .datums = palloc(sizeof(Datum) * count),
+                    .sagas = palloc(sizeof(int) * count)};
 
     for (int i = 0; i < count; i++)
         if (KeyOfSaga(attachment, &sagas[i], &keys.datums[keys.count]))
@@ -38,7 +38,7 @@ static Keys FindKeys(const Attachment *attachment, const AttachedSaga *sagas, in
     return keys;
 }
 
-static Value KeyArray(const Keys *keys)
+static Value KeyArray(const RowKeys *keys)
 {
     int16 length;
     bool byValue;
@@ -51,7 +51,7 @@ static Value KeyArray(const Keys *keys)
 }
 
 /* A condition on parameter $number, and its value. A lone key lets a kept plan prune partitions. */
-static char *MatchKeys(const Attachment *attachment, const Keys *keys, int number, Value *parameter)
+static char *MatchKeys(const Attachment *attachment, const RowKeys *keys, int number, Value *parameter)
 {
     bool isLone = keys->count == 1;
 
@@ -61,7 +61,7 @@ static char *MatchKeys(const Attachment *attachment, const Keys *keys, int numbe
 }
 
 /* The places in keys, from 1, for which a condition holds. Its "%1$s" are the key's rows. */
-static QueryResult SelectKeys(const Attachment *attachment, const Keys *keys, const char *condition)
+static QueryResult SelectKeys(const Attachment *attachment, const RowKeys *keys, const char *condition)
 {
     char *rows = psprintf("FROM %s r WHERE r.%s " EQUALS " k.key", TableSql(attachment),
                           ColumnSql(attachment, attachment->idColumn));
@@ -71,7 +71,7 @@ static QueryResult SelectKeys(const Attachment *attachment, const Keys *keys, co
     return RunAsTableOwner(attachment, sql, VALUE_LIST(KeyArray(keys)));
 }
 
-static int SelectedSaga(const Keys *keys, QueryResult selected, uint64 row)
+static int SelectedSaga(const RowKeys *keys, QueryResult selected, uint64 row)
 {
     return keys->sagas[DatumGetInt64(ResultDatum(selected, row, 0)) - 1];
 }
@@ -99,7 +99,7 @@ static void LockInOrder(List *attachments, const AttachedSaga *sagas, int count)
 
     initStringInfo(&conditions);
     foreach (cell, attachments) {
-        Keys keys = FindKeys(lfirst(cell), sagas, count);
+        RowKeys keys = FindKeys(lfirst(cell), sagas, count);
 
         if (keys.count == 0)
             continue;
@@ -119,7 +119,7 @@ static void LockInOrder(List *attachments, const AttachedSaga *sagas, int count)
 
 static void LockOrMarkBusy(const Attachment *attachment, AttachedSaga *sagas, int count)
 {
-    Keys keys = FindKeys(attachment, sagas, count);
+    RowKeys keys = FindKeys(attachment, sagas, count);
 
     if (keys.count == 0)
         return;
@@ -158,7 +158,7 @@ void AttachLockRows(AttachedSaga *sagas, int count, bool skipBusy)
 
 const char *AnySagaWithRow(const Attachment *attachment, const AttachedSaga *sagas, int count)
 {
-    Keys keys = FindKeys(attachment, sagas, count);
+    RowKeys keys = FindKeys(attachment, sagas, count);
 
     if (keys.count == 0)
         return NULL;
@@ -168,7 +168,7 @@ const char *AnySagaWithRow(const Attachment *attachment, const AttachedSaga *sag
 }
 
 /* The rows of these keys that do not show the value. */
-static char *StaleRowsSql(const Attachment *attachment, const Keys *keys, const char *value,
+static char *StaleRowsSql(const Attachment *attachment, const RowKeys *keys, const char *value,
                           Value parameters[2])
 {
     parameters[0] = DatumValue(UNKNOWNOID, CStringGetDatum(value));
@@ -177,7 +177,7 @@ static char *StaleRowsSql(const Attachment *attachment, const Keys *keys, const 
         MatchKeys(attachment, keys, 2, &parameters[1]), ColumnSql(attachment, attachment->stateColumn));
 }
 
-static List *FindStaleRows(const Attachment *attachment, const Keys *keys, const char *value)
+static List *FindStaleRows(const Attachment *attachment, const RowKeys *keys, const char *value)
 {
     Value parameters[2];
     char *sql =
@@ -214,7 +214,7 @@ static void RaiseWithoutRow(const Attachment *attachment, const char *table, boo
     ReThrowError(error);
 }
 
-static void WriteValue(const Attachment *attachment, const Keys *keys, const char *value)
+static void WriteValue(const Attachment *attachment, const RowKeys *keys, const char *value)
 {
     MemoryContext context = CurrentMemoryContext;
     const char *table = get_rel_name(attachment->relation);
@@ -241,7 +241,7 @@ static void WriteValue(const Attachment *attachment, const Keys *keys, const cha
     PG_END_TRY();
 }
 
-static void CheckWritten(const Attachment *attachment, const Keys *keys, const char *value)
+static void CheckWritten(const Attachment *attachment, const RowKeys *keys, const char *value)
 {
     List *stale = attachment->mayDivertWrites ? FindStaleRows(attachment, keys, value) : NIL;
 
@@ -256,16 +256,16 @@ static void CheckWritten(const Attachment *attachment, const Keys *keys, const c
 
 /* The keys of some sagas, handed out in groups whose rows should show one value. */
 typedef struct Groups {
-    Keys all;
+    RowKeys all;
     const char **values; /* NULL once handed out, or to leave the column alone */
     int next;
-    Keys keys;
+    RowKeys keys;
     const char *value;
 } Groups;
 
 static Groups GroupByValue(const Attachment *attachment, const AttachedSaga *sagas, int count)
 {
-    Keys all = FindKeys(attachment, sagas, count);
+    RowKeys all = FindKeys(attachment, sagas, count);
     Groups groups = {.all = all,
                      .values = palloc(sizeof(char *) * all.count),
                      .keys = {.type = all.type, .datums = palloc(sizeof(Datum) * all.count)}};

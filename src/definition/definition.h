@@ -1,6 +1,5 @@
 /* Definitions: the machine's plan, and the names and paths that the machine does not need. */
-#ifndef SAGA_DEFINITION_H
-#define SAGA_DEFINITION_H
+#pragma once
 
 #include "postgres.h"
 
@@ -9,7 +8,8 @@
 
 #include "definition/path.h"
 #include "engine/problem.h"
-#include "machine/machine.h"
+#include "machine/pack.h"
+#include "machine/words.h"
 
 typedef struct CommandSpec {
     const char *name;   /* "payment" or "payment.undo" */
@@ -80,5 +80,3 @@ static inline const char *PathKey(const StepSpec *spec, const SagaPath *path)
         return "when";
     return path == spec->items ? "hold" : "args";
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Paths over {"id", "input", "results"}, and the payload templates made of them. */
-#ifndef SAGA_PATH_H
-#define SAGA_PATH_H
+#pragma once
 
 #include "postgres.h"
 
@@ -51,5 +50,3 @@ static inline bool PathReadsResults(const SagaPath *path)
 {
     return path->readsAnyResult || path->resultNames != NIL;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads the keys of one object of a definition. Every complaint names the place and the key. */
-#ifndef SAGA_DEFINITION_READER_H
-#define SAGA_DEFINITION_READER_H
+#pragma once
 
 #include "postgres.h"
 
@@ -48,5 +47,3 @@ extern int64 ReadDuration(const Reader *reader, const char *key, int64 fallback)
 extern int ReadChoice(const Reader *reader, const char *key, const char *const *names, int count); /* or 0 */
 extern SagaPath *ReadPath(const Reader *reader, const char *key);
 extern bool ReadObject(const Reader *reader, const char *key, Reader *inner);
-
-#endif

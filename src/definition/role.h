@@ -3,8 +3,7 @@
  * function in schema saga that is no member of the extension. PostgreSQL takes an owner through a rename,
  * REASSIGN OWNED, a dump and pg_upgrade, and will not drop it.
  */
-#ifndef SAGA_DEFINITION_ROLE_H
-#define SAGA_DEFINITION_ROLE_H
+#pragma once
 
 #include "postgres.h"
 
@@ -18,5 +17,3 @@ extern void CreateRoleMarker(const char *marker, Oid role);
 
 /* InvalidOid if the marker is gone, or may have passed to a role that nobody chose. */
 extern Oid MarkedRole(const char *marker, const char *definedBy);
-
-#endif

@@ -1,6 +1,5 @@
 /* The calls that move sagas. Each takes the same road: lock and load, decide, write. */
-#ifndef SAGA_CALLS_H
-#define SAGA_CALLS_H
+#pragma once
 
 #include "postgres.h"
 
@@ -9,7 +8,8 @@
 #include "nodes/pg_list.h"
 
 #include "engine/problem.h"
-#include "machine/machine.h"
+#include "machine/pack.h"
+#include "machine/words.h"
 
 /* One call, or one element of a _many call. Starts out zeroed. */
 typedef struct Request {
@@ -54,5 +54,3 @@ extern void MoveSagas(Request *requests, int count, CallOptions options);
 extern void DriveDespiteRefusals(Driver driver, Request *requests, int count, CallOptions options);
 
 extern void CallsDefineSettings(void);
-
-#endif

@@ -270,7 +270,7 @@ static void TakeOldest(Claim *claim)
     NotePace(claim);
 }
 
-static void Lease(Claim *claim)
+static void TakeCommands(Claim *claim)
 {
     static unsigned turn; /* so that no crowded queue always comes last */
     Admission *admissions = palloc(sizeof(Admission) * claim->queueCount);
@@ -372,7 +372,7 @@ Datum saga_claim(PG_FUNCTION_ARGS)
     }
     claim.now = EngineNow();
     if (claim.queueCount > 0 && claim.limit > 0)
-        Lease(&claim);
+        TakeCommands(&claim);
     if (claim.count > 0)
         ReturnCommands(claim.leased, claim.count, (ReturnSetInfo *)fcinfo->resultinfo);
     EngineLeave(&engine);

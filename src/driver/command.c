@@ -145,7 +145,7 @@ Jsonb *CommandJson(Run *run, int step, bool undo, int32 attempt)
                                 .step = step,
                                 .undo = undo,
                                 .attempt = attempt,
-                                .key = command->key,
+                                .key = command->keys.current,
                                 .version = command->issuedVersion,
                                 .payload = JsonbDatumValue(RunPayload(run, step)),
                                 .result = JsonbDatumValue(RunResult(run, step)),

@@ -1,6 +1,5 @@
 /* A command as workers and functions see it. */
-#ifndef SAGA_COMMAND_H
-#define SAGA_COMMAND_H
+#pragma once
 
 #include "postgres.h"
 
@@ -39,5 +38,3 @@ extern int32 KeyNamedBy(const Run *run, int step, bool undo, const char *idempot
 
 /* Erasing a saga blanks its input and payloads, and a late fact can still call for an undo. */
 extern Jsonb *ErasedValue(void);
-
-#endif

@@ -5,7 +5,8 @@
 #include "utils/builtins.h"
 
 #include "compat.h"
-#include "machine/machine.h"
+#include "machine/pack.h"
+#include "machine/words.h"
 
 static Datum StatusText(int status)
 {
@@ -73,8 +74,8 @@ Datum saga_step_keys(PG_FUNCTION_ARGS)
 
     InitMaterializedSRF(fcinfo, 0);
     for (int index = 0; index < count; index++) {
-        Datum values[] = {Int32GetDatum(index + 1), Int32GetDatum(saga.steps[index].forward.key + 1),
-                          Int32GetDatum(saga.steps[index].undo.key + 1)};
+        Datum values[] = {Int32GetDatum(index + 1), Int32GetDatum(saga.steps[index].forward.keys.current + 1),
+                          Int32GetDatum(saga.steps[index].undo.keys.current + 1)};
         bool nulls[lengthof(values)] = {0};
 
         tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
@@ -86,11 +87,15 @@ PG_FUNCTION_INFO_V1(saga_step_changes);
 Datum saga_step_changes(PG_FUNCTION_ARGS)
 {
     bytea *packed = PG_GETARG_BYTEA_PP(0);
-    const uint8 *pairs = (const uint8 *)VARDATA_ANY(packed);
+    size_t count;
+    const uint8 *pairs =
+        MachineUnpackChanges((const uint8 *)VARDATA_ANY(packed), VARSIZE_ANY_EXHDR(packed), &count);
     const ReturnSetInfo *set = (ReturnSetInfo *)fcinfo->resultinfo;
 
     InitMaterializedSRF(fcinfo, 0);
-    for (Size i = 0; i + 1 < VARSIZE_ANY_EXHDR(packed); i += 2) {
+    if (pairs == NULL)
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("a saga's history has an unknown format"));
+    for (Size i = 0; i < 2 * count; i += 2) {
         Datum values[] = {Int32GetDatum(pairs[i] + 1), StatusText(pairs[i + 1])};
         bool nulls[lengthof(values)] = {0};
 

@@ -64,21 +64,12 @@ static void WriteCaseChange(Road *road, Run *run, const Event *event, CaseChange
                 CommandJson(run, change.step, true, run->saga.steps[change.step].undo.attempt));
 }
 
-/* Pairs of bytes: a step's index and its new StepStatus. */
 static Value TakeStepChanges(Run *run)
 {
-    uint8 pairs[2 * MAX_STEPS];
-    int size = 0;
+    uint8 bytes[STEP_CHANGES_SIZE];
+    size_t size = MachinePackChanges(&run->saga, run->definition->plan.stepCount, run->stepStatuses, bytes);
 
-    for (int step = 0; step < run->definition->plan.stepCount; step++) {
-        uint8 status = (uint8)MachineStepStatus(&run->saga.steps[step]);
-
-        if (status != run->stepStatuses[step]) {
-            pairs[size++] = (uint8)step;
-            pairs[size++] = run->stepStatuses[step] = status;
-        }
-    }
-    return DatumValue(BYTEAOID, PointerGetDatum(cstring_to_text_with_len((char *)pairs, size)));
+    return DatumValue(BYTEAOID, PointerGetDatum(cstring_to_text_with_len((char *)bytes, (int)size)));
 }
 
 /* The lease that the entry is about, if there is one. */

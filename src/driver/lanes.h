@@ -1,6 +1,5 @@
 /* The lanes of saga.outbox: two for each queue, and one for all leases. */
-#ifndef SAGA_LANES_H
-#define SAGA_LANES_H
+#pragma once
 
 #include "postgres.h"
 
@@ -36,5 +35,3 @@ extern void LaneIsClearUpTo(LaneId id, TimestampTz time);
 extern bool LaneReconsider(LaneId id);
 
 extern bool QueueIsPaused(const char *queue);
-
-#endif

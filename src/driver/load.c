@@ -127,7 +127,7 @@ static bool OutboxIsCertain(const Run *run)
         const Command *command = CommandOf(&run->saga, row->step, row->undo);
 
         if (row->claimedAt == 0 || row->isParked || command->phase != PHASE_OPEN ||
-            row->attempt != command->attempt + !command->leased)
+            row->attempt != command->attempt + !command->lease.isHeld)
             return false;
     }
     return true;

@@ -25,7 +25,7 @@ bool ListingOf(const Run *run, int step, bool undo, Listing *listing)
         !MachineOffer(&run->definition->plan, &run->saga, step, undo, &listing->offer))
         return false;
     listing->attempt = command->attempt;
-    listing->key = command->key;
+    listing->key = command->keys.current;
     listing->issuedVersion = command->issuedVersion;
     listing->resultVersion = run->saga.steps[step].resultVersion;
     return true;
@@ -85,7 +85,7 @@ static bool KeepRow(Changes *changes, const Run *run, OutboxRow *row)
 {
     Listing listing;
 
-    if (row->claimedAt != 0 && CommandOf(&run->saga, row->step, row->undo)->leased) {
+    if (row->claimedAt != 0 && CommandOf(&run->saga, row->step, row->undo)->lease.isHeld) {
         if (row->isParked && !run->saga.halted)
             ADD_ROW(&changes->unparked, Tid(row));
         return true;

@@ -2,8 +2,7 @@
  * Which sagas to begin when a queue has more than its workers can do. Taken oldest first, each
  * would begin just as its time runs out, and be charged and refunded.
  */
-#ifndef SAGA_OVERLOAD_H
-#define SAGA_OVERLOAD_H
+#pragma once
 
 #include "engine/query.h"
 
@@ -23,5 +22,3 @@ extern bool IsBehind(TimestampTz dueAt, TimestampTz claimLimit, TimestampTz now)
 /* Rows of (queue, time, commands claimed while it was behind, commands that ran out of time). */
 extern void NoteLoad(const Rows *rows);
 extern void ForgetOldLoad(TimestampTz now);
-
-#endif

@@ -1,6 +1,5 @@
 /* The road that every call takes: lock and load the sagas, decide, write. A single call is a batch of one. */
-#ifndef SAGA_ROAD_H
-#define SAGA_ROAD_H
+#pragma once
 
 #include "postgres.h"
 
@@ -150,5 +149,3 @@ extern void RefuseInsideStepFunction(const char *function);
 /* What history keeps of a failure. */
 extern Jsonb *ErrorBody(const char *message);
 extern Jsonb *BodyOfError(const ErrorData *error);
-
-#endif

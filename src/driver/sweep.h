@@ -2,8 +2,7 @@
  * A sweep goes once over all that was due when it began. It fires the timers first, and puts off
  * function steps until then, so that a slow one delays no timer and no other saga's commit.
  */
-#ifndef SAGA_SWEEP_H
-#define SAGA_SWEEP_H
+#pragma once
 
 #include "driver/road.h"
 
@@ -47,5 +46,3 @@ extern bool HaltSaga(const Sweep *sweep, const char *id, const ErrorData *error)
 extern int64 SweepCallLimit(Sweep *sweep, const Road *road);
 extern void CallLimitStart(int64 micros);
 extern bool CallLimitStop(void); /* returns whether the limit was reached */
-
-#endif

@@ -1,6 +1,5 @@
 /* Waking idle workers. Only a hint: a missed one costs the rest of a saga_wait. */
-#ifndef SAGA_WAKE_H
-#define SAGA_WAKE_H
+#pragma once
 
 #include "postgres.h"
 
@@ -9,5 +8,3 @@ extern void WakeAtCommit(const char *queue);
 
 /* Call it when a claim has found work. */
 extern void NoteFruitfulClaim(void);
-
-#endif

@@ -3,8 +3,7 @@
  * attachments, paused queues. A table joins with a statement trigger on
  * saga.catalog_changed(), and is read with a KeptQuery that has readsLatest.
  */
-#ifndef SAGA_CATALOG_H
-#define SAGA_CATALOG_H
+#pragma once
 
 #include "postgres.h"
 
@@ -20,5 +19,3 @@ extern void CatalogAnnounceChange(void);
 
 /* Ends the epoch at the next entry, in this backend. */
 extern void CatalogForget(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* What every SQL-callable function runs inside: SPI, a pinned search_path, the clock and the caller. */
-#ifndef SAGA_ENGINE_H
-#define SAGA_ENGINE_H
+#pragma once
 
 #include "postgres.h"
 
@@ -49,5 +48,3 @@ extern bool IsCallersBusiness(const ErrorData *error); /* what would have passed
 /* For a parser or evaluator that holds no resource: returns its complaint about the data, or NULL. */
 extern ErrorData *TryFunctionCall(PGFunction function, int argumentCount, const Datum *arguments,
                                   Datum *result);
-
-#endif

@@ -6,7 +6,8 @@
 
 #include "engine/problem.h"
 #include "engine/query.h"
-#include "machine/machine.h"
+#include "machine/pack.h"
+#include "machine/words.h"
 
 static TriggerData *TriggerOf(FunctionCallInfo fcinfo)
 {

@@ -1,6 +1,5 @@
 /* Short ways to read and build jsonb. */
-#ifndef SAGA_JSON_H
-#define SAGA_JSON_H
+#pragma once
 
 #include "postgres.h"
 
@@ -47,5 +46,3 @@ extern void JsonPutInteger(JsonObject *object, const char *key, int64 integer);
 extern void JsonPutBool(JsonObject *object, const char *key, bool value);
 extern void JsonPutJsonb(JsonObject *object, const char *key, Jsonb *json);
 extern Jsonb *JsonFinish(JsonObject *object);
-
-#endif

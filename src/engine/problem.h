@@ -1,6 +1,5 @@
 /* Mistakes in a call, as values: a single call raises one, and a _many call reports it for its element. */
-#ifndef SAGA_PROBLEM_H
-#define SAGA_PROBLEM_H
+#pragma once
 
 #include "postgres.h"
 
@@ -85,5 +84,3 @@ extern char *IdArgument(FunctionCallInfo fcinfo, int position, const char *what)
 extern int CountArgument(FunctionCallInfo fcinfo, int position, const char *what);
 extern int64 DurationArgument(FunctionCallInfo fcinfo, int position, const char *what, int64 least);
 extern char **IdArrayArgument(FunctionCallInfo fcinfo, int position, const char *what, int *count);
-
-#endif

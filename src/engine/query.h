@@ -8,8 +8,7 @@
  * Plans use index scans and nested loops whatever the statistics say, since
  * the live tables are often analyzed while empty.
  */
-#ifndef SAGA_QUERY_H
-#define SAGA_QUERY_H
+#pragma once
 
 #include "postgres.h"
 
@@ -130,5 +129,3 @@ static inline Value TimeValue(TimestampTz value)
 {
     return DatumValue(TIMESTAMPTZOID, TimestampTzGetDatum(value));
 }
-
-#endif

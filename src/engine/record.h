@@ -3,8 +3,7 @@
  * PostgreSQL sets each selected column up anew in each node of the plan at each
  * execution, which for one row costs more than finding it.
  */
-#ifndef SAGA_RECORD_H
-#define SAGA_RECORD_H
+#pragma once
 
 #include "engine/query.h"
 
@@ -19,5 +18,3 @@ typedef struct KeptColumns {
 
 /* Fills in a value for each name. They live as long as the record. */
 extern void ReadRecord(Datum record, KeptColumns *wanted, Value *values);
-
-#endif

@@ -1,6 +1,5 @@
 /* Text that a parser would take, but not as its writer meant it. */
-#ifndef SAGA_SPELLING_H
-#define SAGA_SPELLING_H
+#pragma once
 
 #include "postgres.h"
 
@@ -10,5 +9,3 @@ extern const char *NameDoubt(const char *name);
 
 /* Passes over spaces of any script, and characters that do not show. */
 extern const char *SkipBlanks(const char *string);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds the events that a relay may have, without reading the backlog of a key that it may not. */
-#ifndef SAGA_BACKLOG_H
-#define SAGA_BACKLOG_H
+#pragma once
 
 #include "postgres.h"
 
@@ -14,5 +13,3 @@ extern int FindFreeEvents(char *const *topics, int topicCount, TimestampTz now, 
 
 /* How many events the key has from that id on, counting all that are committed, at any isolation level. */
 extern int64 CountEventsFrom(Datum topic, Datum key, int64 firstId);
-
-#endif

@@ -13,7 +13,8 @@
 #include "engine/json.h"
 #include "engine/problem.h"
 #include "engine/query.h"
-#include "machine/machine.h"
+#include "machine/pack.h"
+#include "machine/words.h"
 
 typedef struct Delivery {
     const char *effectId;

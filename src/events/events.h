@@ -1,6 +1,5 @@
 /* The transactional outbox for events. */
-#ifndef SAGA_EVENTS_H
-#define SAGA_EVENTS_H
+#pragma once
 
 #include "postgres.h"
 
@@ -8,5 +7,3 @@
 
 /* saga_emit, for a caller inside the engine. The headers may be NULL. */
 extern void EmitEvent(const char *topic, const char *key, const Jsonb *payload, const Jsonb *headers);
-
-#endif

@@ -1,5 +1,4 @@
-/* What saga_explain needs of C: the machine's direction, and texts that the install script could not carry.
- */
+/* What saga_explain needs of C: the machine's view, and texts that the install script could not carry. */
 #include "postgres.h"
 
 #include "access/htup_details.h"
@@ -7,7 +6,9 @@
 #include "utils/builtins.h"
 
 #include "engine/engine.h"
-#include "machine/machine.h"
+#include "engine/problem.h"
+#include "machine/pack.h"
+#include "machine/words.h"
 
 typedef struct Message {
     const char *name;
@@ -65,21 +66,26 @@ Datum saga_default_message(PG_FUNCTION_ARGS)
     PG_RETURN_TEXT_P(message);
 }
 
-PG_FUNCTION_INFO_V1(saga_direction);
-Datum saga_direction(PG_FUNCTION_ARGS)
+PG_FUNCTION_INFO_V1(saga_outlook);
+Datum saga_outlook(PG_FUNCTION_ARGS)
 {
     bytea *bytes = PG_GETARG_BYTEA_PP(0);
-    Saga saga = {.steps = palloc0(sizeof(Step) * MAX_STEPS)};
+    SagaPlan plan = {.stepCount = MAX_STEPS, .pivot = Min(Max(PG_GETARG_INT32(2), 0), MAX_STEPS) - 1};
+    int status;
     TupleDesc shape;
 
-    if (get_call_result_type(fcinfo, NULL, &shape) != TYPEFUNC_COMPOSITE)
-        elog(ERROR, "saga.direction must return a row");
+    RaiseIfProblem(
+        CheckChoice("status", TextArgument(fcinfo, 1), StatusNames, lengthof(StatusNames), &status));
+
+    Saga saga = {.steps = palloc0(sizeof(Step) * MAX_STEPS), .status = (uint8)status};
+
     if (!MachineUnpack(&saga, MAX_STEPS, (const uint8_t *)VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes)))
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("a saga's stored steps are not valid"));
 
-    Datum values[] = {BoolGetDatum(saga.turnedBack), BoolGetDatum(saga.wish != CAUSE_NONE),
-                      BoolGetDatum(saga.pivotPassed)};
+    Datum values[] = {CStringGetTextDatum(MachineCustomerPhase(&plan, &saga)),
+                      BoolGetDatum(MachineCanCancel(&saga)), BoolGetDatum(saga.turnedBack)};
     bool nulls[lengthof(values)] = {0};
 
+    get_call_result_type(fcinfo, NULL, &shape);
     return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(shape), values, nulls));
 }

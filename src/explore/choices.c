@@ -140,24 +140,24 @@ static void ListQueueMoves(Choices *choices, int step, bool undo)
     const Command *command = CommandOf(&world->saga, step, undo);
     Offer offer;
     bool isClaimable = MachineOffer(&world->model->plan, &world->saga, step, undo, &offer) &&
-                       offer.dueAt <= NOW && NOW < offer.deadline && NOW < offer.claimBy;
+                       offer.dueAt <= NOW && MachineMayClaim(&offer, NOW);
 
     if (isClaimable)
         Add(choices, MOVE_CLAIM, offer.isLookup, FREE);
     if (HasLiveLease(command))
         Add(choices, MOVE_TIME, LAPSE_LEASE, ReplyMayCome(world, step, undo));
-    if (command->executionEndsAt > NOW && (!command->leased || command->leaseIsLookup))
+    if (command->lease.executionEndsAt > NOW && (!command->lease.isHeld || command->lease.isLookup))
         Add(choices, MOVE_TIME, LAPSE_EXECUTION, FREE);
 
-    if (command->phase == PHASE_OPEN && command->pending && command->pendingSince == NOW)
-        Add(choices, MOVE_TIME, LAPSE_PENDING, isClaimable || command->leased);
-    if (command->phase == PHASE_OPEN && !command->pending && command->firstClaimAt == NOW &&
-        (command->inDoubt || command->retrying))
+    if (command->phase == PHASE_OPEN && command->doubt.isPending && command->doubt.pendingSince == NOW)
+        Add(choices, MOVE_TIME, LAPSE_PENDING, isClaimable || command->lease.isHeld);
+    if (command->phase == PHASE_OPEN && !command->doubt.isPending && command->firstClaimAt == NOW &&
+        (command->doubt.isUnknown || command->retrying))
         Add(choices, MOVE_TIME, LAPSE_REVIEW, FAULT);
 
     if (world->outside->participant == PARTICIPANT_NAIVE)
         return;
-    for (int key = 0; key <= command->key && key < MAX_KEYS; key++)
+    for (int key = 0; key <= command->keys.current && key < MAX_KEYS; key++)
         ListProviderMoves(choices, step, undo, key);
 }
 
@@ -184,7 +184,7 @@ static void ListResolutions(Choices *choices, int step, bool undo)
 
     if (command->cases == 0 && command->phase != PHASE_OPEN)
         return;
-    if (command->key < MAX_OPERATOR_KEYS)
+    if (command->keys.current < MAX_OPERATOR_KEYS)
         Add(choices, MOVE_RESOLVE, RESOLUTION_RETRY, isEarly);
     if (undo ? isSettled : !isQueue || ledger->standing > 0)
         Add(choices, MOVE_RESOLVE, RESOLUTION_SUCCEEDED, isEarly);
@@ -198,8 +198,8 @@ static bool SweepIsDue(const World *world)
     for (int step = 0; step < world->model->plan.stepCount; step++) {
         const Step *state = &world->saga.steps[step];
 
-        if ((state->forward.leased && state->forward.dueAt <= NOW) ||
-            (state->undo.leased && state->undo.dueAt <= NOW))
+        if ((state->forward.lease.isHeld && state->forward.dueAt <= NOW) ||
+            (state->undo.lease.isHeld && state->undo.dueAt <= NOW))
             return !world->saga.halted;
     }
     return MachineWakeAt(&world->model->plan, &world->saga) <= NOW;

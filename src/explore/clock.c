@@ -30,9 +30,9 @@ static void EndExecutions(World *world, int step, bool undo)
     Command *command = CommandOf(&world->saga, step, undo);
     int kept = 0;
 
-    command->executionEndsAt = PAST;
-    if (command->leased)
-        command->claimedAt = PAST;
+    command->lease.executionEndsAt = PAST;
+    if (command->lease.isHeld)
+        command->lease.claimedAt = PAST;
 
     for (int index = 0; index < world->outside->messageCount; index++) {
         Message message = world->messages[index];
@@ -56,7 +56,7 @@ void PassTime(World *world, Lapse lapse, int step, bool undo)
     switch (lapse) {
     case LAPSE_LEASE:
         command->dueAt = PAST;
-        if (!command->leaseIsLookup)
+        if (!command->lease.isLookup)
             EndExecutions(world, step, undo);
         break;
     case LAPSE_EXECUTION:
@@ -73,7 +73,7 @@ void PassTime(World *world, Lapse lapse, int step, bool undo)
         Outlast(world, original->reviewAfter);
         break;
     case LAPSE_PENDING:
-        command->pendingSince = PAST;
+        command->doubt.pendingSince = PAST;
         Outlast(world, original->pendingFor);
         break;
     case LAPSE_DELAY:
@@ -99,13 +99,13 @@ static bool ExecutionMayArrive(const World *world, int step, bool undo)
 void NormalizeTime(World *world, int step, bool undo)
 {
     Command *command = CommandOf(&world->saga, step, undo);
-    bool isExecuting = command->leased && !command->leaseIsLookup;
+    bool isExecuting = command->lease.isHeld && !command->lease.isLookup;
 
     /* Nobody has to claim at once, so a delay adds no behaviour. */
-    if (StepPlanOf(world, step)->kind == STEP_QUEUE && command->phase == PHASE_OPEN && !command->leased)
+    if (StepPlanOf(world, step)->kind == STEP_QUEUE && command->phase == PHASE_OPEN && !command->lease.isHeld)
         command->dueAt = NOW;
-    if (command->executionEndsAt > NOW && !isExecuting && !ExecutionMayArrive(world, step, undo))
+    if (command->lease.executionEndsAt > NOW && !isExecuting && !ExecutionMayArrive(world, step, undo))
         EndExecutions(world, step, undo);
-    if (command->executionEndsAt == PAST && command->claimedAt != PAST)
-        command->executionEndsAt = 0;
+    if (command->lease.executionEndsAt == PAST && command->lease.claimedAt != PAST)
+        command->lease.executionEndsAt = 0;
 }

@@ -6,10 +6,10 @@
  * are the caller's, and a callback may leave by longjmp. docs/exploring.md
  * describes the model.
  */
-#ifndef SAGA_EXPLORE_H
-#define SAGA_EXPLORE_H
+#pragma once
 
-#include "machine/machine.h"
+#include "machine/pack.h"
+#include "machine/words.h"
 
 #define MAX_FAULTS 6
 
@@ -81,5 +81,3 @@ extern Participant ExplorerTell(Explorer *explorer, Trail trail,
                                 void (*hear)(const char *line, void *argument), void *argument);
 
 extern void ExplorerFree(Explorer *explorer);
-
-#endif

@@ -14,6 +14,14 @@ static bool Feed(World *world, const World *before, Event event)
     return decision.entry != NULL;
 }
 
+static void Halt(World *world, const World *before)
+{
+    Decision decision;
+
+    MachineHalt(&world->saga, &decision);
+    CheckDecision(world, before, &(Event){.kind = EVENT_TIMER}, &decision);
+}
+
 static void DoByHand(World *world, int step, bool undo)
 {
     Ledger *ledger = &world->ledgers[step];
@@ -83,11 +91,12 @@ static void Claim(World *world, int step, bool undo, bool isLookup)
     if (!isLookup)
         CheckExecution(world, step, undo);
     MachineNoteClaim(&world->model->plan, &world->saga, step, undo, NOW, NOW + SPAN);
-    Promise(world, command->leaseIsLookup == isLookup, "A claim was noted as another mode than was offered.");
+    Promise(world, command->lease.isLookup == isLookup,
+            "A claim was noted as another mode than was offered.");
     WorldSend(world, (Message){.step = (uint8_t)step,
                                .undo = undo,
                                .attempt = (uint8_t)command->attempt,
-                               .key = (uint8_t)command->key,
+                               .key = (uint8_t)command->keys.current,
                                .kind = isLookup ? MESSAGE_LOOKUP : MESSAGE_EXECUTE});
 }
 
@@ -216,8 +225,7 @@ void MakeMove(World *world, const World *before, Move move)
         Promise(world, Feed(world, before, (Event){.kind = EVENT_TIMER}), "A due timer recorded nothing.");
         break;
     case MOVE_HALT:
-        world->saga.halted = true;
-        world->saga.status = STATUS_NEEDS_REVIEW;
+        Halt(world, before);
         break;
     case MOVE_CANCEL:
         Feed(world, before, (Event){.kind = EVENT_CANCEL});

@@ -144,7 +144,7 @@ bool ParticipantMayActUnasked(const World *world, int step)
     bool isRuledOut = command->issuedVersion == 0 && command->phase != PHASE_NONE;
 
     return StepPlanOf(world, step)->undoAlways && !Is(world, PARTICIPANT_NAIVE) && !isRuledOut &&
-           !ledger->hasHappened && !ledger->undoArrived && command->key == 0 &&
+           !ledger->hasHappened && !ledger->undoArrived && command->keys.current == 0 &&
            ledger->entries[0][false] != ENTRY_PENDING;
 }
 

@@ -85,7 +85,7 @@ static bool PivotMayBeInEffect(const World *world)
 
     const Command *pivot = &world->saga.steps[world->model->plan.pivot].forward;
 
-    return pivot->leased || pivot->pending || pivot->inDoubt ||
+    return pivot->lease.isHeld || pivot->doubt.isPending || pivot->doubt.isUnknown ||
            (pivot->phase == PHASE_REVERSED && !world->saga.turnedBack);
 }
 
@@ -143,7 +143,7 @@ static void CheckStep(World *world, int step)
     const SagaPlan *plan = &world->model->plan;
     const Command *command = &world->saga.steps[step].forward;
     const Ledger *ledger = &world->ledgers[step];
-    bool isUncertain = command->inDoubt || command->pending;
+    bool isUncertain = command->doubt.isUnknown || command->doubt.isPending;
 
     for (int earlier = 0; earlier < plan->steps[step].stage && !isUncertain; earlier++) {
         Promise(world, IsInForce(world, earlier), "The saga moved on past a step that had not taken effect.");
@@ -277,7 +277,7 @@ static void CheckStaleReports(World *world, int step, bool undo)
     Command untouched;
     Decision decision;
 
-    command->attempt += command->leased;
+    command->attempt += command->lease.isHeld;
     memcpy(&untouched, command, sizeof untouched);
     for (size_t index = 0; index < sizeof failures / sizeof *failures; index++) {
         event.outcome = failures[index];
@@ -304,7 +304,7 @@ void CheckState(World *world)
         for (int undo = 0; undo <= 1; undo++) {
             const Command *command = CommandOf(saga, step, undo);
 
-            hasWork |= command->leased || MachineOffer(plan, saga, step, undo, &offer);
+            hasWork |= command->lease.isHeld || MachineOffer(plan, saga, step, undo, &offer);
             hasCase |= command->cases != 0;
             if (plan->steps[step].kind == STEP_QUEUE && command->attempt > 0)
                 CheckStaleReports(world, step, undo);

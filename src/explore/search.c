@@ -98,8 +98,8 @@ static bool SurvivesPacking(Explorer *explorer, size_t size)
     const Saga *saga = &explorer->after.saga;
     const Saga *reread = &explorer->reread.saga;
 
-    return WorldDecode(&explorer->reread, explorer->bytes, size) && saga->wish == reread->wish &&
-           saga->wishStep == reread->wishStep && saga->turnedBack == reread->turnedBack &&
+    return WorldDecode(&explorer->reread, explorer->bytes, size) && saga->backCause == reread->backCause &&
+           saga->backStep == reread->backStep && saga->turnedBack == reread->turnedBack &&
            saga->pivotPassed == reread->pivotPassed &&
            /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): both were zeroed, padding and all */
            memcmp(saga->steps, reread->steps, explorer->model.plan.stepCount * sizeof(Step)) == 0;

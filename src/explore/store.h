@@ -1,6 +1,5 @@
 /* Memory that grows up to a budget, and a set of byte strings in it. */
-#ifndef SAGA_EXPLORE_STORE_H
-#define SAGA_EXPLORE_STORE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -42,5 +41,3 @@ static inline void *ByteSetNote(const ByteSet *set, uint32_t member)
 {
     return (char *)set->notes.data + member * set->noteSize;
 }
-
-#endif

@@ -97,8 +97,9 @@ static int32_t Rank(uint64_t numbers, int32_t number)
 static void RenumberAttempts(World *world, int step, bool undo)
 {
     Command *command = CommandOf(&world->saga, step, undo);
-    int32_t *fields[] = {&command->attempt, &command->attemptsBeforeKey, &command->firstFinishingAttempt,
-                         &command->reversedAfterAttempt, &command->reversedLastAttempt};
+    int32_t *fields[] = {&command->attempt, &command->keys.attemptsBefore,
+                         &command->lateUndo.firstFinishingAttempt, &command->keys.reversedAfterAttempt,
+                         &command->keys.reversedLastAttempt};
     uint64_t named = Bit(0);
     uint64_t succeeded = 0;
 
@@ -137,7 +138,7 @@ static void NormalizeCommand(World *world, int step, bool undo)
 
     /* How a command came to succeed can only add an undo later, and so hide no broken promise. */
     if (command->phase == PHASE_SUCCEEDED)
-        command->wasUncertain = false;
+        command->doubt.wasEver = false;
     if (command->phase == PHASE_SUCCEEDED || command->phase == PHASE_REJECTED)
         world->ledgers[step].wasPending[undo] = 0;
 }
@@ -152,7 +153,8 @@ static void ForgetStaleReports(World *world)
         const Command *command = CommandOf(&world->saga, message.step, message.undo);
 
         if (message.kind != MESSAGE_REPORT || message.outcome == OUTCOME_SUCCEEDED ||
-            message.outcome == OUTCOME_REVERSED || (command->leased && command->attempt == message.attempt))
+            message.outcome == OUTCOME_REVERSED ||
+            (command->lease.isHeld && command->attempt == message.attempt))
             world->messages[kept++] = message;
     }
     world->outside->messageCount = (uint16_t)kept;

@@ -1,6 +1,5 @@
 /* The explorer's model: a saga, the participants' ledgers, and what is on its way between them. */
-#ifndef SAGA_EXPLORE_WORLD_H
-#define SAGA_EXPLORE_WORLD_H
+#pragma once
 
 #include "explore.h"
 
@@ -185,7 +184,7 @@ static inline bool IsAtRest(const Saga *saga)
 
 static inline bool HasLiveLease(const Command *command)
 {
-    return command->leased && command->dueAt > NOW;
+    return command->lease.isHeld && command->dueAt > NOW;
 }
 
 /* Whether a worker still waits for it. */
@@ -200,5 +199,3 @@ static inline bool IsAbout(const Message *message, int step, bool undo)
 {
     return message->step == step && message->undo == undo;
 }
-
-#endif

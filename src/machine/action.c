@@ -1,5 +1,5 @@
 /* Work inside the transaction: what is asked of the caller, and what its answers mean. */
-#include "turn.h"
+#include "transition.h"
 
 static bool IsReady(const Command *command, Micros now)
 {
@@ -69,200 +69,201 @@ bool MachineNextAction(const SagaPlan *plan, const Saga *saga, Micros now, Actio
     return false;
 }
 
-static void RecordAnswer(Turn *turn, const char *entry)
+static void RecordAnswer(Transition *transition, const char *entry)
 {
-    Record(turn, entry, turn->event->step, turn->event->undo);
+    Record(transition, entry, transition->event->step, transition->event->undo);
 }
 
-static void Succeed(Turn *turn, Command *command)
+static void Succeed(Transition *transition, Command *command)
 {
-    RecordAnswer(turn, OutcomeNames[OUTCOME_SUCCEEDED]);
+    RecordAnswer(transition, OutcomeNames[OUTCOME_SUCCEEDED]);
     CloseCommand(command, PHASE_SUCCEEDED, CAUSE_NONE);
     command->hasSucceeded = true;
-    if (turn->event->hasResult && !turn->event->undo)
-        turn->saga->steps[turn->event->step].resultVersion = turn->saga->version;
+    if (transition->event->hasResult && !transition->event->undo)
+        transition->saga->steps[transition->event->step].resultVersion = transition->saga->version;
 }
 
-static void Reject(Turn *turn, Command *command, Cause cause)
+static void Reject(Transition *transition, Command *command, Cause cause)
 {
-    RecordAnswer(turn, OutcomeNames[OUTCOME_REJECTED]);
+    RecordAnswer(transition, OutcomeNames[OUTCOME_REJECTED]);
     CloseCommand(command, PHASE_REJECTED, cause);
 }
 
-static void Break(Turn *turn, Command *command)
+static void Break(Transition *transition, Command *command)
 {
-    RecordAnswer(turn, OutcomeNames[OUTCOME_ERROR]);
+    RecordAnswer(transition, OutcomeNames[OUTCOME_ERROR]);
     CloseCommand(command, PHASE_BROKEN, CAUSE_FAILED);
 }
 
 /* Going on without the confirm would ship stock that is about to be sold again. */
-static bool SkipsNeededConfirm(const Turn *turn, int first)
+static bool SkipsNeededConfirm(const Transition *transition, int first)
 {
-    for (int index = first; index <= first + turn->plan->steps[first].branches; index++) {
-        const StepPlan *step = &turn->plan->steps[index];
+    for (int index = first; index <= first + transition->plan->steps[first].branches; index++) {
+        const StepPlan *step = &transition->plan->steps[index];
 
-        if (step->kind == STEP_CONFIRM && turn->saga->steps[step->partner].forward.phase != PHASE_SKIPPED)
+        if (step->kind == STEP_CONFIRM &&
+            transition->saga->steps[step->partner].forward.phase != PHASE_SKIPPED)
             return true;
     }
     return false;
 }
 
 /* Opens a step, and gives it any answer that came ahead of the saga. */
-static void Enter(Turn *turn, int index, Step *step)
+static void Enter(Transition *transition, int index, Step *step)
 {
-    OpenCommand(turn, index, false);
+    OpenCommand(transition, index, false);
     if (step->earlyOutcome == OUTCOME_SUCCEEDED)
-        Succeed(turn, &step->forward);
+        Succeed(transition, &step->forward);
     else if (step->earlyOutcome == OUTCOME_REJECTED)
-        Reject(turn, &step->forward, CAUSE_REJECTED);
+        Reject(transition, &step->forward, CAUSE_REJECTED);
     step->earlyOutcome = OUTCOME_NONE;
 }
 
-static void AnswerPrepare(Turn *turn, int index, Step *step)
+static void AnswerPrepare(Transition *transition, int index, Step *step)
 {
-    const StepPlan *plan = &turn->plan->steps[index];
+    const StepPlan *plan = &transition->plan->steps[index];
 
-    if (turn->event->answer == ANSWER_REFUSED) {
-        if (SkipsNeededConfirm(turn, index)) {
-            Break(turn, &step->forward);
+    if (transition->event->answer == ANSWER_REFUSED) {
+        if (SkipsNeededConfirm(transition, index)) {
+            Break(transition, &step->forward);
             return;
         }
-        RecordAnswer(turn, "skipped");
+        RecordAnswer(transition, "skipped");
         for (int skipped = index; skipped <= index + plan->branches; skipped++)
-            turn->saga->steps[skipped].forward.phase = PHASE_SKIPPED;
+            transition->saga->steps[skipped].forward.phase = PHASE_SKIPPED;
         return;
     }
 
     /* Issuing the step belongs to the version that reached it, unless more follows from it. */
     if (plan->kind == STEP_PARALLEL ||
-        (plan->kind == STEP_CONFIRM && turn->saga->steps[plan->partner].holdLost))
-        RecordAnswer(turn, "entered");
-    Enter(turn, index, step);
+        (plan->kind == STEP_CONFIRM && transition->saga->steps[plan->partner].holdLost))
+        RecordAnswer(transition, "entered");
+    Enter(transition, index, step);
 }
 
 /* The saga has turned back without reaching the step, and its undo needs the payload. */
-static void AnswerPrepareForUndo(Turn *turn, Command *command)
+static void AnswerPrepareForUndo(Transition *transition, Command *command)
 {
-    if (turn->event->answer == ANSWER_DONE) {
-        RecordAnswer(turn, "given_up");
-        GiveUpUnsent(turn, command);
-    } else if (turn->event->answer == ANSWER_REFUSED) {
-        RecordAnswer(turn, "skipped");
+    if (transition->event->answer == ANSWER_DONE) {
+        RecordAnswer(transition, "given_up");
+        GiveUpUnsent(transition, command);
+    } else if (transition->event->answer == ANSWER_REFUSED) {
+        RecordAnswer(transition, "skipped");
         command->phase = PHASE_SKIPPED;
     } else {
-        RecordAnswer(turn, OutcomeNames[OUTCOME_ERROR]);
+        RecordAnswer(transition, OutcomeNames[OUTCOME_ERROR]);
         CloseCommand(command, PHASE_GIVEN_UP, CAUSE_NONE);
     }
 }
 
 /* A rejection that the saga is sure to meet turns it back now, before it does more that must be undone. */
-static void AnswerCheckAhead(Turn *turn, int index, Step *step)
+static void AnswerCheckAhead(Transition *transition, int index, Step *step)
 {
-    if (turn->event->answer == ANSWER_DONE)
-        Enter(turn, index, step);
+    if (transition->event->answer == ANSWER_DONE)
+        Enter(transition, index, step);
     else
         step->mayBeSkipped = true;
 }
 
-static void AnswerCall(Turn *turn, Command *command)
+static void AnswerCall(Transition *transition, Command *command)
 {
-    const Event *event = turn->event;
+    const Event *event = transition->event;
 
     if (event->answer == ANSWER_DONE) {
-        Succeed(turn, command);
+        Succeed(transition, command);
     } else if (event->answer == ANSWER_REFUSED) {
-        Reject(turn, command, CAUSE_REJECTED);
+        Reject(transition, command, CAUSE_REJECTED);
     } else {
-        RecordAnswer(turn, OutcomeNames[OUTCOME_RETRY]);
+        RecordAnswer(transition, OutcomeNames[OUTCOME_RETRY]);
         command->spent++;
-        CloseAttempt(turn, event->step, event->undo, OUTCOME_RETRY);
+        CloseAttempt(transition, event->step, event->undo, OUTCOME_RETRY);
     }
 }
 
-static void AnswerRehold(Turn *turn, int index, Step *hold)
+static void AnswerRehold(Transition *transition, int index, Step *hold)
 {
     bool wasAsked = hold->wantsNewGrant;
 
     hold->wantsNewGrant = false;
-    if (turn->event->answer == ANSWER_DONE) {
-        RecordAnswer(turn, "regranted");
+    if (transition->event->answer == ANSWER_DONE) {
+        RecordAnswer(transition, "regranted");
         hold->holdLost = hold->lossHasCase = false;
-        hold->holdExpiresAt = turn->now + turn->plan->steps[index].duration;
+        hold->holdExpiresAt = transition->now + transition->plan->steps[index].duration;
         return;
     }
-    RecordAnswer(turn, "regrant_refused");
+    RecordAnswer(transition, "regrant_refused");
     if (!wasAsked)
-        WishToTurnBack(turn->saga, CAUSE_HOLD_LOST, index);
+        NoteCauseToTurnBack(transition->saga, CAUSE_HOLD_LOST, index);
 }
 
-static void AnswerHold(Turn *turn, int index, Step *hold)
+static void AnswerHold(Transition *transition, int index, Step *hold)
 {
-    if (turn->event->answer != ANSWER_DONE) {
-        Reject(turn, &hold->forward, CAUSE_INSUFFICIENT_STOCK);
+    if (transition->event->answer != ANSWER_DONE) {
+        Reject(transition, &hold->forward, CAUSE_INSUFFICIENT_STOCK);
         return;
     }
-    Succeed(turn, &hold->forward);
-    hold->holdExpiresAt = turn->now + turn->plan->steps[index].duration;
+    Succeed(transition, &hold->forward);
+    hold->holdExpiresAt = transition->now + transition->plan->steps[index].duration;
 }
 
-static void AnswerConfirm(Turn *turn, int index, Command *confirm)
+static void AnswerConfirm(Transition *transition, int index, Command *confirm)
 {
-    int hold = turn->plan->steps[index].partner;
+    int hold = transition->plan->steps[index].partner;
 
-    if (turn->event->answer == ANSWER_DONE) {
-        Succeed(turn, confirm);
-        turn->saga->steps[hold].holdExpiresAt = 0;
+    if (transition->event->answer == ANSWER_DONE) {
+        Succeed(transition, confirm);
+        transition->saga->steps[hold].holdExpiresAt = 0;
     } else {
-        Record(turn, "hold_expired", hold, false);
-        turn->saga->steps[hold].holdLost = true;
+        Record(transition, "hold_expired", hold, false);
+        transition->saga->steps[hold].holdLost = true;
     }
 }
 
-void HandleAnswer(Turn *turn)
+void HandleAnswer(Transition *transition)
 {
-    const Event *event = turn->event;
-    Step *step = &turn->saga->steps[event->step];
-    Command *command = CommandOf(turn->saga, event->step, event->undo);
+    const Event *event = transition->event;
+    Step *step = &transition->saga->steps[event->step];
+    Command *command = CommandOf(transition->saga, event->step, event->undo);
 
     if (event->answer == ANSWER_POSTPONED) {
-        command->dueAt = turn->now + 1;
+        command->dueAt = transition->now + 1;
         return;
     }
     if (event->action == ACTION_CHECK_AHEAD) {
-        AnswerCheckAhead(turn, event->step, step);
+        AnswerCheckAhead(transition, event->step, step);
         return;
     }
-    if (event->action == ACTION_PREPARE && turn->saga->turnedBack) {
-        AnswerPrepareForUndo(turn, command);
+    if (event->action == ACTION_PREPARE && transition->saga->turnedBack) {
+        AnswerPrepareForUndo(transition, command);
         return;
     }
     if (event->answer == ANSWER_BROKEN) {
-        Break(turn, command);
+        Break(transition, command);
         return;
     }
     if (event->action != ACTION_PREPARE) {
         command->executions++;
-        turn->decision->attempt = ++command->attempt;
+        transition->decision->attempt = ++command->attempt;
     }
 
     switch (event->action) {
     case ACTION_PREPARE:
-        AnswerPrepare(turn, event->step, step);
+        AnswerPrepare(transition, event->step, step);
         break;
     case ACTION_CALL:
-        AnswerCall(turn, command);
+        AnswerCall(transition, command);
         break;
     case ACTION_HOLD:
-        AnswerHold(turn, event->step, step);
+        AnswerHold(transition, event->step, step);
         break;
     case ACTION_REHOLD:
-        AnswerRehold(turn, event->step, step);
+        AnswerRehold(transition, event->step, step);
         break;
     case ACTION_CONFIRM:
-        AnswerConfirm(turn, event->step, command);
+        AnswerConfirm(transition, event->step, command);
         break;
     case ACTION_RELEASE:
-        Succeed(turn, command);
+        Succeed(transition, command);
         step->holdExpiresAt = 0;
         break;
     case ACTION_CHECK_AHEAD:

@@ -1,18 +1,18 @@
 /* One command's attempts: leases, doubt, delays and keys. */
-#include "turn.h"
+#include "transition.h"
 
 #define MAX_PENDING_POLL ((Micros)3600 * 1000000)
 
-void OpenCommand(Turn *turn, int step, bool undo)
+void OpenCommand(Transition *transition, int step, bool undo)
 {
-    const StepPlan *plan = &turn->plan->steps[step];
-    Command *command = CommandOf(turn->saga, step, undo);
+    const StepPlan *plan = &transition->plan->steps[step];
+    Command *command = CommandOf(transition->saga, step, undo);
     bool isTimer = plan->kind == STEP_WAIT || plan->kind == STEP_SLEEP;
 
     command->phase = PHASE_OPEN;
     command->cause = CAUSE_NONE;
-    command->issuedVersion = turn->saga->version;
-    command->dueAt = turn->now + (isTimer ? plan->duration : 0);
+    command->issuedVersion = transition->saga->version;
+    command->dueAt = transition->now + (isTimer ? plan->duration : 0);
 }
 
 /* Keeps doubt and pending only where the question is still open. */
@@ -20,99 +20,100 @@ void CloseCommand(Command *command, Phase phase, Cause cause)
 {
     command->phase = (uint8_t)phase;
     command->cause = (uint8_t)cause;
-    command->leased = command->leaseIsLookup = command->blocked = command->retrying = false;
+    command->lease.isHeld = command->lease.isLookup = command->blocked = command->retrying = false;
     command->spent = command->polls = 0;
-    command->dueAt = command->claimedAt = command->firstClaimAt = 0;
+    command->dueAt = command->lease.claimedAt = command->firstClaimAt = 0;
 
     if (phase != PHASE_FAILED && phase != PHASE_GIVEN_UP) {
-        command->inDoubt = command->pending = false;
-        command->pendingSince = 0;
+        command->doubt.isUnknown = command->doubt.isPending = false;
+        command->doubt.pendingSince = 0;
     }
     if (phase == PHASE_SUCCEEDED)
-        command->executionEndsAt = 0;
+        command->lease.executionEndsAt = 0;
 }
 
 /* Opens the command again, or anew, with a fresh set of attempts. A running lease stays. */
-void RenewAttempts(Turn *turn, Command *command)
+void RenewAttempts(Transition *transition, Command *command)
 {
     command->phase = PHASE_OPEN;
     command->cause = CAUSE_NONE;
     command->spent = command->polls = 0;
-    command->firstClaimAt = command->leased ? turn->now : 0;
-    if (command->pending)
-        command->pendingSince = turn->now;
-    if (!command->leased)
-        command->dueAt = turn->now;
+    command->firstClaimAt = command->lease.isHeld ? transition->now : 0;
+    if (command->doubt.isPending)
+        command->doubt.pendingSince = transition->now;
+    if (!command->lease.isHeld)
+        command->dueAt = transition->now;
 }
 
 /* The command must be closed. */
 void ChangeKey(Command *command)
 {
-    command->key++;
-    command->attemptsBeforeKey = command->attempt;
-    command->keyIsSpent = command->hasSucceeded = false;
-    command->inDoubt = command->pending = false;
-    command->pendingSince = 0;
-    command->overtaken = command->mustExecute = false;
-    command->firstFinishingAttempt = 0;
+    command->keys.current++;
+    command->keys.attemptsBefore = command->attempt;
+    command->keys.isSpent = command->hasSucceeded = false;
+    command->doubt.isUnknown = command->doubt.isPending = false;
+    command->doubt.pendingSince = 0;
+    command->lateUndo.isOvertaken = command->lateUndo.mustExecute = false;
+    command->lateUndo.firstFinishingAttempt = 0;
 }
 
 void MarkInDoubt(Command *command)
 {
-    command->inDoubt = command->wasUncertain = true;
+    command->doubt.isUnknown = command->doubt.wasEver = true;
 }
 
 /* The provider has it, so there is no more doubt that it arrived. */
-void MarkPending(Turn *turn, Command *command)
+void MarkPending(Transition *transition, Command *command)
 {
-    if (!command->pending)
-        command->pendingSince = turn->now;
-    command->pending = command->wasUncertain = true;
-    command->inDoubt = false;
+    if (!command->doubt.isPending)
+        command->doubt.pendingSince = transition->now;
+    command->doubt.isPending = command->doubt.wasEver = true;
+    command->doubt.isUnknown = false;
 }
 
 /* Doubles, and takes up to a quarter off, so that delays still grow and never pass the cap. */
-static Micros Backoff(const Turn *turn, Micros delay, Micros cap, int doublings)
+static Micros Backoff(const Transition *transition, Micros delay, Micros cap, int doublings)
 {
     while (doublings-- > 0 && delay < cap)
         delay *= 2;
     if (delay > cap)
         delay = cap;
-    return delay - delay / 4 * (turn->event->jitter & 0xffff) / 0x10000;
+    return delay - delay / 4 * (transition->event->jitter & 0xffff) / 0x10000;
 }
 
-Micros PollDelay(Turn *turn, int step, bool undo)
+Micros PollDelay(Transition *transition, int step, bool undo)
 {
-    const CommandPlan *plan = CommandPlanOf(turn->plan, step, undo);
-    Command *command = CommandOf(turn->saga, step, undo);
+    const CommandPlan *plan = CommandPlanOf(transition->plan, step, undo);
+    Command *command = CommandOf(transition->saga, step, undo);
 
-    if (turn->event->hasRetryAfter)
-        return turn->event->retryAfter;
-    return Backoff(turn, plan->delay, command->pending ? MAX_PENDING_POLL : plan->maxDelay, command->polls++);
+    if (transition->event->hasRetryAfter)
+        return transition->event->retryAfter;
+    return Backoff(transition, plan->delay, command->doubt.isPending ? MAX_PENDING_POLL : plan->maxDelay,
+                   command->polls++);
 }
 
-static Micros ExecutionDelay(const Turn *turn, const CommandPlan *plan, const Command *command)
+static Micros ExecutionDelay(const Transition *transition, const CommandPlan *plan, const Command *command)
 {
-    if (turn->event->hasRetryAfter)
-        return turn->event->retryAfter;
-    return Backoff(turn, plan->delay, plan->maxDelay, command->spent - 1);
+    if (transition->event->hasRetryAfter)
+        return transition->event->retryAfter;
+    return Backoff(transition, plan->delay, plan->maxDelay, command->spent - 1);
 }
 
 /* Ends any lease. The command fails if it needs an execution and has none left. */
-void ScheduleAfter(Turn *turn, int step, bool undo, Micros delay)
+void ScheduleAfter(Transition *transition, int step, bool undo, Micros delay)
 {
-    const CommandPlan *plan = CommandPlanOf(turn->plan, step, undo);
-    Command *command = CommandOf(turn->saga, step, undo);
-    bool needsExecution = !NextIsLookup(plan, command) && (undo || !turn->saga->turnedBack);
+    const CommandPlan *plan = CommandPlanOf(transition->plan, step, undo);
+    Command *command = CommandOf(transition->saga, step, undo);
+    bool needsExecution = !NextIsLookup(plan, command) && (undo || !transition->saga->turnedBack);
 
     if (needsExecution && command->spent >= plan->attempts) {
         CloseCommand(command, PHASE_FAILED, CAUSE_FAILED);
         return;
     }
-    command->leased = command->leaseIsLookup = false;
-    command->claimedAt = 0;
+    command->lease.isHeld = command->lease.isLookup = false;
+    command->lease.claimedAt = 0;
     command->retrying = true;
-    command->dueAt = turn->now + delay;
+    command->dueAt = transition->now + delay;
 }
 
 static void RefundAttempt(Command *command)
@@ -121,59 +122,61 @@ static void RefundAttempt(Command *command)
         command->spent--;
 }
 
-static Micros CloseLookup(Turn *turn, int step, bool undo, Outcome outcome)
+static Micros CloseLookup(Transition *transition, int step, bool undo, Outcome outcome)
 {
-    Command *command = CommandOf(turn->saga, step, undo);
+    Command *command = CommandOf(transition->saga, step, undo);
 
     if (outcome == OUTCOME_ABSENT) {
         /* Until the last execution's lease is over, its request may still arrive. */
-        if (command->claimedAt <= command->executionEndsAt)
-            return command->executionEndsAt < turn->now ? 0 : command->executionEndsAt + 1 - turn->now;
-        command->inDoubt = command->pending = false;
-        command->pendingSince = 0;
+        if (command->lease.claimedAt <= command->lease.executionEndsAt)
+            return command->lease.executionEndsAt < transition->now
+                       ? 0
+                       : command->lease.executionEndsAt + 1 - transition->now;
+        command->doubt.isUnknown = command->doubt.isPending = false;
+        command->doubt.pendingSince = 0;
         command->polls = 0;
         return 0;
     }
     if (outcome == OUTCOME_UNKNOWN)
         MarkInDoubt(command);
     else if (outcome == OUTCOME_PENDING)
-        MarkPending(turn, command);
-    return PollDelay(turn, step, undo);
+        MarkPending(transition, command);
+    return PollDelay(transition, step, undo);
 }
 
-static Micros CloseExecution(Turn *turn, int step, bool undo, Outcome outcome)
+static Micros CloseExecution(Transition *transition, int step, bool undo, Outcome outcome)
 {
-    const CommandPlan *plan = CommandPlanOf(turn->plan, step, undo);
-    Command *command = CommandOf(turn->saga, step, undo);
+    const CommandPlan *plan = CommandPlanOf(transition->plan, step, undo);
+    Command *command = CommandOf(transition->saga, step, undo);
 
     if (outcome == OUTCOME_PENDING) {
-        MarkPending(turn, command);
+        MarkPending(transition, command);
         if (!plan->hasLookup)
             RefundAttempt(command);
-        return PollDelay(turn, step, undo);
+        return PollDelay(transition, step, undo);
     }
 
     /* Naming a time to come back says that the provider is at fault, not the command. */
-    if (turn->event->hasRetryAfter)
+    if (transition->event->hasRetryAfter)
         RefundAttempt(command);
     if (outcome == OUTCOME_RETRY)
-        return ExecutionDelay(turn, plan, command);
+        return ExecutionDelay(transition, plan, command);
 
     /* "absent" says nothing of a forward execution, so it counts as unknown. */
     MarkInDoubt(command);
-    if (plan->hasLookup && !turn->event->hasRetryAfter)
+    if (plan->hasLookup && !transition->event->hasRetryAfter)
         return 0;
-    return ExecutionDelay(turn, plan, command);
+    return ExecutionDelay(transition, plan, command);
 }
 
 /* Ends the running attempt with an outcome that does not settle the command. */
-void CloseAttempt(Turn *turn, int step, bool undo, Outcome outcome)
+void CloseAttempt(Transition *transition, int step, bool undo, Outcome outcome)
 {
-    bool wasLookup = CommandOf(turn->saga, step, undo)->leaseIsLookup;
-    Micros delay =
-        wasLookup ? CloseLookup(turn, step, undo, outcome) : CloseExecution(turn, step, undo, outcome);
+    bool wasLookup = CommandOf(transition->saga, step, undo)->lease.isLookup;
+    Micros delay = wasLookup ? CloseLookup(transition, step, undo, outcome)
+                             : CloseExecution(transition, step, undo, outcome);
 
-    ScheduleAfter(turn, step, undo, delay);
+    ScheduleAfter(transition, step, undo, delay);
 }
 
 void MachineNoteClaim(const SagaPlan *plan, Saga *saga, int step, bool undo, Micros claimedAt,
@@ -181,22 +184,22 @@ void MachineNoteClaim(const SagaPlan *plan, Saga *saga, int step, bool undo, Mic
 {
     Command *command = CommandOf(saga, step, undo);
 
-    command->leased = true;
-    command->leaseIsLookup = NextIsLookup(CommandPlanOf(plan, step, undo), command);
+    command->lease.isHeld = true;
+    command->lease.isLookup = NextIsLookup(CommandPlanOf(plan, step, undo), command);
     command->attempt++;
-    command->claimedAt = claimedAt;
+    command->lease.claimedAt = claimedAt;
     command->dueAt = expiresAt;
     if (command->firstClaimAt == 0)
         command->firstClaimAt = claimedAt;
-    if (command->leaseIsLookup)
+    if (command->lease.isLookup)
         return;
 
     command->executions++;
     command->spent++;
-    if (expiresAt > command->executionEndsAt)
-        command->executionEndsAt = expiresAt;
-    if (command->mustExecute) {
-        command->mustExecute = false;
-        command->firstFinishingAttempt = command->attempt;
+    if (expiresAt > command->lease.executionEndsAt)
+        command->lease.executionEndsAt = expiresAt;
+    if (command->lateUndo.mustExecute) {
+        command->lateUndo.mustExecute = false;
+        command->lateUndo.firstFinishingAttempt = command->attempt;
     }
 }

@@ -1,58 +1,75 @@
-/* The one door through which every event comes. */
-#include "turn.h"
+/* Takes an event to its handler. */
+#include "transition.h"
 
 /* Makes the event a version of the saga. */
-void Record(Turn *turn, const char *entry, int step, bool undo)
+void Record(Transition *transition, const char *entry, int step, bool undo)
 {
-    turn->saga->version++;
-    turn->decision->entry = entry;
-    turn->decision->step = step;
-    turn->decision->undo = undo;
+    transition->saga->version++;
+    transition->decision->entry = entry;
+    transition->decision->step = step;
+    transition->decision->undo = undo;
 }
 
-static Disposition Handle(Turn *turn)
+static Disposition Handle(Transition *transition)
 {
-    const Event *event = turn->event;
+    const Event *event = transition->event;
 
-    if (event->checksVersion && event->expectedVersion != turn->saga->version)
+    if (event->checksVersion && event->expectedVersion != transition->saga->version)
         return DISPOSITION_VERSION_CONFLICT;
 
     switch (event->kind) {
     case EVENT_START:
-        turn->saga->deadline = turn->now + turn->plan->deadline;
-        Record(turn, "started", NO_STEP, false);
+        transition->saga->deadline = transition->now + transition->plan->deadline;
+        Record(transition, "started", NO_STEP, false);
         break;
     case EVENT_REPORT:
-        return HandleReport(turn);
+        return HandleReport(transition);
     case EVENT_CANCEL:
-        return HandleCancel(turn);
+        return HandleCancel(transition);
     case EVENT_RESOLVE:
-        return HandleResolve(turn);
+        return HandleResolve(transition);
     case EVENT_ASSIGN:
-        Record(turn, "assigned", NO_STEP, false);
+        Record(transition, "assigned", NO_STEP, false);
         break;
     case EVENT_TIMER:
-        return HandleTimer(turn);
+        return HandleTimer(transition);
     case EVENT_ANSWER:
-        HandleAnswer(turn);
+        HandleAnswer(transition);
         break;
     }
     return DISPOSITION_APPLIED;
 }
 
+/* Field by field, since the list of case changes is long. */
+static void ClearDecision(Decision *decision)
+{
+    decision->disposition = DISPOSITION_APPLIED;
+    decision->refusal = decision->entry = NULL;
+    decision->step = NO_STEP;
+    decision->undo = decision->wasLookup = false;
+    decision->attempt = decision->caseChangeCount = 0;
+}
+
 void MachineDecide(const SagaPlan *plan, Saga *saga, const Event *event, Decision *decision)
 {
-    Turn turn = {.plan = plan, .saga = saga, .event = event, .decision = decision, .now = event->now};
+    Transition transition = {
+        .plan = plan, .saga = saga, .event = event, .decision = decision, .now = event->now};
 
-    decision->refusal = NULL;
-    decision->entry = NULL;
-    decision->step = NO_STEP;
-    decision->undo = false;
-    decision->attempt = 0;
-    decision->wasLookup = false;
-    decision->caseChangeCount = 0;
-
-    decision->disposition = Handle(&turn);
+    ClearDecision(decision);
+    decision->disposition = Handle(&transition);
     if (decision->entry != NULL)
-        Settle(&turn);
+        Settle(&transition);
+}
+
+void MachineHalt(Saga *saga, Decision *decision)
+{
+    Transition transition = {.saga = saga, .decision = decision};
+
+    ClearDecision(decision);
+    if (saga->halted || StatusIsFinished(saga->status))
+        return;
+    Record(&transition, "halted", NO_STEP, false);
+    NoteCaseChange(&transition, (CaseChange){.step = NO_STEP, .kind = CASE_ERROR, .opens = true});
+    saga->halted = true;
+    saga->status = STATUS_NEEDS_REVIEW;
 }

@@ -1,10 +1,10 @@
 /* What workers may claim, and until when. */
-#include "turn.h"
+#include "transition.h"
 
 /* A command that was only answered "retry" has certainly done nothing. */
 static bool MayHaveHadEffect(const Command *command)
 {
-    return command->hasSucceeded || command->wasUncertain;
+    return command->hasSucceeded || command->doubt.wasEver;
 }
 
 static bool HasCalledOut(const SagaPlan *plan, const Saga *saga, bool needsUndo)
@@ -68,7 +68,7 @@ bool MachineOffer(const SagaPlan *plan, const Saga *saga, int step, bool undo, O
 {
     const Command *command = CommandOf(saga, step, undo);
 
-    if (command->phase != PHASE_OPEN || plan->steps[step].kind != STEP_QUEUE || command->leased ||
+    if (command->phase != PHASE_OPEN || plan->steps[step].kind != STEP_QUEUE || command->lease.isHeld ||
         command->blocked || saga->halted)
         return false;
     *offer = (Offer){.isLookup = NextIsLookup(CommandPlanOf(plan, step, undo), command),
@@ -85,5 +85,5 @@ bool MachineOffer(const SagaPlan *plan, const Saga *saga, int step, bool undo, O
     offer->deadline = saga->deadline;
     offer->claimBy = ClaimLimit(plan, saga, step);
     offer->isFirstCall = !HasCalledOut(plan, saga, false);
-    return saga->wish == CAUSE_NONE;
+    return saga->backCause == CAUSE_NONE;
 }

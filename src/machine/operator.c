@@ -1,5 +1,5 @@
 /* Decisions by people: cancels and resolutions. */
-#include "turn.h"
+#include "transition.h"
 
 static const char *const ResolutionEntries[RESOLUTIONS] = {
     [RESOLUTION_RETRY] = "resolved_retry",
@@ -8,94 +8,105 @@ static const char *const ResolutionEntries[RESOLUTIONS] = {
     [RESOLUTION_ACCEPT] = "resolved_accept",
 };
 
-Disposition HandleCancel(Turn *turn)
+static bool IsPastCancelling(const Saga *saga)
 {
-    Saga *saga = turn->saga;
+    return saga->status == STATUS_COMPLETED || saga->pivotPassed;
+}
 
-    if (saga->status == STATUS_COMPLETED || saga->pivotPassed)
+bool MachineCanCancel(const Saga *saga)
+{
+    return !IsPastCancelling(saga) && saga->backCause == CAUSE_NONE;
+}
+
+Disposition HandleCancel(Transition *transition)
+{
+    Saga *saga = transition->saga;
+
+    if (IsPastCancelling(saga))
         return DISPOSITION_TOO_LATE;
     if (saga->status == STATUS_CANCELLED)
         return DISPOSITION_DUPLICATE;
 
-    Record(turn, "cancel", NO_STEP, false);
-    WishToTurnBack(saga, CAUSE_CANCELLED, NO_STEP);
-    return PivotIsUndecided(turn->plan, saga) ? DISPOSITION_DEFERRED : DISPOSITION_APPLIED;
+    Record(transition, "cancel", NO_STEP, false);
+    NoteCauseToTurnBack(saga, CAUSE_CANCELLED, NO_STEP);
+    return PivotIsUndecided(transition->plan, saga) ? DISPOSITION_DEFERRED : DISPOSITION_APPLIED;
 }
 
-static Disposition Refuse(Turn *turn, const char *why)
+static Disposition Refuse(Transition *transition, const char *why)
 {
-    turn->decision->refusal = why;
+    transition->decision->refusal = why;
     return DISPOSITION_INVALID;
 }
 
-static void RecordResolution(Turn *turn, int step, unsigned closedCases)
+static void RecordResolution(Transition *transition, int step, unsigned closedCases)
 {
-    Record(turn, ResolutionEntries[turn->event->resolution], step, turn->event->undo);
+    Record(transition, ResolutionEntries[transition->event->resolution], step, transition->event->undo);
     if (step != NO_STEP)
-        CloseCases(turn, step, turn->event->undo, closedCases, true);
+        CloseCases(transition, step, transition->event->undo, closedCases, true);
 }
 
-static Disposition ResolveHalt(Turn *turn)
+static Disposition ResolveHalt(Transition *transition)
 {
-    if (!turn->saga->halted)
+    if (!transition->saga->halted)
         return DISPOSITION_STALE;
-    if (turn->event->resolution != RESOLUTION_RETRY)
-        return Refuse(turn, "A saga that the sweep could not process can only be retried.");
-    RecordResolution(turn, NO_STEP, 0);
-    NoteCaseChange(turn, (CaseChange){.step = NO_STEP, .kind = CASE_ERROR, .byOperator = true});
-    turn->saga->halted = false;
+    if (transition->event->resolution != RESOLUTION_RETRY)
+        return Refuse(transition, "A saga that the sweep could not process can only be retried.");
+    RecordResolution(transition, NO_STEP, 0);
+    NoteCaseChange(transition, (CaseChange){.step = NO_STEP, .kind = CASE_ERROR, .byOperator = true});
+    transition->saga->halted = false;
     return DISPOSITION_APPLIED;
 }
 
-static Disposition ResolveLostHold(Turn *turn, int index)
+static Disposition ResolveLostHold(Transition *transition, int index)
 {
-    Step *hold = &turn->saga->steps[index];
-    Resolution resolution = turn->event->resolution;
+    Step *hold = &transition->saga->steps[index];
+    Resolution resolution = transition->event->resolution;
 
-    if (resolution == RESOLUTION_RETRY && !turn->saga->turnedBack) {
+    if (resolution == RESOLUTION_RETRY && !transition->saga->turnedBack) {
         hold->wantsNewGrant = true;
         hold->lossHasCase = false;
-    } else if (resolution != RESOLUTION_ACCEPT || HoldingCases(turn->plan, turn->saga, index, false)) {
-        return Refuse(turn, turn->saga->turnedBack
-                                ? "The saga has turned back, so its lost hold can only be accepted."
-                                : "A lost hold needs \"retry\" for a new grant, or saga_cancel().");
+    } else if (resolution != RESOLUTION_ACCEPT ||
+               HoldingCases(transition->plan, transition->saga, index, false)) {
+        return Refuse(transition, transition->saga->turnedBack
+                                      ? "The saga has turned back, so its lost hold can only be accepted."
+                                      : "A lost hold needs \"retry\" for a new grant, or saga_cancel().");
     }
-    RecordResolution(turn, index, CASE_BIT(CASE_HOLD_LOST));
+    RecordResolution(transition, index, CASE_BIT(CASE_HOLD_LOST));
     return DISPOSITION_APPLIED;
 }
 
-static bool AnyUndoHasBegun(const Turn *turn)
+static bool AnyUndoHasBegun(const Transition *transition)
 {
-    for (int step = 0; step < turn->plan->stepCount; step++) {
-        if (UndoHasBegun(&turn->saga->steps[step].undo))
+    for (int step = 0; step < transition->plan->stepCount; step++) {
+        if (UndoHasBegun(&transition->saga->steps[step].undo))
             return true;
     }
     return false;
 }
 
-static void TurnForwardAgain(Turn *turn)
+static void TurnForwardAgain(Transition *transition)
 {
-    turn->saga->turnedBack = false;
-    for (int step = 0; step < turn->plan->stepCount; step++) {
-        Command *undo = &turn->saga->steps[step].undo;
+    transition->saga->turnedBack = false;
+    for (int step = 0; step < transition->plan->stepCount; step++) {
+        Command *undo = &transition->saga->steps[step].undo;
 
         *undo = (Command){.cases = undo->cases & CASE_BIT(CASE_UNEXPECTED_SUCCESS)};
     }
 }
 
-static Disposition ResolveLatePivot(Turn *turn, Command *pivot, unsigned holding)
+static Disposition ResolveLatePivot(Transition *transition, Command *pivot, unsigned holding)
 {
-    Resolution resolution = turn->event->resolution;
+    Resolution resolution = transition->event->resolution;
 
     if (resolution == RESOLUTION_RETRY)
-        return Refuse(turn, "The pivot has already succeeded.");
-    if (resolution == RESOLUTION_SUCCEEDED && AnyUndoHasBegun(turn))
-        return Refuse(turn, "An undo has already begun, so the saga cannot go forward.");
+        return Refuse(transition, "The pivot has already succeeded.");
+    if (resolution == RESOLUTION_SUCCEEDED && AnyUndoHasBegun(transition))
+        return Refuse(transition, "An undo has already begun, so the saga cannot go forward.");
 
-    RecordResolution(turn, turn->plan->pivot, holding);
+    RecordResolution(transition, transition->plan->pivot, holding);
     if (resolution == RESOLUTION_SUCCEEDED) {
         CloseCommand(pivot, PHASE_SUCCEEDED, CAUSE_NONE);
-        TurnForwardAgain(turn);
+        TurnForwardAgain(transition);
     } else if (resolution == RESOLUTION_REJECTED) {
         CloseCommand(pivot, PHASE_FAILED, CAUSE_REJECTED);
     } else {
@@ -104,116 +115,120 @@ static Disposition ResolveLatePivot(Turn *turn, Command *pivot, unsigned holding
     return DISPOSITION_APPLIED;
 }
 
-static Disposition ResolveRetry(Turn *turn, int step, Command *command, unsigned holding)
+static Disposition ResolveRetry(Transition *transition, int step, Command *command, unsigned holding)
 {
-    bool isForward = !turn->event->undo;
+    bool isForward = !transition->event->undo;
 
     if (command->phase == PHASE_SUCCEEDED || command->phase == PHASE_ABSENT)
-        return Refuse(turn, "The command has already finished.");
-    if (turn->saga->status == STATUS_COMPLETED)
-        return Refuse(turn, "A completed saga sends no more commands.");
-    if (isForward && turn->saga->turnedBack && command->phase != PHASE_OPEN)
-        return Refuse(turn, "The saga has turned back, so it executes no step again.");
+        return Refuse(transition, "The command has already finished.");
+    if (transition->saga->status == STATUS_COMPLETED)
+        return Refuse(transition, "A completed saga sends no more commands.");
+    if (isForward && transition->saga->turnedBack && command->phase != PHASE_OPEN)
+        return Refuse(transition, "The saga has turned back, so it executes no step again.");
 
-    RecordResolution(turn, step, holding);
+    RecordResolution(transition, step, holding);
     if (command->issuedVersion == 0) {
         CloseCommand(command, PHASE_NONE, CAUSE_NONE);
-    } else if (turn->plan->steps[step].kind == STEP_WAIT || turn->plan->steps[step].kind == STEP_SLEEP) {
-        OpenCommand(turn, step, false);
-        command->hasSucceeded = command->keyIsSpent = false;
-        command->reversedKey = 0;
+    } else if (transition->plan->steps[step].kind == STEP_WAIT ||
+               transition->plan->steps[step].kind == STEP_SLEEP) {
+        OpenCommand(transition, step, false);
+        command->hasSucceeded = command->keys.isSpent = false;
+        command->keys.reversed = 0;
     } else {
-        if (command->keyIsSpent && command->phase != PHASE_OPEN)
+        if (command->keys.isSpent && command->phase != PHASE_OPEN)
             ChangeKey(command);
-        RenewAttempts(turn, command);
+        RenewAttempts(transition, command);
     }
     return DISPOSITION_APPLIED;
 }
 
-static Disposition ResolveSucceeded(Turn *turn, int step, Command *command, unsigned holding)
+static Disposition ResolveSucceeded(Transition *transition, int step, Command *command, unsigned holding)
 {
-    StepKind kind = turn->plan->steps[step].kind;
+    StepKind kind = transition->plan->steps[step].kind;
 
     if (kind == STEP_HOLD || kind == STEP_CONFIRM || kind == STEP_PARALLEL)
-        return Refuse(turn, "Only the engine can tell whether a step of this kind succeeded.");
+        return Refuse(transition, "Only the engine can tell whether a step of this kind succeeded.");
 
-    RecordResolution(turn, step, holding);
+    RecordResolution(transition, step, holding);
     if (command->issuedVersion == 0)
-        command->issuedVersion = turn->saga->version;
-    if (turn->event->undo) {
+        command->issuedVersion = transition->saga->version;
+    if (transition->event->undo) {
         /* Not hasSucceeded: under this key the provider may still replay "absent". */
         CloseCommand(command, PHASE_SUCCEEDED, CAUSE_NONE);
     } else if (command->phase != PHASE_SUCCEEDED) {
-        ApplySuccess(turn, step);
+        ApplySuccess(transition, step);
     }
-    if (turn->event->hasResult && !turn->event->undo)
-        turn->saga->steps[step].resultVersion = turn->saga->version;
+    if (transition->event->hasResult && !transition->event->undo)
+        transition->saga->steps[step].resultVersion = transition->saga->version;
     return DISPOSITION_APPLIED;
 }
 
-static Disposition ResolveRejected(Turn *turn, int step, Command *command, unsigned holding)
+static Disposition ResolveRejected(Transition *transition, int step, Command *command, unsigned holding)
 {
     if (command->phase == PHASE_SUCCEEDED)
-        return Refuse(turn, "A success is on record, and only a report of \"reversed\" contradicts it.");
-    if (turn->now <= command->executionEndsAt || (command->leased && turn->now <= command->dueAt))
-        return Refuse(turn, "The last lease has not ended, so the effect may still come about.");
+        return Refuse(transition,
+                      "A success is on record, and only a report of \"reversed\" contradicts it.");
+    if (transition->now <= command->lease.executionEndsAt ||
+        (command->lease.isHeld && transition->now <= command->dueAt))
+        return Refuse(transition, "The last lease has not ended, so the effect may still come about.");
 
-    RecordResolution(turn, step, holding);
+    RecordResolution(transition, step, holding);
     CloseCommand(command, PHASE_FAILED, KeyWasReversed(command) ? CAUSE_REVERSED : CAUSE_REJECTED);
     /* An operator may be wrong, so a command that left the house keeps its undo. A function never does. */
-    if (turn->plan->steps[step].kind == STEP_QUEUE)
-        command->wasUncertain |= command->executions > 0 || KeyWasReversed(command);
-    command->inDoubt = command->pending = false;
-    command->pendingSince = 0;
+    if (transition->plan->steps[step].kind == STEP_QUEUE)
+        command->doubt.wasEver |= command->executions > 0 || KeyWasReversed(command);
+    command->doubt.isUnknown = command->doubt.isPending = false;
+    command->doubt.pendingSince = 0;
     return DISPOSITION_APPLIED;
 }
 
-static Disposition ResolveAccept(Turn *turn, int step, Command *command, unsigned holding)
+static Disposition ResolveAccept(Transition *transition, int step, Command *command, unsigned holding)
 {
-    bool undo = turn->event->undo;
+    bool undo = transition->event->undo;
     unsigned others = command->cases & ~holding;
     bool isConflict = holding & CASE_BIT(CASE_CONFLICT);
     bool isSideIssue =
         isConflict && command->phase != PHASE_REVERSED && command->cause != CAUSE_NOTHING_TO_UNDO;
-    bool mayBePassedOver = isConflict || undo || turn->saga->pivotPassed;
+    bool mayBePassedOver = isConflict || undo || transition->saga->pivotPassed;
 
     if (isSideIssue) {
-        RecordResolution(turn, step, CASE_BIT(CASE_CONFLICT));
+        RecordResolution(transition, step, CASE_BIT(CASE_CONFLICT));
     } else if (others != 0 && (holding == 0 || !mayBePassedOver)) {
-        RecordResolution(turn, step, others);
+        RecordResolution(transition, step, others);
     } else if (mayBePassedOver) {
-        RecordResolution(turn, step, holding);
+        RecordResolution(transition, step, holding);
         CloseCommand(command, PHASE_ACCEPTED, CAUSE_NONE);
-        for (int branch = step + 1; branch <= step + turn->plan->steps[step].branches; branch++)
-            turn->saga->steps[branch].forward.phase = PHASE_SKIPPED;
+        for (int branch = step + 1; branch <= step + transition->plan->steps[step].branches; branch++)
+            transition->saga->steps[branch].forward.phase = PHASE_SKIPPED;
         if (undo)
-            CloseCases(turn, step, false, CASE_BIT(CASE_LATE_EFFECT), true);
+            CloseCases(transition, step, false, CASE_BIT(CASE_LATE_EFFECT), true);
     } else {
         return Refuse(
-            turn, "A step up to the pivot cannot be passed over: say whether it succeeded or was rejected.");
+            transition,
+            "A step up to the pivot cannot be passed over: say whether it succeeded or was rejected.");
     }
     return DISPOSITION_APPLIED;
 }
 
 /* A success may lack what a later step's path needs, and a repeated report is only a duplicate. */
-static bool CorrectsResult(const Turn *turn, const Command *command)
+static bool CorrectsResult(const Transition *transition, const Command *command)
 {
-    const Event *event = turn->event;
+    const Event *event = transition->event;
 
     if (event->resolution != RESOLUTION_SUCCEEDED || !event->hasResult || event->undo ||
         command->phase != PHASE_SUCCEEDED)
         return false;
-    for (int later = event->step + 1; later < turn->plan->stepCount; later++) {
-        if (turn->saga->steps[later].forward.phase == PHASE_BROKEN)
+    for (int later = event->step + 1; later < transition->plan->stepCount; later++) {
+        if (transition->saga->steps[later].forward.phase == PHASE_BROKEN)
             return true;
     }
     return false;
 }
 
 /* The engine or another operator got there first. */
-static Disposition NothingToResolve(const Turn *turn, const Command *command)
+static Disposition NothingToResolve(const Transition *transition, const Command *command)
 {
-    Resolution resolution = turn->event->resolution;
+    Resolution resolution = transition->event->resolution;
 
     if (command->issuedVersion == 0)
         return DISPOSITION_UNEXPECTED;
@@ -224,41 +239,41 @@ static Disposition NothingToResolve(const Turn *turn, const Command *command)
     return DISPOSITION_STALE;
 }
 
-Disposition HandleResolve(Turn *turn)
+Disposition HandleResolve(Transition *transition)
 {
-    const Event *event = turn->event;
+    const Event *event = transition->event;
     int step = event->step;
 
     if (event->hasResult && (event->resolution == RESOLUTION_RETRY || event->resolution == RESOLUTION_ACCEPT))
-        return Refuse(turn,
+        return Refuse(transition,
                       "Only \"succeeded\" and \"rejected\" take a result. A retry sends the same payload.");
     if (step == NO_STEP)
-        return ResolveHalt(turn);
+        return ResolveHalt(transition);
 
-    const StepPlan *plan = &turn->plan->steps[step];
-    Command *command = CommandOf(turn->saga, step, event->undo);
-    unsigned holding = HoldingCases(turn->plan, turn->saga, step, event->undo);
+    const StepPlan *plan = &transition->plan->steps[step];
+    Command *command = CommandOf(transition->saga, step, event->undo);
+    unsigned holding = HoldingCases(transition->plan, transition->saga, step, event->undo);
     int hold = plan->kind == STEP_CONFIRM && holding == 0 ? plan->partner : step;
     bool awaitsOutside = command->phase == PHASE_OPEN && plan->kind != STEP_PARALLEL;
 
-    if (!event->undo && (turn->saga->steps[hold].forward.cases & CASE_BIT(CASE_HOLD_LOST)))
-        return ResolveLostHold(turn, hold);
-    if (step == turn->plan->pivot && PivotCameLate(turn->plan, turn->saga))
-        return ResolveLatePivot(turn, command, holding);
-    if (CorrectsResult(turn, command))
-        return ResolveSucceeded(turn, step, command, holding);
+    if (!event->undo && (transition->saga->steps[hold].forward.cases & CASE_BIT(CASE_HOLD_LOST)))
+        return ResolveLostHold(transition, hold);
+    if (step == transition->plan->pivot && PivotCameLate(transition->plan, transition->saga))
+        return ResolveLatePivot(transition, command, holding);
+    if (CorrectsResult(transition, command))
+        return ResolveSucceeded(transition, step, command, holding);
     if (command->cases == 0 && !awaitsOutside)
-        return NothingToResolve(turn, command);
+        return NothingToResolve(transition, command);
     if (event->resolution == RESOLUTION_ACCEPT)
-        return ResolveAccept(turn, step, command, holding);
+        return ResolveAccept(transition, step, command, holding);
 
     bool isAboutCommand = command->issuedVersion != 0 || command->phase == PHASE_BROKEN;
 
     if (!awaitsOutside && (holding == 0 || !isAboutCommand))
-        return Refuse(turn, "This case can only be accepted.");
+        return Refuse(transition, "This case can only be accepted.");
     if (event->resolution == RESOLUTION_RETRY)
-        return ResolveRetry(turn, step, command, holding);
+        return ResolveRetry(transition, step, command, holding);
     if (event->resolution == RESOLUTION_SUCCEEDED)
-        return ResolveSucceeded(turn, step, command, holding);
-    return ResolveRejected(turn, step, command, holding);
+        return ResolveSucceeded(transition, step, command, holding);
+    return ResolveRejected(transition, step, command, holding);
 }

@@ -8,14 +8,23 @@
  * Numbers are base-128 varints, low digits first. Untouched steps at the end
  * are left out. A field's bit is its place in a table below: only append, and
  * let zero mean what sagas stored without the field meant.
+ *
+ * A history entry's step changes are CHANGES_FORMAT, then two bytes for each step.
+ * Release 0.1.0 wrote only the pairs, so every format must have an odd size.
  */
-#include "machine.h"
+#include "pack.h"
+
+#include <string.h>
+
+#include "words.h"
 
 #define FORMAT 1
+#define CHANGES_FORMAT 1
 #define MAX_VARINT_BYTES 10
+#define EMPTY_STEP_BYTES 3 /* the masks of its three records */
 
 /* clang-format off */
-#define SAGA_FIELDS(FLAG, NUMBER) FLAG(turnedBack) FLAG(pivotPassed) NUMBER(wish) NUMBER(wishStep)
+#define SAGA_FIELDS(FLAG, NUMBER) FLAG(turnedBack) FLAG(pivotPassed) NUMBER(backCause) NUMBER(backStep)
 
 #define STEP_FIELDS(FLAG, NUMBER) \
     NUMBER(resultVersion) NUMBER(holdExpiresAt) FLAG(holdLost) FLAG(lossHasCase) FLAG(wantsNewGrant) \
@@ -24,12 +33,14 @@
 /* Those of a finished command come first, for a one-byte mask. */
 #define COMMAND_FIELDS(FLAG, NUMBER) \
     NUMBER(phase) NUMBER(issuedVersion) NUMBER(attempt) NUMBER(executions) FLAG(hasSucceeded) \
-    NUMBER(succeededAttempts) NUMBER(dueAt) NUMBER(cause) NUMBER(cases) FLAG(leased) FLAG(leaseIsLookup) \
-    FLAG(blocked) FLAG(inDoubt) FLAG(pending) FLAG(retrying) FLAG(wasUncertain) FLAG(keyIsSpent) \
-    NUMBER(spent) NUMBER(polls) NUMBER(claimedAt) NUMBER(firstClaimAt) NUMBER(executionEndsAt) \
-    NUMBER(pendingSince) FLAG(overtaken) FLAG(mustExecute) FLAG(undoneOnce) NUMBER(firstFinishingAttempt) \
-    NUMBER(key) NUMBER(attemptsBeforeKey) NUMBER(reversedKey) NUMBER(reversedAfterAttempt) \
-    NUMBER(reversedLastAttempt) NUMBER(strayKey) NUMBER(lastSucceededAttempt)
+    NUMBER(succeededAttempts) NUMBER(dueAt) NUMBER(cause) NUMBER(cases) FLAG(lease.isHeld) \
+    FLAG(lease.isLookup) FLAG(blocked) FLAG(doubt.isUnknown) FLAG(doubt.isPending) FLAG(retrying) \
+    FLAG(doubt.wasEver) FLAG(keys.isSpent) NUMBER(spent) NUMBER(polls) NUMBER(lease.claimedAt) \
+    NUMBER(firstClaimAt) NUMBER(lease.executionEndsAt) NUMBER(doubt.pendingSince) \
+    FLAG(lateUndo.isOvertaken) FLAG(lateUndo.mustExecute) FLAG(lateUndo.undoneOnce) \
+    NUMBER(lateUndo.firstFinishingAttempt) NUMBER(keys.current) NUMBER(keys.attemptsBefore) \
+    NUMBER(keys.reversed) NUMBER(keys.reversedAfterAttempt) NUMBER(keys.reversedLastAttempt) \
+    NUMBER(keys.stray) NUMBER(lastSucceededAttempt)
 /* clang-format on */
 
 typedef struct Reader {
@@ -103,35 +114,29 @@ size_t MachinePackedSizeLimit(int stepCount)
     return 2 * sizeof(Saga) + (size_t)stepCount * (2 * sizeof(Step) + MAX_VARINT_BYTES);
 }
 
-/* Only a case can be on a command that was never issued. */
-static bool IsUntouched(const Command *command)
+/* Most commands are never issued, and comparing them is quicker than going through their fields. */
+static uint8_t *PutAnyCommand(uint8_t *next, const Command *command)
 {
-    return command->phase == PHASE_NONE && command->cases == 0 && command->attempt == 0;
+    static const uint8_t zeros[sizeof(Command)];
+
+    return memcmp((const uint8_t *)command, zeros, sizeof zeros) == 0 ? PutNumber(next, 0)
+                                                                      : PutCommand(next, command);
 }
 
-static uint8_t *PutTouchedCommand(uint8_t *next, const Command *command)
+static uint8_t *PutWholeStep(uint8_t *next, const Step *step)
 {
-    return IsUntouched(command) ? PutNumber(next, 0) : PutCommand(next, command);
+    return PutStep(PutAnyCommand(PutAnyCommand(next, &step->forward), &step->undo), step);
 }
 
 size_t MachinePack(const Saga *saga, int stepCount, uint8_t *bytes)
 {
     uint8_t *next = PutSaga(PutNumber(bytes, FORMAT), saga);
 
-    for (; stepCount > 0; stepCount--) {
-        const Step *last = &saga->steps[stepCount - 1];
-
-        if (!IsUntouched(&last->forward) || !IsUntouched(&last->undo) || last->earlyOutcome != OUTCOME_NONE)
-            break;
-    }
+    while (stepCount > 0 && PutWholeStep(next, &saga->steps[stepCount - 1]) == next + EMPTY_STEP_BYTES)
+        stepCount--;
     next = PutNumber(next, (uint64_t)stepCount);
-    for (int index = 0; index < stepCount; index++) {
-        const Step *step = &saga->steps[index];
-
-        next = PutTouchedCommand(next, &step->forward);
-        next = PutTouchedCommand(next, &step->undo);
-        next = PutStep(next, step);
-    }
+    for (int index = 0; index < stepCount; index++)
+        next = PutWholeStep(next, &saga->steps[index]);
     return (size_t)(next - bytes);
 }
 
@@ -148,13 +153,13 @@ bool MachineUnpack(Saga *saga, int stepCount, const uint8_t *bytes, size_t size)
     if (GetNumber(&reader) != FORMAT)
         return false;
     saga->turnedBack = saga->pivotPassed = false;
-    saga->wish = CAUSE_NONE;
-    saga->wishStep = 0;
+    saga->backCause = CAUSE_NONE;
+    saga->backStep = 0;
     GetSaga(&reader, saga);
 
     uint64_t stored = GetNumber(&reader);
 
-    if (stored > (uint64_t)stepCount || saga->wishStep < 0 || saga->wishStep >= stepCount)
+    if (stored > (uint64_t)stepCount || saga->backStep < 0 || saga->backStep >= stepCount)
         return false;
     for (uint64_t index = 0; index < stored; index++) {
         GetCommand(&reader, &saga->steps[index].forward);
@@ -163,4 +168,28 @@ bool MachineUnpack(Saga *saga, int stepCount, const uint8_t *bytes, size_t size)
         reader.isBad |= !IsSound(&saga->steps[index].forward) || !IsSound(&saga->steps[index].undo);
     }
     return !reader.isBad && reader.next == reader.end;
+}
+
+size_t MachinePackChanges(const Saga *saga, int stepCount, uint8_t *statuses, uint8_t *bytes)
+{
+    size_t size = 0;
+
+    bytes[size++] = CHANGES_FORMAT;
+    for (int step = 0; step < stepCount; step++) {
+        uint8_t status = (uint8_t)MachineStepStatus(&saga->steps[step]);
+
+        if (status != statuses[step]) {
+            bytes[size++] = (uint8_t)step;
+            bytes[size++] = statuses[step] = status;
+        }
+    }
+    return size;
+}
+
+const uint8_t *MachineUnpackChanges(const uint8_t *bytes, size_t size, size_t *count)
+{
+    *count = size / 2;
+    if (size % 2 == 0)
+        return bytes;
+    return bytes[0] == CHANGES_FORMAT ? bytes + 1 : NULL;
 }

@@ -1,11 +1,11 @@
 /* What a report from outside means for its command. Successes are in success.c. */
-#include "turn.h"
+#include "transition.h"
 
-static void RecordReport(Turn *turn)
+static void RecordReport(Transition *transition)
 {
-    const Event *event = turn->event;
+    const Event *event = transition->event;
 
-    Record(turn, OutcomeNames[event->outcome], event->step, event->undo);
+    Record(transition, OutcomeNames[event->outcome], event->step, event->undo);
 }
 
 /* An attempt that was never handed out tells no more than none. */
@@ -17,189 +17,191 @@ static bool NamesAttempt(const Event *event, const Command *command)
 static bool NamesEarlierKey(const Event *event, const Command *command)
 {
     if (event->key != KEY_UNNAMED)
-        return event->key <= command->key;
-    return NamesAttempt(event, command) && event->attempt <= command->attemptsBeforeKey;
+        return event->key <= command->keys.current;
+    return NamesAttempt(event, command) && event->attempt <= command->keys.attemptsBefore;
 }
 
-static Disposition ReportUnexpected(Turn *turn, const Command *command)
+static Disposition ReportUnexpected(Transition *transition, const Command *command)
 {
-    const Event *event = turn->event;
+    const Event *event = transition->event;
 
     if (event->outcome == OUTCOME_SUCCEEDED && !(command->cases & CASE_BIT(CASE_UNEXPECTED_SUCCESS))) {
-        RecordReport(turn);
-        OpenCase(turn, event->step, event->undo, CASE_UNEXPECTED_SUCCESS);
+        RecordReport(transition);
+        OpenCase(transition, event->step, event->undo, CASE_UNEXPECTED_SUCCESS);
     }
     return DISPOSITION_UNEXPECTED;
 }
 
-static Disposition ReportConflict(Turn *turn)
+static Disposition ReportConflict(Transition *transition)
 {
-    RecordReport(turn);
-    OpenCase(turn, turn->event->step, turn->event->undo, CASE_CONFLICT);
+    RecordReport(transition);
+    OpenCase(transition, transition->event->step, transition->event->undo, CASE_CONFLICT);
     return DISPOSITION_CONFLICT;
 }
 
-static bool WaitIsAhead(const Turn *turn, const Command *command)
+static bool WaitIsAhead(const Transition *transition, const Command *command)
 {
-    return turn->plan->steps[turn->event->step].kind == STEP_WAIT && command->issuedVersion == 0 &&
-           command->phase != PHASE_SKIPPED && !turn->saga->turnedBack;
+    return transition->plan->steps[transition->event->step].kind == STEP_WAIT &&
+           command->issuedVersion == 0 && command->phase != PHASE_SKIPPED && !transition->saga->turnedBack;
 }
 
 /* The first final answer is kept, as it would be had the saga been waiting. */
-static Disposition ReportEarly(Turn *turn)
+static Disposition ReportEarly(Transition *transition)
 {
-    Outcome outcome = turn->event->outcome;
-    int index = turn->event->step;
-    Step *step = &turn->saga->steps[index];
+    Outcome outcome = transition->event->outcome;
+    int index = transition->event->step;
+    Step *step = &transition->saga->steps[index];
 
     if (step->earlyOutcome == OUTCOME_NONE) {
         if (outcome != OUTCOME_SUCCEEDED && outcome != OUTCOME_REJECTED)
             return DISPOSITION_UNEXPECTED;
-        RecordReport(turn);
+        RecordReport(transition);
         step->earlyOutcome = (uint8_t)outcome;
-        if (outcome == OUTCOME_SUCCEEDED && turn->event->hasResult)
-            step->resultVersion = turn->saga->version;
-        if (outcome == OUTCOME_REJECTED && IsUpToPivot(turn->plan, index) &&
-            !IsConditional(turn->plan, index))
+        if (outcome == OUTCOME_SUCCEEDED && transition->event->hasResult)
+            step->resultVersion = transition->saga->version;
+        if (outcome == OUTCOME_REJECTED && IsUpToPivot(transition->plan, index) &&
+            !IsConditional(transition->plan, index))
             return DISPOSITION_APPLIED;
         return DISPOSITION_DEFERRED;
     }
     if (outcome == step->earlyOutcome)
         return DISPOSITION_DUPLICATE;
     if (outcome == OUTCOME_SUCCEEDED || outcome == OUTCOME_REVERSED)
-        return ReportConflict(turn);
+        return ReportConflict(transition);
     return DISPOSITION_STALE;
 }
 
-static Disposition ReportReversed(Turn *turn, Command *command)
+static Disposition ReportReversed(Transition *transition, Command *command)
 {
     /* A dispute may follow a partial refund, before or after an operator has settled that. */
-    bool isAnother = turn->event->hasEventId && (command->phase == PHASE_REVERSED || IsFinished(command));
+    bool isAnother =
+        transition->event->hasEventId && (command->phase == PHASE_REVERSED || IsFinished(command));
 
     if (KeyWasReversed(command) && !isAnother)
         return DISPOSITION_DUPLICATE;
     CloseCommand(command, PHASE_REVERSED, CAUSE_REVERSED);
-    command->keyIsSpent = true;
-    command->reversedKey = command->key + 1;
-    command->reversedAfterAttempt = command->attemptsBeforeKey;
-    command->reversedLastAttempt = command->attempt;
-    return ReportConflict(turn);
+    command->keys.isSpent = true;
+    command->keys.reversed = command->keys.current + 1;
+    command->keys.reversedAfterAttempt = command->keys.attemptsBefore;
+    command->keys.reversedLastAttempt = command->attempt;
+    return ReportConflict(transition);
 }
 
-static Disposition ReportRejected(Turn *turn, Command *command)
+static Disposition ReportRejected(Transition *transition, Command *command)
 {
-    RecordReport(turn);
+    RecordReport(transition);
     CloseCommand(command, PHASE_REJECTED, CAUSE_REJECTED);
-    command->keyIsSpent = true;
+    command->keys.isSpent = true;
     return DISPOSITION_APPLIED;
 }
 
-static void KeepPendingResult(Turn *turn)
+static void KeepPendingResult(Transition *transition)
 {
-    const Event *event = turn->event;
+    const Event *event = transition->event;
 
     if (event->outcome == OUTCOME_PENDING && event->hasResult && !event->undo)
-        turn->saga->steps[event->step].resultVersion = turn->saga->version;
+        transition->saga->steps[event->step].resultVersion = transition->saga->version;
 }
 
 /* Our own mistake says nothing of earlier attempts, so a command in doubt stays so. */
-static Disposition ReportError(Turn *turn, Command *command)
+static Disposition ReportError(Transition *transition, Command *command)
 {
-    const Event *event = turn->event;
+    const Event *event = transition->event;
 
     if (IsUncertain(command)) {
-        OpenCase(turn, event->step, event->undo, CASE_OUTCOME_UNKNOWN);
-        CloseAttempt(turn, event->step, event->undo, OUTCOME_RETRY);
+        OpenCase(transition, event->step, event->undo, CASE_OUTCOME_UNKNOWN);
+        CloseAttempt(transition, event->step, event->undo, OUTCOME_RETRY);
     } else {
         CloseCommand(command, PHASE_BROKEN, CAUSE_FAILED);
     }
     return DISPOSITION_APPLIED;
 }
 
-static Disposition ReportOnAttempt(Turn *turn, Command *command)
+static Disposition ReportOnAttempt(Transition *transition, Command *command)
 {
-    const Event *event = turn->event;
+    const Event *event = transition->event;
 
-    if (!command->leased || event->attempt != command->attempt)
+    if (!command->lease.isHeld || event->attempt != command->attempt)
         return DISPOSITION_STALE;
     if (event->outcome == OUTCOME_REJECTED)
-        return ReportRejected(turn, command);
+        return ReportRejected(transition, command);
 
-    RecordReport(turn);
+    RecordReport(transition);
     if (event->outcome == OUTCOME_ERROR)
-        return ReportError(turn, command);
-    if (event->outcome == OUTCOME_ABSENT && event->undo && !command->leaseIsLookup)
-        return ReportNothingToUndo(turn);
-    KeepPendingResult(turn);
-    CloseAttempt(turn, event->step, event->undo, event->outcome);
+        return ReportError(transition, command);
+    if (event->outcome == OUTCOME_ABSENT && event->undo && !command->lease.isLookup)
+        return ReportNothingToUndo(transition);
+    KeepPendingResult(transition);
+    CloseAttempt(transition, event->step, event->undo, event->outcome);
     return DISPOSITION_APPLIED;
 }
 
 /* A webhook, or application SQL that never claimed. */
-static Disposition ReportWithoutAttempt(Turn *turn, Command *command)
+static Disposition ReportWithoutAttempt(Transition *transition, Command *command)
 {
-    const Event *event = turn->event;
+    const Event *event = transition->event;
     bool failedUnsettled = command->phase == PHASE_FAILED && IsUncertain(command) &&
-                           HoldingCases(turn->plan, turn->saga, event->step, event->undo) != 0;
+                           HoldingCases(transition->plan, transition->saga, event->step, event->undo) != 0;
 
     if (event->outcome == OUTCOME_REJECTED && (command->phase == PHASE_OPEN || failedUnsettled))
-        return ReportRejected(turn, command);
-    if (command->phase != PHASE_OPEN || turn->plan->steps[event->step].kind == STEP_WAIT)
+        return ReportRejected(transition, command);
+    if (command->phase != PHASE_OPEN || transition->plan->steps[event->step].kind == STEP_WAIT)
         return DISPOSITION_STALE;
 
     if (event->outcome == OUTCOME_UNKNOWN) {
-        if (command->inDoubt)
+        if (command->doubt.isUnknown)
             return DISPOSITION_DUPLICATE;
-        RecordReport(turn);
+        RecordReport(transition);
         MarkInDoubt(command);
-        if (!command->leased && CommandPlanOf(turn->plan, event->step, event->undo)->hasLookup)
-            ScheduleAfter(turn, event->step, event->undo, 0);
+        if (!command->lease.isHeld && CommandPlanOf(transition->plan, event->step, event->undo)->hasLookup)
+            ScheduleAfter(transition, event->step, event->undo, 0);
         return DISPOSITION_APPLIED;
     }
     if (event->outcome == OUTCOME_PENDING) {
-        RecordReport(turn);
-        KeepPendingResult(turn);
-        MarkPending(turn, command);
-        if (!command->leased)
-            ScheduleAfter(turn, event->step, event->undo, PollDelay(turn, event->step, event->undo));
+        RecordReport(transition);
+        KeepPendingResult(transition);
+        MarkPending(transition, command);
+        if (!command->lease.isHeld)
+            ScheduleAfter(transition, event->step, event->undo,
+                          PollDelay(transition, event->step, event->undo));
         return DISPOSITION_APPLIED;
     }
     return DISPOSITION_STALE;
 }
 
-Disposition HandleReport(Turn *turn)
+Disposition HandleReport(Transition *transition)
 {
-    const Event *event = turn->event;
-    Command *command = CommandOf(turn->saga, event->step, event->undo);
+    const Event *event = transition->event;
+    Command *command = CommandOf(transition->saga, event->step, event->undo);
 
     if (event->seenBefore)
         return DISPOSITION_DUPLICATE;
 
     if (NamesAttempt(event, command)) {
-        turn->decision->attempt = (int32_t)event->attempt;
-        turn->decision->wasLookup = event->attempt == command->attempt && command->leaseIsLookup;
+        transition->decision->attempt = (int32_t)event->attempt;
+        transition->decision->wasLookup = event->attempt == command->attempt && command->lease.isLookup;
     }
 
-    if (event->key == KEY_FOREIGN || event->key > command->key + 1)
-        return ReportUnexpected(turn, command);
-    if (WaitIsAhead(turn, command))
-        return ReportEarly(turn);
+    if (event->key == KEY_FOREIGN || event->key > command->keys.current + 1)
+        return ReportUnexpected(transition, command);
+    if (WaitIsAhead(transition, command))
+        return ReportEarly(transition);
     if (command->issuedVersion == 0)
-        return ReportUnexpected(turn, command);
+        return ReportUnexpected(transition, command);
 
     if (NamesEarlierKey(event, command)) {
         bool mayStand = event->outcome == OUTCOME_SUCCEEDED && !event->undo;
 
-        return mayStand ? ReportSuccessUnderEarlierKey(turn) : DISPOSITION_STALE;
+        return mayStand ? ReportSuccessUnderEarlierKey(transition) : DISPOSITION_STALE;
     }
-    if (command->key > 0 && event->key == KEY_UNNAMED && !NamesAttempt(event, command))
-        return ReportConflict(turn);
+    if (command->keys.current > 0 && event->key == KEY_UNNAMED && !NamesAttempt(event, command))
+        return ReportConflict(transition);
 
     if (event->outcome == OUTCOME_SUCCEEDED)
-        return ReportSuccess(turn);
+        return ReportSuccess(transition);
     if (event->outcome == OUTCOME_REVERSED)
-        return ReportReversed(turn, command);
+        return ReportReversed(transition, command);
     if (NamesAttempt(event, command))
-        return ReportOnAttempt(turn, command);
-    return ReportWithoutAttempt(turn, command);
+        return ReportOnAttempt(transition, command);
+    return ReportWithoutAttempt(transition, command);
 }

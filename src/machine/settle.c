@@ -3,15 +3,15 @@
  * open, and the status. It looks at the whole saga and not at the event, so the
  * order in which facts arrive cannot matter to it.
  */
-#include "turn.h"
+#include "transition.h"
 
 /* The first cause stays. */
-void WishToTurnBack(Saga *saga, Cause cause, int step)
+void NoteCauseToTurnBack(Saga *saga, Cause cause, int step)
 {
-    if (saga->wish != CAUSE_NONE)
+    if (saga->backCause != CAUSE_NONE)
         return;
-    saga->wish = (uint8_t)cause;
-    saga->wishStep = step == NO_STEP ? 0 : step;
+    saga->backCause = (uint8_t)cause;
+    saga->backStep = step == NO_STEP ? 0 : step;
 }
 
 bool PivotIsUndecided(const SagaPlan *plan, const Saga *saga)
@@ -21,7 +21,7 @@ bool PivotIsUndecided(const SagaPlan *plan, const Saga *saga)
 
     const Command *pivot = &saga->steps[plan->pivot].forward;
 
-    return pivot->leased || IsUncertain(pivot) || pivot->phase == PHASE_REVERSED;
+    return pivot->lease.isHeld || IsUncertain(pivot) || pivot->phase == PHASE_REVERSED;
 }
 
 /* Past the deadline, the deadline is the cause. */
@@ -42,24 +42,24 @@ bool QueueStepSucceededAfter(const SagaPlan *plan, const Saga *saga, int hold)
     return false;
 }
 
-static void PassPivot(Turn *turn)
+static void PassPivot(Transition *transition)
 {
-    Saga *saga = turn->saga;
+    Saga *saga = transition->saga;
 
-    if (saga->wish == CAUSE_CANCELLED)
-        OpenCase(turn, turn->plan->pivot, false, CASE_CANCEL_TOO_LATE);
+    if (saga->backCause == CAUSE_CANCELLED)
+        OpenCase(transition, transition->plan->pivot, false, CASE_CANCEL_TOO_LATE);
     saga->pivotPassed = true;
-    saga->wish = CAUSE_NONE;
-    saga->wishStep = 0;
+    saga->backCause = CAUSE_NONE;
+    saga->backStep = 0;
 }
 
-static void ChooseDirection(Turn *turn)
+static void ChooseDirection(Transition *transition)
 {
-    const SagaPlan *plan = turn->plan;
-    Saga *saga = turn->saga;
+    const SagaPlan *plan = transition->plan;
+    Saga *saga = transition->saga;
 
     if (plan->pivot != NO_STEP && IsFinished(&saga->steps[plan->pivot].forward)) {
-        PassPivot(turn);
+        PassPivot(transition);
         return;
     }
 
@@ -69,45 +69,45 @@ static void ChooseDirection(Turn *turn)
         const Command *command = &saga->steps[step].forward;
 
         if (HasFailed(command) && !(step == plan->pivot && isUndecided))
-            WishToTurnBack(saga, command->cause, step);
+            NoteCauseToTurnBack(saga, command->cause, step);
     }
     for (int step = 0; step < plan->stepCount; step++) {
         Step *hold = &saga->steps[step];
 
         if (hold->holdExpiresAt == 0)
             continue;
-        if (HoldMayExpire(plan, saga, step) && hold->holdExpiresAt <= turn->now)
+        if (HoldMayExpire(plan, saga, step) && hold->holdExpiresAt <= transition->now)
             hold->holdLost = true;
         if (hold->holdLost && plan->steps[step].onLost == ON_LOST_COMPENSATE)
-            WishToTurnBack(saga, CAUSE_HOLD_LOST, step);
+            NoteCauseToTurnBack(saga, CAUSE_HOLD_LOST, step);
     }
     if (isUndecided)
         return;
-    if (turn->now >= saga->deadline)
-        WishToTurnBack(saga, CAUSE_DEADLINE, NO_STEP);
-    saga->turnedBack = saga->wish != CAUSE_NONE;
+    if (transition->now >= saga->deadline)
+        NoteCauseToTurnBack(saga, CAUSE_DEADLINE, NO_STEP);
+    saga->turnedBack = saga->backCause != CAUSE_NONE;
 }
 
-static void Issue(Turn *turn, int index)
+static void Issue(Transition *transition, int index)
 {
-    const StepPlan *plan = &turn->plan->steps[index];
-    Step *step = &turn->saga->steps[index];
+    const StepPlan *plan = &transition->plan->steps[index];
+    Step *step = &transition->saga->steps[index];
 
-    if (plan->kind == STEP_CONFIRM && turn->saga->steps[plan->partner].forward.phase == PHASE_SKIPPED)
+    if (plan->kind == STEP_CONFIRM && transition->saga->steps[plan->partner].forward.phase == PHASE_SKIPPED)
         step->forward.phase = PHASE_SKIPPED;
     else if (plan->hasCondition || plan->hasArgs || step->earlyOutcome != OUTCOME_NONE)
         step->forward.phase = PHASE_PREPARING;
     else
-        OpenCommand(turn, index, false);
+        OpenCommand(transition, index, false);
 }
 
 /* Returns whether later stages may go on. */
-static bool AdvanceStep(Turn *turn, int step, bool mustWait)
+static bool AdvanceStep(Transition *transition, int step, bool mustWait)
 {
-    Command *command = &turn->saga->steps[step].forward;
+    Command *command = &transition->saga->steps[step].forward;
 
     if (command->phase == PHASE_NONE && !mustWait)
-        Issue(turn, step);
+        Issue(transition, step);
     else if (command->phase == PHASE_PREPARING && mustWait) /* only in a halted saga does that last */
         command->phase = PHASE_NONE;
     if (command->phase == PHASE_OPEN)
@@ -115,32 +115,32 @@ static bool AdvanceStep(Turn *turn, int step, bool mustWait)
     return IsFinished(command) && !(command->cases & CASE_BIT(CASE_CONFLICT));
 }
 
-static bool AdvanceParallel(Turn *turn, int first, bool mustWait)
+static bool AdvanceParallel(Transition *transition, int first, bool mustWait)
 {
-    Command *group = &turn->saga->steps[first].forward;
+    Command *group = &transition->saga->steps[first].forward;
     bool isDone = true;
 
-    AdvanceStep(turn, first, mustWait);
+    AdvanceStep(transition, first, mustWait);
     if (group->phase != PHASE_OPEN && !IsFinished(group))
         return false;
 
     /* Skipped branches too, since they can have a conflict. */
-    for (int branch = first + 1; branch <= first + turn->plan->steps[first].branches; branch++)
-        isDone &= AdvanceStep(turn, branch, mustWait);
+    for (int branch = first + 1; branch <= first + transition->plan->steps[first].branches; branch++)
+        isDone &= AdvanceStep(transition, branch, mustWait);
     if (isDone && group->phase == PHASE_OPEN)
         CloseCommand(group, PHASE_SUCCEEDED, CAUSE_NONE);
     return isDone;
 }
 
 /* Returns whether every step is finished. */
-static bool GoForward(Turn *turn)
+static bool GoForward(Transition *transition)
 {
-    const SagaPlan *plan = turn->plan;
+    const SagaPlan *plan = transition->plan;
     bool mustWait = false;
 
     for (int step = 0; step < plan->stepCount; step += 1 + plan->steps[step].branches) {
-        bool isDone = plan->steps[step].kind == STEP_PARALLEL ? AdvanceParallel(turn, step, mustWait)
-                                                              : AdvanceStep(turn, step, mustWait);
+        bool isDone = plan->steps[step].kind == STEP_PARALLEL ? AdvanceParallel(transition, step, mustWait)
+                                                              : AdvanceStep(transition, step, mustWait);
 
         mustWait |= !isDone;
     }
@@ -148,26 +148,26 @@ static bool GoForward(Turn *turn)
 }
 
 /* It counts as issued, so that its undo is sent and a late success is taken. */
-void GiveUpUnsent(Turn *turn, Command *command)
+void GiveUpUnsent(Transition *transition, Command *command)
 {
     CloseCommand(command, PHASE_GIVEN_UP, CAUSE_NONE);
-    command->issuedVersion = turn->saga->version;
+    command->issuedVersion = transition->saga->version;
 }
 
 /* Returns whether undos must wait for the step's answer. */
-static bool AwaitOrGiveUp(Turn *turn, int index)
+static bool AwaitOrGiveUp(Transition *transition, int index)
 {
-    const StepPlan *plan = &turn->plan->steps[index];
-    Step *step = &turn->saga->steps[index];
+    const StepPlan *plan = &transition->plan->steps[index];
+    Step *step = &transition->saga->steps[index];
     Command *command = &step->forward;
 
     step->wantsNewGrant = false;
     if (plan->undoAlways && (command->phase == PHASE_NONE || command->phase == PHASE_PREPARING)) {
-        if (plan->hasArgs || IsConditional(turn->plan, index)) {
+        if (plan->hasArgs || IsConditional(transition->plan, index)) {
             command->phase = PHASE_PREPARING;
             return true;
         }
-        GiveUpUnsent(turn, command);
+        GiveUpUnsent(transition, command);
     }
     if (command->phase == PHASE_PREPARING || command->phase == PHASE_BROKEN)
         CloseCommand(command, PHASE_GIVEN_UP, CAUSE_NONE);
@@ -175,9 +175,9 @@ static bool AwaitOrGiveUp(Turn *turn, int index)
         return false;
 
     command->blocked = false;
-    if (step->undo.phase != PHASE_NONE && command->pending)
+    if (step->undo.phase != PHASE_NONE && command->doubt.isPending)
         return false;
-    if (command->leased || (command->inDoubt && plan->forward.hasLookup))
+    if (command->lease.isHeld || (command->doubt.isUnknown && plan->forward.hasLookup))
         return true;
     CloseCommand(command, PHASE_GIVEN_UP, CAUSE_NONE);
     return false;
@@ -190,14 +190,14 @@ static bool NeedsUndo(const StepPlan *plan, const Command *forward)
         return forward->issuedVersion != 0;
     if (!plan->hasUndo || forward->phase == PHASE_REJECTED)
         return false;
-    return forward->hasSucceeded || forward->wasUncertain || KeyWasReversed(forward);
+    return forward->hasSucceeded || forward->doubt.wasEver || KeyWasReversed(forward);
 }
 
 /* Returns whether earlier stages must wait for it. */
-static bool AdvanceUndo(Turn *turn, int index, bool mustWait, bool isFrozen)
+static bool AdvanceUndo(Transition *transition, int index, bool mustWait, bool isFrozen)
 {
-    const StepPlan *plan = &turn->plan->steps[index];
-    Step *step = &turn->saga->steps[index];
+    const StepPlan *plan = &transition->plan->steps[index];
+    Step *step = &transition->saga->steps[index];
     Command *undo = &step->undo;
 
     if (undo->phase == PHASE_NONE) {
@@ -205,62 +205,63 @@ static bool AdvanceUndo(Turn *turn, int index, bool mustWait, bool isFrozen)
             return false;
         if (mustWait)
             return true;
-        OpenCommand(turn, index, true);
+        OpenCommand(transition, index, true);
     }
     if (undo->phase == PHASE_OPEN) {
         undo->blocked = isFrozen || (mustWait && !NextIsLookup(&plan->undo, undo));
         return true;
     }
-    return turn->plan->stopOnUndoFailure && !IsFinished(undo) && undo->phase != PHASE_ABSENT;
+    return transition->plan->stopOnUndoFailure && !IsFinished(undo) && undo->phase != PHASE_ABSENT;
 }
 
-static void GoBack(Turn *turn)
+static void GoBack(Transition *transition)
 {
-    const SagaPlan *plan = turn->plan;
-    bool isFrozen = PivotCameLate(plan, turn->saga);
+    const SagaPlan *plan = transition->plan;
+    bool isFrozen = PivotCameLate(plan, transition->saga);
     bool mustWait = isFrozen;
 
     for (int last = plan->stepCount - 1; last >= 0; last = plan->steps[last].stage - 1) {
         bool isBusy = false;
 
         for (int step = plan->steps[last].stage; step <= last; step++)
-            mustWait |= AwaitOrGiveUp(turn, step);
+            mustWait |= AwaitOrGiveUp(transition, step);
         for (int step = plan->steps[last].stage; step <= last; step++)
-            isBusy |= AdvanceUndo(turn, step, mustWait, isFrozen);
+            isBusy |= AdvanceUndo(transition, step, mustWait, isFrozen);
         mustWait |= isBusy;
     }
 }
 
 /* Whether the command gets anywhere without a person. */
-static bool IsUnderWay(const Turn *turn, int step, const Command *command)
+static bool IsUnderWay(const Transition *transition, int step, const Command *command)
 {
-    const StepPlan *plan = &turn->plan->steps[step];
+    const StepPlan *plan = &transition->plan->steps[step];
 
     if (command->phase != PHASE_OPEN)
         return command->phase == PHASE_PREPARING;
     if (plan->kind == STEP_PARALLEL || (command->cases & CASE_BIT(CASE_OUTCOME_UNKNOWN)))
         return false;
-    if (plan->kind == STEP_CONFIRM && HoldingCases(turn->plan, turn->saga, plan->partner, false))
+    if (plan->kind == STEP_CONFIRM && HoldingCases(transition->plan, transition->saga, plan->partner, false))
         return false;
-    return command->leased || !command->blocked;
+    return command->lease.isHeld || !command->blocked;
 }
 
-static Status ChooseStatus(const Turn *turn, bool allStepsFinished)
+static Status ChooseStatus(const Transition *transition, bool allStepsFinished)
 {
-    const Saga *saga = turn->saga;
+    const Saga *saga = transition->saga;
     bool isUnderWay = false;
     bool isHeldUp = false;
 
-    if (saga->halted || PivotCameLate(turn->plan, saga))
+    if (saga->halted || PivotCameLate(transition->plan, saga))
         return STATUS_NEEDS_REVIEW;
 
-    for (int step = 0; step < turn->plan->stepCount; step++) {
+    for (int step = 0; step < transition->plan->stepCount; step++) {
         const Step *state = &saga->steps[step];
 
-        isUnderWay |= IsUnderWay(turn, step, &state->forward) || IsUnderWay(turn, step, &state->undo);
+        isUnderWay |=
+            IsUnderWay(transition, step, &state->forward) || IsUnderWay(transition, step, &state->undo);
         if (state->forward.cases | state->undo.cases)
-            isHeldUp |=
-                HoldingCases(turn->plan, saga, step, false) || HoldingCases(turn->plan, saga, step, true);
+            isHeldUp |= HoldingCases(transition->plan, saga, step, false) ||
+                        HoldingCases(transition->plan, saga, step, true);
     }
 
     if (isHeldUp && !isUnderWay)
@@ -270,33 +271,33 @@ static Status ChooseStatus(const Turn *turn, bool allStepsFinished)
     return allStepsFinished ? STATUS_COMPLETED : STATUS_RUNNING;
 }
 
-static void CloseLostHoldCases(Turn *turn)
+static void CloseLostHoldCases(Transition *transition)
 {
-    for (int step = 0; step < turn->plan->stepCount; step++)
-        CloseCases(turn, step, false, CASE_BIT(CASE_HOLD_LOST), false);
+    for (int step = 0; step < transition->plan->stepCount; step++)
+        CloseCases(transition, step, false, CASE_BIT(CASE_HOLD_LOST), false);
 }
 
-void Settle(Turn *turn)
+void Settle(Transition *transition)
 {
-    Saga *saga = turn->saga;
+    Saga *saga = transition->saga;
     bool allStepsFinished = false;
 
     if (saga->status == STATUS_COMPLETED) {
-        SyncCases(turn);
+        SyncCases(transition);
         return;
     }
 
     if (!saga->turnedBack && !saga->pivotPassed)
-        ChooseDirection(turn);
+        ChooseDirection(transition);
     if (saga->turnedBack)
-        GoBack(turn);
+        GoBack(transition);
     else
-        allStepsFinished = GoForward(turn);
-    SyncCases(turn);
+        allStepsFinished = GoForward(transition);
+    SyncCases(transition);
 
-    saga->status = (uint8_t)ChooseStatus(turn, allStepsFinished);
+    saga->status = (uint8_t)ChooseStatus(transition, allStepsFinished);
     if (saga->status == STATUS_CANCELLED)
-        CloseLostHoldCases(turn);
+        CloseLostHoldCases(transition);
 }
 
 /* A late fact can reopen a cancelled saga, and only an operator can send one forward again. */

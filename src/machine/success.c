@@ -1,5 +1,5 @@
 /* Successes, which are never dropped, and what a late one does to its undo. */
-#include "turn.h"
+#include "transition.h"
 
 #define MASKED_ATTEMPTS 64
 
@@ -20,181 +20,185 @@ static bool RememberSuccessOf(Command *command, int32_t attempt)
     return isNews;
 }
 
-static void RepeatUnderNewKey(Turn *turn, Command *undo)
+static void RepeatUnderNewKey(Transition *transition, Command *undo)
 {
     CloseCommand(undo, PHASE_ABSENT, CAUSE_NONE);
     ChangeKey(undo);
-    RenewAttempts(turn, undo);
+    RenewAttempts(transition, undo);
 }
 
 /* The effect may have come about after its undo ran, so nothing that undo has said so far counts. */
-static void OvertakeUndo(Turn *turn, Command *undo)
+static void OvertakeUndo(Transition *transition, Command *undo)
 {
     if (undo->phase == PHASE_ABSENT) {
-        RepeatUnderNewKey(turn, undo);
+        RepeatUnderNewKey(transition, undo);
         return;
     }
     /* An operator vouched for it, and its key would only replay an undo that was taken back. */
     if (undo->phase == PHASE_SUCCEEDED && KeyWasReversed(undo)) {
         CloseCommand(undo, PHASE_REVERSED, CAUSE_REVERSED);
-        OpenCase(turn, turn->event->step, true, CASE_CONFLICT);
+        OpenCase(transition, transition->event->step, true, CASE_CONFLICT);
         return;
     }
     if (undo->phase == PHASE_SUCCEEDED) {
-        undo->undoneOnce |= undo->hasSucceeded;
+        undo->lateUndo.undoneOnce |= undo->hasSucceeded;
         undo->hasSucceeded = false;
-        RenewAttempts(turn, undo);
-    } else if (undo->attempt == undo->attemptsBeforeKey && !IsUncertain(undo)) {
+        RenewAttempts(transition, undo);
+    } else if (undo->attempt == undo->keys.attemptsBefore && !IsUncertain(undo)) {
         return;
     }
     /* One that an operator accepted stays closed, as they may have made amends. The case shows the rest. */
-    undo->overtaken = undo->mustExecute = true;
+    undo->lateUndo.isOvertaken = undo->lateUndo.mustExecute = true;
 }
 
 /* The event must be recorded. */
-void ApplySuccess(Turn *turn, int index)
+void ApplySuccess(Transition *transition, int index)
 {
-    Step *step = &turn->saga->steps[index];
+    Step *step = &transition->saga->steps[index];
     Phase phase = step->forward.phase;
-    bool wasGivenUp = phase == PHASE_REJECTED || (turn->saga->turnedBack && phase != PHASE_OPEN &&
-                                                  (phase != PHASE_REVERSED || index == turn->plan->pivot));
+    bool wasGivenUp =
+        phase == PHASE_REJECTED || (transition->saga->turnedBack && phase != PHASE_OPEN &&
+                                    (phase != PHASE_REVERSED || index == transition->plan->pivot));
 
-    if (turn->event->hasResult && !(step->forward.hasSucceeded && step->resultVersion != 0))
-        step->resultVersion = turn->saga->version;
+    if (transition->event->hasResult && !(step->forward.hasSucceeded && step->resultVersion != 0))
+        step->resultVersion = transition->saga->version;
     CloseCommand(&step->forward, PHASE_SUCCEEDED, CAUSE_NONE);
     step->forward.hasSucceeded = true;
 
     if (wasGivenUp || UndoHasBegun(&step->undo))
-        OpenCase(turn, index, false, CASE_LATE_EFFECT);
+        OpenCase(transition, index, false, CASE_LATE_EFFECT);
     if (UndoHasBegun(&step->undo))
-        OvertakeUndo(turn, &step->undo);
+        OvertakeUndo(transition, &step->undo);
 }
 
-static void RecordSuccess(Turn *turn)
+static void RecordSuccess(Transition *transition)
 {
-    Record(turn, OutcomeNames[OUTCOME_SUCCEEDED], turn->event->step, turn->event->undo);
+    Record(transition, OutcomeNames[OUTCOME_SUCCEEDED], transition->event->step, transition->event->undo);
 }
 
-static bool CanFinish(const Command *undo, const Turn *turn)
+static bool CanFinish(const Command *undo, const Transition *transition)
 {
-    return !undo->overtaken || (!undo->mustExecute && turn->decision->attempt >= undo->firstFinishingAttempt);
+    return !undo->lateUndo.isOvertaken ||
+           (!undo->lateUndo.mustExecute &&
+            transition->decision->attempt >= undo->lateUndo.firstFinishingAttempt);
 }
 
 /* It undid something, but perhaps before the effect that overtook it. */
-static Disposition ReportUndoTooEarly(Turn *turn, Command *undo)
+static Disposition ReportUndoTooEarly(Transition *transition, Command *undo)
 {
-    bool endsLease = undo->leased && turn->decision->attempt == undo->attempt;
+    bool endsLease = undo->lease.isHeld && transition->decision->attempt == undo->attempt;
 
-    if (undo->undoneOnce && !endsLease)
+    if (undo->lateUndo.undoneOnce && !endsLease)
         return DISPOSITION_STALE;
-    RecordSuccess(turn);
-    undo->undoneOnce = true;
+    RecordSuccess(transition);
+    undo->lateUndo.undoneOnce = true;
     if (endsLease) {
         CloseCommand(undo, PHASE_SUCCEEDED, CAUSE_NONE);
-        RenewAttempts(turn, undo);
+        RenewAttempts(transition, undo);
     }
     return DISPOSITION_APPLIED;
 }
 
-static Disposition ReportUndoSuccess(Turn *turn, Command *undo)
+static Disposition ReportUndoSuccess(Transition *transition, Command *undo)
 {
     if (undo->hasSucceeded)
         return DISPOSITION_DUPLICATE;
-    if (!CanFinish(undo, turn))
-        return ReportUndoTooEarly(turn, undo);
+    if (!CanFinish(undo, transition))
+        return ReportUndoTooEarly(transition, undo);
 
-    RecordSuccess(turn);
+    RecordSuccess(transition);
     /* An earlier attempt did the work, which explains why a later one found none. */
-    if (undo->cause == CAUSE_NOTHING_TO_UNDO && undo->key == 0)
-        CloseCases(turn, turn->event->step, true, CASE_BIT(CASE_CONFLICT), false);
+    if (undo->cause == CAUSE_NOTHING_TO_UNDO && undo->keys.current == 0)
+        CloseCases(transition, transition->event->step, true, CASE_BIT(CASE_CONFLICT), false);
     CloseCommand(undo, PHASE_SUCCEEDED, CAUSE_NONE);
     undo->hasSucceeded = true;
     return DISPOSITION_APPLIED;
 }
 
 /* It arrived behind its own reversal: worth keeping, but it moves nothing. */
-static Disposition ReportReversedSuccess(Turn *turn, Command *command)
+static Disposition ReportReversedSuccess(Transition *transition, Command *command)
 {
     if (command->hasSucceeded)
         return DISPOSITION_DUPLICATE;
-    RecordSuccess(turn);
+    RecordSuccess(transition);
     command->hasSucceeded = true;
-    if (turn->event->hasResult && !turn->event->undo)
-        turn->saga->steps[turn->event->step].resultVersion = turn->saga->version;
+    if (transition->event->hasResult && !transition->event->undo)
+        transition->saga->steps[transition->event->step].resultVersion = transition->saga->version;
     return DISPOSITION_APPLIED;
 }
 
-Disposition ReportSuccess(Turn *turn)
+Disposition ReportSuccess(Transition *transition)
 {
-    const Event *event = turn->event;
-    Step *step = &turn->saga->steps[event->step];
-    Command *command = CommandOf(turn->saga, event->step, event->undo);
+    const Event *event = transition->event;
+    Step *step = &transition->saga->steps[event->step];
+    Command *command = CommandOf(transition->saga, event->step, event->undo);
 
     if (KeyWasReversed(command) && command->phase != PHASE_OPEN)
-        return ReportReversedSuccess(turn, command);
+        return ReportReversedSuccess(transition, command);
     if (event->undo)
-        return ReportUndoSuccess(turn, command);
+        return ReportUndoSuccess(transition, command);
 
-    bool isNews = RememberSuccessOf(command, turn->decision->attempt);
+    bool isNews = RememberSuccessOf(command, transition->decision->attempt);
 
     if (command->hasSucceeded && !(isNews && UndoHasBegun(&step->undo)))
         return DISPOSITION_DUPLICATE;
-    RecordSuccess(turn);
-    ApplySuccess(turn, event->step);
+    RecordSuccess(transition);
+    ApplySuccess(transition, event->step);
     return DISPOSITION_APPLIED;
 }
 
 /* The provider had refused that key, and an operator has retried under another. */
-Disposition ReportSuccessUnderEarlierKey(Turn *turn)
+Disposition ReportSuccessUnderEarlierKey(Transition *transition)
 {
-    const Event *event = turn->event;
-    Command *command = &turn->saga->steps[event->step].forward;
-    int32_t key = event->key != KEY_UNNAMED ? event->key : command->key;
-    bool wasReversed = event->key != KEY_UNNAMED ? event->key == command->reversedKey
-                                                 : event->attempt > command->reversedAfterAttempt &&
-                                                       event->attempt <= command->reversedLastAttempt;
+    const Event *event = transition->event;
+    Command *command = &transition->saga->steps[event->step].forward;
+    int32_t key = event->key != KEY_UNNAMED ? event->key : command->keys.current;
+    bool wasReversed = event->key != KEY_UNNAMED ? event->key == command->keys.reversed
+                                                 : event->attempt > command->keys.reversedAfterAttempt &&
+                                                       event->attempt <= command->keys.reversedLastAttempt;
     /* Only the latest reversal is remembered, so a key before it may have been reversed too. */
-    bool mayBeReversed = event->key != KEY_UNNAMED ? event->key < command->reversedKey
-                                                   : event->attempt <= command->reversedAfterAttempt;
+    bool mayBeReversed = event->key != KEY_UNNAMED ? event->key < command->keys.reversed
+                                                   : event->attempt <= command->keys.reversedAfterAttempt;
     bool mayBeSecondEffect =
-        command->attempt > command->attemptsBeforeKey || command->hasSucceeded || IsUncertain(command);
+        command->attempt > command->keys.attemptsBefore || command->hasSucceeded || IsUncertain(command);
 
     if (wasReversed)
         return DISPOSITION_STALE;
-    if (command->strayKey == key)
+    if (command->keys.stray == key)
         return DISPOSITION_DUPLICATE;
 
-    RecordSuccess(turn);
-    command->strayKey = key;
+    RecordSuccess(transition);
+    command->keys.stray = key;
     if (!command->hasSucceeded && !mayBeReversed)
-        ApplySuccess(turn, event->step);
+        ApplySuccess(transition, event->step);
     if (!mayBeSecondEffect && !mayBeReversed)
         return DISPOSITION_APPLIED;
-    OpenCase(turn, event->step, false, CASE_CONFLICT);
+    OpenCase(transition, event->step, false, CASE_CONFLICT);
     return DISPOSITION_CONFLICT;
 }
 
 /* An undo's execution answered "absent". The event must be recorded. */
-Disposition ReportNothingToUndo(Turn *turn)
+Disposition ReportNothingToUndo(Transition *transition)
 {
-    Step *step = &turn->saga->steps[turn->event->step];
+    Step *step = &transition->saga->steps[transition->event->step];
     Command *undo = &step->undo;
 
-    if (step->forward.phase != PHASE_SUCCEEDED || (undo->undoneOnce && CanFinish(undo, turn))) {
+    if (step->forward.phase != PHASE_SUCCEEDED ||
+        (undo->lateUndo.undoneOnce && CanFinish(undo, transition))) {
         CloseCommand(undo, PHASE_ABSENT, CAUSE_NONE);
         /* A pending effect may yet come about, so it is watched until it settles. */
-        if (step->forward.pending) {
+        if (step->forward.doubt.isPending) {
             step->forward.phase = PHASE_OPEN;
-            step->forward.dueAt = turn->now;
+            step->forward.dueAt = transition->now;
         }
         return DISPOSITION_APPLIED;
     }
-    if (undo->overtaken) {
-        RepeatUnderNewKey(turn, undo);
+    if (undo->lateUndo.isOvertaken) {
+        RepeatUnderNewKey(transition, undo);
         return DISPOSITION_APPLIED;
     }
     CloseCommand(undo, PHASE_FAILED, CAUSE_NOTHING_TO_UNDO);
-    undo->keyIsSpent = true;
-    OpenCase(turn, turn->event->step, true, CASE_CONFLICT);
+    undo->keys.isSpent = true;
+    OpenCase(transition, transition->event->step, true, CASE_CONFLICT);
     return DISPOSITION_CONFLICT;
 }

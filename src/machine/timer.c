@@ -1,5 +1,5 @@
 /* Timers. None is stored: each follows from where the saga stands. */
-#include "turn.h"
+#include "transition.h"
 
 typedef enum TimerKind {
     TIMER_LEASE,
@@ -41,12 +41,12 @@ static void ConsiderCommand(Search *search, const StepPlan *plan, const Command 
     if (plan->kind != STEP_QUEUE)
         return;
 
-    if (command->leased)
+    if (command->lease.isHeld)
         Consider(search, TIMER_LEASE, command->dueAt, step, undo);
     if (command->blocked || (command->cases & CASE_BIT(CASE_OUTCOME_UNKNOWN)))
         return;
-    if (command->pending)
-        Consider(search, TIMER_PENDING, command->pendingSince + plan->pendingFor, step, undo);
+    if (command->doubt.isPending)
+        Consider(search, TIMER_PENDING, command->doubt.pendingSince + plan->pendingFor, step, undo);
     else if (command->firstClaimAt != 0)
         Consider(search, TIMER_REVIEW, command->firstClaimAt + plan->reviewAfter, step, undo);
 }
@@ -83,57 +83,57 @@ Micros MachineWakeAt(const SagaPlan *plan, const Saga *saga)
     return EarliestTimer(plan, saga, TIMER_LEASE).at;
 }
 
-static void ExpireLease(Turn *turn, Timer timer)
+static void ExpireLease(Transition *transition, Timer timer)
 {
-    const Command *command = CommandOf(turn->saga, timer.step, timer.undo);
+    const Command *command = CommandOf(transition->saga, timer.step, timer.undo);
 
-    Record(turn, "lease_expired", timer.step, timer.undo);
-    turn->decision->attempt = command->attempt;
-    turn->decision->wasLookup = command->leaseIsLookup;
-    CloseAttempt(turn, timer.step, timer.undo, OUTCOME_UNKNOWN);
+    Record(transition, "lease_expired", timer.step, timer.undo);
+    transition->decision->attempt = command->attempt;
+    transition->decision->wasLookup = command->lease.isLookup;
+    CloseAttempt(transition, timer.step, timer.undo, OUTCOME_UNKNOWN);
 }
 
-static void AskForReview(Turn *turn, Timer timer)
+static void AskForReview(Transition *transition, Timer timer)
 {
-    Record(turn, "overdue", timer.step, timer.undo);
-    OpenCase(turn, timer.step, timer.undo, CASE_OUTCOME_UNKNOWN);
+    Record(transition, "overdue", timer.step, timer.undo);
+    OpenCase(transition, timer.step, timer.undo, CASE_OUTCOME_UNKNOWN);
 }
 
-Disposition HandleTimer(Turn *turn)
+Disposition HandleTimer(Transition *transition)
 {
-    Timer timer = EarliestTimer(turn->plan, turn->saga, TIMER_CALL);
+    Timer timer = EarliestTimer(transition->plan, transition->saga, TIMER_CALL);
 
-    if (timer.at > turn->now)
+    if (timer.at > transition->now)
         return DISPOSITION_STALE;
 
     switch (timer.kind) {
     case TIMER_LEASE:
-        ExpireLease(turn, timer);
+        ExpireLease(transition, timer);
         break;
     case TIMER_DEADLINE: /* Settle reads the clock for these two, whatever the event */
-        Record(turn, "deadline", NO_STEP, false);
+        Record(transition, "deadline", NO_STEP, false);
         break;
     case TIMER_HOLD:
-        Record(turn, "hold_expired", timer.step, false);
+        Record(transition, "hold_expired", timer.step, false);
         break;
     case TIMER_WAIT:
-        Record(turn, "timed_out", timer.step, false);
-        CloseCommand(&turn->saga->steps[timer.step].forward, PHASE_FAILED, CAUSE_TIMED_OUT);
+        Record(transition, "timed_out", timer.step, false);
+        CloseCommand(&transition->saga->steps[timer.step].forward, PHASE_FAILED, CAUSE_TIMED_OUT);
         break;
     case TIMER_SLEEP:
-        Record(turn, OutcomeNames[OUTCOME_SUCCEEDED], timer.step, false);
-        ApplySuccess(turn, timer.step);
+        Record(transition, OutcomeNames[OUTCOME_SUCCEEDED], timer.step, false);
+        ApplySuccess(transition, timer.step);
         break;
     case TIMER_PENDING:
-        if (CanTurnBackNow(turn->plan, turn->saga)) {
-            Record(turn, "timed_out", timer.step, false);
-            WishToTurnBack(turn->saga, CAUSE_TIMED_OUT, timer.step);
+        if (CanTurnBackNow(transition->plan, transition->saga)) {
+            Record(transition, "timed_out", timer.step, false);
+            NoteCauseToTurnBack(transition->saga, CAUSE_TIMED_OUT, timer.step);
         } else {
-            AskForReview(turn, timer);
+            AskForReview(transition, timer);
         }
         break;
     case TIMER_REVIEW:
-        AskForReview(turn, timer);
+        AskForReview(transition, timer);
         break;
     case TIMER_CALL:
         break;

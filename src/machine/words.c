@@ -1,7 +1,6 @@
-/* A saga in the words that users see. */
 #include <stdio.h>
 
-#include "turn.h"
+#include "transition.h"
 
 const char *const StepKindNames[STEP_PARALLEL + 1] = {"queue", "function", "hold",    "confirm",
                                                       "wait",  "sleep",    "parallel"};
@@ -50,9 +49,10 @@ const char *MachineState(const SagaPlan *plan, const Saga *saga, char buffer[LAB
         const StepPlan *step = &plan->steps[index];
         const Command *command = &saga->steps[index].forward;
 
-        if (command->phase == PHASE_OPEN && command->inDoubt)
+        if (command->phase == PHASE_OPEN && command->doubt.isUnknown)
             return StepState(step->name, "UNKNOWN", buffer);
-        if (command->phase == PHASE_OPEN && (command->pending || command->retrying) && pending == NO_STEP)
+        if (command->phase == PHASE_OPEN && (command->doubt.isPending || command->retrying) &&
+            pending == NO_STEP)
             pending = index;
         if (command->phase != PHASE_SUCCEEDED || step->state == NULL)
             continue;
@@ -78,7 +78,7 @@ static const char *CauseInWords(const SagaPlan *plan, const Saga *saga, Cause ca
         return "deadline";
     case CAUSE_INSUFFICIENT_STOCK:
         return "insufficient_stock";
-    case CAUSE_HOLD_LOST:
+    case CAUSE_HOLD_LOST: /* "payment" stands for any queue step, even an email */
         return QueueStepSucceededAfter(plan, saga, step) ? "payment_succeeded_but_hold_lost" : "hold_lost";
     case CAUSE_REJECTED:
         suffix = "rejected";
@@ -102,7 +102,7 @@ static const char *CauseInWords(const SagaPlan *plan, const Saga *saga, Cause ca
 const char *MachineReason(const SagaPlan *plan, const Saga *saga, char buffer[LABEL_SIZE])
 {
     if (saga->turnedBack)
-        return CauseInWords(plan, saga, saga->wish, saga->wishStep, buffer);
+        return CauseInWords(plan, saga, saga->backCause, saga->backStep, buffer);
     if (saga->status != STATUS_NEEDS_REVIEW)
         return NULL;
 
@@ -148,9 +148,9 @@ StepStatus MachineStepStatus(const Step *step)
         return STEP_NOT_STARTED;
     case PHASE_OPEN:
     case PHASE_PREPARING:
-        if (command->inDoubt)
+        if (command->doubt.isUnknown)
             return STEP_UNKNOWN;
-        return command->pending ? STEP_PENDING : STEP_RUNNING;
+        return command->doubt.isPending ? STEP_PENDING : STEP_RUNNING;
     case PHASE_SUCCEEDED:
         return STEP_SUCCEEDED;
     case PHASE_REJECTED:
@@ -166,4 +166,29 @@ StepStatus MachineStepStatus(const Step *step)
     default:
         return STEP_FAILED;
     }
+}
+
+const char *MachineCustomerPhase(const SagaPlan *plan, const Saga *saga)
+{
+    bool isInDoubt = false;
+    bool owesUndo = false;
+
+    if (StatusIsFinished(saga->status))
+        return saga->status == STATUS_COMPLETED ? "confirmed" : "undone";
+    if (saga->status == STATUS_COMPENSATING)
+        return "undoing";
+    for (int step = 0; step < plan->stepCount; step++) {
+        StepStatus status = MachineStepStatus(&saga->steps[step]);
+
+        isInDoubt |= status == STEP_UNKNOWN;
+        owesUndo |= status == STEP_UNDOING || status == STEP_UNDO_FAILED;
+    }
+    if (saga->status == STATUS_RUNNING)
+        return isInDoubt || saga->backCause != CAUSE_NONE ? "checking" : "processing";
+
+    /* After a late pivot no undo has failed: a person decides which way the saga goes. */
+    bool pivotStands =
+        plan->pivot != NO_STEP && MachineStepStatus(&saga->steps[plan->pivot]) == STEP_SUCCEEDED;
+
+    return owesUndo && !pivotStands ? "undo_failed" : "checking";
 }

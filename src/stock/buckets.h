@@ -7,8 +7,7 @@
  * spread the stock over more buckets. Every other change goes to any free
  * bucket, or to a new one.
  */
-#ifndef SAGA_BUCKETS_H
-#define SAGA_BUCKETS_H
+#pragma once
 
 #include "postgres.h"
 
@@ -25,5 +24,3 @@ extern int64 BucketsTake(const char *sku, int64 wanted);
 extern void BucketsChange(const char *sku, StockChange change);
 extern void BucketsRestock(const char *sku, int64 quantity);
 extern int64 BucketsAvailable(const char *sku);
-
-#endif

@@ -1,6 +1,5 @@
 /* The lines of a hold. */
-#ifndef SAGA_ITEMS_H
-#define SAGA_ITEMS_H
+#pragma once
 
 #include "postgres.h"
 
@@ -30,5 +29,3 @@ extern Problem *ReadItems(const JsonbValue *json, Items *items);
 extern Value SkusValue(Items items);
 extern Value QuantitiesValue(Items items);
 extern Items ItemsOfArrays(Datum skuArray, Datum quantityArray);
-
-#endif

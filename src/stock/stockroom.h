@@ -1,6 +1,5 @@
 /* One call's dealings with stock and holds. Moves add up here, and each SKU is written once. */
-#ifndef SAGA_STOCKROOM_H
-#define SAGA_STOCKROOM_H
+#pragma once
 
 #include "postgres.h"
 
@@ -57,5 +56,3 @@ extern void HoldSettle(Stockroom *room, Hold *hold, HoldStatus status);
 /* Both pass over locked holds, and return how many they expired. */
 extern int ExpireHolds(Stockroom *room, int limit);
 extern int ExpireHoldsOf(Stockroom *room, char *const *skus, int count);
-
-#endif

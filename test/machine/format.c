@@ -18,10 +18,10 @@ static Step GoldenSteps[GOLDEN_STEPS] = {
     {.forward = {.phase = PHASE_OPEN,
                  .cause = CAUSE_REVERSED,
                  .cases = 0x108,
-                 .leased = true,
+                 .lease.isHeld = true,
                  .blocked = true,
-                 .pending = true,
-                 .wasUncertain = true,
+                 .doubt.isPending = true,
+                 .doubt.wasEver = true,
                  .issuedVersion = 4,
                  .attempt = 5,
                  .executions = 6,
@@ -29,39 +29,43 @@ static Step GoldenSteps[GOLDEN_STEPS] = {
                  .dueAt = 300,
                  .spent = 7,
                  .polls = 8,
-                 .claimedAt = 10,
+                 .lease.claimedAt = 10,
                  .firstClaimAt = 11,
-                 .executionEndsAt = 12,
-                 .pendingSince = 13,
-                 .overtaken = true,
-                 .undoneOnce = true,
-                 .firstFinishingAttempt = 14,
-                 .key = 15,
-                 .attemptsBeforeKey = 16,
-                 .reversedKey = 17,
-                 .reversedAfterAttempt = 18,
-                 .reversedLastAttempt = 19,
-                 .strayKey = 20,
+                 .lease.executionEndsAt = 12,
+                 .doubt.pendingSince = 13,
+                 .lateUndo.isOvertaken = true,
+                 .lateUndo.undoneOnce = true,
+                 .lateUndo.firstFinishingAttempt = 14,
+                 .keys.current = 15,
+                 .keys.attemptsBefore = 16,
+                 .keys.reversed = 17,
+                 .keys.reversedAfterAttempt = 18,
+                 .keys.reversedLastAttempt = 19,
+                 .keys.stray = 20,
                  .lastSucceededAttempt = 21},
      .undo = {.phase = PHASE_BROKEN,
-              .leaseIsLookup = true,
+              .lease.isLookup = true,
               .blocked = true,
               .retrying = true,
-              .wasUncertain = true,
-              .mustExecute = true,
-              .undoneOnce = true},
+              .doubt.wasEver = true,
+              .lateUndo.mustExecute = true,
+              .lateUndo.undoneOnce = true},
      .holdExpiresAt = 22,
      .holdLost = true,
      .wantsNewGrant = true},
-    {.forward =
-         {.phase = PHASE_ABSENT, .inDoubt = true, .pending = true, .retrying = true, .wasUncertain = true},
-     .undo = {.phase = PHASE_REJECTED, .keyIsSpent = true},
+    {.forward = {.phase = PHASE_ABSENT,
+                 .doubt.isUnknown = true,
+                 .doubt.isPending = true,
+                 .retrying = true,
+                 .doubt.wasEver = true},
+     .undo = {.phase = PHASE_REJECTED, .keys.isSpent = true},
      .lossHasCase = true,
      .wantsNewGrant = true,
      .earlyOutcome = OUTCOME_REJECTED},
 };
 
-static const Saga Golden = {.steps = GoldenSteps, .turnedBack = true, .wish = CAUSE_HOLD_LOST, .wishStep = 1};
+static const Saga Golden = {
+    .steps = GoldenSteps, .turnedBack = true, .backCause = CAUSE_HOLD_LOST, .backStep = 1};
 
 static const char GoldenBytes[] =
     "\x01\x0d\x04\x01\x03"                             /* the format, the saga, three of four steps */
@@ -97,7 +101,7 @@ static void TestGoldenBytes(void)
         printf("\n");
     }
     Tap(Unpack(&saga, GOLDEN_STEPS, GoldenBytes, GOLDEN_SIZE) && saga.turnedBack && !saga.pivotPassed &&
-            saga.wish == Golden.wish && saga.wishStep == Golden.wishStep &&
+            saga.backCause == Golden.backCause && saga.backStep == Golden.backStep &&
             /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): static padding is zero */
             memcmp(Steps, GoldenSteps, sizeof GoldenSteps) == 0,
         "the golden bytes unpack to that saga");
@@ -113,7 +117,7 @@ static void TestBadBytes(void)
         {"another format", "\x02\x00\x00", 3},
         {"a byte too many", "\x01\x00\x00\x00", 4},
         {"more steps than the plan has", "\x01\x00\x05", 3},
-        {"a wish for a step that is not there", "\x01\x08\x04\x00", 4},
+        {"a cause of turning back at a step that is not there", "\x01\x08\x04\x00", 4},
         {"a field of a later release", "\x01\x00\x01\x00\x00\x80\x01", 7},
         {"a number without end", "\x01\x08\x80\x80\x80\x80\x80\x80\x80\x80\x80\x80\x00\x00", 14},
         {"a phase that does not exist", "\x01\x00\x01\x01\x0c\x00\x00", 7},
@@ -132,19 +136,50 @@ static void TestBadBytes(void)
 
 static void TestSizeLimit(void)
 {
-    Saga saga = {.steps = Steps, .wish = UINT8_MAX, .wishStep = INT32_MAX};
+    Saga saga = {.steps = Steps, .backCause = UINT8_MAX, .backStep = INT32_MAX};
 
     /* Booleans must be one, and then every number is as long as a positive one gets. */
     for (int fill = 0; fill < MAX_STEPS * 2; fill++) {
         Command *command = CommandOf(&saga, fill / 2, fill % 2);
 
         memset(command, 1, sizeof *command);
-        memset(&command->firstFinishingAttempt, 0x7f,
-               sizeof *command - offsetof(Command, firstFinishingAttempt));
+        command->attempt = command->executions = command->spent = command->polls = INT32_MAX;
+        command->lastSucceededAttempt = command->lateUndo.firstFinishingAttempt = INT32_MAX;
+        command->keys = (Keys){true, INT32_MAX, INT32_MAX, INT32_MAX, INT32_MAX, INT32_MAX, INT32_MAX};
+        command->succeededAttempts = UINT64_MAX;
+        command->issuedVersion = command->dueAt = command->firstClaimAt = INT64_MAX;
+        command->lease.claimedAt = command->lease.executionEndsAt = command->doubt.pendingSince = INT64_MAX;
         Steps[fill / 2].resultVersion = Steps[fill / 2].holdExpiresAt = INT64_MAX;
     }
     Tap(MachinePack(&saga, MAX_STEPS, Bytes) <= MachinePackedSizeLimit(MAX_STEPS),
         "the fullest saga stays within the size limit");
+}
+
+static void TestTrimming(void)
+{
+    Saga saga = {.steps = Steps};
+
+    memset(Steps, 0, sizeof Steps);
+    Steps[2].undo.polls = 1;
+
+    size_t size = MachinePack(&saga, GOLDEN_STEPS, Bytes);
+
+    Tap(Unpack(&saga, GOLDEN_STEPS, (const char *)Bytes, size) && Steps[2].undo.polls == 1,
+        "any field keeps its step from being left out");
+}
+
+static void TestStepChanges(void)
+{
+    uint8_t statuses[GOLDEN_STEPS] = {STEP_SUCCEEDED, STEP_PENDING, STEP_RUNNING};
+    size_t size = MachinePackChanges(&Golden, GOLDEN_STEPS, statuses, Bytes);
+    size_t count;
+
+    Tap(size == 3 && memcmp(Bytes, "\x01\x02\x0e", size) == 0 &&
+            MachineUnpackChanges(Bytes, size, &count) == Bytes + 1 && count == 1,
+        "step changes have a format byte");
+    Tap(MachineUnpackChanges(Bytes + 1, 2, &count) == Bytes + 1 && count == 1, "those of 0.1.0 have none");
+    Tap(MachineUnpackChanges((const uint8_t *)"\x02\x00\x00", 3, &count) == NULL,
+        "a later format is refused");
 }
 
 static Decision LastDecision;
@@ -243,6 +278,8 @@ int main(void)
     TestGoldenBytes();
     TestBadBytes();
     TestSizeLimit();
+    TestTrimming();
+    TestStepChanges();
     TestResults();
     TestDelays();
     TestLargestPlan();

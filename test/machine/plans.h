@@ -2,7 +2,8 @@
 #ifndef PLANS_H
 #define PLANS_H
 
-#include "machine/machine.h"
+#include "machine/pack.h"
+#include "machine/words.h"
 
 #define SECOND ((Micros)1000000)
 #define MINUTE (60 * SECOND)

@@ -27,18 +27,18 @@ my @plants = (
 	[
 		'doubt is not sticky', 'command.c',
 		'if (outcome == OUTCOME_RETRY)',
-		'if (outcome == OUTCOME_RETRY) command->inDoubt = command->wasUncertain = false; if (outcome == OUTCOME_RETRY)',
+		'if (outcome == OUTCOME_RETRY) command->doubt.isUnknown = command->doubt.wasEver = false; if (outcome == OUTCOME_RETRY)',
 		'tour', 'CANCELLED with an effect that stands'
 	],
 	[
 		'a failed lookup ends doubt', 'command.c',
 		'if (outcome == OUTCOME_UNKNOWN)',
-		'if (outcome == OUTCOME_RETRY) command->inDoubt = false; else if (outcome == OUTCOME_UNKNOWN)',
+		'if (outcome == OUTCOME_RETRY) command->doubt.isUnknown = false; else if (outcome == OUTCOME_UNKNOWN)',
 		'order', 'executed again although the participant had it'
 	],
 	[
 		'an early absent is conclusive', 'command.c',
-		'command->claimedAt <= command->executionEndsAt', 'false',
+		'command->lease.claimedAt <= command->lease.executionEndsAt', 'false',
 		'order', 'executed again although the participant had it'
 	],
 	[
@@ -58,17 +58,17 @@ my @plants = (
 	],
 	[
 		'on_undo_failure is ignored', 'settle.c',
-		'turn->plan->stopOnUndoFailure &&', 'false &&',
+		'transition->plan->stopOnUndoFailure &&', 'false &&',
 		'tour_stop', 'against the policy'
 	],
 	[
 		'a pivot in doubt lets the saga turn back', 'settle.c',
-		'pivot->leased || IsUncertain(pivot)', 'pivot->leased',
+		'pivot->lease.isHeld || IsUncertain(pivot)', 'pivot->lease.isHeld',
 		'parallel', 'while the pivot was leased, pending or in doubt'
 	],
 	[
 		'only a known success is undone', 'settle.c',
-		'forward->hasSucceeded || forward->wasUncertain', 'forward->hasSucceeded',
+		'forward->hasSucceeded || forward->doubt.wasEver', 'forward->hasSucceeded',
 		'tour', 'CANCELLED with an effect that stands'
 	],
 	[
@@ -84,7 +84,7 @@ my @plants = (
 	],
 	[
 		'an undo is repeated under the key that answered absent', 'success.c',
-		'ChangeKey(undo);', 'undo->undoneOnce = true;',
+		'ChangeKey(undo);', 'undo->lateUndo.undoneOnce = true;',
 		'tour', 'CANCELLED with an effect that stands'
 	],
 	[
@@ -94,12 +94,12 @@ my @plants = (
 	],
 	[
 		'a failure of any attempt ends the running one', 'report.c',
-		'!command->leased || event->attempt != command->attempt', '!command->leased',
+		'!command->lease.isHeld || event->attempt != command->attempt', '!command->lease.isHeld',
 		'tour', 'a failure of a closed attempt is not stale'
 	],
 	[
 		'every retry by an operator changes the key', 'operator.c',
-		'command->keyIsSpent && command->phase != PHASE_OPEN', 'command->phase != PHASE_OPEN',
+		'command->keys.isSpent && command->phase != PHASE_OPEN', 'command->phase != PHASE_OPEN',
 		'order', 'took effect twice|under a second key'
 	],
 	[

@@ -119,8 +119,7 @@ static void Proceed(Stage *stage, bool isSweep)
 
 static bool IsOffered(const Stage *stage, int step, bool undo, Offer *offer)
 {
-    return MachineOffer(stage->plan, &stage->saga, step, undo, offer) && stage->now < offer->deadline &&
-           stage->now < offer->claimBy;
+    return MachineOffer(stage->plan, &stage->saga, step, undo, offer) && MachineMayClaim(offer, stage->now);
 }
 
 static void Claim(Stage *stage, int step, bool undo)
@@ -130,10 +129,7 @@ static void Claim(Stage *stage, int step, bool undo)
     stage->disposition = "unclaimed";
     if (!IsOffered(stage, step, undo, &offer) || offer.dueAt > stage->now)
         return;
-
-    Micros end = stage->now + offer.lease < offer.deadline ? stage->now + offer.lease : offer.deadline;
-
-    MachineNoteClaim(stage->plan, &stage->saga, step, undo, stage->now, end);
+    MachineNoteClaim(stage->plan, &stage->saga, step, undo, stage->now, MachineLeaseEnd(&offer, stage->now));
     stage->disposition = "claimed";
 }
 
@@ -177,8 +173,7 @@ static void Obey(Stage *stage, char *rest)
     } else if (strcmp(verb, "sweep") == 0) {
         Proceed(stage, true);
     } else if (strcmp(verb, "halt") == 0) {
-        stage->saga.halted = true;
-        stage->saga.status = STATUS_NEEDS_REVIEW;
+        MachineHalt(&stage->saga, &(Decision){0});
     } else if (strcmp(verb, "claim") == 0) {
         ReadCommand(stage, &rest, &about);
         Claim(stage, about.step, about.undo);
@@ -195,15 +190,15 @@ static void WriteCommand(FILE *text, const Stage *stage, int step, bool undo)
     const Command *command = CommandOf(&stage->saga, step, undo);
     Offer offer = {0};
 
-    if (!command->leased && !IsOffered(stage, step, undo, &offer))
+    if (!command->lease.isHeld && !IsOffered(stage, step, undo, &offer))
         return;
 
     const char *mode = offer.isLookup ? "lookup" : "execute";
 
-    (void)fprintf(text, "; %s %s%s", command->leased ? "leased" : mode, stage->plan->steps[step].name,
+    (void)fprintf(text, "; %s %s%s", command->lease.isHeld ? "leased" : mode, stage->plan->steps[step].name,
                   undo ? ".undo" : "");
-    if (command->key > 0)
-        (void)fprintf(text, " key=%d", command->key);
+    if (command->keys.current > 0)
+        (void)fprintf(text, " key=%d", command->keys.current);
     if (offer.dueAt > stage->now)
         (void)fprintf(text, " in %d", (int)((offer.dueAt - stage->now) / SECOND));
 }

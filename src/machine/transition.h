@@ -1,60 +1,59 @@
-/* The machine's insides: one turn records an event's facts, then Settle works out what follows. */
-#ifndef SAGA_MACHINE_TURN_H
-#define SAGA_MACHINE_TURN_H
+/* The machine's insides: one transition records an event's facts, then Settle works out what follows. */
+#pragma once
 
-#include "machine.h"
+#include "words.h"
 
-typedef struct Turn {
+typedef struct Transition {
     const SagaPlan *plan;
     Saga *saga;
     const Event *event;
     Decision *decision;
     Micros now;
-} Turn;
+} Transition;
 
 #define CASE_BIT(kind) (1U << (kind))
 
 /* machine.c */
-extern void Record(Turn *turn, const char *entry, int step, bool undo);
+extern void Record(Transition *transition, const char *entry, int step, bool undo);
 
 /* command.c */
-extern void OpenCommand(Turn *turn, int step, bool undo);
+extern void OpenCommand(Transition *transition, int step, bool undo);
 extern void CloseCommand(Command *command, Phase phase, Cause cause);
-extern void RenewAttempts(Turn *turn, Command *command);
+extern void RenewAttempts(Transition *transition, Command *command);
 extern void ChangeKey(Command *command);
 extern void MarkInDoubt(Command *command);
-extern void MarkPending(Turn *turn, Command *command);
-extern void ScheduleAfter(Turn *turn, int step, bool undo, Micros delay);
-extern void CloseAttempt(Turn *turn, int step, bool undo, Outcome outcome);
-extern Micros PollDelay(Turn *turn, int step, bool undo);
+extern void MarkPending(Transition *transition, Command *command);
+extern void ScheduleAfter(Transition *transition, int step, bool undo, Micros delay);
+extern void CloseAttempt(Transition *transition, int step, bool undo, Outcome outcome);
+extern Micros PollDelay(Transition *transition, int step, bool undo);
 
 /* cases.c */
-extern void OpenCase(Turn *turn, int step, bool undo, CaseKind kind);
-extern void CloseCases(Turn *turn, int step, bool undo, unsigned kinds, bool byOperator);
-extern void NoteCaseChange(Turn *turn, CaseChange change);
+extern void OpenCase(Transition *transition, int step, bool undo, CaseKind kind);
+extern void CloseCases(Transition *transition, int step, bool undo, unsigned kinds, bool byOperator);
+extern void NoteCaseChange(Transition *transition, CaseChange change);
 extern unsigned HoldingCases(const SagaPlan *plan, const Saga *saga, int step, bool undo);
 extern bool PivotCameLate(const SagaPlan *plan, const Saga *saga);
-extern void SyncCases(Turn *turn);
+extern void SyncCases(Transition *transition);
 
 /* report.c, success.c */
-extern Disposition HandleReport(Turn *turn);
-extern Disposition ReportSuccess(Turn *turn);
-extern Disposition ReportSuccessUnderEarlierKey(Turn *turn);
-extern Disposition ReportNothingToUndo(Turn *turn);
-extern void ApplySuccess(Turn *turn, int index);
+extern Disposition HandleReport(Transition *transition);
+extern Disposition ReportSuccess(Transition *transition);
+extern Disposition ReportSuccessUnderEarlierKey(Transition *transition);
+extern Disposition ReportNothingToUndo(Transition *transition);
+extern void ApplySuccess(Transition *transition, int index);
 
 /* operator.c */
-extern Disposition HandleCancel(Turn *turn);
-extern Disposition HandleResolve(Turn *turn);
+extern Disposition HandleCancel(Transition *transition);
+extern Disposition HandleResolve(Transition *transition);
 
 /* action.c, timer.c */
-extern void HandleAnswer(Turn *turn);
-extern Disposition HandleTimer(Turn *turn);
+extern void HandleAnswer(Transition *transition);
+extern Disposition HandleTimer(Transition *transition);
 
 /* settle.c */
-extern void Settle(Turn *turn);
-extern void WishToTurnBack(Saga *saga, Cause cause, int step);
-extern void GiveUpUnsent(Turn *turn, Command *command);
+extern void Settle(Transition *transition);
+extern void NoteCauseToTurnBack(Saga *saga, Cause cause, int step);
+extern void GiveUpUnsent(Transition *transition, Command *command);
 extern bool PivotIsUndecided(const SagaPlan *plan, const Saga *saga);
 extern bool HoldMayExpire(const SagaPlan *plan, const Saga *saga, int step);
 extern bool QueueStepSucceededAfter(const SagaPlan *plan, const Saga *saga, int hold);
@@ -78,7 +77,7 @@ static inline bool IsUpToPivot(const SagaPlan *plan, int step)
 
 static inline bool IsUncertain(const Command *command)
 {
-    return command->inDoubt || command->pending;
+    return command->doubt.isUnknown || command->doubt.isPending;
 }
 
 static inline bool NextIsLookup(const CommandPlan *plan, const Command *command)
@@ -99,14 +98,12 @@ static inline bool IsFinished(const Command *command)
 
 static inline bool KeyWasReversed(const Command *command)
 {
-    return command->reversedKey == command->key + 1;
+    return command->keys.reversed == command->keys.current + 1;
 }
 
 /* Whether the undo can have touched the world. */
 static inline bool UndoHasBegun(const Command *undo)
 {
-    return undo->attempt > 0 || undo->wasUncertain || undo->overtaken ||
+    return undo->attempt > 0 || undo->doubt.wasEver || undo->lateUndo.isOvertaken ||
            (undo->phase != PHASE_NONE && undo->phase != PHASE_OPEN);
 }
-
-#endif

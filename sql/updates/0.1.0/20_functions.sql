@@ -1,0 +1,1 @@
+DROP FUNCTION saga.direction(bytea);

@@ -1,0 +1,22 @@
+/* A saga in the words that users see. */
+#pragma once
+
+#include "machine.h"
+
+#define LABEL_SIZE 64
+
+/* Both return a constant or the buffer. The reason is NULL while there is none. */
+extern const char *MachineState(const SagaPlan *plan, const Saga *saga, char buffer[LABEL_SIZE]);
+extern const char *MachineReason(const SagaPlan *plan, const Saga *saga, char buffer[LABEL_SIZE]);
+extern StepStatus MachineStepStatus(const Step *step);
+
+/* For the customer's screen. Of the plan it needs only the number of steps and the pivot. */
+extern const char *MachineCustomerPhase(const SagaPlan *plan, const Saga *saga);
+
+extern const char *const StepKindNames[STEP_PARALLEL + 1];
+extern const char *const StatusNames[STATUS_CANCELLED + 1];
+extern const char *const StepStatusNames[STEP_STATUSES];
+extern const char *const OutcomeNames[OUTCOMES];
+extern const char *const ResolutionNames[RESOLUTIONS];
+extern const char *const DispositionNames[DISPOSITIONS];
+extern const char *const CaseKindNames[CASE_KINDS];
