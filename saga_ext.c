@@ -3,8 +3,8 @@
 
 #include "fmgr.h"
 
-#include "driver/calls.h"
-#include "engine/engine.h"
+#include "executor/requests.h"
+#include "pg/engine.h"
 
 PG_MODULE_MAGIC;
 

@@ -12,7 +12,7 @@
 #include "utils/rel.h"
 
 #include "attach/attach.h"
-#include "engine/query.h"
+#include "pg/query.h"
 
 typedef struct Attachment {
     const char *definition;
@@ -51,7 +51,7 @@ extern const Trigger *AttachmentTrigger(Relation table, const char *definition, 
 /* What the state column holds in a state, or NULL to leave it alone. */
 extern const char *AttachmentValue(const Attachment *attachment, const char *state);
 
-/* ---- directory.c: where to look ---- */
+/* ---- cache.c: where to look ---- */
 
 #define ROW_TRIGGER_FUNCTION "attached_row"
 #define STATEMENT_TRIGGER_FUNCTION "attached_statement"
@@ -100,8 +100,8 @@ extern void CatchUpRows(const char *definition, char *const *sagaIds, int count)
 
 /* ---- arrivals.c: rows that come to have a key ---- */
 
-extern void ArrivalsBegin(const Attachment *attachment);
-extern void ArrivalsEnd(Oid table, const char *definition);
+extern void InsertsBegin(const Attachment *attachment);
+extern void InsertsEnd(Oid table, const char *definition);
 extern void RowInserted(Attachment *attachment, Relation table, TupleTableSlot *row, HeapTuple tuple);
 extern void RowLeftPartition(const Attachment *attachment, HeapTuple tuple);
 

@@ -8,7 +8,7 @@
 #include "utils/lsyscache.h"
 
 #include "attach/attachment.h"
-#include "engine/problem.h"
+#include "pg/problem.h"
 
 static Form_pg_attribute Column(Relation table, AttrNumber column)
 {

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "attach/attachment.h"
-#include "engine/engine.h"
+#include "pg/engine.h"
 
 void RememberAttachedNames(void)
 {

@@ -10,7 +10,7 @@
 
 #include "attach/attachment.h"
 #include "definition/definition.h"
-#include "engine/engine.h"
+#include "pg/engine.h"
 
 typedef struct Shown {
     const Attachment *attachment;

@@ -4,7 +4,7 @@
 #include "commands/event_trigger.h"
 
 #include "attach/attachment.h"
-#include "engine/engine.h"
+#include "pg/engine.h"
 
 void TendPartitions(void)
 {

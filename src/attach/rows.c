@@ -10,8 +10,8 @@
 #include "utils/rls.h"
 
 #include "attach/attachment.h"
-#include "engine/engine.h"
-#include "engine/problem.h"
+#include "pg/engine.h"
+#include "pg/problem.h"
 
 #define EQUALS "OPERATOR(pg_catalog.=)"
 

@@ -6,8 +6,8 @@
 #include "storage/lmgr.h"
 
 #include "attach/attachment.h"
-#include "engine/engine.h"
-#include "engine/problem.h"
+#include "pg/engine.h"
+#include "pg/problem.h"
 
 /* A saga that has moved since it was read only seems stale, so each is read again after its row. */
 static void ReturnStale(const Attachment *attachment, const ReturnSetInfo *set)

@@ -15,7 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "attach/attachment.h"
-#include "engine/engine.h"
+#include "pg/engine.h"
 
 #define MAX_KEPT_PLANS 256
 #define NOT_RUNNING (-1)

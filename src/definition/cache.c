@@ -4,8 +4,8 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
-#include "engine/catalog.h"
-#include "engine/query.h"
+#include "pg/catalog.h"
+#include "pg/query.h"
 
 /* Versions keep accumulating, so past this many the cache starts afresh. */
 #define MAX_CACHED 1000

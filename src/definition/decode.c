@@ -5,7 +5,7 @@
 #include "definition/definition.h"
 
 #include "definition/reader.h"
-#include "engine/json.h"
+#include "pg/json.h"
 
 #define MAX_ATTEMPTS 1000000
 #define ATTEMPTS_BEFORE_PIVOT 10

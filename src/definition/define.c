@@ -9,13 +9,13 @@
 #include "utils/varlena.h"
 
 #include "attach/attach.h"
-#include "compat.h"
+#include "pg/compat.h"
 #include "definition/reader.h"
 #include "definition/role.h"
-#include "engine/catalog.h"
-#include "engine/engine.h"
-#include "engine/query.h"
-#include "engine/spelling.h"
+#include "pg/catalog.h"
+#include "pg/engine.h"
+#include "pg/query.h"
+#include "pg/spelling.h"
 
 const char *FindStepFunction(const char *name, Oid role, Oid *function)
 {

@@ -7,7 +7,7 @@
 #include "utils/jsonb.h"
 
 #include "definition/path.h"
-#include "engine/problem.h"
+#include "pg/problem.h"
 #include "machine/pack.h"
 #include "machine/words.h"
 

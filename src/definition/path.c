@@ -5,8 +5,8 @@
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
-#include "engine/engine.h"
-#include "engine/json.h"
+#include "pg/engine.h"
+#include "pg/json.h"
 
 static bool StartsWith(const char *string, const char *prefix)
 {

@@ -6,7 +6,7 @@
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
-#include "engine/problem.h"
+#include "pg/problem.h"
 
 #define MAX_PAYLOAD_BYTES (4 * MAX_JSON_BYTES)
 

@@ -1,6 +1,6 @@
 #include "definition/reader.h"
 
-#include "engine/json.h"
+#include "pg/json.h"
 
 char *KeyPlace(const char *place, const char *key)
 {

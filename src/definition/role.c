@@ -13,9 +13,9 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "engine/engine.h"
-#include "engine/json.h"
-#include "engine/problem.h"
+#include "pg/engine.h"
+#include "pg/json.h"
+#include "pg/problem.h"
 
 #define MARKER_NAME_BYTES 24
 

@@ -2,8 +2,8 @@
 #include "definition/definition.h"
 
 #include "definition/reader.h"
-#include "engine/json.h"
-#include "engine/spelling.h"
+#include "pg/json.h"
+#include "pg/spelling.h"
 
 #define MAX_STEP_NAME 40
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_"

@@ -1,11 +1,11 @@
 /* The rows of saga.hold. Stock moves by a hold's own stored quantities, when its status does. */
-#include "stock/stockroom.h"
+#include "stock/pending.h"
 
-#include "engine/engine.h"
+#include "pg/engine.h"
 
 const char *const HoldStatusNames[HOLD_RELEASED + 1] = {"held", "confirmed", "expired", "released"};
 
-bool HoldLock(Stockroom *room, const char *id, Hold *hold)
+bool HoldLock(PendingStock *stock, const char *id, Hold *hold)
 {
     static KeptQuery query = {
         .sql = "SELECT saga_id, status, generation, expires_at, skus, quantities FROM saga.hold "
@@ -26,7 +26,7 @@ bool HoldLock(Stockroom *room, const char *id, Hold *hold)
     ResultFree(result);
 
     if (hold->status == HOLD_HELD && hold->expiresAt <= EngineNow())
-        HoldSettle(room, hold, HOLD_EXPIRED);
+        HoldSettle(stock, hold, HOLD_EXPIRED);
     return true;
 }
 
@@ -82,13 +82,13 @@ void HoldExtend(Hold *hold, TimestampTz expiresAt)
     RUN(&query, TextValue(hold->id), TimeValue(expiresAt), TimeValue(EngineNow()));
 }
 
-void HoldSettle(Stockroom *room, Hold *hold, HoldStatus status)
+void HoldSettle(PendingStock *stock, Hold *hold, HoldStatus status)
 {
     static KeptQuery query = {.sql = "UPDATE saga.hold SET status = $2, updated_at = $3 WHERE hold_id = $1"};
 
     if (hold->status == status)
         return;
-    StockMove(room, hold->items, hold->status, status);
+    StockMove(stock, hold->items, hold->status, status);
     hold->status = status;
     RUN(&query, TextValue(hold->id), TextValue(HoldStatusNames[status]), TimeValue(EngineNow()));
 }
@@ -98,25 +98,25 @@ void HoldSettle(Stockroom *room, Hold *hold, HoldStatus status)
     "SELECT hold_id FROM saga.hold WHERE status = 'held' AND expires_at <= $1 " rest                         \
     " FOR NO KEY UPDATE SKIP LOCKED)) RETURNING skus, quantities"
 
-static int GiveBack(Stockroom *room, QueryResult expired)
+static int GiveBack(PendingStock *stock, QueryResult expired)
 {
     for (uint64 row = 0; row < expired.count; row++)
-        StockMove(room, ItemsOfArrays(ResultDatum(expired, row, 0), ResultDatum(expired, row, 1)), HOLD_HELD,
+        StockMove(stock, ItemsOfArrays(ResultDatum(expired, row, 0), ResultDatum(expired, row, 1)), HOLD_HELD,
                   HOLD_EXPIRED);
     ResultFree(expired);
     return (int)expired.count;
 }
 
-int ExpireHolds(Stockroom *room, int limit)
+int ExpireHolds(PendingStock *stock, int limit)
 {
     static KeptQuery query = {.sql = EXPIRE("ORDER BY expires_at LIMIT $2")};
 
-    return GiveBack(room, RUN(&query, TimeValue(EngineNow()), BigintValue(limit)));
+    return GiveBack(stock, RUN(&query, TimeValue(EngineNow()), BigintValue(limit)));
 }
 
-int ExpireHoldsOf(Stockroom *room, char *const *skus, int count)
+int ExpireHoldsOf(PendingStock *stock, char *const *skus, int count)
 {
     static KeptQuery query = {.sql = EXPIRE("AND skus && $2")};
 
-    return GiveBack(room, RUN(&query, TimeValue(EngineNow()), TextArrayValue(skus, count)));
+    return GiveBack(stock, RUN(&query, TimeValue(EngineNow()), TextArrayValue(skus, count)));
 }

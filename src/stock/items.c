@@ -2,7 +2,7 @@
 
 #include "utils/array.h"
 
-#include "engine/json.h"
+#include "pg/json.h"
 
 #define ITEMS_HINT "Items look like [{\"sku\": \"SKU-A\", \"quantity\": 1}]."
 

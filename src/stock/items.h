@@ -5,8 +5,8 @@
 
 #include "utils/jsonb.h"
 
-#include "engine/problem.h"
-#include "engine/query.h"
+#include "pg/problem.h"
+#include "pg/query.h"
 
 #define MAX_LINES 1000
 #define MAX_QUANTITY INT64CONST(1000000000000000) /* so that the sum of MAX_LINES fits a bigint */

@@ -1,0 +1,238 @@
+/* saga_simulate: the explorer, for a user's definition. */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/memutils.h"
+
+#include "pg/compat.h"
+#include "definition/definition.h"
+#include "pg/engine.h"
+#include "pg/spelling.h"
+#include "explore/explore.h"
+
+#define MAX_MEGABYTES 256
+#define MAX_ENDINGS 1000
+
+static void *Resize(void *block, size_t size)
+{
+    if (block == NULL)
+        return palloc(size);
+    if (size > 0)
+        return repalloc(block, size);
+    pfree(block);
+    return NULL;
+}
+
+/* By the wall clock, which saga.time_shift does not move. */
+static bool HasTimeLeft(void *end)
+{
+    CHECK_FOR_INTERRUPTS();
+    return GetCurrentTimestamp() < *(TimestampTz *)end;
+}
+
+static void AddText(const char *string, void *array)
+{
+    accumArrayResult(array, CStringGetTextDatum(string), false, TEXTOID, CurrentMemoryContext);
+}
+
+static ArrayBuildState *NewTextArray(void)
+{
+    return initArrayResult(TEXTOID, CurrentMemoryContext, false);
+}
+
+static Datum FinishArray(ArrayBuildState *array)
+{
+    return makeArrayResult(array, CurrentMemoryContext);
+}
+
+static Datum StandingEffects(const Definition *definition, const Ending *ending)
+{
+    ArrayBuildState *names = NewTextArray();
+
+    for (int step = 0; step < definition->plan.stepCount; step++) {
+        if (ending->isStanding[step])
+            AddText(definition->plan.steps[step].name, names);
+    }
+    return FinishArray(names);
+}
+
+static Datum OpenCases(const Definition *definition, const Ending *ending)
+{
+    ArrayBuildState *cases = NewTextArray();
+
+    for (int index = 0; index < 2 * definition->plan.stepCount; index++) {
+        for (int kind = 0; kind < CASE_KINDS; kind++) {
+            if (ending->cases[index / 2][index % 2] & (1U << kind))
+                AddText(psprintf("%s: %s", CommandSpecOf(definition, index / 2, index % 2)->name,
+                                 CaseKindNames[kind]),
+                        cases);
+        }
+    }
+    return FinishArray(cases);
+}
+
+static Datum Participants(const Ending *ending)
+{
+    ArrayBuildState *names = NewTextArray();
+
+    for (int participant = 0; participant < PARTICIPANTS; participant++) {
+        if (ending->participants & (1U << participant))
+            AddText(ParticipantNames[participant], names);
+    }
+    return FinishArray(names);
+}
+
+static Datum Story(Explorer *explorer, Trail trail)
+{
+    ArrayBuildState *lines = NewTextArray();
+
+    ExplorerTell(explorer, trail, AddText, lines);
+    return FinishArray(lines);
+}
+
+static void ReturnEnding(const ReturnSetInfo *set, const Definition *definition, Explorer *explorer,
+                         uint32 index, bool isComplete)
+{
+    Ending ending;
+
+    ExplorerEnding(explorer, index, &ending);
+
+    Datum values[] = {CStringGetTextDatum(StatusNames[ending.status]),
+                      CStringGetTextDatum(ending.reason),
+                      StandingEffects(definition, &ending),
+                      OpenCases(definition, &ending),
+                      Int32GetDatum(ending.faults),
+                      Participants(&ending),
+                      Story(explorer, ending.trail),
+                      BoolGetDatum(isComplete)};
+    bool nulls[lengthof(values)] = {[1] = ending.reason[0] == '\0'};
+
+    tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
+}
+
+static void WarnOfEarlyStop(const Findings *findings)
+{
+    if (findings->endings > MAX_ENDINGS) {
+        ereport(WARNING, errcode(ERRCODE_WARNING),
+                errmsg("simulation returns only the %d endings with the shortest stories", MAX_ENDINGS),
+                errhint("Lower max_faults, or simulate a part of the definition."));
+    }
+    if (findings->verdict == VERDICT_COMPLETE)
+        return;
+    ereport(WARNING, errcode(ERRCODE_WARNING),
+            findings->verdict == VERDICT_INTERRUPTED
+                ? errmsg("simulation stopped early at max_time")
+                : errmsg("simulation stopped early at its memory limit of %d MB", MAX_MEGABYTES),
+            findings->faultsCovered < 0
+                ? errdetail("Even endings that need no fault may be missing.")
+                : errdetail("Endings that need more faults than %d may be missing.", findings->faultsCovered),
+            errhint("%sower max_faults, or simulate a part of the definition.",
+                    findings->verdict == VERDICT_INTERRUPTED ? "Raise max_time, l" : "L"));
+}
+
+static void ReportBrokenPromise(Explorer *explorer, const Findings *findings)
+{
+    ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR), errmsg("simulation found a fault in saga_ext itself"),
+            errdetail("%s The story: %s", findings->brokenPromise,
+                      OidOutputFunctionCall(F_ARRAY_OUT, Story(explorer, findings->brokenAt))),
+            errhint("Please report it, with the definition."));
+}
+
+static int FaultsArgument(FunctionCallInfo fcinfo)
+{
+    RaiseIfProblem(CheckGiven("max_faults", !PG_ARGISNULL(1)));
+
+    int faults = PG_GETARG_INT32(1);
+
+    if (faults < 0 || faults > MAX_FAULTS)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("max_faults must be between 0 and %d, not %d", MAX_FAULTS, faults));
+    return faults;
+}
+
+static void Simulate(FunctionCallInfo fcinfo, const Definition *definition)
+{
+    TimestampTz end = GetCurrentTimestamp() + DurationArgument(fcinfo, 2, "max_time", 1000);
+    ExploreOptions options = {.plan = &definition->plan,
+                              .participants = ALL_PARTICIPANTS,
+                              .maxFaults = FaultsArgument(fcinfo),
+                              .maxBytes = (size_t)MAX_MEGABYTES * 1024 * 1024,
+                              .resize = Resize,
+                              .mayGoOn = HasTimeLeft,
+                              .argument = &end};
+    Findings findings;
+    Explorer *explorer = Explore(&options, &findings);
+
+    if (findings.verdict == VERDICT_BROKEN_PROMISE)
+        ReportBrokenPromise(explorer, &findings);
+    WarnOfEarlyStop(&findings);
+
+    MemoryContext row =
+        AllocSetContextCreate(CurrentMemoryContext, "saga_ext ending", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext outer = MemoryContextSwitchTo(row);
+
+    for (uint32 index = 0; index < Min(findings.endings, MAX_ENDINGS); index++) {
+        CHECK_FOR_INTERRUPTS();
+        ReturnEnding((ReturnSetInfo *)fcinfo->resultinfo, definition, explorer, index,
+                     findings.verdict == VERDICT_COMPLETE && findings.endings <= MAX_ENDINGS);
+        MemoryContextReset(row);
+    }
+    MemoryContextSwitchTo(outer);
+}
+
+static const Definition *Draft(Jsonb *json)
+{
+    RaiseIfProblem(CheckGiven("definition", json != NULL));
+    RaiseIfProblem(CheckJson("definition", json));
+
+    const Definition *definition = DecodeDefinition(json);
+
+    ValidateDefinition(definition, false);
+    return definition;
+}
+
+/* A quoted literal, and a parameter of no stated type, come as text even when they hold a draft. */
+static const Definition *NamedOrDraft(const char *given)
+{
+    RaiseIfProblem(CheckGiven("definition", given != NULL));
+
+    const Definition *definition = LatestDefinition(given);
+    const char *start = SkipBlanks(given);
+
+    if (definition != NULL)
+        return definition;
+    if (*start != '[' && strchr(start, '{') == NULL) {
+        RaiseIfProblem(CheckId("definition", given));
+        RaiseIfProblem(NoSuchDefinition(given));
+    }
+    return Draft(DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(start))));
+}
+
+PG_FUNCTION_INFO_V1(saga_simulate);
+Datum saga_simulate(PG_FUNCTION_ARGS)
+{
+    Engine engine;
+
+    InitMaterializedSRF(fcinfo, 0);
+    EngineEnter(&engine);
+    Simulate(fcinfo, NamedOrDraft(TextArgument(fcinfo, 0)));
+    EngineLeave(&engine);
+    return (Datum)0;
+}
+
+PG_FUNCTION_INFO_V1(saga_simulate_draft);
+Datum saga_simulate_draft(PG_FUNCTION_ARGS)
+{
+    Engine engine;
+
+    InitMaterializedSRF(fcinfo, 0);
+    EngineEnter(&engine);
+    Simulate(fcinfo, Draft(JsonbArgument(fcinfo, 0)));
+    EngineLeave(&engine);
+    return (Datum)0;
+}

@@ -1,0 +1,196 @@
+/* saga_restock and the hold functions, for stock that is managed without a saga in this database. */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "funcapi.h"
+
+#include "pg/engine.h"
+#include "pg/json.h"
+#include "storage/stock.h"
+#include "stock/pending.h"
+
+#define LOST "lost"
+#define INSUFFICIENT "insufficient_stock"
+
+static bool Reserve(PendingStock *stock, Items items)
+{
+    StockWant(stock, items);
+    StockFetch(stock);
+    return StockReserve(stock, items) == NULL;
+}
+
+static void TakeAway(char *sku, int64 quantity)
+{
+    Items items = {.lines = &(Line){.sku = sku, .quantity = quantity}, .count = 1};
+    PendingStock stock = {0};
+    bool isEnough = Reserve(&stock, items);
+
+    if (isEnough)
+        StockWriteOff(&stock, items);
+    StockWrite(&stock);
+    if (!isEnough)
+        ereport(ERROR, errcode(ERRCODE_SAGA_STOCK),
+                errmsg("cannot take %lld of SKU \"%s\" away", (long long)quantity, sku),
+                errdetail("Only %lld are available.", (long long)BucketsAvailable(sku)),
+                errhint("Reserved and confirmed stock comes back only when its hold is released."));
+}
+
+PG_FUNCTION_INFO_V1(saga_restock);
+Datum saga_restock(PG_FUNCTION_ARGS)
+{
+    char *sku = IdArgument(fcinfo, 0, "sku");
+    Engine engine;
+
+    RaiseIfProblem(CheckGiven("quantity", !PG_ARGISNULL(1)));
+
+    int64 quantity = PG_GETARG_INT64(1);
+
+    if (quantity > MAX_QUANTITY || quantity < -MAX_QUANTITY)
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("quantity is out of range"),
+                errhint("Use -10^15 to 10^15."));
+
+    EngineEnter(&engine);
+    if (quantity >= 0)
+        BucketsRestock(sku, quantity);
+    else
+        TakeAway(sku, -quantity);
+
+    int64 available = BucketsAvailable(sku);
+
+    EngineLeave(&engine);
+    PG_RETURN_INT64(available);
+}
+
+static bool LockOwnHold(PendingStock *stock, const char *id, Hold *hold)
+{
+    if (!HoldLock(stock, id, hold))
+        return false;
+    if (hold->sagaId != NULL)
+        ereport(ERROR, errcode(ERRCODE_SAGA_STOCK),
+                errmsg("hold \"%s\" belongs to saga \"%s\"", id, hold->sagaId),
+                errhint("The saga confirms and releases it. Use saga_cancel() to give the stock back."));
+    return true;
+}
+
+/* Returns whether it made the row. Either way the row is locked, and a second caller waits here. */
+static bool InsertOrLock(PendingStock *stock, Hold *hold)
+{
+    for (;;) {
+        if (HoldInsert(hold))
+            return true;
+        if (LockOwnHold(stock, hold->id, hold))
+            return false;
+    }
+}
+
+static int64 GenerationArgument(FunctionCallInfo fcinfo)
+{
+    RaiseIfProblem(CheckGiven("generation", !PG_ARGISNULL(1)));
+    return PG_GETARG_INT64(1);
+}
+
+/* With no outcome, the hold's status. */
+static Datum HoldResult(FunctionCallInfo fcinfo, const char *outcome, const Hold *hold)
+{
+    bool hasGrant = outcome == NULL && hold->generation != 0;
+    Datum values[] = {CStringGetTextDatum(outcome != NULL ? outcome : HoldStatusNames[hold->status]),
+                      Int64GetDatum(hold->generation), TimestampTzGetDatum(hold->expiresAt)};
+    bool nulls[] = {false, !hasGrant, !hasGrant};
+    TupleDesc columns;
+
+    get_call_result_type(fcinfo, NULL, &columns);
+    return HeapTupleGetDatum(heap_form_tuple(columns, values, nulls));
+}
+
+PG_FUNCTION_INFO_V1(saga_hold);
+Datum saga_hold(PG_FUNCTION_ARGS)
+{
+    Hold hold = {.id = IdArgument(fcinfo, 0, "hold_id"), .status = HOLD_EXPIRED};
+    Jsonb *items = JsonbArgument(fcinfo, 1);
+    int64 ttl = DurationArgument(fcinfo, 2, "ttl", MIN_DURATION);
+    const char *outcome = NULL;
+    PendingStock stock = {0};
+    Engine engine;
+
+    RaiseIfProblem(CheckGiven("items", items != NULL));
+    RaiseIfProblem(ReadItems(JsonRoot(items), &hold.items));
+
+    EngineEnter(&engine);
+    if (InsertOrLock(&stock, &hold)) {
+        if (Reserve(&stock, hold.items)) {
+            HoldGrantAnew(&hold, EngineNow() + ttl);
+        } else {
+            HoldDelete(&hold);
+            outcome = INSUFFICIENT;
+        }
+    }
+    StockWrite(&stock);
+    EngineLeave(&engine);
+    return HoldResult(fcinfo, outcome, &hold);
+}
+
+PG_FUNCTION_INFO_V1(saga_hold_confirm);
+Datum saga_hold_confirm(PG_FUNCTION_ARGS)
+{
+    const char *id = IdArgument(fcinfo, 0, "hold_id");
+    int64 generation = GenerationArgument(fcinfo);
+    PendingStock stock = {0};
+    Engine engine;
+    Hold hold;
+
+    EngineEnter(&engine);
+
+    bool isConfirmed = LockOwnHold(&stock, id, &hold) && hold.generation == generation &&
+                       (hold.status == HOLD_HELD || hold.status == HOLD_CONFIRMED);
+
+    if (isConfirmed)
+        HoldSettle(&stock, &hold, HOLD_CONFIRMED);
+    StockWrite(&stock);
+    EngineLeave(&engine);
+    PG_RETURN_TEXT_P(cstring_to_text(isConfirmed ? HoldStatusNames[HOLD_CONFIRMED] : LOST));
+}
+
+PG_FUNCTION_INFO_V1(saga_hold_renew);
+Datum saga_hold_renew(PG_FUNCTION_ARGS)
+{
+    const char *id = IdArgument(fcinfo, 0, "hold_id");
+    int64 generation = GenerationArgument(fcinfo);
+    int64 ttl = DurationArgument(fcinfo, 2, "ttl", MIN_DURATION);
+    const char *outcome = NULL;
+    PendingStock stock = {0};
+    Hold hold = {0};
+    Engine engine;
+
+    EngineEnter(&engine);
+    if (!LockOwnHold(&stock, id, &hold) || hold.generation != generation)
+        outcome = LOST;
+    else if (hold.status == HOLD_HELD)
+        HoldExtend(&hold, EngineNow() + ttl);
+    else if (hold.status == HOLD_EXPIRED && Reserve(&stock, hold.items))
+        HoldGrantAnew(&hold, EngineNow() + ttl);
+    else if (hold.status == HOLD_EXPIRED)
+        outcome = INSUFFICIENT;
+    StockWrite(&stock);
+    EngineLeave(&engine);
+    return HoldResult(fcinfo, outcome, &hold);
+}
+
+/* A release that comes first leaves a row, which the late hold then finds. */
+PG_FUNCTION_INFO_V1(saga_hold_release);
+Datum saga_hold_release(PG_FUNCTION_ARGS)
+{
+    Hold hold = {.id = IdArgument(fcinfo, 0, "hold_id"), .status = HOLD_RELEASED};
+    PendingStock stock = {0};
+    Engine engine;
+
+    EngineEnter(&engine);
+    InsertOrLock(&stock, &hold);
+
+    bool isReleased = PG_ARGISNULL(1) || hold.generation == 0 || hold.generation == PG_GETARG_INT64(1);
+
+    if (isReleased)
+        HoldSettle(&stock, &hold, HOLD_RELEASED);
+    StockWrite(&stock);
+    EngineLeave(&engine);
+    PG_RETURN_TEXT_P(cstring_to_text(isReleased ? HoldStatusNames[HOLD_RELEASED] : LOST));
+}

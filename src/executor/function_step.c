@@ -1,0 +1,166 @@
+/* Runs a user's function as a step: in a subtransaction, as the role that defined the saga. */
+#include "executor/sweep.h"
+
+#include "access/xact.h"
+#include "mb/pg_wchar.h"
+#include "utils/snapmgr.h"
+
+#include "executor/command.h"
+#include "pg/engine.h"
+#include "pg/json.h"
+
+/* The batches that are in the middle of a function step, innermost first. */
+typedef struct Caller {
+    const Batch *batch;
+    const LockedSaga *locked;
+    const struct Caller *outer;
+} Caller;
+
+static const Caller *Callers;
+
+typedef struct Call {
+    Oid role;
+    Oid function;
+    const char *searchPath;
+    int64 timeLimit; /* or 0 */
+    Jsonb *command;
+    Jsonb *result;
+} Call;
+
+static int CompareIdWithSaga(const void *id, const void *locked)
+{
+    return strcmp(id, ((const LockedSaga *)locked)->id);
+}
+
+/* Those sagas are half written, so a nested call would read the past. */
+Problem *CheckNotReentered(const char *sagaId)
+{
+    for (const Caller *caller = Callers; caller != NULL; caller = caller->outer) {
+        const LockedSaga *locked = bsearch(sagaId, caller->batch->sagas, caller->batch->count,
+                                           sizeof(LockedSaga), CompareIdWithSaga);
+
+        if (locked == caller->locked)
+            return MakeProblem(ERRCODE_SAGA_REENTRY, NULL,
+                               "Return a result to go on, or call saga_reject() to turn back.",
+                               "a function step cannot call back into its own saga \"%s\"", sagaId);
+        if (locked != NULL)
+            return MakeProblem(
+                ERRCODE_SAGA_REENTRY, NULL, "The sweep runs the step again.",
+                "could not reach saga \"%s\" from a function step, as the same call is moving it", sagaId);
+    }
+    return NULL;
+}
+
+void RefuseInsideStepFunction(const char *function)
+{
+    if (Callers != NULL)
+        ereport(ERROR, errcode(ERRCODE_SAGA_REENTRY), errmsg("a function step cannot call %s()", function));
+}
+
+static bool Invoke(void *argument)
+{
+    Call *call = argument;
+    Impersonation impersonation;
+    FmgrInfo function;
+    LOCAL_FCINFO(info, 1);
+
+    /* Even a STABLE function must see what earlier steps wrote. */
+    CommandCounterIncrement();
+    PushActiveSnapshot(GetTransactionSnapshot());
+    ImpersonationBegin(&impersonation, call->role, call->searchPath);
+
+    fmgr_info(call->function, &function);
+    InitFunctionCallInfoData(*info, &function, 1, InvalidOid, NULL, NULL);
+    info->args[0] = (NullableDatum){.value = JsonbPGetDatum(call->command)};
+
+    Datum result = FunctionCallInvoke(info);
+
+    call->result = info->isnull ? NULL : DatumGetJsonbPCopy(result);
+    ImpersonationEnd(&impersonation);
+    PopActiveSnapshot();
+    RaiseIfProblem(CheckJson("the function's result", call->result));
+    return true;
+}
+
+static ErrorData *InvokeFor(const Batch *batch, const LockedSaga *locked, Call *call)
+{
+    Caller caller = {.batch = batch, .locked = locked, .outer = Callers};
+    ErrorData *volatile error = NULL;
+    volatile bool wasCutOff = false;
+
+    Callers = &caller;
+    if (call->timeLimit > 0)
+        CallLimitStart(call->timeLimit);
+    PG_TRY();
+    {
+        error = TryEverything(Invoke, call);
+    }
+    PG_FINALLY();
+    {
+        Callers = caller.outer;
+        wasCutOff = call->timeLimit > 0 && CallLimitStop();
+    }
+    PG_END_TRY();
+    if (error != NULL && wasCutOff && error->sqlerrcode == ERRCODE_QUERY_CANCELED) {
+        error->message = psprintf("the sweep cancelled the function after %.1f seconds",
+                                  (double)call->timeLimit / USECS_PER_SEC);
+        return error;
+    }
+    /* A lock that the function would not wait for is its own failure, and is retried like any other. */
+    if (error != NULL && IsCallersBusiness(error) && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+        ReThrowError(error);
+    return error;
+}
+
+Jsonb *BodyOfError(const ErrorData *error)
+{
+    const char *message = error->message != NULL ? error->message : "";
+    int length = (int)strnlen(message, MAX_NOTE_BYTES + MAX_MULTIBYTE_CHAR_LEN);
+    JsonObject body = {0};
+
+    JsonPutText(&body, "message", pnstrdup(message, pg_mbcliplen(message, length, MAX_NOTE_BYTES)));
+    if (error->sqlerrcode != ERRCODE_SAGA_REJECTED)
+        JsonPutText(&body, "sqlstate", pstrdup(unpack_sql_state(error->sqlerrcode)));
+    return JsonFinish(&body);
+}
+
+Answer CallStepFunction(Batch *batch, LockedSaga *locked, Action action, Jsonb **data)
+{
+    const Definition *definition = locked->definition;
+    Call call = {.searchPath = definition->searchPath};
+    const char *complaint =
+        ResolveStepFunction(definition, action.step, action.undo, &call.role, &call.function);
+
+    if (complaint != NULL) {
+        *data = ErrorBody(complaint);
+        return ANSWER_BROKEN;
+    }
+
+    if (batch->sweep != NULL && (call.timeLimit = SweepCallLimit(batch->sweep, batch)) == 0) {
+        locked->hasPostponedCall = true;
+        return ANSWER_POSTPONED;
+    }
+    /* The function may want stock that this call has given back. */
+    StockWrite(&batch->stock);
+    call.command = CommandJson(locked, action.step, action.undo,
+                               CommandOf(&locked->saga, action.step, action.undo)->attempt + 1);
+
+    const ErrorData *error = InvokeFor(batch, locked, &call);
+
+    pfree(call.command);
+    if (error != NULL && batch->sweep != NULL)
+        SweepNoteError(batch->sweep, error);
+    *data = error == NULL ? call.result : BodyOfError(error);
+    if (error == NULL)
+        return ANSWER_DONE;
+    return error->sqlerrcode == ERRCODE_SAGA_REJECTED ? ANSWER_REFUSED : ANSWER_FAILED;
+}
+
+PG_FUNCTION_INFO_V1(saga_reject);
+Datum saga_reject(PG_FUNCTION_ARGS)
+{
+    const char *message = TextArgument(fcinfo, 0);
+
+    ereport(ERROR, errcode(ERRCODE_SAGA_REJECTED), errmsg("%s", message != NULL ? message : "rejected"));
+    PG_RETURN_VOID();
+}

@@ -1,0 +1,152 @@
+/* Reports, cancels, resolutions and assignments: requests to sagas that exist. */
+#include "executor/batch.h"
+
+#include "executor/command.h"
+#include "pg/engine.h"
+
+static bool TakesReports(const StepPlan *step, bool undo)
+{
+    if (undo)
+        return step->kind == STEP_QUEUE && step->hasUndo;
+    return step->kind == STEP_QUEUE || step->kind == STEP_WAIT;
+}
+
+static bool IsAddressable(const StepPlan *step, bool undo, EventKind kind)
+{
+    return kind == EVENT_REPORT ? TakesReports(step, undo) : !undo || step->hasUndo;
+}
+
+static Problem *NoSuchCommand(const LockedSaga *locked, const Request *request)
+{
+    const Definition *definition = locked->definition;
+    const char **names = palloc0(sizeof(char *) * 2 * definition->plan.stepCount);
+
+    for (int index = 0; index < 2 * definition->plan.stepCount; index++) {
+        if (IsAddressable(&definition->plan.steps[index / 2], index % 2, request->event.kind))
+            names[index] = CommandSpecOf(definition, index / 2, index % 2)->name;
+    }
+
+    const char *choices = ListChoices(names, 2 * definition->plan.stepCount);
+
+    return MakeProblem(
+        ERRCODE_SAGA_COMMAND_NOT_FOUND,
+        psprintf("It runs version %d of definition \"%s\".", definition->version, definition->name),
+        *choices == '\0' ? "Only queue and wait steps take reports." : psprintf("Use one of: %s.", choices),
+        "saga \"%s\" has no command \"%s\"", locked->id, request->command);
+}
+
+static Problem *FindCommand(const LockedSaga *locked, const Request *request, Event *event)
+{
+    const SagaPlan *plan = &locked->definition->plan;
+    const char *dot = strchr(request->command, '.');
+
+    event->step = NO_STEP;
+    event->undo = dot != NULL;
+    if (event->kind == EVENT_RESOLVE && strcmp(request->command, WHOLE_SAGA) == 0)
+        return NULL;
+
+    for (int step = 0; step < plan->stepCount; step++) {
+        if (strcmp(CommandSpecOf(locked->definition, step, event->undo)->name, request->command) == 0 &&
+            IsAddressable(&plan->steps[step], event->undo, event->kind)) {
+            event->step = step;
+            return NULL;
+        }
+    }
+    return NoSuchCommand(locked, request);
+}
+
+static bool WasReceivedBefore(const Batch *batch, const Request *request)
+{
+    static KeptQuery query = {.sql =
+                                  "INSERT INTO saga.report_inbox (saga_id, command, event_id, received_at) "
+                                  "VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"};
+
+    return request->eventId != NULL && RUN(&query, TextValue(request->sagaId), TextValue(request->command),
+                                           TextValue(request->eventId), TimeValue(batch->now))
+                                               .count == 0;
+}
+
+static void ApplyReport(Batch *batch, LockedSaga *locked, const Request *request, Event event,
+                        Decision *decision)
+{
+    const Command *command = CommandOf(&locked->saga, event.step, event.undo);
+    uint8 before[sizeof(Command)];
+
+    event.key = KeyNamedBy(locked, event.step, event.undo, request->idempotencyKey);
+    event.hasEventId = request->eventId != NULL;
+    event.seenBefore = WasReceivedBefore(batch, request);
+    memcpy(before, command, sizeof(before));
+    Decide(batch, locked, event, request, request->data, decision);
+    /* Even a duplicate can tell which attempt succeeded. */
+    locked->needsWrite |= memcmp(before, (const uint8 *)command, sizeof(before)) != 0;
+}
+
+void ApplyRequest(Batch *batch, LockedSaga *locked, Request *request)
+{
+    Event event = request->event;
+    Decision decision;
+
+    if (request->command != NULL)
+        request->problem = FindCommand(locked, request, &event);
+    if (request->problem != NULL)
+        return;
+
+    if (event.kind == EVENT_REPORT)
+        ApplyReport(batch, locked, request, event, &decision);
+    else
+        Decide(batch, locked, event, request, request->data, &decision);
+
+    request->disposition = decision.disposition;
+    if (decision.disposition == DISPOSITION_INVALID)
+        request->problem = MakeProblem(ERRCODE_SAGA_RESOLUTION_REFUSED, decision.refusal,
+                                       "The views saga_cases and saga_steps show where the saga stands.",
+                                       "cannot resolve \"%s\" of saga \"%s\" as \"%s\"", request->command,
+                                       locked->id, ResolutionNames[event.resolution]);
+}
+
+static Problem *WhyNotLoaded(const LockedSaga *locked)
+{
+    if (locked->isBusy)
+        return MakeProblem(ERRCODE_LOCK_NOT_AVAILABLE, NULL, NULL,
+                           "saga \"%s\" or its business row is locked by another transaction", locked->id);
+    return MakeProblem(
+        ERRCODE_SAGA_NOT_FOUND, NULL,
+        "Check the id. The transaction that starts a saga must commit first, and a purged saga is gone.",
+        "saga \"%s\" does not exist", locked->id);
+}
+
+void DropUnloaded(Batch *batch)
+{
+    int kept = 0;
+
+    for (int i = 0; i < batch->count; i++) {
+        const LockedSaga *locked = &batch->sagas[i];
+
+        for (int j = 0; locked->definition == NULL && j < locked->requestCount; j++) {
+            locked->requests[j]->problem = WhyNotLoaded(locked);
+            locked->requests[j]->isRefused = locked->isBusy;
+        }
+        if (locked->definition != NULL)
+            batch->sagas[kept++] = *locked;
+    }
+    batch->count = kept;
+}
+
+void MoveSagas(Request *requests, int count, CallOptions options)
+{
+    Request **sorted = RequestsInIdOrder(requests, &count);
+    Batch batch;
+
+    BatchBegin(&batch, count, options);
+    for (int i = 0; i < count; i++) {
+        if (i == 0 || strcmp(sorted[i]->sagaId, sorted[i - 1]->sagaId) != 0)
+            batch.sagas[batch.count++] = (LockedSaga){.id = sorted[i]->sagaId, .requests = &sorted[i]};
+        batch.sagas[batch.count - 1].requestCount++;
+    }
+
+    LoadSagas(&batch);
+    DropUnloaded(&batch);
+    batch.now = EngineNow();
+    RunBatch(&batch);
+    StoreBatch(&batch);
+}

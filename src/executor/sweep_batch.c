@@ -1,0 +1,188 @@
+/* Sweeps some sagas, so that one that fails or is huge does not keep the others from being swept. */
+#include "executor/sweep.h"
+
+#include "miscadmin.h"
+#include "storage/proc.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+
+#include "pg/engine.h"
+
+#define MEMORY_BUDGET ((Size)16 * 1024 * 1024)
+
+/* Longer than deadlock_timeout's default, so that a deadlock is still named as one. */
+#define LOOP_LOCK_TIMEOUT "2s"
+#define SHORT_LOCK_TIMEOUT "10ms"
+
+typedef struct Attempt {
+    Sweep *sweep;
+    char **ids;
+    int count;
+    const ErrorData *error; /* to halt its one saga for */
+
+    int tried; /* less than the count if memory ran short */
+    int changed;
+} Attempt;
+
+static bool IsLoop(const Sweep *sweep)
+{
+    return sweep->searchPath != NULL;
+}
+
+static void LimitLockWaits(const Sweep *sweep)
+{
+    if (IsLoop(sweep) && (sweep->hasTimedOutOnLock || LockTimeout == 0))
+        set_config_option("lock_timeout", sweep->hasTimedOutOnLock ? SHORT_LOCK_TIMEOUT : LOOP_LOCK_TIMEOUT,
+                          PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+}
+
+void SweepNoteError(Sweep *sweep, const ErrorData *error)
+{
+    sweep->hasTimedOutOnLock |= error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
+    LimitLockWaits(sweep);
+}
+
+bool IsPassingError(const ErrorData *error)
+{
+    int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+    return IsLostRace(error) || category == ERRCODE_INSUFFICIENT_RESOURCES ||
+           category == ERRCODE_SYSTEM_ERROR || category == ERRCODE_CONNECTION_EXCEPTION ||
+           error->sqlerrcode == ERRCODE_OBJECT_IN_USE ||
+           (category == ERRCODE_OPERATOR_INTERVENTION && !IsCallersBusiness(error));
+}
+
+static bool FireDeferredChecks(void *argument)
+{
+    const Sweep *sweep = argument;
+    Impersonation impersonation;
+
+    ImpersonationBegin(&impersonation, GetUserId(), sweep->searchPath);
+    SPI_execute("SET CONSTRAINTS ALL IMMEDIATE", false, 0);
+    ImpersonationEnd(&impersonation);
+    return false;
+}
+
+/* Otherwise one saga's deferred constraint would fail every commit of the loop. */
+void SweepCheckDeferred(const Sweep *sweep)
+{
+    ErrorData *error = IsLoop(sweep) ? TryEverything(FireDeferredChecks, unconstify(Sweep *, sweep)) : NULL;
+
+    if (error != NULL)
+        ReThrowError(error);
+}
+
+static void NoteOutcome(Attempt *attempt, const LockedSaga *locked)
+{
+    Sweep *sweep = attempt->sweep;
+
+    if (locked->hasPostponedCall && sweep->callsUntil == 0) {
+        MemoryContext previous = MemoryContextSwitchTo(sweep->context);
+
+        sweep->postponed = lappend(sweep->postponed, pstrdup(locked->id));
+        MemoryContextSwitchTo(previous);
+        return;
+    }
+    sweep->hasLeftWork |= locked->hasPostponedCall && sweep->calls > 0;
+    attempt->changed +=
+        locked->hasPostponedCall ? locked->saga.version > locked->storedVersion : locked->needsWrite;
+}
+
+static bool SweepAttempt(void *argument)
+{
+    Attempt *attempt = argument;
+    Engine engine;
+    Batch batch;
+
+    /* Entered anew, so that each batch gives its memory back. */
+    EngineEnter(&engine);
+    LimitLockWaits(attempt->sweep);
+    BatchBegin(&batch, attempt->count, (CallOptions){.skipsLocked = true});
+    for (int i = 0; i < attempt->count; i++)
+        batch.sagas[batch.count++] = (LockedSaga){.id = attempt->ids[i], .isMoving = true};
+    LoadSagas(&batch);
+    DropUnloaded(&batch);
+
+    int loaded = batch.count;
+
+    batch.sweep = attempt->sweep;
+    batch.memoryLimit = MemoryContextMemAllocated(CurrentMemoryContext, true) + MEMORY_BUDGET;
+    batch.now = EngineNow();
+    RunBatch(&batch);
+    StoreBatch(&batch);
+    if (batch.count > 0)
+        SweepCheckDeferred(attempt->sweep);
+    for (int i = 0; i < batch.count; i++)
+        NoteOutcome(attempt, &batch.sagas[i]);
+    while (attempt->tried < attempt->count &&
+           (batch.count == loaded || attempt->ids[attempt->tried] != batch.sagas[batch.count].id))
+        attempt->tried++;
+    EngineLeave(&engine);
+    return true;
+}
+
+static bool HaltAttempt(void *argument)
+{
+    Attempt *attempt = argument;
+
+    attempt->changed = HaltSaga(attempt->sweep, attempt->ids[0], attempt->error);
+    return true;
+}
+
+/* saga_sweep_loop has no caller to hand a lost race to. */
+static void PassOnToCaller(const Sweep *sweep, ErrorData *error)
+{
+    if (IsCallersBusiness(error) && !(IsLoop(sweep) && IsLostRace(error)))
+        ReThrowError(error);
+}
+
+/* A saga that is not halted stays due, so the next sweep tries again, and saga_health shows one that never
+ * gets through. */
+static int SetAside(Attempt *attempt, ErrorData *error)
+{
+    attempt->error = error;
+    if (!IsPassingError(error))
+        error = TryEverything(HaltAttempt, attempt);
+    if (error == NULL)
+        return attempt->changed;
+    PassOnToCaller(attempt->sweep, error);
+    ereport(LOG, errcode(error->sqlerrcode),
+            IsLostRace(error) ? errmsg("the sweep lost a race for saga \"%s\"", attempt->ids[0])
+                              : errmsg("the sweep will try saga \"%s\" again after an error with SQLSTATE %s",
+                                       attempt->ids[0], unpack_sql_state(error->sqlerrcode)),
+            errhidestmt(true));
+    return 0;
+}
+
+static int SweepAfterError(Attempt *attempt, ErrorData *error)
+{
+    int half = attempt->count / 2;
+
+    PassOnToCaller(attempt->sweep, error);
+    SweepNoteError(attempt->sweep, error);
+    if (half == 0)
+        return SetAside(attempt, error);
+
+    int changed = SweepSagas(attempt->sweep, attempt->ids, half);
+
+    return changed + SweepSagas(attempt->sweep, attempt->ids + half, attempt->count - half);
+}
+
+int SweepSagas(Sweep *sweep, char **ids, int count)
+{
+    int changed = 0;
+
+    for (int first = 0; first < count;) {
+        Attempt attempt = {.sweep = sweep, .ids = ids + first, .count = count - first};
+        int calls = sweep->calls;
+        ErrorData *error = TryEverything(SweepAttempt, &attempt);
+
+        if (error != NULL) {
+            sweep->calls = calls;
+            return changed + SweepAfterError(&attempt, error);
+        }
+        changed += attempt.changed;
+        first += attempt.tried;
+    }
+    return changed;
+}

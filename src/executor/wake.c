@@ -1,0 +1,183 @@
+/*
+ * saga_wait. A waiter holds a shared lock named after each queue, as a
+ * registration, and sleeps on its latch. After committing, a producer looks up
+ * who holds that lock and sets their latches. Unlike NOTIFY this takes no
+ * global lock at commit, and leaves nothing in the session.
+ */
+#include "executor/wake.h"
+
+#include "access/xact.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/latch.h"
+#include "storage/lock.h"
+
+#include "pg/compat.h"
+#include "storage/queue_head.h"
+#include "pg/engine.h"
+#include "pg/problem.h"
+#include "pg/query.h"
+
+/* Queues share this many lock names; sharing one only causes a spare wake-up. */
+#define CHANNELS 4096
+#define MAX_CHANNELS_TO_WAKE 64
+#define ADVISORY_KEY 0x53414741 /* "SAGA" */
+#define ADVISORY_SPACE 0x5347   /* pg_advisory_lock() uses 1 and 2 */
+#define NAP_MS 50
+
+static uint32 ChannelsToWake[MAX_CHANNELS_TO_WAKE];
+static int ChannelCount;
+static bool IsListeningForCommit;
+static bool LastWaitWasInVain;
+
+static uint32 ChannelOf(const char *queue)
+{
+    return hash_bytes((const unsigned char *)queue, (int)strlen(queue)) % CHANNELS;
+}
+
+static LOCKTAG TagOf(uint32 channel)
+{
+    LOCKTAG tag;
+
+    SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, ADVISORY_KEY, channel, ADVISORY_SPACE);
+    return tag;
+}
+
+static void WakeWaiters(uint32 channel)
+{
+    LOCKTAG tag = TagOf(channel);
+    int count;
+    VirtualTransactionId *waiters = GetLockConflicts(&tag, ExclusiveLock, &count);
+
+    for (int i = 0; i < count; i++) {
+        PGPROC *process = ProcessOfTransaction(waiters[i]);
+
+        if (process != NULL)
+            SetLatch(&process->procLatch);
+    }
+    pfree(waiters);
+}
+
+static void OnTransactionEvent(XactEvent event, void *argument pg_attribute_unused())
+{
+    for (int i = 0; event == XACT_EVENT_COMMIT && i < ChannelCount; i++)
+        WakeWaiters(ChannelsToWake[i]);
+    if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
+        ChannelCount = 0;
+}
+
+void WakeAtCommit(const char *queue)
+{
+    uint32 channel = ChannelOf(queue);
+
+    if (!IsListeningForCommit)
+        RegisterXactCallback(OnTransactionEvent, NULL);
+    IsListeningForCommit = true;
+
+    for (int i = 0; i < ChannelCount; i++) {
+        if (ChannelsToWake[i] == channel)
+            return;
+    }
+    if (ChannelCount < MAX_CHANNELS_TO_WAKE)
+        ChannelsToWake[ChannelCount++] = channel;
+}
+
+void NoteFruitfulClaim(void)
+{
+    LastWaitWasInVain = false;
+}
+
+static TimestampTz EarliestDue(char *const *queues, int count, TimestampTz now)
+{
+    static KeptQuery query = {.sql = "SELECT due_at FROM saga.outbox WHERE lane = $1 AND is_first_call = $4 "
+                                     "AND due_at >= $3 AND " CLAIMABLE_AT("$2") " ORDER BY due_at LIMIT 1",
+                              .readsLatest = true};
+    TimestampTz earliest = DT_NOEND;
+
+    for (int i = 0; i < 2 * count && earliest > now; i++) {
+        LaneId lane = {queues[i / 2], i % 2};
+
+        if (QueueIsPaused(lane.name))
+            continue;
+
+        QueryResult result = RUN(&query, TextValue(lane.name), TimeValue(now), TimeValue(LaneHead(lane, now)),
+                                 BoolValue(lane.hasFirstCalls));
+
+        if (result.count == 1)
+            earliest = Min(earliest, DatumGetTimestampTz(ResultDatum(result, 0, 0)));
+        ResultFree(result);
+    }
+    return earliest;
+}
+
+/* Returns whether it was woken. */
+static bool SleepFor(int64 micros)
+{
+    long milliseconds = (long)Min((micros + 999) / 1000, PG_INT32_MAX);
+    int events =
+        WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds, PG_WAIT_EXTENSION);
+
+    ResetLatch(MyLatch);
+    CHECK_FOR_INTERRUPTS();
+    return (events & WL_LATCH_SET) != 0;
+}
+
+static bool WaitForWork(char *const *queues, int count, int64 maxWait)
+{
+    TimestampTz end = EngineNow() + maxWait;
+    bool hasSlept = false;
+
+    ResetLatch(MyLatch);
+    for (;;) {
+        TimestampTz now = EngineNow();
+        TimestampTz due = EarliestDue(queues, count, now);
+
+        if (due <= now) {
+            /* Work that another transaction keeps locked looks due; without a nap the worker would spin. */
+            if (!hasSlept && LastWaitWasInVain)
+                SleepFor(Min(maxWait, (int64)NAP_MS * 1000));
+            LastWaitWasInVain = true;
+            return true;
+        }
+        LastWaitWasInVain = false;
+        if (now >= end)
+            return false;
+
+        int64 sleep = Min(due, end) - now;
+
+        for (int i = 0; i < 2 * count; i++) {
+            if (!QueueIsPaused(queues[i / 2]))
+                sleep = Min(sleep, LaneBlindFor((LaneId){queues[i / 2], i % 2}));
+        }
+        if (!SleepFor(sleep) && due > end && now + sleep == end)
+            return false;
+        hasSlept = true;
+    }
+}
+
+PG_FUNCTION_INFO_V1(saga_wait);
+Datum saga_wait(PG_FUNCTION_ARGS)
+{
+    int count;
+    char **queues = IdArrayArgument(fcinfo, 0, "queues", &count);
+    int64 maxWait = DurationArgument(fcinfo, 1, "max_wait", 0);
+    Engine engine;
+
+    EngineEnter(&engine);
+    for (int i = 0; i < count; i++) {
+        LOCKTAG tag = TagOf(ChannelOf(queues[i]));
+
+        (void)LockAcquire(&tag, ShareLock, false, false);
+    }
+
+    bool mayHaveWork = WaitForWork(queues, count, maxWait);
+
+    for (int i = 0; i < count; i++) {
+        LOCKTAG tag = TagOf(ChannelOf(queues[i]));
+
+        LockRelease(&tag, ShareLock, false);
+    }
+    EngineLeave(&engine);
+    PG_RETURN_BOOL(mayHaveWork);
+}

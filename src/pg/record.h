@@ -1,0 +1,20 @@
+/*
+ * Reads a table's row that a query selected whole, as in "SELECT s FROM saga.saga s".
+ * PostgreSQL sets each selected column up anew in each node of the plan at each
+ * execution, which for one row costs more than finding it.
+ */
+#pragma once
+
+#include "pg/query.h"
+
+#define MAX_RECORD_COLUMNS 64
+
+/* The columns that a reader wants. Starts out with only the names, which end with NULL. */
+typedef struct KeptColumns {
+    const char *names[MAX_RECORD_COLUMNS];
+    uint64 layout;
+    int positions[MAX_RECORD_COLUMNS];
+} KeptColumns;
+
+/* Fills in a value for each name. They live as long as the record. */
+extern void ReadRecord(Datum record, KeptColumns *wanted, Value *values);

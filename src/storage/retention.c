@@ -1,0 +1,88 @@
+/* saga_purge. It passes over whatever another transaction has locked, so it never waits for live work. */
+#include "postgres.h"
+
+#include "utils/fmgrprotos.h"
+
+#include "pg/engine.h"
+#include "pg/problem.h"
+#include "pg/query.h"
+
+#define NEEDS_NOBODY                                                                                         \
+    "NOT EXISTS (SELECT FROM saga.review_case c WHERE c.saga_id = s.saga_id AND c.closed_at IS NULL) "       \
+    "AND NOT EXISTS (SELECT FROM saga.reopened r WHERE r.saga_id = s.saga_id)"
+
+/* $1 is the cutoff and $2 the most rows to delete. */
+static KeptQuery leftovers[] = {
+    {.sql = "DELETE FROM saga.hold WHERE hold_id = ANY (ARRAY("
+            "SELECT hold_id FROM saga.hold WHERE saga_id IS NULL AND status <> 'held' AND updated_at <= $1 "
+            "LIMIT $2 FOR UPDATE SKIP LOCKED))"},
+    {.sql = "DELETE FROM saga.consumer_inbox WHERE (consumer, event_id) IN ("
+            "SELECT consumer, event_id FROM saga.consumer_inbox WHERE received_at <= $1 "
+            "LIMIT $2 FOR UPDATE SKIP LOCKED)"},
+
+    /* An effect that is undecided, or whose saga is still here, may yet be asked about. */
+    {.sql = "DELETE FROM saga.effect WHERE effect_id = ANY (ARRAY("
+            "SELECT effect_id FROM saga.effect e WHERE updated_at <= $1 "
+            "AND NOT (is_running OR undo_is_running OR ARRAY[outcome, undo_outcome] && '{pending,unknown}') "
+            "AND NOT EXISTS (SELECT FROM saga.saga s WHERE s.saga_id = e.saga_id) "
+            "LIMIT $2 FOR UPDATE SKIP LOCKED))"},
+};
+
+static int PurgeSagas(TimestampTz cutoff, int maxCount)
+{
+    /* A late report or a resolution starts a saga's retention anew. */
+    static KeptQuery lock = {.sql = "SELECT ARRAY(SELECT saga_id FROM saga.saga s "
+                                    "WHERE finished_at <= $1 AND updated_at <= $1 AND " NEEDS_NOBODY
+                                    " ORDER BY finished_at LIMIT $2 FOR UPDATE SKIP LOCKED)"};
+
+    /* Only a statement that starts after the lock is sure to see every case. */
+    static KeptQuery delete = {
+        .sql = "WITH gone AS (DELETE FROM saga.saga s WHERE saga_id = ANY ($1) AND " NEEDS_NOBODY
+               " RETURNING ordinal, saga_id), "
+               "history AS (DELETE FROM saga.history t USING gone "
+               "WHERE t.ordinal = gone.ordinal AND t.saga_id = gone.saga_id), "
+               "payloads AS (DELETE FROM saga.payload t USING gone WHERE t.saga_id = gone.saga_id), "
+               "reports AS (DELETE FROM saga.report_inbox t USING gone WHERE t.saga_id = gone.saga_id), "
+               "cases AS (DELETE FROM saga.review_case t USING gone WHERE t.saga_id = gone.saga_id), "
+               "holds AS (DELETE FROM saga.hold t USING gone WHERE t.saga_id = gone.saga_id), "
+               "inputs AS (DELETE FROM saga.erased_input t USING gone WHERE t.saga_id = gone.saga_id), "
+               "ids AS (INSERT INTO saga.purged_id SELECT saga.id_digest(saga_id) FROM gone ON CONFLICT DO "
+               "NOTHING) "
+               "SELECT count(*)::int FROM gone"};
+
+    QueryResult locked = RUN(&lock, TimeValue(cutoff), IntValue(maxCount));
+    QueryResult deleted = RUN(&delete, DatumValue(TEXTARRAYOID, ResultDatum(locked, 0, 0)));
+
+    return DatumGetInt32(ResultDatum(deleted, 0, 0));
+}
+
+/* Unlike other durations it has no upper limit: the law may ask for ten years. */
+static TimestampTz CutoffArgument(FunctionCallInfo fcinfo, int position)
+{
+    RaiseIfProblem(CheckGiven("older_than", !PG_ARGISNULL(position)));
+
+    TimestampTz now = EngineNow();
+    TimestampTz cutoff = DatumGetTimestampTz(
+        DirectFunctionCall2(timestamptz_mi_interval, TimestampTzGetDatum(now), PG_GETARG_DATUM(position)));
+
+    if (cutoff > now)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("older_than must not be negative"));
+    return cutoff;
+}
+
+PG_FUNCTION_INFO_V1(saga_purge);
+Datum saga_purge(PG_FUNCTION_ARGS)
+{
+    TimestampTz cutoff = CutoffArgument(fcinfo, 0);
+    int maxCount = CountArgument(fcinfo, 1, "max_count");
+    Engine engine;
+
+    EngineEnter(&engine);
+
+    int purged = PurgeSagas(cutoff, maxCount);
+
+    for (size_t index = 0; index < lengthof(leftovers) && purged < maxCount; index++)
+        purged += (int)RUN(&leftovers[index], TimeValue(cutoff), IntValue(maxCount - purged)).count;
+    EngineLeave(&engine);
+    PG_RETURN_INT32(purged);
+}
