@@ -57,7 +57,7 @@ SELECT string_agg(format(CASE WHEN EXISTS (SELECT FROM saga_outbox leased WHERE 
 FROM (SELECT lane AS queue, count(*) AS commands, min(due_at) AS due_at
       FROM saga.outbox
       WHERE lane <> '' AND lane NOT IN (SELECT queue FROM saga.paused_queue) AND due_at <= saga.now()
-        AND coalesce(least(deadline, hold_expires_at), 'infinity') > saga.now()
+        AND saga.may_claim(deadline, hold_expires_at, saga.now())
       GROUP BY lane
       HAVING min(due_at) < saga.now() - interval '1 minute') late;
 
@@ -69,7 +69,7 @@ SELECT string_agg(format(CASE WHEN shed > 0 THEN 'Queue "%s" sheds orders: %s ra
 FROM (SELECT queue, sum(shed) AS shed, sum(sum(shed)) OVER () AS all_shed
       FROM (SELECT queue, shed FROM saga.queue_load WHERE noted_at > saga.now() - interval '5 minutes'
             UNION ALL
-            SELECT lane, 1 FROM saga.outbox WHERE lane <> '' AND least(deadline, hold_expires_at) <= saga.now()) entry
+            SELECT lane, 1 FROM saga.outbox WHERE lane <> '' AND NOT saga.may_claim(deadline, hold_expires_at, saga.now())) entry
       GROUP BY queue) queues
 WHERE all_shed > 0;
 

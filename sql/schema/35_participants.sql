@@ -26,7 +26,7 @@ CREATE TABLE saga.event (
     key          text COLLATE "C" NOT NULL,
     payload      jsonb NOT NULL,
     headers      jsonb,
-    is_deep      boolean NOT NULL DEFAULT false -- its key had a backlog when it came; see src/events/backlog.c
+    is_deep      boolean NOT NULL DEFAULT false -- its key had a backlog when it came; see src/storage/event_backlog.c
 ) WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,
         autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
 -- The predicates always hold. They keep a look-up by id that was planned on an empty table from reading all of an index.

@@ -15,6 +15,7 @@
 #include "pg/engine.h"
 #include "pg/json.h"
 #include "pg/problem.h"
+#include "storage/attached_names.h"
 
 static void CheckOwnsTable(Oid relation)
 {

@@ -1,4 +1,4 @@
-/* Before a table is dropped, renamed or loses a partition. */
+/* The event triggers: a table is dropped or renamed, or gains or loses a partition. */
 #include "postgres.h"
 
 #include "access/htup_details.h"
@@ -11,6 +11,8 @@
 #include "utils/syscache.h"
 
 #include "attach/attachment.h"
+#include "pg/engine.h"
+#include "storage/attached_names.h"
 
 static bool OwnsTable(Oid relation)
 {
@@ -80,5 +82,41 @@ Datum saga_before_removal(PG_FUNCTION_ARGS)
     if (IsA(statement, DropStmt))
         BeforeDrop((const DropStmt *)statement);
     RememberAttachedNames();
+    PG_RETURN_VOID();
+}
+
+static bool MayChangePartitions(const Node *statement)
+{
+    ListCell *cell;
+
+    if (IsA(statement, CreateStmt) || IsA(statement, CreateForeignTableStmt))
+        return ((const CreateStmt *)statement)->partbound != NULL;
+    /* Its CREATE TABLE fires no event of its own. */
+    if (IsA(statement, CreateSchemaStmt))
+        return ((const CreateSchemaStmt *)statement)->schemaElts != NIL;
+    if (!IsA(statement, AlterTableStmt))
+        return false;
+
+    foreach (cell, ((const AlterTableStmt *)statement)->cmds) {
+        AlterTableType change = lfirst_node(AlterTableCmd, cell)->subtype;
+
+        if (change == AT_AttachPartition || change == AT_DetachPartition ||
+            change == AT_DetachPartitionFinalize)
+            return true;
+    }
+    return false;
+}
+
+PG_FUNCTION_INFO_V1(saga_partitions_change);
+Datum saga_partitions_change(PG_FUNCTION_ARGS)
+{
+    if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+        ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+                errmsg("function must be called by an event trigger"));
+
+    /* A dump brings its own triggers, and would fail on finding them there. */
+    if (MayChangePartitions(((EventTriggerData *)fcinfo->context)->parsetree) && !IsRestoringDump() &&
+        AttachExists(NULL))
+        TendPartitions();
     PG_RETURN_VOID();
 }

@@ -10,14 +10,9 @@
 #include "utils/lsyscache.h"
 
 #include "attach/attachment.h"
+#include "executor/inserts.h"
 #include "pg/engine.h"
 #include "pg/problem.h"
-
-/* Every dump begins with these two settings. Its rows are old, and their sagas come with them. */
-bool IsRestoringDump(void)
-{
-    return !check_function_bodies && namespace_search_path[0] == '\0';
-}
 
 static void RefuseStrangeCall(void)
 {
@@ -85,37 +80,6 @@ static HeapTuple BeforeUpdate(const TriggerData *call, const Attachment *attachm
                                      &kept, &isNull);
 }
 
-static void RefuseRemoval(const char *action, const Attachment *attachment, const char *sagaId)
-{
-    ereport(ERROR, errcode(ERRCODE_SAGA_WRITE_REFUSED),
-            errmsg("cannot %s table \"%s\" while saga \"%s\" is unfinished", action,
-                   get_rel_name(attachment->relation), sagaId),
-            errhint("Let the saga finish, or cancel it with saga_cancel()."));
-}
-
-/* Runs after the statement's writes, so a row that only moved to another partition is found there. */
-static void CheckSagaKeepsRow(const TriggerData *call, Attachment *attachment, const char *action)
-{
-    static KeptQuery findUnfinished = {
-        .sql = "SELECT FROM saga.saga s JOIN saga.definition d USING (definition_id)"
-               " WHERE s.saga_id = $1 AND s.finished_at IS NULL AND d.name = $2",
-        .readsLatest = true};
-    AttachedSaga saga = {.sagaId = SagaIdOfRow(attachment, call->tg_trigslot),
-                         .definition = attachment->definition};
-    Engine engine;
-
-    if (!saga.sagaId)
-        return;
-
-    EngineEnter(&engine);
-    if (RUN(&findUnfinished, TextValue(saga.sagaId), TextValue(saga.definition)).count > 0) {
-        attachment = AttachmentOfWholeTable(attachment);
-        if (!AnySagaWithRow(attachment, &saga, 1))
-            RefuseRemoval(action, attachment, saga.sagaId);
-    }
-    EngineLeave(&engine);
-}
-
 static void AfterUpdate(const TriggerData *call, Attachment *attachment)
 {
     /* BeforeUpdate cannot see what the table's other triggers do. */
@@ -124,14 +88,14 @@ static void AfterUpdate(const TriggerData *call, Attachment *attachment)
     if (!ColumnChanged(call, attachment->idColumn))
         return;
 
-    CheckSagaKeepsRow(call, attachment, "change the key of a row of");
+    CheckSagaKeepsRow(attachment, call->tg_trigslot, "change the key of a row of");
 
     char *sagaId = SagaIdOfRow(attachment, call->tg_newslot);
     Engine engine;
 
     if (sagaId && attachment->stateColumn != InvalidAttrNumber) {
         EngineEnter(&engine);
-        CatchUpRows(attachment->definition, &sagaId, 1);
+        CatchUpRows(attachment->definition, list_make1(sagaId));
         EngineLeave(&engine);
     }
 }
@@ -140,7 +104,8 @@ static void AfterDelete(const TriggerData *call, Attachment *attachment)
 {
     bool isMoving = HeapTupleHeaderIndicatesMovedPartitions(call->tg_trigtuple->t_data);
 
-    CheckSagaKeepsRow(call, attachment, isMoving ? "change the key of a row of" : "delete a row of");
+    CheckSagaKeepsRow(attachment, call->tg_trigslot,
+                      isMoving ? "change the key of a row of" : "delete a row of");
     if (isMoving)
         RowLeftPartition(attachment, call->tg_trigtuple);
 }
@@ -164,20 +129,6 @@ Datum saga_attached_row(PG_FUNCTION_ARGS)
     else if (!IsRestoringDump())
         RowInserted(attachment, call->tg_relation, call->tg_trigslot, call->tg_trigtuple);
     return PointerGetDatum(NULL);
-}
-
-void CheckNoSagaNeeds(const Attachment *attachment, const char *action)
-{
-    Engine engine;
-    int count;
-
-    EngineEnter(&engine);
-    AttachedSaga *sagas = UnfinishedSagas(attachment, &count);
-    const char *sagaId = AnySagaWithRow(attachment, sagas, count);
-
-    if (sagaId)
-        RefuseRemoval(action, attachment, sagaId);
-    EngineLeave(&engine);
 }
 
 PG_FUNCTION_INFO_V1(saga_attached_partition);

@@ -1,14 +1,13 @@
 /* What saga_explain needs of C: the machine's view, and texts that the install script could not carry. */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "funcapi.h"
 #include "utils/builtins.h"
 
-#include "pg/engine.h"
-#include "pg/problem.h"
 #include "machine/pack.h"
 #include "machine/words.h"
+#include "pg/errors.h"
+#include "pg/problem.h"
+#include "pg/result.h"
 
 typedef struct Message {
     const char *name;
@@ -72,7 +71,6 @@ Datum saga_outlook(PG_FUNCTION_ARGS)
     bytea *bytes = PG_GETARG_BYTEA_PP(0);
     SagaPlan plan = {.stepCount = MAX_STEPS, .pivot = Min(Max(PG_GETARG_INT32(2), 0), MAX_STEPS) - 1};
     int status;
-    TupleDesc shape;
 
     RaiseIfProblem(
         CheckChoice("status", TextArgument(fcinfo, 1), StatusNames, lengthof(StatusNames), &status));
@@ -82,10 +80,6 @@ Datum saga_outlook(PG_FUNCTION_ARGS)
     if (!MachineUnpack(&saga, MAX_STEPS, (const uint8_t *)VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes)))
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("a saga's stored steps are not valid"));
 
-    Datum values[] = {CStringGetTextDatum(MachineCustomerPhase(&plan, &saga)),
-                      BoolGetDatum(MachineCanCancel(&saga)), BoolGetDatum(saga.turnedBack)};
-    bool nulls[lengthof(values)] = {0};
-
-    get_call_result_type(fcinfo, NULL, &shape);
-    return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(shape), values, nulls));
+    return RESULT_ROW(fcinfo, TextValue(MachineCustomerPhase(&plan, &saga)),
+                      BoolValue(MachineCanCancel(&saga)), BoolValue(saga.turnedBack));
 }

@@ -1,18 +1,17 @@
-/* Lets the views read the machine's packed state and history's step changes. */
+/* The private functions that views and stored queries call. */
 #include "postgres.h"
 
-#include "funcapi.h"
-#include "utils/builtins.h"
-
-#include "pg/compat.h"
+#include "executor/command.h"
 #include "machine/pack.h"
 #include "machine/words.h"
+#include "pg/engine.h"
+#include "pg/result.h"
 
-static Datum StatusText(int status)
+static Value StatusText(int status)
 {
     if (status >= STEP_STATUSES)
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("unknown step status %d", status));
-    return CStringGetTextDatum(StepStatusNames[status]);
+    return TextValue(StepStatusNames[status]);
 }
 
 /* An operator may accept a success that came too late. Its effect stands all the same. */
@@ -43,24 +42,17 @@ Datum saga_step_states(PG_FUNCTION_ARGS)
 {
     Saga saga;
     int count = UnpackSteps(PG_GETARG_BYTEA_PP(0), &saga);
-    const ReturnSetInfo *set = (ReturnSetInfo *)fcinfo->resultinfo;
 
     InitMaterializedSRF(fcinfo, 0);
     for (int index = 0; index < count; index++) {
         const Step *step = &saga.steps[index];
-        Datum values[] = {Int32GetDatum(index + 1),
-                          StatusText(MachineStepStatus(step)),
-                          BoolGetDatum(HasSucceeded(&step->forward)),
-                          Int64GetDatum(step->forward.issuedVersion),
-                          Int32GetDatum(step->forward.attempt),
-                          Int32GetDatum(step->forward.executions),
-                          Int64GetDatum(step->undo.issuedVersion),
-                          Int32GetDatum(step->undo.attempt),
-                          Int32GetDatum(step->undo.executions)};
-        bool nulls[lengthof(values)] = {
-            [3] = step->forward.issuedVersion == 0, [6] = step->undo.issuedVersion == 0};
 
-        tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
+        RETURN_NEXT(fcinfo, IntValue(index + 1), StatusText(MachineStepStatus(step)),
+                    BoolValue(HasSucceeded(&step->forward)),
+                    NullIf(step->forward.issuedVersion == 0, BigintValue(step->forward.issuedVersion)),
+                    IntValue(step->forward.attempt), IntValue(step->forward.executions),
+                    NullIf(step->undo.issuedVersion == 0, BigintValue(step->undo.issuedVersion)),
+                    IntValue(step->undo.attempt), IntValue(step->undo.executions));
     }
     return (Datum)0;
 }
@@ -70,16 +62,11 @@ Datum saga_step_keys(PG_FUNCTION_ARGS)
 {
     Saga saga;
     int count = UnpackSteps(PG_GETARG_BYTEA_PP(0), &saga);
-    const ReturnSetInfo *set = (ReturnSetInfo *)fcinfo->resultinfo;
 
     InitMaterializedSRF(fcinfo, 0);
-    for (int index = 0; index < count; index++) {
-        Datum values[] = {Int32GetDatum(index + 1), Int32GetDatum(saga.steps[index].forward.keys.current + 1),
-                          Int32GetDatum(saga.steps[index].undo.keys.current + 1)};
-        bool nulls[lengthof(values)] = {0};
-
-        tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
-    }
+    for (int index = 0; index < count; index++)
+        RETURN_NEXT(fcinfo, IntValue(index + 1), IntValue(saga.steps[index].forward.keys.current + 1),
+                    IntValue(saga.steps[index].undo.keys.current + 1));
     return (Datum)0;
 }
 
@@ -90,16 +77,45 @@ Datum saga_step_changes(PG_FUNCTION_ARGS)
     size_t count;
     const uint8 *pairs =
         MachineUnpackChanges((const uint8 *)VARDATA_ANY(packed), VARSIZE_ANY_EXHDR(packed), &count);
-    const ReturnSetInfo *set = (ReturnSetInfo *)fcinfo->resultinfo;
 
     InitMaterializedSRF(fcinfo, 0);
     if (pairs == NULL)
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("a saga's history has an unknown format"));
-    for (Size i = 0; i < 2 * count; i += 2) {
-        Datum values[] = {Int32GetDatum(pairs[i] + 1), StatusText(pairs[i + 1])};
-        bool nulls[lengthof(values)] = {0};
-
-        tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
-    }
+    for (Size i = 0; i < 2 * count; i += 2)
+        RETURN_NEXT(fcinfo, IntValue(pairs[i] + 1), StatusText(pairs[i + 1]));
     return (Datum)0;
+}
+
+PG_FUNCTION_INFO_V1(saga_now);
+Datum saga_now(PG_FUNCTION_ARGS)
+{
+    PG_RETURN_TIMESTAMPTZ(EngineNow());
+}
+
+PG_FUNCTION_INFO_V1(saga_effect_id);
+Datum saga_effect_id(PG_FUNCTION_ARGS)
+{
+    PG_RETURN_TEXT_P(cstring_to_text(EffectId(TextArgument(fcinfo, 0), PG_GETARG_INT64(1),
+                                              PG_GETARG_INT32(2) - 1, TextArgument(fcinfo, 3))));
+}
+
+static Micros LimitArgument(FunctionCallInfo fcinfo, int position)
+{
+    return PG_ARGISNULL(position) ? NEVER : PG_GETARG_TIMESTAMPTZ(position);
+}
+
+PG_FUNCTION_INFO_V1(saga_may_claim);
+Datum saga_may_claim(PG_FUNCTION_ARGS)
+{
+    Offer offer = {.deadline = LimitArgument(fcinfo, 0), .claimBy = LimitArgument(fcinfo, 1)};
+
+    PG_RETURN_BOOL(MachineMayClaim(&offer, LimitArgument(fcinfo, 2)));
+}
+
+PG_FUNCTION_INFO_V1(saga_lease_end);
+Datum saga_lease_end(PG_FUNCTION_ARGS)
+{
+    Offer offer = {.lease = DurationArgument(fcinfo, 0, "lease", 0), .deadline = LimitArgument(fcinfo, 1)};
+
+    PG_RETURN_TIMESTAMPTZ(MachineLeaseEnd(&offer, PG_GETARG_TIMESTAMPTZ(2)));
 }

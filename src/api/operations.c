@@ -1,59 +1,98 @@
-/* saga_pause and saga_resume. saga_claim reads the table that they write. */
+/* saga_pause, saga_resume, saga_erase and saga_purge. */
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/fmgrprotos.h"
 
+#include "machine/words.h"
 #include "pg/engine.h"
 #include "pg/problem.h"
-#include "pg/query.h"
+#include "storage/definitions.h"
+#include "storage/queues.h"
+#include "storage/retention.h"
 
 /* A misspelt name would leave an operator believing that the calls have stopped. */
-static void CheckQueueIsUsed(const char *queue)
+static Datum SetPaused(FunctionCallInfo fcinfo, bool isPaused)
 {
-    static KeptQuery findQueue = {
-        .sql = "SELECT bool_or(queue = $1), string_agg(DISTINCT queue, ', ' ORDER BY queue) "
-               "FROM saga.step"};
-    QueryResult found = RUN(&findQueue, TextValue(queue));
+    char *queue = IdArgument(fcinfo, 0, "queue");
+    Engine engine;
 
-    if (DatumGetBool(ResultDatum(found, 0, 0)))
-        return;
+    EngineEnter(&engine);
 
-    const char *queues = ResultText(found, 0, 1);
+    const char *others = ListQueuesUnlessUsed(queue);
 
-    ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("no definition uses queue \"%s\"", queue),
-            queues ? errhint("The queues are: %s.", queues) : 0);
+    if (others != NULL)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("no definition uses queue \"%s\"", queue),
+                *others != '\0' ? errhint("The queues are: %s.", others) : 0);
+
+    bool changed =
+        isPaused ? PauseQueue(queue, GetUserNameFromId(GetUserId(), false), EngineNow()) : ResumeQueue(queue);
+
+    EngineLeave(&engine);
+    PG_RETURN_BOOL(changed);
 }
 
 PG_FUNCTION_INFO_V1(saga_pause);
 Datum saga_pause(PG_FUNCTION_ARGS)
 {
-    static KeptQuery pause = {.sql = "INSERT INTO saga.paused_queue (queue, paused_at, paused_by) "
-                                     "VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"};
-    const char *queue = IdArgument(fcinfo, 0, "queue");
-    const char *actor = GetUserNameFromId(GetUserId(), false);
-    Engine engine;
-
-    EngineEnter(&engine);
-    CheckQueueIsUsed(queue);
-
-    bool changed = RUN(&pause, TextValue(queue), TimeValue(EngineNow()), TextValue(actor)).count > 0;
-
-    EngineLeave(&engine);
-    PG_RETURN_BOOL(changed);
+    return SetPaused(fcinfo, true);
 }
 
 PG_FUNCTION_INFO_V1(saga_resume);
 Datum saga_resume(PG_FUNCTION_ARGS)
 {
-    static KeptQuery resume = {.sql = "DELETE FROM saga.paused_queue WHERE queue = $1"};
-    const char *queue = IdArgument(fcinfo, 0, "queue");
+    return SetPaused(fcinfo, false);
+}
+
+PG_FUNCTION_INFO_V1(saga_erase);
+Datum saga_erase(PG_FUNCTION_ARGS)
+{
+    SagaRow saga = {.id = IdArgument(fcinfo, 0, "saga_id")};
     Engine engine;
 
     EngineEnter(&engine);
-    CheckQueueIsUsed(queue);
+    /* The lock keeps a late report from reopening the saga, or adding data to it, meanwhile. */
+    LockSagas(&(SagaRow *){&saga}, 1, false);
+    if (saga.definitionId == 0)
+        ereport(ERROR, errcode(ERRCODE_SAGA_NOT_FOUND), errmsg("saga \"%s\" does not exist", saga.id));
+    if (!StatusIsFinished(saga.status))
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("cannot erase saga \"%s\" before it has finished", saga.id),
+                errdetail("It is %s, and its commands still need its data.", StatusNames[saga.status]),
+                errhint("Wait for it to end, or use saga_cancel() or saga_resolve()."));
 
-    bool changed = RUN(&resume, TextValue(queue)).count > 0;
+    bool wasBlanked = EraseSaga(&saga);
 
     EngineLeave(&engine);
-    PG_RETURN_BOOL(changed);
+    PG_RETURN_BOOL(wasBlanked);
+}
+
+/* Unlike other durations it has no upper limit: the law may ask for ten years. */
+static TimestampTz CutoffArgument(FunctionCallInfo fcinfo, int position)
+{
+    RaiseIfProblem(CheckGiven("older_than", !PG_ARGISNULL(position)));
+
+    TimestampTz now = EngineNow();
+    TimestampTz cutoff = DatumGetTimestampTz(
+        DirectFunctionCall2(timestamptz_mi_interval, TimestampTzGetDatum(now), PG_GETARG_DATUM(position)));
+
+    if (cutoff > now)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("older_than must not be negative"));
+    return cutoff;
+}
+
+PG_FUNCTION_INFO_V1(saga_purge);
+Datum saga_purge(PG_FUNCTION_ARGS)
+{
+    TimestampTz cutoff = CutoffArgument(fcinfo, 0);
+    int maxCount = CountArgument(fcinfo, 1, "max_count");
+    Engine engine;
+
+    EngineEnter(&engine);
+
+    int purged = Purge(cutoff, maxCount);
+
+    EngineLeave(&engine);
+    PG_RETURN_INT32(purged);
 }

@@ -1,14 +1,13 @@
-/* The SQL-callable functions that return saga_result: arguments in, requests through the road, rows out. */
-#include "executor/requests.h"
+/* The SQL-callable functions that return saga_result: arguments in, requests to the executor, rows out. */
+#include "api/sagas.h"
 
-#include "access/htup_details.h"
-#include "funcapi.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
-#include "pg/durable.h"
+#include "executor/requests.h"
 #include "pg/engine.h"
 #include "pg/json.h"
+#include "pg/result.h"
 
 #define RESULT_COLUMNS 6
 
@@ -16,7 +15,7 @@ typedef void (*ElementReader)(const JsonbValue *element, Request *request);
 
 static bool SkipsLocked;
 
-void CallsDefineSettings(void)
+void DefineBatchSettings(void)
 {
     DefineCustomBoolVariable("saga.skip_locked",
                              "Makes saga_advance_many refuse a report on a locked saga rather than wait.",
@@ -60,37 +59,17 @@ static void CheckReport(Request *request, const char *outcome, bool namesAttempt
     request->event.outcome = (Outcome)choice;
 }
 
-static void FillResult(const Request *request, Datum *values, bool *nulls)
+static void FillResult(const Request *request, Value columns[RESULT_COLUMNS])
 {
     bool hasFailed = request->problem != NULL;
     Disposition failure = request->isRefused ? DISPOSITION_REFUSED : DISPOSITION_INVALID;
-    const char *texts[RESULT_COLUMNS - 1] = {
-        request->sagaId,
-        DispositionNames[hasFailed ? failure : request->disposition],
-        hasFailed ? NULL : StatusNames[request->status],
-        hasFailed ? NULL : request->state,
-        hasFailed ? request->problem->message : request->reason,
-    };
 
-    for (int i = 0; i < RESULT_COLUMNS - 1; i++) {
-        nulls[i] = texts[i] == NULL;
-        values[i] = nulls[i] ? (Datum)0 : CStringGetTextDatum(texts[i]);
-    }
-    values[RESULT_COLUMNS - 1] = Int64GetDatum(request->version);
-    nulls[RESULT_COLUMNS - 1] = hasFailed;
-}
-
-static TupleDesc ResultColumns(FunctionCallInfo fcinfo)
-{
-    if (fcinfo->flinfo->fn_extra == NULL) {
-        MemoryContext previous = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
-        TupleDesc columns;
-
-        get_call_result_type(fcinfo, NULL, &columns);
-        fcinfo->flinfo->fn_extra = columns;
-        MemoryContextSwitchTo(previous);
-    }
-    return fcinfo->flinfo->fn_extra;
+    *columns++ = TextValue(request->sagaId);
+    *columns++ = TextValue(DispositionNames[hasFailed ? failure : request->disposition]);
+    *columns++ = TextValue(hasFailed ? NULL : StatusNames[request->status]);
+    *columns++ = TextValue(hasFailed ? NULL : request->state);
+    *columns++ = TextValue(hasFailed ? request->problem->message : request->reason);
+    *columns = NullIf(hasFailed, BigintValue(request->version));
 }
 
 /* A lease would run out and be asked about again, but an event that was acknowledged never comes twice. */
@@ -99,26 +78,25 @@ static bool TookEvent(const Request *request)
     return request->eventId != NULL && request->problem == NULL;
 }
 
-static Datum CallOne(FunctionCallInfo fcinfo, Driver driver, Request *request)
+static Datum CallOne(FunctionCallInfo fcinfo, Executor execute, Request *request)
 {
-    Datum values[RESULT_COLUMNS];
-    bool nulls[RESULT_COLUMNS];
+    Value columns[RESULT_COLUMNS];
     Engine engine;
 
     RaiseIfProblem(request->problem);
     EngineEnter(&engine);
-    driver(request, 1, (CallOptions){0});
+    execute(request, 1, (CallOptions){0});
     RaiseIfProblem(request->problem);
 
     MemoryContextSwitchTo(engine.callerContext);
-    FillResult(request, values, nulls);
+    FillResult(request, columns);
     EngineLeave(&engine);
     if (TookEvent(request))
         MakeCommitDurable();
-    return HeapTupleGetDatum(heap_form_tuple(ResultColumns(fcinfo), values, nulls));
+    return ResultRow(fcinfo, columns, RESULT_COLUMNS);
 }
 
-static Datum CallMany(FunctionCallInfo fcinfo, const char *what, ElementReader readElement, Driver driver)
+static Datum CallMany(FunctionCallInfo fcinfo, const char *what, ElementReader readElement, Executor execute)
 {
     Engine engine;
 
@@ -137,7 +115,6 @@ static Datum CallMany(FunctionCallInfo fcinfo, const char *what, ElementReader r
     RaiseIfProblem(CheckCount(psprintf("the number of %s", what), count));
 
     Request *requests = palloc0(sizeof(Request) * count);
-    const ReturnSetInfo *set = (ReturnSetInfo *)fcinfo->resultinfo;
 
     for (int i = 0; i < count; i++) {
         const JsonbValue *element = JsonElement(elements, i);
@@ -147,17 +124,16 @@ static Datum CallMany(FunctionCallInfo fcinfo, const char *what, ElementReader r
         else
             Note(&requests[i], WrongType("each element", "an object", element, NULL));
     }
-    DriveDespiteRefusals(driver, requests, count, (CallOptions){.skipsLocked = SkipsLocked});
+    ExecuteDespiteRefusals(execute, requests, count, (CallOptions){.skipsLocked = SkipsLocked});
 
     bool tookEvent = false;
 
     for (int i = 0; i < count; i++) {
-        Datum values[RESULT_COLUMNS];
-        bool nulls[RESULT_COLUMNS];
+        Value columns[RESULT_COLUMNS];
 
         tookEvent |= TookEvent(&requests[i]);
-        FillResult(&requests[i], values, nulls);
-        tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
+        FillResult(&requests[i], columns);
+        ReturnNext(fcinfo, columns, RESULT_COLUMNS);
     }
     EngineLeave(&engine);
     if (tookEvent)
@@ -358,4 +334,13 @@ Datum saga_assign(PG_FUNCTION_ARGS)
 
     request.owner = PG_ARGISNULL(1) ? NULL : IdArgument(fcinfo, 1, "owner");
     return CallOne(fcinfo, MoveSagas, &request);
+}
+
+PG_FUNCTION_INFO_V1(saga_reject);
+Datum saga_reject(PG_FUNCTION_ARGS)
+{
+    const char *message = TextArgument(fcinfo, 0);
+
+    ereport(ERROR, errcode(ERRCODE_SAGA_REJECTED), errmsg("%s", message != NULL ? message : "rejected"));
+    PG_RETURN_VOID();
 }

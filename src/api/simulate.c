@@ -9,11 +9,11 @@
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 
-#include "pg/compat.h"
 #include "definition/definition.h"
+#include "explore/explore.h"
+#include "pg/compat.h"
 #include "pg/engine.h"
 #include "pg/spelling.h"
-#include "explore/explore.h"
 
 #define MAX_MEGABYTES 256
 #define MAX_ENDINGS 1000

@@ -1,13 +1,11 @@
 /* saga_restock and the hold functions, for stock that is managed without a saga in this database. */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "funcapi.h"
-
 #include "pg/engine.h"
 #include "pg/json.h"
-#include "storage/stock.h"
+#include "pg/result.h"
 #include "stock/pending.h"
+#include "storage/stock.h"
 
 #define LOST "lost"
 #define INSUFFICIENT "insufficient_stock"
@@ -93,13 +91,10 @@ static int64 GenerationArgument(FunctionCallInfo fcinfo)
 static Datum HoldResult(FunctionCallInfo fcinfo, const char *outcome, const Hold *hold)
 {
     bool hasGrant = outcome == NULL && hold->generation != 0;
-    Datum values[] = {CStringGetTextDatum(outcome != NULL ? outcome : HoldStatusNames[hold->status]),
-                      Int64GetDatum(hold->generation), TimestampTzGetDatum(hold->expiresAt)};
-    bool nulls[] = {false, !hasGrant, !hasGrant};
-    TupleDesc columns;
 
-    get_call_result_type(fcinfo, NULL, &columns);
-    return HeapTupleGetDatum(heap_form_tuple(columns, values, nulls));
+    return RESULT_ROW(fcinfo, TextValue(outcome != NULL ? outcome : HoldStatusNames[hold->status]),
+                      NullIf(!hasGrant, BigintValue(hold->generation)),
+                      NullIf(!hasGrant, TimeValue(hold->expiresAt)));
 }
 
 PG_FUNCTION_INFO_V1(saga_hold);

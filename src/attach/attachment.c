@@ -1,5 +1,5 @@
 /* Writes an attachment as triggers, and reads it back from them. */
-#include "postgres.h"
+#include "attach/attachment.h"
 
 #include "access/table.h"
 #include "access/xact.h"
@@ -11,8 +11,6 @@
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
-
-#include "attach/attachment.h"
 
 /* The record's arguments. They are in users' dumps, so their order is permanent. */
 enum {

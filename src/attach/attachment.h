@@ -59,7 +59,7 @@ extern const char *AttachmentValue(const Attachment *attachment, const char *sta
 extern Oid TriggerFunction(const char *name);
 
 /* The OIDs of the tables that these sagas' definitions are attached to, in the order to lock them. */
-extern List *AttachedTables(const AttachedSaga *sagas, int count);
+extern List *AttachedTables(const SagaState *sagas, int count);
 
 /* ---- keys.c: a saga's id is the prefix and its row's key, as PostgreSQL prints it ---- */
 
@@ -67,7 +67,7 @@ extern List *AttachedTables(const AttachedSaga *sagas, int count);
 extern Oid KeySearchType(Oid idType);
 
 extern char *SagaIdOfRow(const Attachment *attachment, TupleTableSlot *row); /* NULL for a NULL key */
-extern bool KeyOfSaga(const Attachment *attachment, const AttachedSaga *saga, Datum *key);
+extern bool KeyOfSaga(const Attachment *attachment, const SagaState *saga, Datum *key);
 
 /* ---- statements.c: SQL on the user's table, inside the engine ---- */
 
@@ -88,22 +88,14 @@ extern int TriggerDepth(void);
 /* ---- rows.c: inside the engine ---- */
 
 /* The id of one of the sagas that has a row, or NULL. */
-extern const char *AnySagaWithRow(const Attachment *attachment, const AttachedSaga *sagas, int count);
+extern const char *AnySagaWithRow(const Attachment *attachment, const SagaState *sagas, int count);
 
-extern AttachedSaga *UnfinishedSagas(const Attachment *attachment, int *count);
-extern List *SagasWithStaleRows(const Attachment *attachment, const AttachedSaga *sagas,
+extern List *SagasWithStaleRows(const Attachment *attachment, const SagaState *sagas,
                                 int count); /* their ids */
 extern void CatchUpAllRows(const char *definition);
 
 /* Writes the present state of those of the sagas that exist, and keeps them still until the commit. */
-extern void CatchUpRows(const char *definition, char *const *sagaIds, int count);
-
-/* ---- arrivals.c: rows that come to have a key ---- */
-
-extern void InsertsBegin(const Attachment *attachment);
-extern void InsertsEnd(Oid table, const char *definition);
-extern void RowInserted(Attachment *attachment, Relation table, TupleTableSlot *row, HeapTuple tuple);
-extern void RowLeftPartition(const Attachment *attachment, HeapTuple tuple);
+extern void CatchUpRows(const char *definition, const List *sagaIds);
 
 /* ---- old_rows.c ---- */
 
@@ -116,17 +108,13 @@ typedef enum RowAge {
 
 extern RowAge AgeOfRow(Attachment *attachment, TupleTableSlot *row);
 
-/* ---- names.c: the names that attached tables have had ---- */
-
-extern void RememberAttachedNames(void);
-extern bool ForgetAttachedName(Oid table, const char *definition); /* false if it was not remembered */
-
-/* ---- triggers.c ---- */
+/* ---- removal.c ---- */
 
 /* Raises an error if the table, or this partition of it, has the row of an unfinished saga. */
 extern void CheckNoSagaNeeds(const Attachment *attachment, const char *action);
 
-extern bool IsRestoringDump(void);
+/* The same for a row that a statement has just deleted, or given another key. */
+extern void CheckSagaKeepsRow(Attachment *attachment, TupleTableSlot *row, const char *action);
 
 /* ---- partitions.c ---- */
 

@@ -117,7 +117,7 @@ bool AttachExists(const char *definition)
     return false;
 }
 
-List *AttachedTables(const AttachedSaga *sagas, int count)
+List *AttachedTables(const SagaState *sagas, int count)
 {
     List *tables = NIL;
     ListCell *cell;

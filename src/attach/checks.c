@@ -9,6 +9,7 @@
 
 #include "attach/attachment.h"
 #include "pg/problem.h"
+#include "storage/definitions.h"
 
 static Form_pg_attribute Column(Relation table, AttrNumber column)
 {
@@ -85,27 +86,6 @@ static void CheckStateColumn(Relation table, const Attachment *attachment)
                 errmsg("column \"%s\" of table \"%s\" cannot be the state_column", NameStr(column->attname),
                        RelationGetRelationName(table)),
                 errdetail("%s", detail));
-}
-
-/* Every state that a saga of this version of the definition, or a later one, can show. */
-static List *StatesOf(const char *definition, int version)
-{
-    static KeptQuery find = {
-        .sql = "SELECT DISTINCT possible.state COLLATE \"C\""
-               " FROM saga.definition d JOIN saga.step s USING (definition_id), unnest(ARRAY["
-               "   'ACCEPTED', 'COMPENSATING', 'NEEDS_REVIEW', 'COMPLETED', 'CANCELLED', s.state,"
-               "   CASE WHEN s.kind IN ('queue', 'function', 'wait') THEN upper(s.name) || '_PENDING' END,"
-               "   CASE WHEN s.kind = 'queue' THEN upper(s.name) || '_UNKNOWN' END]) possible (state)"
-               " WHERE d.name = $1 AND d.version >= $2 AND possible.state IS NOT NULL ORDER BY 1"};
-    QueryResult found = RUN(&find, TextValue(definition), IntValue(version));
-    List *states = NIL;
-
-    if (found.count == 0)
-        ereport(ERROR, errcode(ERRCODE_SAGA_DEFINITION_NOT_FOUND),
-                errmsg("saga definition \"%s\" does not exist", definition));
-    for (uint64 row = 0; row < found.count; row++)
-        states = lappend(states, makeString(ResultText(found, row, 0)));
-    return states;
 }
 
 static void CheckStatesExist(const Attachment *attachment, List *states)
@@ -225,8 +205,11 @@ static void CheckIdsDiffer(Relation table, const Attachment *attachment)
 
 void CheckAttachment(Relation table, const Attachment *attachment)
 {
-    List *states = StatesOf(attachment->definition, 1);
+    List *states = PossibleStates(attachment->definition, 1);
 
+    if (states == NIL)
+        ereport(ERROR, errcode(ERRCODE_SAGA_DEFINITION_NOT_FOUND),
+                errmsg("saga definition \"%s\" does not exist", attachment->definition));
     CheckTable(table);
     CheckIdColumn(table, attachment);
     CheckIdsDiffer(table, attachment);
@@ -242,7 +225,7 @@ void AttachCheckStates(const char *definition, int version)
 {
     ListCell *cell;
 
-    foreach (cell, AttachedTables(&(AttachedSaga){.definition = definition}, 1)) {
+    foreach (cell, AttachedTables(&(SagaState){.definition = definition}, 1)) {
         Relation table = try_table_open(lfirst_oid(cell), AccessShareLock);
 
         if (!table)
@@ -253,6 +236,6 @@ void AttachCheckStates(const char *definition, int version)
         table_close(table, NoLock);
         /* A map omits the new states, and they leave the column alone. */
         if (attachment && attachment->stateColumn != InvalidAttrNumber && !attachment->mapsStates)
-            CheckValues(attachment, StatesOf(definition, version));
+            CheckValues(attachment, PossibleStates(definition, version));
     }
 }

@@ -58,7 +58,7 @@ static bool ReadUuid(const char *string, Datum *key)
     return true;
 }
 
-bool KeyOfSaga(const Attachment *attachment, const AttachedSaga *saga, Datum *key)
+bool KeyOfSaga(const Attachment *attachment, const SagaState *saga, Datum *key)
 {
     size_t prefixLength = strlen(attachment->idPrefix);
 

@@ -11,6 +11,7 @@
 
 #include "attach/attachment.h"
 #include "pg/engine.h"
+#include "pg/errors.h"
 #include "pg/problem.h"
 
 #define EQUALS "OPERATOR(pg_catalog.=)"
@@ -26,7 +27,7 @@ typedef struct RowKeys {
 /* Rises with each AttachWriteStates, which tells an outer call that a trigger has moved sagas. */
 static uint64 writeCalls;
 
-static RowKeys FindKeys(const Attachment *attachment, const AttachedSaga *sagas, int count)
+static RowKeys FindKeys(const Attachment *attachment, const SagaState *sagas, int count)
 {
     RowKeys keys = {.type = KeySearchType(attachment->idType),
                     .datums = palloc(sizeof(Datum) * count),
@@ -40,14 +41,7 @@ static RowKeys FindKeys(const Attachment *attachment, const AttachedSaga *sagas,
 
 static Value KeyArray(const RowKeys *keys)
 {
-    int16 length;
-    bool byValue;
-    char alignment;
-
-    get_typlenbyvalalign(keys->type, &length, &byValue, &alignment);
-    return DatumValue(
-        get_array_type(keys->type),
-        PointerGetDatum(construct_array(keys->datums, keys->count, keys->type, length, byValue, alignment)));
+    return ArrayValue(keys->datums, keys->count, keys->type);
 }
 
 /* A condition on parameter $number, and its value. A lone key lets a kept plan prune partitions. */
@@ -73,7 +67,7 @@ static QueryResult SelectKeys(const Attachment *attachment, const RowKeys *keys,
 
 static int SelectedSaga(const RowKeys *keys, QueryResult selected, uint64 row)
 {
-    return keys->sagas[DatumGetInt64(ResultDatum(selected, row, 0)) - 1];
+    return keys->sagas[ResultBigint(selected, row, 0) - 1];
 }
 
 /* Takes the lock that writing will need, so that it is never raised while rows are held. */
@@ -90,7 +84,7 @@ static List *OpenAttachments(Oid relation)
 }
 
 /* One statement and one order for all of a table's definitions, since their sagas may share rows. */
-static void LockInOrder(List *attachments, const AttachedSaga *sagas, int count)
+static void LockInOrder(List *attachments, const SagaState *sagas, int count)
 {
     Value *parameters = palloc(sizeof(Value) * list_length(attachments));
     int used = 0;
@@ -117,7 +111,7 @@ static void LockInOrder(List *attachments, const AttachedSaga *sagas, int count)
     ResultFree(RunAsTableOwner(first, sql, parameters, used));
 }
 
-static void LockOrMarkBusy(const Attachment *attachment, AttachedSaga *sagas, int count)
+static void LockOrMarkBusy(const Attachment *attachment, const SagaState *sagas, int count, bool *areBusy)
 {
     RowKeys keys = FindKeys(attachment, sagas, count);
 
@@ -129,34 +123,34 @@ static void LockOrMarkBusy(const Attachment *attachment, AttachedSaga *sagas, in
                    "(SELECT pg_catalog.count(*) %1$s) OPERATOR(pg_catalog.>)"
                    " (SELECT pg_catalog.count(*) FROM (SELECT %1$s FOR NO KEY UPDATE SKIP LOCKED) l)");
     for (uint64 row = 0; row < busy.count; row++)
-        sagas[SelectedSaga(&keys, busy, row)].isBusy = true;
+        areBusy[SelectedSaga(&keys, busy, row)] = true;
     ResultFree(busy);
 }
 
-static void MarkTableBusy(Oid table, AttachedSaga *sagas, int count)
+static void MarkTableBusy(Oid table, const SagaState *sagas, int count, bool *areBusy)
 {
     for (int i = 0; i < count; i++)
         if (list_member_oid(AttachedTables(&sagas[i], 1), table))
-            sagas[i].isBusy = true;
+            areBusy[i] = true;
 }
 
-void AttachLockRows(AttachedSaga *sagas, int count, bool skipBusy)
+void AttachLockRows(const SagaState *sagas, int count, bool *areBusy)
 {
     ListCell *table;
     ListCell *attachment;
 
     foreach (table, AttachedTables(sagas, count)) {
-        if (!skipBusy)
+        if (areBusy == NULL)
             LockInOrder(OpenAttachments(lfirst_oid(table)), sagas, count);
         else if (!ConditionalLockRelationOid(lfirst_oid(table), RowExclusiveLock))
-            MarkTableBusy(lfirst_oid(table), sagas, count);
+            MarkTableBusy(lfirst_oid(table), sagas, count, areBusy);
         else
             foreach (attachment, OpenAttachments(lfirst_oid(table)))
-                LockOrMarkBusy(lfirst(attachment), sagas, count);
+                LockOrMarkBusy(lfirst(attachment), sagas, count, areBusy);
     }
 }
 
-const char *AnySagaWithRow(const Attachment *attachment, const AttachedSaga *sagas, int count)
+const char *AnySagaWithRow(const Attachment *attachment, const SagaState *sagas, int count)
 {
     RowKeys keys = FindKeys(attachment, sagas, count);
 
@@ -263,7 +257,7 @@ typedef struct Groups {
     const char *value;
 } Groups;
 
-static Groups GroupByValue(const Attachment *attachment, const AttachedSaga *sagas, int count)
+static Groups GroupByValue(const Attachment *attachment, const SagaState *sagas, int count)
 {
     RowKeys all = FindKeys(attachment, sagas, count);
     Groups groups = {.all = all,
@@ -292,7 +286,7 @@ static bool NextGroup(Groups *groups)
     return true;
 }
 
-List *SagasWithStaleRows(const Attachment *attachment, const AttachedSaga *sagas, int count)
+List *SagasWithStaleRows(const Attachment *attachment, const SagaState *sagas, int count)
 {
     Groups groups = GroupByValue(attachment, sagas, count);
     List *stale = NIL;
@@ -303,7 +297,7 @@ List *SagasWithStaleRows(const Attachment *attachment, const AttachedSaga *sagas
 }
 
 /* Stops, with false, once a trigger of the table has moved sagas itself. */
-static bool WriteStates(const Attachment *attachment, const AttachedSaga *sagas, int count)
+static bool WriteStates(const Attachment *attachment, const SagaState *sagas, int count)
 {
     uint64 calls = writeCalls;
     Groups groups = GroupByValue(attachment, sagas, count);
@@ -317,7 +311,7 @@ static bool WriteStates(const Attachment *attachment, const AttachedSaga *sagas,
     return true;
 }
 
-static bool WriteAllTables(const AttachedSaga *sagas, int count)
+static bool WriteAllTables(const SagaState *sagas, int count)
 {
     ListCell *table;
     ListCell *attachment;
@@ -329,65 +323,31 @@ static bool WriteAllTables(const AttachedSaga *sagas, int count)
     return true;
 }
 
-/* Reads rows of (saga id, definition, state). */
-static AttachedSaga *ReadSagas(QueryResult result, int *count)
+void AttachWriteStates(const SagaState *sagas, int count)
 {
-    AttachedSaga *sagas = palloc0(sizeof(AttachedSaga) * result.count);
-
-    for (uint64 row = 0; row < result.count; row++)
-        sagas[row] = (AttachedSaga){.sagaId = ResultText(result, row, 0),
-                                    .definition = ResultText(result, row, 1),
-                                    .state = ResultText(result, row, 2)};
-    *count = (int)result.count;
-    ResultFree(result);
-    return sagas;
-}
-
-#define SELECT_SAGAS                                                                                         \
-    "SELECT s.saga_id, d.name, s.state FROM saga.saga s JOIN saga.definition d USING (definition_id)"
-
-void AttachWriteStates(const AttachedSaga *sagas, int count)
-{
-    static KeptQuery reread = {.sql = SELECT_SAGAS " WHERE s.saga_id = ANY ($1)"};
-
     if (count > 0)
         writeCalls++;
     while (!WriteAllTables(sagas, count)) {
-        char **ids = palloc(sizeof(char *) * count);
+        List *ids = NIL;
 
         CHECK_FOR_INTERRUPTS();
         for (int i = 0; i < count; i++)
-            ids[i] = unconstify(char *, sagas[i].sagaId);
-        sagas = ReadSagas(RUN(&reread, TextArrayValue(ids, count)), &count);
+            ids = lappend(ids, unconstify(char *, sagas[i].sagaId));
+        sagas = StatesOfSagas(ids, &count);
     }
 }
 
-void CatchUpRows(const char *definition, char *const *sagaIds, int count)
+void CatchUpRows(const char *definition, const List *sagaIds)
 {
-    static KeptQuery lock = {.sql = SELECT_SAGAS " WHERE s.saga_id = ANY ($1) AND d.name = $2"
-                                                 " ORDER BY s.saga_id FOR NO KEY UPDATE OF s"};
-    AttachedSaga *sagas =
-        ReadSagas(RUN(&lock, TextArrayValue(sagaIds, count), TextValue(definition)), &count);
+    int count;
+    const SagaState *sagas = LockStatesOfSagas(sagaIds, definition, &count);
 
     AttachWriteStates(sagas, count);
-}
-
-AttachedSaga *UnfinishedSagas(const Attachment *attachment, int *count)
-{
-    static KeptQuery find = {.sql = SELECT_SAGAS " WHERE s.wake_at IS NOT NULL AND d.name = $1",
-                             .readsLatest = true};
-
-    return ReadSagas(RUN(&find, TextValue(attachment->definition)), count);
 }
 
 /* A page at a time, since finished sagas may be many. */
 void CatchUpAllRows(const char *definition)
 {
-    static KeptQuery page = {
-        .sql =
-            "SELECT saga_id, $2, state FROM saga.saga WHERE saga_id > $1 AND definition_id = ANY ("
-            "ARRAY(SELECT definition_id FROM saga.definition WHERE name = $2)) ORDER BY saga_id LIMIT 1000",
-        .readsLatest = true};
     char last[MAX_ID_BYTES + 1] = "";
     int count;
 
@@ -396,7 +356,7 @@ void CatchUpAllRows(const char *definition)
 
         EngineEnter(&engine);
 
-        const AttachedSaga *sagas = ReadSagas(RUN(&page, TextValue(last), TextValue(definition)), &count);
+        const SagaState *sagas = StatesOfSagasAfter(last, definition, 1000, &count);
 
         if (count > 0)
             strlcpy(last, sagas[count - 1].sagaId, sizeof(last));

@@ -2,8 +2,9 @@
  * From JSON to a Definition. Stored definitions pass through here at every load, so this refuses only
  * what has no meaning, and must never become stricter or read a key in another way. Rules go in validate.c.
  */
-#include "definition/definition.h"
+#include "postgres.h"
 
+#include "definition/definition.h"
 #include "definition/reader.h"
 #include "pg/json.h"
 

@@ -1,23 +1,25 @@
-/* saga_define. */
-#include "definition/definition.h"
+/* Checks a definition against the database, and stores it. */
+#include "postgres.h"
 
 #include "catalog/namespace.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
-#include "attach/attach.h"
-#include "pg/compat.h"
+#include "definition/definition.h"
 #include "definition/reader.h"
 #include "definition/role.h"
 #include "pg/catalog.h"
+#include "pg/compat.h"
 #include "pg/engine.h"
-#include "pg/query.h"
 #include "pg/spelling.h"
 
-const char *FindStepFunction(const char *name, Oid role, Oid *function)
+/* Finds "schema.name" as (jsonb) RETURNS jsonb for the role to call, or returns a phrase that says why not.
+ */
+static const char *FindStepFunction(const char *name, Oid role, Oid *function)
 {
     Oid argument = JSONBOID;
     List *parts;
@@ -42,11 +44,11 @@ const char *FindStepFunction(const char *name, Oid role, Oid *function)
 
 const char *ResolveStepFunction(const Definition *definition, int step, bool undo, Oid *role, Oid *function)
 {
-    *role = MarkedRole(definition->roleMarker, definition->definedBy);
+    *role = MarkedRole(definition->row.roleMarker, definition->row.definedBy);
     if (!OidIsValid(*role))
         return psprintf("version %d of saga definition \"%s\" has no role to run its functions: give its "
                         "JSON to saga_define() again, as the role that should run them",
-                        definition->version, definition->name);
+                        definition->row.version, definition->row.name);
     return FindStepFunction(CommandSpecOf(definition, step, undo)->action, *role, function);
 }
 
@@ -59,29 +61,6 @@ static void CheckFunction(const StepPlan *step, const char *key, const char *nam
         RefuseKey(&(Reader){.place = psprintf("step \"%s\"", step->name)}, key, complaint,
                   "A step's function is declared (command jsonb) RETURNS jsonb, and runs as the role that "
                   "calls saga_define().");
-}
-
-static void StoreSteps(int32 id, const Definition *definition)
-{
-    static KeptQuery query = {.sql = "INSERT INTO saga.step (definition_id, step_number, name, kind, "
-                                     "branch_of, queue, action, undo, state, "
-                                     "is_pivot, is_conditional, stale_after) SELECT * FROM %s AS r"};
-    Rows rows = {0};
-
-    for (int index = 0; index < definition->plan.stepCount; index++) {
-        const StepPlan *step = &definition->plan.steps[index];
-        const StepSpec *spec = &definition->specs[index];
-        Interval *staleAfter = palloc0(sizeof(Interval));
-
-        staleAfter->time = spec->staleAfter;
-        ADD_ROW(&rows, IntValue(id), IntValue(index + 1), TextValue(step->name),
-                TextValue(StepKindNames[step->kind]), NullIf(step->stage == index, IntValue(step->stage + 1)),
-                TextValue(spec->queue), TextValue(spec->forward.action), TextValue(spec->undo.action),
-                TextValue(step->state), BoolValue(index == definition->plan.pivot),
-                BoolValue(spec->isConditional),
-                NullIf(spec->staleAfter == 0, DatumValue(INTERVALOID, IntervalPGetDatum(staleAfter))));
-    }
-    QueryRunRows(&query, &rows);
 }
 
 /* One call of saga_define. */
@@ -102,22 +81,15 @@ static void MarkCaller(const char *marker)
     ImpersonationEnd(&owner);
 }
 
-static Value CallerName(void)
-{
-    return TextValue(GetUserNameFromId(GetUserId(), false));
-}
-
 /* What is stored stays usable, so that a deploy script can be run again, or rolled back. */
 static void Validate(const Draft *draft)
 {
-    static KeptQuery query = {.sql = "SELECT bool_or(definition = $2) FROM saga.definition WHERE name = $1"};
-    QueryResult found = RUN(&query, TextValue(draft->name), JsonbDatumValue(draft->json));
-    const char *doubt = ResultIsNull(found, 0, 0) ? NameDoubt(draft->name) : NULL;
+    const char *doubt = FindLastVersion(draft->name) == 0 ? NameDoubt(draft->name) : NULL;
 
     if (doubt != NULL)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("name \"%s\" %s", draft->name, doubt),
                 errhint("Remove that character. Names are matched exactly."));
-    ValidateDefinition(draft->definition, DatumGetBool(ResultDatum(found, 0, 0)));
+    ValidateDefinition(draft->definition, FindVersionsLike(draft->name, draft->json) != NIL);
 
     for (int index = 0; index < draft->definition->plan.stepCount; index++) {
         const StepPlan *step = &draft->definition->plan.steps[index];
@@ -135,23 +107,20 @@ static void Validate(const Draft *draft)
  */
 static void AdoptVersions(const Draft *draft)
 {
-    static KeptQuery lock = {.sql = "SELECT definition_id, role_marker, defined_by FROM saga.definition "
-                                    "WHERE name = $1 AND role_marker IS NOT NULL AND "
-                                    "saga.marked_role(role_marker, defined_by) IS NULL "
-                                    "AND definition = $2 ORDER BY version FOR UPDATE"};
-    static KeptQuery adopt = {
-        .sql = "UPDATE saga.definition SET defined_by = $2, search_path = $3 WHERE definition_id = $1"};
-    QueryResult found = RUN(&lock, TextValue(draft->name), JsonbDatumValue(draft->json));
+    ListCell *cell;
 
-    /* Another caller may have adopted them while this one waited. */
-    AcceptInvalidationMessages();
-    for (uint64 row = 0; row < found.count; row++) {
-        const char *marker = ResultText(found, row, 1);
+    foreach (cell, FindVersionsLike(draft->name, draft->json)) {
+        DefinitionRow row = *(DefinitionRow *)lfirst(cell);
 
-        if (OidIsValid(MarkedRole(marker, ResultText(found, row, 2))))
+        if (row.roleMarker == NULL || OidIsValid(MarkedRole(row.roleMarker, row.definedBy)))
             continue;
-        RUN(&adopt, ResultValue(found, row, 0), CallerName(), TextValue(draft->searchPath));
-        MarkCaller(marker);
+        /* Another caller may have adopted it while this one waited. */
+        row = LockDefinition(row.id);
+        AcceptInvalidationMessages();
+        if (OidIsValid(MarkedRole(row.roleMarker, row.definedBy)))
+            continue;
+        UpdateDefiner(row.id, GetUserNameFromId(GetUserId(), false), draft->searchPath);
+        MarkCaller(row.roleMarker);
     }
 }
 
@@ -170,54 +139,49 @@ static void NoteOtherRole(const Draft *draft, const char *marker, const char *de
                         quote_identifier(marker), quote_identifier(GetUserNameFromId(GetUserId(), false))));
 }
 
-/* Returns the version, or 0 if another transaction took that number first. */
-static int32 TryToStore(const Draft *draft)
+/* Returns false if another transaction took that number first. */
+static bool TryToStore(const Draft *draft, int32 version)
 {
-    static KeptQuery latest = {.sql = "SELECT version, definition = $2, role_marker, defined_by "
-                                      "FROM saga.definition WHERE name = $1 ORDER BY version DESC LIMIT 1"};
-    static KeptQuery insert = {.sql = "INSERT INTO saga.definition (name, version, definition, defined_at, "
-                                      "defined_by, search_path, role_marker) "
-                                      "VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (name, version) DO "
-                                      "NOTHING RETURNING definition_id"};
-    QueryResult found = RUN(&latest, TextValue(draft->name), JsonbDatumValue(draft->json));
-    int32 version = found.count == 0 ? 0 : DatumGetInt32(ResultDatum(found, 0, 0));
+    const SagaPlan *plan = &draft->definition->plan;
+    StepRow *steps = palloc(sizeof(StepRow) * plan->stepCount);
+    DefinitionRow row = {.name = draft->name,
+                         .version = version,
+                         .json = draft->json,
+                         .definedBy = GetUserNameFromId(GetUserId(), false),
+                         .searchPath = draft->searchPath,
+                         .roleMarker = RoleMarkerName(draft->name, version, draft->json)};
 
-    if (found.count == 1 && DatumGetBool(ResultDatum(found, 0, 1))) {
-        NoteOtherRole(draft, ResultText(found, 0, 2), ResultText(found, 0, 3));
-        return version;
+    for (int index = 0; index < plan->stepCount; index++) {
+        const StepSpec *spec = &draft->definition->specs[index];
+
+        steps[index] = (StepRow){spec->queue, spec->forward.action, spec->undo.action, spec->isConditional,
+                                 spec->staleAfter};
     }
-
-    const char *marker = RoleMarkerName(draft->name, version + 1, draft->json);
-    QueryResult stored =
-        RUN(&insert, TextValue(draft->name), IntValue(version + 1), JsonbDatumValue(draft->json),
-            TimeValue(EngineNow()), CallerName(), TextValue(draft->searchPath), TextValue(marker));
-
-    if (stored.count == 0)
-        return 0;
-    if (marker != NULL)
-        MarkCaller(marker);
-    StoreSteps(DatumGetInt32(ResultDatum(stored, 0, 0)), draft->definition);
-    AttachCheckStates(draft->name, version + 1);
-    return version + 1;
+    if (!InsertDefinition(&row, plan, steps, EngineNow()))
+        return false;
+    if (row.roleMarker != NULL)
+        MarkCaller(row.roleMarker);
+    return true;
 }
 
-PG_FUNCTION_INFO_V1(saga_define);
-Datum saga_define(PG_FUNCTION_ARGS)
+int32 StoreDefinition(const char *name, Jsonb *json, const char *searchPath, bool *isNew)
 {
-    Draft draft = {.name = IdArgument(fcinfo, 0, "name"),
-                   .json = JsonbArgument(fcinfo, 1),
-                   .searchPath = CallerSearchPath()};
-    int32 version = 0;
-    Engine engine;
+    Draft draft = {
+        .name = name, .json = json, .searchPath = searchPath, .definition = DecodeDefinition(json)};
 
-    RaiseIfProblem(CheckGiven("definition", draft.json != NULL));
-    RaiseIfProblem(CheckJson("definition", draft.json));
-    EngineEnter(&engine);
-    draft.definition = DecodeDefinition(draft.json);
     Validate(&draft);
     AdoptVersions(&draft);
-    while (version == 0)
-        version = TryToStore(&draft);
-    EngineLeave(&engine);
-    PG_RETURN_INT32(version);
+    for (;;) {
+        int32 version = FindLastVersion(name);
+        const List *alike = FindVersionsLike(name, json);
+        const DefinitionRow *last = alike == NIL ? NULL : llast(alike);
+
+        *isNew = last == NULL || last->version < version;
+        if (!*isNew) {
+            NoteOtherRole(&draft, last->roleMarker, last->definedBy);
+            return last->version;
+        }
+        if (TryToStore(&draft, version + 1))
+            return version + 1;
+    }
 }

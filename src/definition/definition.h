@@ -7,9 +7,9 @@
 #include "utils/jsonb.h"
 
 #include "definition/path.h"
-#include "pg/problem.h"
-#include "machine/pack.h"
 #include "machine/words.h"
+#include "pg/problem.h"
+#include "storage/definitions.h"
 
 typedef struct CommandSpec {
     const char *name;   /* "payment" or "payment.undo" */
@@ -36,15 +36,8 @@ typedef struct Definition {
     const StepSpec *specs;
     const char *publishTopic;
     const char *deadLetterTopic;
-    List *texts; /* of KeyText */
-
-    /* Of a stored definition. */
-    int32 id;
-    int32 version;
-    const char *name;
-    const char *definedBy;
-    const char *searchPath;
-    const char *roleMarker; /* NULL without function steps */
+    List *texts;       /* of KeyText */
+    DefinitionRow row; /* if it is stored */
 } Definition;
 
 /* Raises an error that names the step and the key. Allocates in the current context and points into json. */
@@ -59,15 +52,12 @@ extern const Definition *DefinitionById(int32 id);
 extern const Definition *LatestDefinition(const char *name); /* or NULL */
 extern Problem *NoSuchDefinition(const char *name);
 
-/* Whether the input has what the unconditional steps will read. */
-extern Problem *CheckInput(const Definition *definition, const char *sagaId, Jsonb *input);
+/* Stores a new version, unless the latest has this JSON. Returns the version, and whether it is new. */
+extern int32 StoreDefinition(const char *name, Jsonb *json, const char *searchPath, bool *isNew);
 
 /* Finds a function step's function and the role that is to call it, or returns a phrase that says why not. */
 extern const char *ResolveStepFunction(const Definition *definition, int step, bool undo, Oid *role,
                                        Oid *function);
-
-/* Finds "schema.name" as (jsonb) RETURNS jsonb for the role to call, or returns such a phrase. */
-extern const char *FindStepFunction(const char *name, Oid role, Oid *function);
 
 static inline const CommandSpec *CommandSpecOf(const Definition *definition, int step, bool undo)
 {

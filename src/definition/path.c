@@ -5,7 +5,7 @@
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
-#include "pg/engine.h"
+#include "pg/errors.h"
 #include "pg/json.h"
 
 static bool StartsWith(const char *string, const char *prefix)

@@ -80,7 +80,7 @@ static void Execute(const char *sql)
 
 void CreateRoleMarker(const char *marker, Oid role)
 {
-    const char *function = psprintf("FUNCTION saga.%s()", quote_identifier(marker));
+    const char *function = psprintf("FUNCTION %s()", quote_qualified_identifier("saga", marker));
     const char *owner = quote_identifier(GetUserNameFromId(role, false));
 
     if (MarkerExists(marker))
@@ -135,16 +135,6 @@ Oid MarkedRole(const char *marker, const char *definedBy)
     return wasChosen ? owner : InvalidOid;
 }
 
-PG_FUNCTION_INFO_V1(saga_marked_role);
-Datum saga_marked_role(PG_FUNCTION_ARGS)
-{
-    Oid role = MarkedRole(TextArgument(fcinfo, 0), TextArgument(fcinfo, 1));
-
-    if (!OidIsValid(role))
-        PG_RETURN_NULL();
-    PG_RETURN_TEXT_P(cstring_to_text(GetUserNameFromId(role, false)));
-}
-
 /* A change that has just been made on the publisher, where the role's name is still the right one. */
 static bool IsAppliedChange(void)
 {
@@ -154,59 +144,18 @@ static bool IsAppliedChange(void)
     return SPI_processed > 0;
 }
 
-static Datum Column(HeapTuple row, TupleDesc columns, const char *name, bool *isNull)
+const char *MarkArrivingRow(const DefinitionRow *row)
 {
-    int number = SPI_fnumber(columns, name);
-
-    if (number <= 0)
-        elog(ERROR, "saga.mark_role must fire on saga.definition");
-    return heap_getattr(row, number, columns, isNull);
-}
-
-static Datum RequiredColumn(HeapTuple row, TupleDesc columns, const char *name)
-{
-    bool isNull;
-    Datum value = Column(row, columns, name, &isNull);
-
-    RaiseIfProblem(CheckGiven(name, !isNull));
-    return value;
-}
-
-/*
- * Makes the marker for a row that comes without one: from release 0.1.0, which kept only the role's name,
- * or through logical replication, which carries no DDL.
- */
-PG_FUNCTION_INFO_V1(saga_mark_role);
-Datum saga_mark_role(PG_FUNCTION_ARGS)
-{
-    const TriggerData *trigger = (TriggerData *)fcinfo->context;
-
-    if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
-        elog(ERROR, "saga.mark_role must be called by a row trigger");
-
-    HeapTuple row = TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ? trigger->tg_newtuple : trigger->tg_trigtuple;
-    TupleDesc columns = RelationGetDescr(trigger->tg_relation);
-    bool isUnmarked;
-    Datum stored = Column(row, columns, "role_marker", &isUnmarked);
-    const char *marker = !isUnmarked
-                             ? TextDatumGetCString(stored)
-                             : RoleMarkerName(TextDatumGetCString(RequiredColumn(row, columns, "name")),
-                                              DatumGetInt32(RequiredColumn(row, columns, "version")),
-                                              DatumGetJsonbP(RequiredColumn(row, columns, "definition")));
-
-    if (marker == NULL)
-        return PointerGetDatum(row);
-
-    Oid role = get_role_oid(TextDatumGetCString(RequiredColumn(row, columns, "defined_by")), true);
+    const char *marker =
+        row->roleMarker != NULL ? row->roleMarker : RoleMarkerName(row->name, row->version, row->json);
+    Oid role = get_role_oid(row->definedBy, true);
     Engine engine;
 
+    if (marker == NULL || !OidIsValid(role))
+        return marker;
     EngineEnter(&engine);
-    if (OidIsValid(role) && (isUnmarked || IsAppliedChange()))
+    if (row->roleMarker == NULL || IsAppliedChange())
         CreateRoleMarker(marker, role);
     EngineLeave(&engine);
-
-    int number = SPI_fnumber(columns, "role_marker");
-
-    return PointerGetDatum(heap_modify_tuple_by_cols(
-        row, columns, 1, &number, (Datum[]){CStringGetTextDatum(marker)}, (bool[]){false}));
+    return marker;
 }

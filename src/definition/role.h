@@ -9,6 +9,8 @@
 
 #include "utils/jsonb.h"
 
+#include "storage/definitions.h"
+
 /* NULL for a definition that has no function step. */
 extern char *RoleMarkerName(const char *name, int32 version, Jsonb *json);
 
@@ -17,3 +19,9 @@ extern void CreateRoleMarker(const char *marker, Oid role);
 
 /* InvalidOid if the marker is gone, or may have passed to a role that nobody chose. */
 extern Oid MarkedRole(const char *marker, const char *definedBy);
+
+/*
+ * Makes the marker for a row that comes without one: from release 0.1.0, which kept only the role's name,
+ * or through logical replication, which carries no DDL. Returns its name, or NULL if it needs none.
+ */
+extern const char *MarkArrivingRow(const DefinitionRow *row);

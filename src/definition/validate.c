@@ -1,6 +1,7 @@
 /* The rules that a new definition must meet. Loading never comes here, so they are free to grow stricter. */
-#include "definition/definition.h"
+#include "postgres.h"
 
+#include "definition/definition.h"
 #include "definition/reader.h"
 #include "pg/json.h"
 #include "pg/spelling.h"

@@ -1,17 +1,9 @@
-/* Does what the machine asks for inside the transaction, and hands it the answer. */
-#include "executor/batch.h"
+#include "executor/actions.h"
 
 #include "executor/command.h"
+#include "executor/journal.h"
 #include "pg/engine.h"
 #include "pg/json.h"
-
-Jsonb *ErrorBody(const char *message)
-{
-    JsonObject body = {0};
-
-    JsonPutText(&body, "message", message);
-    return JsonFinish(&body);
-}
 
 static void Tell(Batch *batch, LockedSaga *locked, Action action, Answer answer, Jsonb *data)
 {
@@ -28,7 +20,7 @@ static void Tell(Batch *batch, LockedSaga *locked, Action action, Answer answer,
 static Jsonb *DocumentFor(LockedSaga *locked, int step)
 {
     Jsonb *results = SagaResults(locked, locked->definition->specs[step].resultsRead);
-    Jsonb *document = PathDocument(locked->id, SagaInput(locked), results);
+    Jsonb *document = PathDocument(locked->row.id, SagaInput(locked), results);
 
     pfree(results);
     return document;
@@ -74,9 +66,8 @@ static const char *FixPayload(Batch *batch, LockedSaga *locked, int step)
     pfree(document);
     if (complaint != NULL)
         return complaint;
-    locked->unwrittenPayloads = RememberValue(locked->unwrittenPayloads, step + 1, payload);
-    ADD_ROW(&batch->payloads, TextValue(locked->id), IntValue(step + 1), BigintValue(locked->saga.version),
-            JsonbDatumValue(payload));
+    locked->values.payloads = RememberValue(locked->values.payloads, step, payload);
+    AddPayload(&batch->history, &locked->row, step, payload);
     return NULL;
 }
 
@@ -108,14 +99,14 @@ static void CheckAhead(Batch *batch, LockedSaga *locked, Action action)
 
 static const char *HoldIdOf(const LockedSaga *locked, int step)
 {
-    return EffectId(locked->id, locked->token, step, locked->definition->plan.steps[step].name);
+    return EffectId(locked->row.id, locked->row.token, step, locked->definition->plan.steps[step].name);
 }
 
 static void LockHold(Batch *batch, const LockedSaga *locked, int step, Hold *hold)
 {
     if (!HoldLock(&batch->stock, HoldIdOf(locked, step), hold))
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                errmsg("the hold of saga \"%s\" is missing", locked->id));
+                errmsg("the hold of saga \"%s\" is missing", locked->row.id));
 }
 
 /* Returns false if the items are bad, which the machine has then been told. */
@@ -125,10 +116,10 @@ static bool AskForHold(Batch *batch, LockedSaga *locked, Action action)
     const char *complaint =
         EvaluatePath(locked->definition->specs[action.step].items, DocumentFor(locked, action.step), &lines);
 
-    locked->wantedHold =
-        (Hold){.id = HoldIdOf(locked, action.step), .sagaId = locked->id, .status = HOLD_HELD};
+    locked->stock.hold =
+        (Hold){.id = HoldIdOf(locked, action.step), .sagaId = locked->row.id, .status = HOLD_HELD};
     if (complaint == NULL) {
-        const Problem *problem = ReadItems(lines, &locked->wantedHold.items);
+        const Problem *problem = ReadItems(lines, &locked->stock.hold.items);
 
         if (problem == NULL)
             return true;
@@ -163,7 +154,7 @@ bool Perform(Batch *batch, LockedSaga *locked, Action action)
 {
     Jsonb *data = NULL;
 
-    locked->stockAction = action;
+    locked->stock.action = action;
     switch (action.kind) {
     case ACTION_PREPARE:
         Prepare(batch, locked, action);
@@ -180,8 +171,8 @@ bool Perform(Batch *batch, LockedSaga *locked, Action action)
     case ACTION_HOLD:
         return !AskForHold(batch, locked, action);
     case ACTION_REHOLD:
-        LockHold(batch, locked, action.step, &locked->wantedHold);
-        HoldSettle(&batch->stock, &locked->wantedHold, HOLD_EXPIRED);
+        LockHold(batch, locked, action.step, &locked->stock.hold);
+        HoldSettle(&batch->stock, &locked->stock.hold, HOLD_EXPIRED);
         return false;
     case ACTION_CONFIRM:
         Confirm(batch, locked, action);
@@ -195,8 +186,8 @@ bool Perform(Batch *batch, LockedSaga *locked, Action action)
 
 static void Grant(Batch *batch, LockedSaga *locked)
 {
-    Action action = locked->stockAction;
-    Hold *hold = &locked->wantedHold;
+    Action action = locked->stock.action;
+    Hold *hold = &locked->stock.hold;
     const char *shortSku = StockReserve(&batch->stock, hold->items);
 
     if (shortSku != NULL) {
@@ -213,7 +204,7 @@ static void Grant(Batch *batch, LockedSaga *locked)
         HoldGrantAnew(hold, hold->expiresAt);
     else if (!HoldInsert(hold))
         ereport(ERROR, errcode(ERRCODE_SAGA_STOCK),
-                errmsg("hold id \"%s\" of saga \"%s\" is taken", hold->id, locked->id));
+                errmsg("hold id \"%s\" of saga \"%s\" is taken", hold->id, locked->row.id));
     Tell(batch, locked, action, ANSWER_DONE, NULL);
 }
 
@@ -222,7 +213,7 @@ void ServeStock(Batch *batch, List *sagas)
     ListCell *cell;
 
     foreach (cell, sagas)
-        StockWant(&batch->stock, ((LockedSaga *)lfirst(cell))->wantedHold.items);
+        StockWant(&batch->stock, ((LockedSaga *)lfirst(cell))->stock.hold.items);
     StockFetch(&batch->stock);
     /* That may have waited, and a hold's time starts now. */
     batch->now = EngineNow();

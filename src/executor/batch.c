@@ -4,11 +4,14 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "executor/actions.h"
+#include "executor/journal.h"
+
 void BatchBegin(Batch *batch, int capacity, CallOptions options)
 {
     *batch = (Batch){.sagas = palloc0(sizeof(LockedSaga) * capacity),
                      .options = options,
-                     .actor = TextValue(GetUserNameFromId(GetUserId(), false))};
+                     .actor = GetUserNameFromId(GetUserId(), false)};
 }
 
 /* Requests for one saga keep the order in which they were given. */
@@ -37,17 +40,6 @@ Request **RequestsInIdOrder(Request *requests, int *count)
     return sorted;
 }
 
-void AnswerRequest(const LockedSaga *locked, Request *request)
-{
-    char buffer[LABEL_SIZE];
-    const char *reason = MachineReason(&locked->definition->plan, &locked->saga, buffer);
-
-    request->status = locked->saga.status;
-    request->state = locked->state;
-    request->reason = reason == NULL ? NULL : pstrdup(reason);
-    request->version = locked->saga.version;
-}
-
 static bool FireTimer(Batch *batch, LockedSaga *locked)
 {
     Decision decision;
@@ -70,13 +62,13 @@ static bool Proceed(Batch *batch, LockedSaga *locked)
             else if (!Perform(batch, locked, action))
                 return false;
         }
-        if (locked->unanswered != NULL)
-            AnswerRequest(locked, locked->unanswered);
-        locked->unanswered = NULL;
-        if (locked->nextRequest == locked->requestCount)
+        if (locked->requests.unanswered != NULL)
+            AnswerRequest(locked->requests.unanswered, &locked->row);
+        locked->requests.unanswered = NULL;
+        if (locked->requests.next == locked->requests.count)
             return true;
-        locked->unanswered = locked->requests[locked->nextRequest++];
-        ApplyRequest(batch, locked, locked->unanswered);
+        locked->requests.unanswered = locked->requests.all[locked->requests.next++];
+        ApplyRequest(batch, locked, locked->requests.unanswered);
     }
 }
 
@@ -86,8 +78,8 @@ static int CompareRequestOrder(const ListCell *left, const ListCell *right)
     const LockedSaga *first = lfirst(left);
     const LockedSaga *second = lfirst(right);
 
-    if (first->unanswered != second->unanswered)
-        return first->unanswered < second->unanswered ? -1 : 1;
+    if (first->requests.unanswered != second->requests.unanswered)
+        return first->requests.unanswered < second->requests.unanswered ? -1 : 1;
     return (first > second) - (first < second);
 }
 

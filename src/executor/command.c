@@ -46,13 +46,6 @@ char *EffectId(const char *sagaId, int64 token, int step, const char *stepName)
     return id;
 }
 
-PG_FUNCTION_INFO_V1(saga_effect_id);
-Datum saga_effect_id(PG_FUNCTION_ARGS)
-{
-    PG_RETURN_TEXT_P(cstring_to_text(EffectId(TextArgument(fcinfo, 0), PG_GETARG_INT64(1),
-                                              PG_GETARG_INT32(2) - 1, TextArgument(fcinfo, 3))));
-}
-
 static char *IdempotencyKey(const char *effectId, bool undo, int32 key)
 {
     char *text = palloc(KEY_SIZE);
@@ -70,7 +63,7 @@ int32 KeyNamedBy(const LockedSaga *locked, int step, bool undo, const char *idem
         return KEY_UNNAMED;
 
     const char *effectId =
-        EffectId(locked->id, locked->token, step, locked->definition->plan.steps[step].name);
+        EffectId(locked->row.id, locked->row.token, step, locked->definition->plan.steps[step].name);
     size_t prefix = strlen(effectId) + 2;
     size_t length = strlen(idempotencyKey);
 
@@ -83,33 +76,28 @@ int32 KeyNamedBy(const LockedSaga *locked, int step, bool undo, const char *idem
                                                                                                : KEY_FOREIGN;
 }
 
-Jsonb *ErasedValue(void)
-{
-    return JsonFinish(&(JsonObject){0});
-}
-
 void DeliveryColumns(const Delivery *delivery, Value columns[COMMAND_COLUMNS])
 {
-    const Definition *definition = delivery->definition;
+    const Definition *definition = DefinitionById(delivery->definitionId);
     const CommandSpec *command = CommandSpecOf(definition, delivery->step, delivery->undo);
     const char *step = definition->plan.steps[delivery->step].name;
     const char *effectId = EffectId(delivery->sagaId, delivery->token, delivery->step, step);
     Value values[COMMAND_COLUMNS] = {
         TextValue(delivery->sagaId),
         TextValue(command->name),
-        TextValue(definition->name),
+        TextValue(definition->row.name),
         TextValue(step),
-        BigintValue(delivery->version),
+        BigintValue(delivery->issuedVersion),
         TextValue(definition->specs[delivery->step].queue),
-        TextValue(delivery->isLookup ? command->lookup : command->action),
-        TextValue(delivery->isLookup ? "lookup" : "execute"),
+        TextValue(delivery->offer.isLookup ? command->lookup : command->action),
+        TextValue(delivery->offer.isLookup ? "lookup" : "execute"),
         BoolValue(delivery->undo),
         BigintValue(delivery->attempt),
         TextValue(effectId),
         TextValue(IdempotencyKey(effectId, delivery->undo, delivery->key)),
         delivery->payload.isNull ? JsonbDatumValue(ErasedValue()) : delivery->payload,
         delivery->result,
-        delivery->expiresAt,
+        TimeOrNull(delivery->expiresAt),
         delivery->meta,
     };
 
@@ -140,20 +128,26 @@ Jsonb *CommandJson(LockedSaga *locked, int step, bool undo, int32 attempt)
     Value columns[COMMAND_COLUMNS];
     JsonObject object = {0};
 
-    DeliveryColumns(&(Delivery){.sagaId = locked->id,
-                                .definition = locked->definition,
-                                .token = locked->token,
+    DeliveryColumns(&(Delivery){.sagaId = locked->row.id,
+                                .definitionId = locked->row.definitionId,
+                                .token = locked->row.token,
                                 .step = step,
                                 .undo = undo,
                                 .attempt = attempt,
                                 .key = command->keys.current,
-                                .version = command->issuedVersion,
+                                .issuedVersion = command->issuedVersion,
                                 .payload = JsonbDatumValue(SagaPayload(locked, step)),
                                 .result = JsonbDatumValue(SagaResult(locked, step)),
-                                .expiresAt = NullValue(TIMESTAMPTZOID),
                                 .meta = JsonbDatumValue(SagaMeta(locked))},
                     columns);
     for (int i = 0; i < COMMAND_COLUMNS; i++)
         PutValue(&object, names[i], columns[i]);
     return JsonFinish(&object);
+}
+
+void CheckStepExists(const Definition *definition, const char *sagaId, int step)
+{
+    if (step < 0 || step >= definition->plan.stepCount)
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("saga \"%s\" has a command for no step of its definition", sagaId));
 }

@@ -1,12 +1,15 @@
 /* Runs a user's function as a step: in a subtransaction, as the role that defined the saga. */
-#include "executor/sweep.h"
+#include "postgres.h"
 
 #include "access/xact.h"
-#include "mb/pg_wchar.h"
 #include "utils/snapmgr.h"
 
+#include "executor/actions.h"
 #include "executor/command.h"
+#include "executor/journal.h"
+#include "executor/sweep.h"
 #include "pg/engine.h"
+#include "pg/errors.h"
 #include "pg/json.h"
 
 /* The batches that are in the middle of a function step, innermost first. */
@@ -29,7 +32,7 @@ typedef struct Call {
 
 static int CompareIdWithSaga(const void *id, const void *locked)
 {
-    return strcmp(id, ((const LockedSaga *)locked)->id);
+    return strcmp(id, ((const LockedSaga *)locked)->row.id);
 }
 
 /* Those sagas are half written, so a nested call would read the past. */
@@ -112,22 +115,10 @@ static ErrorData *InvokeFor(const Batch *batch, const LockedSaga *locked, Call *
     return error;
 }
 
-Jsonb *BodyOfError(const ErrorData *error)
-{
-    const char *message = error->message != NULL ? error->message : "";
-    int length = (int)strnlen(message, MAX_NOTE_BYTES + MAX_MULTIBYTE_CHAR_LEN);
-    JsonObject body = {0};
-
-    JsonPutText(&body, "message", pnstrdup(message, pg_mbcliplen(message, length, MAX_NOTE_BYTES)));
-    if (error->sqlerrcode != ERRCODE_SAGA_REJECTED)
-        JsonPutText(&body, "sqlstate", pstrdup(unpack_sql_state(error->sqlerrcode)));
-    return JsonFinish(&body);
-}
-
 Answer CallStepFunction(Batch *batch, LockedSaga *locked, Action action, Jsonb **data)
 {
     const Definition *definition = locked->definition;
-    Call call = {.searchPath = definition->searchPath};
+    Call call = {.searchPath = definition->row.searchPath};
     const char *complaint =
         ResolveStepFunction(definition, action.step, action.undo, &call.role, &call.function);
 
@@ -154,13 +145,4 @@ Answer CallStepFunction(Batch *batch, LockedSaga *locked, Action action, Jsonb *
     if (error == NULL)
         return ANSWER_DONE;
     return error->sqlerrcode == ERRCODE_SAGA_REJECTED ? ANSWER_REFUSED : ANSWER_FAILED;
-}
-
-PG_FUNCTION_INFO_V1(saga_reject);
-Datum saga_reject(PG_FUNCTION_ARGS)
-{
-    const char *message = TextArgument(fcinfo, 0);
-
-    ereport(ERROR, errcode(ERRCODE_SAGA_REJECTED), errmsg("%s", message != NULL ? message : "rejected"));
-    PG_RETURN_VOID();
 }

@@ -5,7 +5,7 @@
  * batch that the statement's triggers open and close. A row inserted straight
  * into a partition finds no batch and is handled alone.
  */
-#include "postgres.h"
+#include "executor/inserts.h"
 
 #include "access/htup_details.h"
 #include "access/xact.h"
@@ -15,9 +15,9 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "attach/attachment.h"
 #include "executor/requests.h"
 #include "pg/engine.h"
+#include "storage/sagas.h"
 
 #define BATCH_ROWS 500
 #define BATCH_BYTES ((Size)4 * 1024 * 1024)
@@ -100,13 +100,8 @@ static void HandleRows(const char *definition, List *sagaIds, List *inputs, List
     EngineEnter(&engine);
     if (sagaIds != NIL)
         knownIds = list_concat_copy(knownIds, StartSagasOfRows(definition, sagaIds, inputs));
-
-    char **ids = palloc(sizeof(char *) * list_length(knownIds));
-
-    for (int i = 0; i < list_length(knownIds); i++)
-        ids[i] = list_nth(knownIds, i);
     if (knownIds != NIL)
-        CatchUpRows(definition, ids, list_length(knownIds));
+        CatchUpRows(definition, knownIds);
     EngineLeave(&engine);
 }
 
@@ -214,11 +209,10 @@ static Jsonb *RowAsJson(Relation table, HeapTuple tuple)
 /* Nobody knows what was done for it, so it can neither start afresh nor be left without a saga. */
 static void CheckSagaExists(const Attachment *attachment, const char *sagaId)
 {
-    static KeptQuery find = {.sql = "SELECT FROM saga.saga WHERE saga_id = $1"};
     Engine engine;
 
     EngineEnter(&engine);
-    if (RUN(&find, TextValue(sagaId)).count == 0)
+    if (FindSaga(sagaId, false).definitionId == 0)
         ereport(ERROR, errcode(ERRCODE_SAGA_WRITE_REFUSED),
                 errmsg("cannot start saga \"%s\" for a row that says it is under way", sagaId),
                 errdetail("Column \"%s\" shows a state that comes after a step with an effect, which would "

@@ -1,12 +1,15 @@
-/* Puts each event to the machine, and turns its decision into history, cases and published events. */
-#include "executor/batch.h"
+#include "executor/journal.h"
 
 #include "common/pg_prng.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
 #include "executor/command.h"
-#include "pg/json.h"
+#include "executor/offers.h"
+#include "machine/pack.h"
 #include "participant/events.h"
+#include "pg/json.h"
+#include "storage/cases.h"
 
 typedef struct PendingEvent {
     const char *topic;
@@ -14,25 +17,44 @@ typedef struct PendingEvent {
     Jsonb *payload;
 } PendingEvent;
 
+Jsonb *ErrorBody(const char *message)
+{
+    JsonObject body = {0};
+
+    JsonPutText(&body, "message", message);
+    return JsonFinish(&body);
+}
+
+Jsonb *BodyOfError(const ErrorData *error)
+{
+    const char *message = error->message != NULL ? error->message : "";
+    int length = (int)strnlen(message, MAX_NOTE_BYTES + MAX_MULTIBYTE_CHAR_LEN);
+    JsonObject body = {0};
+
+    JsonPutText(&body, "message", pnstrdup(message, pg_mbcliplen(message, length, MAX_NOTE_BYTES)));
+    if (error->sqlerrcode != ERRCODE_SAGA_REJECTED)
+        JsonPutText(&body, "sqlstate", pstrdup(unpack_sql_state(error->sqlerrcode)));
+    return JsonFinish(&body);
+}
+
 static void Publish(Batch *batch, const LockedSaga *locked, const char *topic, Jsonb *payload)
 {
     PendingEvent *event = palloc(sizeof(PendingEvent));
 
-    *event = (PendingEvent){.topic = topic, .key = locked->id, .payload = payload};
+    *event = (PendingEvent){.topic = topic, .key = locked->row.id, .payload = payload};
     batch->events = lappend(batch->events, event);
 }
 
-Jsonb *StateEvent(const char *sagaId, const char *definition, int64 version, Status status, const char *state,
-                  const char *reason)
+Jsonb *StateEvent(const SagaRow *row, const char *definition)
 {
     JsonObject payload = {0};
 
-    JsonPutText(&payload, "saga_id", sagaId);
+    JsonPutText(&payload, "saga_id", row->id);
     JsonPutText(&payload, "definition", definition);
-    JsonPutInteger(&payload, "version", version);
-    JsonPutText(&payload, "status", StatusNames[status]);
-    JsonPutText(&payload, "state", state);
-    JsonPutText(&payload, "reason", reason);
+    JsonPutInteger(&payload, "version", row->version);
+    JsonPutText(&payload, "status", StatusNames[row->status]);
+    JsonPutText(&payload, "state", row->state);
+    JsonPutText(&payload, "reason", row->reason);
     return JsonFinish(&payload);
 }
 
@@ -44,96 +66,86 @@ static const char *CommandName(const LockedSaga *locked, int step, bool undo)
 /* Cases are rare, and one may open and close in a single call, so each is written at once. */
 static void WriteCaseChange(Batch *batch, LockedSaga *locked, const Event *event, CaseChange change)
 {
-    static KeptQuery open = {
-        .sql = "INSERT INTO saga.review_case (saga_id, command, kind, opened_version, opened_at) "
-               "VALUES ($1, $2, $3, $4, $5)"};
-    static KeptQuery close = {
-        .sql = "UPDATE saga.review_case SET closed_version = $4, closed_at = $5, resolution = $6 "
-               "WHERE saga_id = $1 AND command = $2 AND kind = $3 AND closed_version IS NULL"};
     const char *command = change.step == NO_STEP ? WHOLE_SAGA : CommandName(locked, change.step, change.undo);
-    Value values[] = {TextValue(locked->id),
-                      TextValue(command),
-                      TextValue(CaseKindNames[change.kind]),
-                      BigintValue(locked->saga.version),
-                      TimeValue(batch->now),
-                      TextValue(change.byOperator ? ResolutionNames[event->resolution] : "settled")};
 
-    QueryRun(change.opens ? &open : &close, values, (int)lengthof(values) - change.opens);
+    if (change.opens)
+        InsertCase(&locked->row, command, CaseKindNames[change.kind]);
+    else
+        CloseCase(&locked->row, command, CaseKindNames[change.kind],
+                  change.byOperator ? ResolutionNames[event->resolution] : "settled");
     if (change.opens && change.kind == CASE_UNDO_FAILED && locked->definition->deadLetterTopic != NULL)
         Publish(batch, locked, locked->definition->deadLetterTopic,
                 CommandJson(locked, change.step, true, locked->saga.steps[change.step].undo.attempt));
 }
 
-static Value TakeStepChanges(LockedSaga *locked)
+static void AddEntry(Batch *batch, LockedSaga *locked, const Request *request, const Decision *decision,
+                     Jsonb *data)
 {
-    uint8 bytes[STEP_CHANGES_SIZE];
+    uint8 changes[STEP_CHANGES_SIZE];
     size_t size =
-        MachinePackChanges(&locked->saga, locked->definition->plan.stepCount, locked->stepStatuses, bytes);
-
-    return DatumValue(BYTEAOID, PointerGetDatum(cstring_to_text_with_len((char *)bytes, (int)size)));
-}
-
-/* The lease that the entry is about, if there is one. */
-static const OutboxRow *LeaseOf(const LockedSaga *locked, const Decision *decision)
-{
+        MachinePackChanges(&locked->saga, locked->definition->plan.stepCount, locked->stepStatuses, changes);
+    HistoryEntry entry = {.event = decision->entry,
+                          .actor = batch->actor,
+                          .stepChanges = cstring_to_text_with_len((char *)changes, (int)size),
+                          .disposition = decision->disposition == DISPOSITION_APPLIED
+                                             ? NULL
+                                             : DispositionNames[decision->disposition],
+                          .command = CommandName(locked, decision->step, decision->undo),
+                          .attempt = decision->attempt,
+                          .wasLookup = decision->wasLookup,
+                          .data = data,
+                          .note = request != NULL ? request->note : NULL};
     ListCell *cell;
 
-    foreach (cell, locked->outbox) {
+    if (request != NULL && request->event.kind == EVENT_START)
+        entry.meta = request->meta;
+    foreach (cell, locked->row.outbox) {
         const OutboxRow *row = lfirst(cell);
 
-        if (row->step == decision->step && row->undo == decision->undo && row->claimedAt != 0)
-            return row;
+        if (row->step == decision->step && row->undo == decision->undo && row->claimedAt != 0) {
+            entry.claimedAt = row->claimedAt;
+            entry.worker = row->worker;
+        }
     }
-    return NULL;
+    AddHistory(&batch->history, &locked->row, &entry);
 }
 
-static void AddHistory(Batch *batch, LockedSaga *locked, const Request *request, const Decision *decision,
-                       Jsonb *data, const char *reason)
+bool FollowVersion(LockedSaga *locked, TimestampTz now)
 {
-    const OutboxRow *lease = LeaseOf(locked, decision);
-    bool isFirst = locked->saga.version == 1;
-    bool isApplied = decision->disposition == DISPOSITION_APPLIED;
+    SagaRow *row = &locked->row;
+    char buffer[LABEL_SIZE];
+    const char *label = MachineState(&locked->definition->plan, &locked->saga, buffer);
+    bool isNewState = row->state == NULL || strcmp(label, row->state) != 0;
 
-    ADD_ROW(&batch->history, BigintValue(locked->ordinal), BigintValue(locked->saga.version),
-            TimeValue(batch->now), lease != NULL ? TimeValue(lease->claimedAt) : NullValue(TIMESTAMPTZOID),
-            NullIf(!isFirst, BigintValue(locked->token)), NullIf(!isFirst, IntValue(locked->definition->id)),
-            NullIf(decision->attempt == 0, IntValue(decision->attempt)), BoolValue(decision->wasLookup),
-            TextValue(locked->id), TextValue(decision->entry),
-            TextValue(isApplied ? NULL : DispositionNames[decision->disposition]),
-            TextValue(CommandName(locked, decision->step, decision->undo)),
-            TextValue(StatusNames[locked->saga.status]), TextValue(locked->state), TextValue(reason),
-            TextValue(locked->owner), batch->actor, TextValue(lease != NULL ? lease->worker : NULL),
-            TakeStepChanges(locked), JsonbDatumValue(data), JsonbDatumValue(isFirst ? locked->meta : NULL),
-            TextValue(request != NULL ? request->note : NULL));
+    if (isNewState)
+        row->state = pstrdup(label);
+    label = MachineReason(&locked->definition->plan, &locked->saga, buffer);
+    row->reason = label == NULL ? NULL : pstrdup(label);
+    row->version = locked->saga.version;
+    row->status = locked->saga.status;
+    row->halted = locked->saga.halted;
+    row->deadline = locked->saga.deadline;
+    row->updatedAt = now;
+    if (!StatusIsFinished(row->status))
+        row->finishedAt = 0;
+    else if (row->finishedAt == 0)
+        row->finishedAt = now;
+    return isNewState;
 }
 
 void Journal(Batch *batch, LockedSaga *locked, const Event *event, const Request *request, Jsonb *data,
              const Decision *decision)
 {
-    const SagaPlan *plan = &locked->definition->plan;
-    char stateBuffer[LABEL_SIZE];
-    char reasonBuffer[LABEL_SIZE];
-    const char *state = MachineState(plan, &locked->saga, stateBuffer);
-    const char *reason = MachineReason(plan, &locked->saga, reasonBuffer);
-    bool isNewState = locked->saga.version == 1 || strcmp(state, locked->state) != 0;
+    bool isNewState = event->kind == EVENT_START || FollowVersion(locked, batch->now);
 
-    if (isNewState)
-        locked->state = pstrdup(state);
     if (event->kind == EVENT_ASSIGN)
-        locked->owner = request->owner;
-    locked->updatedAt = batch->now;
-    if (!StatusIsFinished(locked->saga.status))
-        locked->finishedAt = 0;
-    else if (locked->finishedAt == 0)
-        locked->finishedAt = batch->now;
+        locked->row.owner = request->owner;
     if (data != NULL)
-        locked->unwrittenResults = RememberValue(locked->unwrittenResults, locked->saga.version, data);
-
-    AddHistory(batch, locked, request, decision, data, reason);
+        locked->values.results = RememberValue(locked->values.results, locked->saga.version, data);
+    AddEntry(batch, locked, request, decision, data);
     if (isNewState && locked->definition->publishTopic != NULL)
         Publish(batch, locked, locked->definition->publishTopic,
-                StateEvent(locked->id, locked->definition->name, locked->saga.version, locked->saga.status,
-                           locked->state, reason));
+                StateEvent(&locked->row, locked->definition->row.name));
     for (int i = 0; i < decision->caseChangeCount; i++)
         WriteCaseChange(batch, locked, event, decision->caseChanges[i]);
 }
@@ -153,27 +165,11 @@ void Decide(Batch *batch, LockedSaga *locked, Event event, const Request *reques
         Journal(batch, locked, &event, request, data, decision);
 }
 
-List *RememberValue(List *unwritten, int64 number, Jsonb *json)
-{
-    Unwritten *value = palloc(sizeof(Unwritten));
-
-    *value = (Unwritten){.number = number, .json = json};
-    return lappend(unwritten, value);
-}
-
 void JournalWrite(Batch *batch)
 {
-    static KeptQuery history = {
-        .sql = "INSERT INTO saga.history (ordinal, version, occurred_at, claimed_at, token, definition_id, "
-               "attempt, was_lookup, saga_id, event, disposition, command, status, state, reason, owner, "
-               "actor, worker, step_changes, data, meta, note) SELECT * FROM %s AS r",
-        .isWholeRows = true};
-    static KeptQuery payloads = {
-        .sql = "INSERT INTO saga.payload (saga_id, step_number, version, payload) SELECT * FROM %s AS r"};
     ListCell *cell;
 
-    QueryRunRows(&history, &batch->history);
-    QueryRunRows(&payloads, &batch->payloads);
+    WriteHistory(&batch->history);
     foreach (cell, batch->events) {
         const PendingEvent *event = lfirst(cell);
 

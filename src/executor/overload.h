@@ -4,7 +4,9 @@
  */
 #pragma once
 
-#include "pg/query.h"
+#include "postgres.h"
+
+#include "storage/claims.h"
 
 /* What a claim does with a queue's first calls. */
 typedef struct Admission {
@@ -17,8 +19,4 @@ extern Admission AdmissionTo(const char *queue, TimestampTz now);
 extern void NoteAdmitted(const char *queue, int count);
 
 /* Whether a command has waited so long that its queue's pace is worth measuring. */
-extern bool IsBehind(TimestampTz dueAt, TimestampTz claimLimit, TimestampTz now);
-
-/* Rows of (queue, time, commands claimed while it was behind, commands that ran out of time). */
-extern void NoteLoad(const Rows *rows);
-extern void ForgetOldLoad(TimestampTz now);
+extern bool IsBehind(const Offer *offer, TimestampTz now);

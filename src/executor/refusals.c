@@ -2,13 +2,14 @@
  * Business rows are written last, so a refusal comes when the whole batch is done. The batch is
  * then run again to learn which rows refuse, and once more without their sagas.
  */
-#include "executor/requests.h"
+#include "postgres.h"
 
 #include "attach/attach.h"
-#include "pg/engine.h"
+#include "executor/requests.h"
+#include "pg/errors.h"
 
 typedef struct Attempt {
-    Driver driver;
+    Executor execute;
     Request *requests;
     int count;
     CallOptions options;
@@ -18,7 +19,7 @@ static bool RunAttempt(void *argument)
 {
     const Attempt *attempt = argument;
 
-    attempt->driver(attempt->requests, attempt->count, attempt->options);
+    attempt->execute(attempt->requests, attempt->count, attempt->options);
     return attempt->options.refusals == NULL || *attempt->options.refusals == NIL;
 }
 
@@ -43,14 +44,14 @@ static void MarkRefused(Request *requests, int count, const List *refusals)
     }
 }
 
-void DriveDespiteRefusals(Driver driver, Request *requests, int count, CallOptions options)
+void ExecuteDespiteRefusals(Executor execute, Request *requests, int count, CallOptions options)
 {
-    Attempt attempt = {.driver = driver, .requests = requests, .count = count, .options = options};
+    Attempt attempt = {.execute = execute, .requests = requests, .count = count, .options = options};
     Size size = sizeof(Request) * count;
     List *refusals = NIL;
 
     if (!AttachExists(NULL)) {
-        driver(requests, count, options);
+        execute(requests, count, options);
         return;
     }
 

@@ -1,8 +1,11 @@
 /* Reports, cancels, resolutions and assignments: requests to sagas that exist. */
-#include "executor/batch.h"
+#include "postgres.h"
 
+#include "executor/batch.h"
 #include "executor/command.h"
+#include "executor/journal.h"
 #include "pg/engine.h"
+#include "storage/inboxes.h"
 
 static bool TakesReports(const StepPlan *step, bool undo)
 {
@@ -30,9 +33,9 @@ static Problem *NoSuchCommand(const LockedSaga *locked, const Request *request)
 
     return MakeProblem(
         ERRCODE_SAGA_COMMAND_NOT_FOUND,
-        psprintf("It runs version %d of definition \"%s\".", definition->version, definition->name),
+        psprintf("It runs version %d of definition \"%s\".", definition->row.version, definition->row.name),
         *choices == '\0' ? "Only queue and wait steps take reports." : psprintf("Use one of: %s.", choices),
-        "saga \"%s\" has no command \"%s\"", locked->id, request->command);
+        "saga \"%s\" has no command \"%s\"", locked->row.id, request->command);
 }
 
 static Problem *FindCommand(const LockedSaga *locked, const Request *request, Event *event)
@@ -55,17 +58,6 @@ static Problem *FindCommand(const LockedSaga *locked, const Request *request, Ev
     return NoSuchCommand(locked, request);
 }
 
-static bool WasReceivedBefore(const Batch *batch, const Request *request)
-{
-    static KeptQuery query = {.sql =
-                                  "INSERT INTO saga.report_inbox (saga_id, command, event_id, received_at) "
-                                  "VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"};
-
-    return request->eventId != NULL && RUN(&query, TextValue(request->sagaId), TextValue(request->command),
-                                           TextValue(request->eventId), TimeValue(batch->now))
-                                               .count == 0;
-}
-
 static void ApplyReport(Batch *batch, LockedSaga *locked, const Request *request, Event event,
                         Decision *decision)
 {
@@ -74,11 +66,20 @@ static void ApplyReport(Batch *batch, LockedSaga *locked, const Request *request
 
     event.key = KeyNamedBy(locked, event.step, event.undo, request->idempotencyKey);
     event.hasEventId = request->eventId != NULL;
-    event.seenBefore = WasReceivedBefore(batch, request);
+    event.seenBefore =
+        event.hasEventId && !ReceiveReport(request->sagaId, request->command, request->eventId, batch->now);
     memcpy(before, command, sizeof(before));
     Decide(batch, locked, event, request, request->data, decision);
     /* Even a duplicate can tell which attempt succeeded. */
     locked->needsWrite |= memcmp(before, (const uint8 *)command, sizeof(before)) != 0;
+}
+
+void AnswerRequest(Request *request, const SagaRow *row)
+{
+    request->status = row->status;
+    request->state = row->state;
+    request->reason = row->reason;
+    request->version = row->version;
 }
 
 void ApplyRequest(Batch *batch, LockedSaga *locked, Request *request)
@@ -101,35 +102,7 @@ void ApplyRequest(Batch *batch, LockedSaga *locked, Request *request)
         request->problem = MakeProblem(ERRCODE_SAGA_RESOLUTION_REFUSED, decision.refusal,
                                        "The views saga_cases and saga_steps show where the saga stands.",
                                        "cannot resolve \"%s\" of saga \"%s\" as \"%s\"", request->command,
-                                       locked->id, ResolutionNames[event.resolution]);
-}
-
-static Problem *WhyNotLoaded(const LockedSaga *locked)
-{
-    if (locked->isBusy)
-        return MakeProblem(ERRCODE_LOCK_NOT_AVAILABLE, NULL, NULL,
-                           "saga \"%s\" or its business row is locked by another transaction", locked->id);
-    return MakeProblem(
-        ERRCODE_SAGA_NOT_FOUND, NULL,
-        "Check the id. The transaction that starts a saga must commit first, and a purged saga is gone.",
-        "saga \"%s\" does not exist", locked->id);
-}
-
-void DropUnloaded(Batch *batch)
-{
-    int kept = 0;
-
-    for (int i = 0; i < batch->count; i++) {
-        const LockedSaga *locked = &batch->sagas[i];
-
-        for (int j = 0; locked->definition == NULL && j < locked->requestCount; j++) {
-            locked->requests[j]->problem = WhyNotLoaded(locked);
-            locked->requests[j]->isRefused = locked->isBusy;
-        }
-        if (locked->definition != NULL)
-            batch->sagas[kept++] = *locked;
-    }
-    batch->count = kept;
+                                       locked->row.id, ResolutionNames[event.resolution]);
 }
 
 void MoveSagas(Request *requests, int count, CallOptions options)
@@ -140,12 +113,12 @@ void MoveSagas(Request *requests, int count, CallOptions options)
     BatchBegin(&batch, count, options);
     for (int i = 0; i < count; i++) {
         if (i == 0 || strcmp(sorted[i]->sagaId, sorted[i - 1]->sagaId) != 0)
-            batch.sagas[batch.count++] = (LockedSaga){.id = sorted[i]->sagaId, .requests = &sorted[i]};
-        batch.sagas[batch.count - 1].requestCount++;
+            batch.sagas[batch.count++] =
+                (LockedSaga){.row.id = sorted[i]->sagaId, .requests.all = &sorted[i]};
+        batch.sagas[batch.count - 1].requests.count++;
     }
 
     LoadSagas(&batch);
-    DropUnloaded(&batch);
     batch.now = EngineNow();
     RunBatch(&batch);
     StoreBatch(&batch);

@@ -1,15 +1,13 @@
-/* The calls that move sagas. Each takes the same batch: lock and load, decide, write. */
+/* What callers ask of sagas, and what they are told. */
 #pragma once
 
 #include "postgres.h"
 
+#include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
-#include "nodes/pg_list.h"
-
-#include "pg/problem.h"
-#include "machine/pack.h"
 #include "machine/words.h"
+#include "pg/problem.h"
 
 /* One call, or one element of a _many call. Starts out zeroed. */
 typedef struct Request {
@@ -46,11 +44,9 @@ typedef struct CallOptions {
 } CallOptions;
 
 /* These run inside the engine, and pass over a request that already has a problem. */
-typedef void (*Driver)(Request *requests, int count, CallOptions options);
+typedef void (*Executor)(Request *requests, int count, CallOptions options);
 extern void StartSagas(Request *requests, int count, CallOptions options);
 extern void MoveSagas(Request *requests, int count, CallOptions options);
 
-/* refusals.c: runs the driver so that a business row that refuses its state fails only its own saga. */
-extern void DriveDespiteRefusals(Driver driver, Request *requests, int count, CallOptions options);
-
-extern void CallsDefineSettings(void);
+/* refusals.c: runs it so that a business row that refuses its state fails only its own saga. */
+extern void ExecuteDespiteRefusals(Executor execute, Request *requests, int count, CallOptions options);

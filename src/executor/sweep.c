@@ -3,9 +3,8 @@
 
 #include "lib/qunique.h"
 
-#include "storage/queue_head.h"
-#include "executor/overload.h"
 #include "pg/engine.h"
+#include "storage/queues.h"
 
 #define CALLS_BUDGET USECS_PER_SEC
 
@@ -18,36 +17,10 @@ void SweepBegin(Sweep *sweep)
                      .position = DT_NOBEGIN};
 }
 
-static QueryResult FindDueSagas(const Sweep *sweep, int limit)
-{
-    static KeptQuery query = {
-        .sql = "(SELECT saga_id, due_at FROM saga.outbox WHERE " IS_LEASE " AND due_at BETWEEN $4 AND $1 "
-               "AND saga_id NOT IN (SELECT unnest($3)) ORDER BY due_at LIMIT $2) UNION ALL "
-               "(SELECT saga_id, wake_at FROM saga.saga WHERE wake_at BETWEEN $5 AND $1 "
-               "AND saga_id NOT IN (SELECT unnest($3)) ORDER BY wake_at LIMIT $2) ORDER BY 2 LIMIT $2"};
-    char **tried = palloc(sizeof(char *) * list_length(sweep->tried));
-    bool isFirst = sweep->position == DT_NOBEGIN;
-
-    for (int i = 0; i < list_length(sweep->tried); i++)
-        tried[i] = list_nth(sweep->tried, i);
-    if (isFirst)
-        LaneReconsider(LEASE_LANE);
-
-    TimestampTz head = isFirst ? LaneHead(LEASE_LANE, sweep->dueBy) : sweep->position;
-    QueryResult due =
-        RUN(&query, TimeValue(sweep->dueBy), BigintValue(limit),
-            TextArrayValue(tried, list_length(sweep->tried)), TimeValue(head), TimeValue(sweep->position));
-
-    if (isFirst)
-        LaneIsClearUpTo(LEASE_LANE,
-                        due.count == 0 ? sweep->dueBy : DatumGetTimestampTz(ResultDatum(due, 0, 1)));
-    return due;
-}
-
 /* A saga that is passed over stays due, and must not be found again. */
-static void MovePast(Sweep *sweep, QueryResult due)
+static void MovePast(Sweep *sweep, const DueSaga *due, int count)
 {
-    TimestampTz last = DatumGetTimestampTz(ResultDatum(due, due.count - 1, 1));
+    TimestampTz last = due[count - 1].dueAt;
     MemoryContext previous = MemoryContextSwitchTo(sweep->context);
 
     if (last != sweep->position) {
@@ -55,9 +28,9 @@ static void MovePast(Sweep *sweep, QueryResult due)
         sweep->tried = NIL;
         sweep->position = last;
     }
-    for (uint64 row = 0; row < due.count; row++) {
-        if (DatumGetTimestampTz(ResultDatum(due, row, 1)) == last)
-            sweep->tried = lappend(sweep->tried, ResultText(due, row, 0));
+    for (int i = 0; i < count; i++) {
+        if (due[i].dueAt == last)
+            sweep->tried = lappend(sweep->tried, pstrdup(due[i].id));
     }
     MemoryContextSwitchTo(previous);
 }
@@ -75,14 +48,15 @@ int SweepTimers(Sweep *sweep, int limit)
 
     EngineEnter(&engine);
 
-    QueryResult due = FindDueSagas(sweep, limit);
-    char **ids = palloc(sizeof(char *) * due.count);
+    DueSaga *due = palloc(sizeof(DueSaga) * limit);
+    int count = FindDueSagas(sweep->position, sweep->dueBy, sweep->tried, limit, due);
+    char **ids = palloc(sizeof(char *) * count);
 
-    for (uint64 row = 0; row < due.count; row++)
-        ids[row] = ResultText(due, row, 0);
-    if (due.count > 0) {
-        MovePast(sweep, due);
-        changed = SweepInIdOrder(sweep, ids, (int)due.count);
+    for (int i = 0; i < count; i++)
+        ids[i] = due[i].id;
+    if (count > 0) {
+        MovePast(sweep, due, count);
+        changed = SweepInIdOrder(sweep, ids, count);
     }
     EngineLeave(&engine);
     return changed;
@@ -110,22 +84,6 @@ int SweepCalls(Sweep *sweep, int first, int count)
     return changed;
 }
 
-/* Returns whether it was time to. */
-static bool NoteSweep(void)
-{
-    static KeptQuery query = {
-        .sql = "WITH noted AS (UPDATE saga.last_sweep SET swept_at = $1 WHERE is_only_row = ("
-               "SELECT is_only_row FROM saga.last_sweep "
-               "WHERE swept_at NOT BETWEEN $1 - interval '5 seconds' AND $1 + interval '5 seconds' "
-               "FOR NO KEY UPDATE SKIP LOCKED) RETURNING 1), "
-               "first AS (INSERT INTO saga.last_sweep SELECT true, $1 WHERE NOT EXISTS (SELECT FROM "
-               "saga.last_sweep) "
-               "AND pg_try_advisory_xact_lock(hashtext('saga.last_sweep')) ON CONFLICT DO NOTHING) "
-               "TABLE noted"};
-
-    return RUN(&query, TimeValue(EngineNow())).count > 0;
-}
-
 int SweepHolds(int limit)
 {
     PendingStock stock = {0};
@@ -136,21 +94,17 @@ int SweepHolds(int limit)
     int expired = ExpireHolds(&stock, limit);
 
     StockWrite(&stock);
-    if (NoteSweep())
-        ForgetOldLoad(EngineNow());
+    NoteSweep(EngineNow());
     EngineLeave(&engine);
     return expired;
 }
 
-/* A saga that is locked, or woke with nothing to do, does not count towards max_count. */
-PG_FUNCTION_INFO_V1(saga_sweep);
-Datum saga_sweep(PG_FUNCTION_ARGS)
+/* A saga that is locked, or woke with nothing to do, does not count. */
+int SweepSome(int limit)
 {
-    int limit = CountArgument(fcinfo, 0, "max_count");
     Sweep sweep = {.context = CurrentMemoryContext};
     int changed = 0;
 
-    RefuseInsideStepFunction("saga_sweep");
     SweepBegin(&sweep);
     while (changed + list_length(sweep.postponed) < limit) {
         int more = SweepTimers(&sweep, limit - changed - list_length(sweep.postponed));
@@ -163,5 +117,5 @@ Datum saga_sweep(PG_FUNCTION_ARGS)
     if (sweep.postponed != NIL)
         changed += SweepCalls(&sweep, 0, list_length(sweep.postponed));
     /* After the sagas, which may wait for stock. */
-    PG_RETURN_INT32(changed + SweepHolds(limit - changed));
+    return changed + SweepHolds(limit - changed);
 }

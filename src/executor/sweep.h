@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "postgres.h"
+
 #include "executor/batch.h"
 
 typedef struct Sweep {
@@ -22,6 +24,10 @@ typedef struct Sweep {
     bool hasLeftWork; /* which the next sweep can do at once */
 } Sweep;
 
+/* saga_sweep, which returns how many sagas and holds it changed, and saga_sweep_loop, which commits. */
+extern int SweepSome(int limit);
+extern void SweepFor(int64 micros);
+
 /* sweep.c */
 extern void SweepBegin(Sweep *sweep);
 /* Tries up to that many more sagas. Returns how many it changed, or -1 once none is left. */
@@ -36,8 +42,6 @@ extern int SweepHolds(int limit);
 extern int SweepSagas(Sweep *sweep, char **ids, int count);
 extern void SweepNoteError(Sweep *sweep, const ErrorData *error);
 extern void SweepCheckDeferred(const Sweep *sweep);
-/* Whether the same work may well succeed later, as after a lost race or a full disk. */
-extern bool IsPassingError(const ErrorData *error);
 
 /* halt.c: returns false if the saga is locked, finished or halted already. */
 extern bool HaltSaga(const Sweep *sweep, const char *id, const ErrorData *error);

@@ -1,12 +1,14 @@
 /* Sweeps some sagas, so that one that fails or is huge does not keep the others from being swept. */
-#include "executor/sweep.h"
+#include "postgres.h"
 
 #include "miscadmin.h"
 #include "storage/proc.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "executor/sweep.h"
 #include "pg/engine.h"
+#include "pg/errors.h"
 
 #define MEMORY_BUDGET ((Size)16 * 1024 * 1024)
 
@@ -42,16 +44,6 @@ void SweepNoteError(Sweep *sweep, const ErrorData *error)
     LimitLockWaits(sweep);
 }
 
-bool IsPassingError(const ErrorData *error)
-{
-    int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
-
-    return IsLostRace(error) || category == ERRCODE_INSUFFICIENT_RESOURCES ||
-           category == ERRCODE_SYSTEM_ERROR || category == ERRCODE_CONNECTION_EXCEPTION ||
-           error->sqlerrcode == ERRCODE_OBJECT_IN_USE ||
-           (category == ERRCODE_OPERATOR_INTERVENTION && !IsCallersBusiness(error));
-}
-
 static bool FireDeferredChecks(void *argument)
 {
     const Sweep *sweep = argument;
@@ -79,13 +71,13 @@ static void NoteOutcome(Attempt *attempt, const LockedSaga *locked)
     if (locked->hasPostponedCall && sweep->callsUntil == 0) {
         MemoryContext previous = MemoryContextSwitchTo(sweep->context);
 
-        sweep->postponed = lappend(sweep->postponed, pstrdup(locked->id));
+        sweep->postponed = lappend(sweep->postponed, pstrdup(locked->row.id));
         MemoryContextSwitchTo(previous);
         return;
     }
     sweep->hasLeftWork |= locked->hasPostponedCall && sweep->calls > 0;
     attempt->changed +=
-        locked->hasPostponedCall ? locked->saga.version > locked->storedVersion : locked->needsWrite;
+        locked->hasPostponedCall ? locked->saga.version > locked->loadedVersion : locked->needsWrite;
 }
 
 static bool SweepAttempt(void *argument)
@@ -99,9 +91,8 @@ static bool SweepAttempt(void *argument)
     LimitLockWaits(attempt->sweep);
     BatchBegin(&batch, attempt->count, (CallOptions){.skipsLocked = true});
     for (int i = 0; i < attempt->count; i++)
-        batch.sagas[batch.count++] = (LockedSaga){.id = attempt->ids[i], .isMoving = true};
+        batch.sagas[batch.count++] = (LockedSaga){.row.id = attempt->ids[i], .isMoving = true};
     LoadSagas(&batch);
-    DropUnloaded(&batch);
 
     int loaded = batch.count;
 
@@ -115,7 +106,7 @@ static bool SweepAttempt(void *argument)
     for (int i = 0; i < batch.count; i++)
         NoteOutcome(attempt, &batch.sagas[i]);
     while (attempt->tried < attempt->count &&
-           (batch.count == loaded || attempt->ids[attempt->tried] != batch.sagas[batch.count].id))
+           (batch.count == loaded || attempt->ids[attempt->tried] != batch.sagas[batch.count].row.id))
         attempt->tried++;
     EngineLeave(&engine);
     return true;

@@ -1,15 +1,15 @@
 /* saga_sweep_loop: one sweep after another, each in many short transactions. */
-#include "executor/sweep.h"
+#include "postgres.h"
 
 #include "catalog/namespace.h"
 #include "miscadmin.h"
-#include "nodes/parsenodes.h"
 #include "pgstat.h"
 #include "storage/latch.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "pg/engine.h"
+#include "executor/sweep.h"
+#include "pg/errors.h"
 
 #define SAGAS_A_COMMIT 100
 #define PERIOD USECS_PER_SEC
@@ -126,16 +126,10 @@ static MemoryContext NewContext(void)
     return AllocSetContextCreate(CurrentMemoryContext, "saga_ext sweep", ALLOCSET_SMALL_SIZES);
 }
 
-PG_FUNCTION_INFO_V1(saga_sweep_loop);
-Datum saga_sweep_loop(PG_FUNCTION_ARGS)
+void SweepFor(int64 micros)
 {
-    TimestampTz end = GetCurrentTimestamp() + DurationArgument(fcinfo, 0, "run_for", 0);
+    TimestampTz end = GetCurrentTimestamp() + micros;
 
-    if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
-        ((CallContext *)fcinfo->context)->atomic)
-        ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
-                errmsg("saga_sweep_loop() cannot run inside a transaction block"),
-                errhint("Send the CALL as a statement of its own, or use saga_sweep()."));
     SPI_connect_ext(SPI_OPT_NONATOMIC);
 
     Loop loop = {.sweep = {.context = NewContext(), .searchPath = pstrdup(namespace_search_path)},
@@ -148,5 +142,4 @@ Datum saga_sweep_loop(PG_FUNCTION_ARGS)
         SleepUntil(Min(next, end));
     } while (GetCurrentTimestamp() < end);
     SPI_finish();
-    PG_RETURN_VOID();
 }

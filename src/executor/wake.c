@@ -6,18 +6,19 @@
  */
 #include "executor/wake.h"
 
+#include "access/twophase.h"
 #include "access/xact.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/latch.h"
 #include "storage/lock.h"
+#include "utils/memutils.h"
 
 #include "pg/compat.h"
-#include "storage/queue_head.h"
 #include "pg/engine.h"
-#include "pg/problem.h"
-#include "pg/query.h"
+#include "storage/claims.h"
+#include "storage/queues.h"
 
 /* Queues share this many lock names; sharing one only causes a spare wake-up. */
 #define CHANNELS 4096
@@ -28,7 +29,7 @@
 
 static uint32 ChannelsToWake[MAX_CHANNELS_TO_WAKE];
 static int ChannelCount;
-static bool IsListeningForCommit;
+static MemoryContext WakeContext;
 static bool LastWaitWasInVain;
 
 static uint32 ChannelOf(const char *queue)
@@ -47,6 +48,7 @@ static LOCKTAG TagOf(uint32 channel)
 static void WakeWaiters(uint32 channel)
 {
     LOCKTAG tag = TagOf(channel);
+    MemoryContext previous = MemoryContextSwitchTo(WakeContext);
     int count;
     VirtualTransactionId *waiters = GetLockConflicts(&tag, ExclusiveLock, &count);
 
@@ -56,7 +58,8 @@ static void WakeWaiters(uint32 channel)
         if (process != NULL)
             SetLatch(&process->procLatch);
     }
-    pfree(waiters);
+    MemoryContextSwitchTo(previous);
+    MemoryContextReset(WakeContext);
 }
 
 static void OnTransactionEvent(XactEvent event, void *argument pg_attribute_unused())
@@ -71,9 +74,14 @@ void WakeAtCommit(const char *queue)
 {
     uint32 channel = ChannelOf(queue);
 
-    if (!IsListeningForCommit)
+    /* An error after the commit is a PANIC, so the memory for the list of waiters is set aside now. */
+    if (WakeContext == NULL) {
+        Size size = MAXALIGN(sizeof(VirtualTransactionId) * (MaxBackends + max_prepared_xacts + 1) +
+                             ALLOCSET_SMALL_INITSIZE);
+
+        WakeContext = GenerationContextCreate(TopMemoryContext, "saga_ext wake", size, size, 16 * size);
         RegisterXactCallback(OnTransactionEvent, NULL);
-    IsListeningForCommit = true;
+    }
 
     for (int i = 0; i < ChannelCount; i++) {
         if (ChannelsToWake[i] == channel)
@@ -88,25 +96,15 @@ void NoteFruitfulClaim(void)
     LastWaitWasInVain = false;
 }
 
-static TimestampTz EarliestDue(char *const *queues, int count, TimestampTz now)
+static TimestampTz EarliestDueIn(char *const *queues, int count, TimestampTz now)
 {
-    static KeptQuery query = {.sql = "SELECT due_at FROM saga.outbox WHERE lane = $1 AND is_first_call = $4 "
-                                     "AND due_at >= $3 AND " CLAIMABLE_AT("$2") " ORDER BY due_at LIMIT 1",
-                              .readsLatest = true};
     TimestampTz earliest = DT_NOEND;
 
     for (int i = 0; i < 2 * count && earliest > now; i++) {
-        LaneId lane = {queues[i / 2], i % 2};
+        TimestampTz due =
+            QueueIsPaused(queues[i / 2]) ? DT_NOEND : EarliestDue((Lane){queues[i / 2], i % 2}, now);
 
-        if (QueueIsPaused(lane.name))
-            continue;
-
-        QueryResult result = RUN(&query, TextValue(lane.name), TimeValue(now), TimeValue(LaneHead(lane, now)),
-                                 BoolValue(lane.hasFirstCalls));
-
-        if (result.count == 1)
-            earliest = Min(earliest, DatumGetTimestampTz(ResultDatum(result, 0, 0)));
-        ResultFree(result);
+        earliest = Min(earliest, due);
     }
     return earliest;
 }
@@ -123,7 +121,7 @@ static bool SleepFor(int64 micros)
     return (events & WL_LATCH_SET) != 0;
 }
 
-static bool WaitForWork(char *const *queues, int count, int64 maxWait)
+static bool SleepUntilDue(char *const *queues, int count, int64 maxWait)
 {
     TimestampTz end = EngineNow() + maxWait;
     bool hasSlept = false;
@@ -131,7 +129,7 @@ static bool WaitForWork(char *const *queues, int count, int64 maxWait)
     ResetLatch(MyLatch);
     for (;;) {
         TimestampTz now = EngineNow();
-        TimestampTz due = EarliestDue(queues, count, now);
+        TimestampTz due = EarliestDueIn(queues, count, now);
 
         if (due <= now) {
             /* Work that another transaction keeps locked looks due; without a nap the worker would spin. */
@@ -148,7 +146,7 @@ static bool WaitForWork(char *const *queues, int count, int64 maxWait)
 
         for (int i = 0; i < 2 * count; i++) {
             if (!QueueIsPaused(queues[i / 2]))
-                sleep = Min(sleep, LaneBlindFor((LaneId){queues[i / 2], i % 2}));
+                sleep = Min(sleep, LaneBlindFor((Lane){queues[i / 2], i % 2}));
         }
         if (!SleepFor(sleep) && due > end && now + sleep == end)
             return false;
@@ -156,28 +154,20 @@ static bool WaitForWork(char *const *queues, int count, int64 maxWait)
     }
 }
 
-PG_FUNCTION_INFO_V1(saga_wait);
-Datum saga_wait(PG_FUNCTION_ARGS)
+bool WaitForWork(char *const *queues, int count, int64 maxWait)
 {
-    int count;
-    char **queues = IdArrayArgument(fcinfo, 0, "queues", &count);
-    int64 maxWait = DurationArgument(fcinfo, 1, "max_wait", 0);
-    Engine engine;
-
-    EngineEnter(&engine);
     for (int i = 0; i < count; i++) {
         LOCKTAG tag = TagOf(ChannelOf(queues[i]));
 
         (void)LockAcquire(&tag, ShareLock, false, false);
     }
 
-    bool mayHaveWork = WaitForWork(queues, count, maxWait);
+    bool mayHaveWork = SleepUntilDue(queues, count, maxWait);
 
     for (int i = 0; i < count; i++) {
         LOCKTAG tag = TagOf(ChannelOf(queues[i]));
 
         LockRelease(&tag, ShareLock, false);
     }
-    EngineLeave(&engine);
-    PG_RETURN_BOOL(mayHaveWork);
+    return mayHaveWork;
 }

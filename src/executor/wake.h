@@ -8,3 +8,6 @@ extern void WakeAtCommit(const char *queue);
 
 /* Call it when a claim has found work. */
 extern void NoteFruitfulClaim(void);
+
+/* Inside the engine. Returns whether one of the queues may have work. */
+extern bool WaitForWork(char *const *queues, int count, int64 maxWait);

@@ -10,12 +10,16 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "pg/problem.h"
 #include "pg/query.h"
 
 /*
  * Changes are announced as invalidations of saga.definition. PostgreSQL sends
  * those at commit, replays them locally on rollback, and ships them to standbys.
  */
+#define MAX_ENTRIES 2000
+
+static Oid (*FindWatchedTable)(void);
 static Oid WatchedTable;
 static Oid Owner;
 static bool IsFresh;
@@ -29,13 +33,9 @@ static void OnInvalidation(Datum argument pg_attribute_unused(), Oid relation)
         IsFresh = false;
 }
 
-static Oid FindWatchedTable(void)
+void CatalogWatch(Oid (*findTable)(void))
 {
-    Oid table = get_relname_relid("definition", get_namespace_oid("saga", false));
-
-    if (!OidIsValid(table))
-        elog(ERROR, "table saga.definition does not exist");
-    return table;
+    FindWatchedTable = findTable;
 }
 
 static Oid OwnerOf(Oid table)
@@ -96,9 +96,26 @@ void CatalogRefresh(void)
     IsVerified = true;
 }
 
-uint64 CatalogEpoch(void)
+void *CacheFind(Cache *cache, const void *key)
 {
-    return Epoch;
+    if (cache->epoch != Epoch) {
+        HASHCTL options = {.keysize = cache->isById ? sizeof(int32) : MAX_ID_BYTES + 1,
+                           .entrysize = cache->entrySize,
+                           .hcxt = Context};
+
+        cache->entries = hash_create("saga_ext cache", 16, &options,
+                                     HASH_ELEM | HASH_CONTEXT | (cache->isById ? HASH_BLOBS : HASH_STRINGS));
+        cache->epoch = Epoch;
+    }
+    return hash_search(cache->entries, key, HASH_FIND, NULL);
+}
+
+void *CacheAdd(Cache *cache, const void *key)
+{
+    /* Versions and queues keep accumulating, so past this many all caches start afresh. */
+    if (hash_get_num_entries(cache->entries) >= MAX_ENTRIES)
+        IsFresh = false;
+    return hash_search(cache->entries, key, HASH_ENTER, NULL);
 }
 
 MemoryContext CatalogContext(void)
@@ -111,19 +128,7 @@ Oid CatalogOwner(void)
     return Owner;
 }
 
-void CatalogForget(void)
-{
-    IsFresh = false;
-}
-
 void CatalogAnnounceChange(void)
 {
     CacheInvalidateRelcacheByRelid(FindWatchedTable());
-}
-
-PG_FUNCTION_INFO_V1(saga_catalog_changed);
-Datum saga_catalog_changed(PG_FUNCTION_ARGS)
-{
-    CatalogAnnounceChange();
-    return PointerGetDatum(NULL);
 }

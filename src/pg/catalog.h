@@ -7,15 +7,27 @@
 
 #include "postgres.h"
 
-/* A cache is good while this number stands. It changes only in EngineEnter. */
-extern uint64 CatalogEpoch(void);
+#include "utils/hsearch.h"
 
-/* Holds the present epoch's caches. It outlives its epoch until the transaction ends. */
+/* Entries that begin with their key: a name, or with isById an int32. Starts out with only the first two
+ * fields. */
+typedef struct Cache {
+    Size entrySize;
+    bool isById;
+    HTAB *entries;
+    uint64 epoch;
+} Cache;
+
+extern void *CacheFind(Cache *cache, const void *key); /* or NULL */
+extern void *CacheAdd(Cache *cache, const void *key);  /* the caller sets all but the key */
+
+/* For what the entries point to. EngineEnter may empty all caches, but this lasts until the transaction ends.
+ */
 extern MemoryContext CatalogContext(void);
+
+/* Changes are announced as invalidations of this table, and its owner runs our queries. */
+extern void CatalogWatch(Oid (*findTable)(void));
 
 extern Oid CatalogOwner(void);
 extern void CatalogRefresh(void);
 extern void CatalogAnnounceChange(void);
-
-/* Ends the epoch at the next entry, in this backend. */
-extern void CatalogForget(void);

@@ -9,8 +9,8 @@
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
-#include "pg/compat.h"
 #include "pg/catalog.h"
+#include "pg/compat.h"
 #include "pg/problem.h"
 #include "pg/query.h"
 #include "pg/spelling.h"
@@ -47,18 +47,11 @@ TimestampTz EngineNow(void)
     return GetCurrentTimestamp() + TimeShift;
 }
 
-PG_FUNCTION_INFO_V1(saga_now);
-Datum saga_now(PG_FUNCTION_ARGS)
-{
-    PG_RETURN_TIMESTAMPTZ(EngineNow());
-}
-
 static bool CheckTimeShift(char **setting, void **extra, GucSource source pg_attribute_unused())
 {
-    Interval *interval;
-    ErrorData *error = TryParseInterval(**setting == '\0' ? "0" : *setting, &interval);
+    Interval interval;
 
-    if (error != NULL) {
+    if (!ParseInterval(**setting == '\0' ? "0" : *setting, &interval)) {
         GUC_check_errdetail("The value must be an interval, such as \"90 seconds\".");
         return false;
     }
@@ -70,7 +63,7 @@ static bool CheckTimeShift(char **setting, void **extra, GucSource source pg_att
         return false;
     }
 
-    double shift = IntervalMicros(interval);
+    double shift = IntervalMicros(&interval);
 
     if (shift < -MAX_TIME_SHIFT || shift > MAX_TIME_SHIFT) {
         GUC_check_errdetail("The clock can be shifted by at most 20 years.");
@@ -120,93 +113,16 @@ char *CallerSearchPath(void)
     return psprintf("%s, pg_temp", isEmpty ? "pg_catalog" : namespace_search_path);
 }
 
-bool IsLostRace(const ErrorData *error)
+/* Every dump begins with these two settings. Its rows are old, and their sagas come with them. */
+bool IsRestoringDump(void)
 {
-    return error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
-           error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE ||
-           error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
+    return !check_function_bodies && namespace_search_path[0] == '\0';
 }
 
-/* The SQLSTATE alone does not tell: a foreign server's timeout has the same one. */
-static bool IsCancellation(const ErrorData *error)
+void MakeCommitDurable(void)
 {
-    return ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION &&
-           error->funcname != NULL && strcmp(error->funcname, "ProcessInterrupts") == 0;
-}
-
-bool IsCallersBusiness(const ErrorData *error)
-{
-    return IsLostRace(error) || IsCancellation(error);
-}
-
-ErrorData *TryEverything(bool (*work)(void *), void *argument)
-{
-    MemoryContext context = CurrentMemoryContext;
-    ResourceOwner owner = CurrentResourceOwner;
-    ErrorData *volatile error = NULL;
-
-    BeginInternalSubTransaction(NULL);
-    MemoryContextSwitchTo(context);
-    PG_TRY();
-    {
-        if (work(argument))
-            ReleaseCurrentSubTransaction();
-        else
-            RollbackAndReleaseCurrentSubTransaction();
-    }
-    PG_CATCH();
-    {
-        MemoryContextSwitchTo(context);
-        error = CopyErrorData();
-        FlushErrorState();
-        RollbackAndReleaseCurrentSubTransaction();
-    }
-    PG_END_TRY();
-    MemoryContextSwitchTo(context);
-    CurrentResourceOwner = owner;
-    return error;
-}
-
-ErrorData *TryInSubtransaction(bool (*work)(void *), void *argument)
-{
-    ErrorData *error = TryEverything(work, argument);
-
-    if (error != NULL && IsCallersBusiness(error))
-        ReThrowError(error);
-    return error;
-}
-
-static bool IsAboutData(int code)
-{
-    int category = ERRCODE_TO_CATEGORY(code);
-
-    return category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_FEATURE_NOT_SUPPORTED ||
-           category == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION ||
-           category == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
-}
-
-ErrorData *TryFunctionCall(PGFunction function, int argumentCount, const Datum *arguments, Datum *result)
-{
-    MemoryContext context = CurrentMemoryContext;
-    ErrorData *volatile error = NULL;
-    LOCAL_FCINFO(call, 4);
-
-    InitFunctionCallInfoData(*call, NULL, argumentCount, InvalidOid, NULL, NULL);
-    for (int i = 0; i < argumentCount; i++)
-        call->args[i] = (NullableDatum){.value = arguments[i]};
-
-    PG_TRY();
-    {
-        *result = function(call);
-    }
-    PG_CATCH();
-    {
-        if (!IsAboutData(geterrcode()))
-            PG_RE_THROW();
-        MemoryContextSwitchTo(context);
-        error = CopyErrorData();
-        FlushErrorState();
-    }
-    PG_END_TRY();
-    return error;
+    ForceSyncCommit();
+    if (synchronous_commit < SYNCHRONOUS_COMMIT_REMOTE_WRITE)
+        set_config_option("synchronous_commit", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0,
+                          false);
 }

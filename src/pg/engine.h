@@ -33,18 +33,10 @@ extern void ImpersonationEnd(Impersonation *saved);
 /* The search_path to store for later impersonation. Call it before EngineEnter. */
 extern char *CallerSearchPath(void);
 
+extern bool IsRestoringDump(void);
+
 /*
- * Runs work in a subtransaction, which is kept only if work returns true.
- * Returns the error that it raised, or NULL. Cancellation, deadlock,
- * serialization and lock-timeout errors are the caller's business and pass through.
+ * For what someone outside will rely on and not repeat. The commit is flushed, and waits for any
+ * synchronous standby, whatever synchronous_commit says. Call it after EngineLeave.
  */
-extern ErrorData *TryInSubtransaction(bool (*work)(void *), void *argument);
-
-/* The same, but no error passes through. */
-extern ErrorData *TryEverything(bool (*work)(void *), void *argument);
-extern bool IsLostRace(const ErrorData *error);
-extern bool IsCallersBusiness(const ErrorData *error); /* what would have passed through */
-
-/* For a parser or evaluator that holds no resource: returns its complaint about the data, or NULL. */
-extern ErrorData *TryFunctionCall(PGFunction function, int argumentCount, const Datum *arguments,
-                                  Datum *result);
+extern void MakeCommitDurable(void);

@@ -4,7 +4,7 @@
 #include "utils/memutils.h"
 #include "utils/numeric.h"
 
-#include "pg/engine.h"
+#include "pg/errors.h"
 #include "pg/spelling.h"
 
 /* JavaScript rounds any integer beyond this. */
@@ -66,16 +66,8 @@ bool JsonInteger(const JsonbValue *value, int64 *integer)
 {
     if (value != NULL && value->type == jbvString)
         return IntegerOfText(JsonString(value), integer);
-    if (value == NULL || value->type != jbvNumeric)
-        return false;
-
-    Datum number = NumericGetDatum(value->val.numeric);
-    Datum rounded = 0;
-
-    if (TryFunctionCall(numeric_int8, 1, &number, &rounded) != NULL)
-        return false;
-    *integer = DatumGetInt64(rounded);
-    return DatumGetBool(DirectFunctionCall2(numeric_eq, number, NumericGetDatum(int64_to_numeric(*integer))));
+    return value != NULL && value->type == jbvNumeric &&
+           IntegerOfText(numeric_normalize(value->val.numeric), integer);
 }
 
 char *JsonId(const JsonbValue *value)

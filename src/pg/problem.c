@@ -5,6 +5,7 @@
 #include "mb/pg_wchar.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/datetime.h"
 #include "utils/numeric.h"
 
 #include "pg/engine.h"
@@ -159,25 +160,33 @@ Problem *CheckDuration(const char *what, const Interval *interval, int64 least, 
     return NULL;
 }
 
-ErrorData *TryParseInterval(const char *string, Interval **interval)
+/* As interval_in, which raises errors. A setting is checked where no subtransaction could catch them. */
+bool ParseInterval(const char *string, Interval *interval)
 {
-    Datum arguments[] = {CStringGetDatum(string), ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)};
-    Datum parsed = 0;
-    ErrorData *error = TryFunctionCall(interval_in, lengthof(arguments), arguments, &parsed);
+    char *fields[MAXDATEFIELDS];
+    int types[MAXDATEFIELDS];
+    char buffer[256];
+    struct pg_itm_in parts = {0};
+    int count;
+    int kind;
+    int failure = ParseDateTime(string, buffer, sizeof(buffer), fields, types, MAXDATEFIELDS, &count);
 
-    *interval = DatumGetIntervalP(parsed);
-    return error;
+    if (failure == 0)
+        failure = DecodeInterval(fields, types, count, INTERVAL_FULL_RANGE, &kind, &parts);
+    if (failure == DTERR_BAD_FORMAT)
+        failure = DecodeISO8601Interval(unconstify(char *, string), &kind, &parts);
+    return failure == 0 && kind == DTK_DELTA && itmin2interval(&parts, interval) == 0;
 }
 
 Problem *DecodeDuration(const char *what, const char *string, int64 least, int64 *micros)
 {
-    Interval *interval;
+    Interval interval;
 
-    if (TryParseInterval(string, &interval) != NULL)
+    if (!ParseInterval(string, &interval))
         return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL,
                            "Write a duration as an interval, such as \"90 seconds\".",
                            "%s is not a duration: \"%s\"", what, Excerpt(string));
-    return CheckDuration(what, interval, least, micros);
+    return CheckDuration(what, &interval, least, micros);
 }
 
 Problem *ParseDuration(const char *what, const char *string, int64 least, int64 *micros)

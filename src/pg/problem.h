@@ -68,7 +68,7 @@ extern Problem *WrongType(const char *what, const char *expected, const JsonbVal
 extern Problem *ReadInteger(const char *what, const JsonbValue *value, int64 *integer);
 extern Problem *ReadId(const char *what, const JsonbValue *value, char **id);
 
-extern ErrorData *TryParseInterval(const char *string, Interval **interval);
+extern bool ParseInterval(const char *string, Interval *interval);
 extern double IntervalMicros(const Interval *interval); /* as extract(epoch) counts it */
 
 /* Finds the string among the names, of which some may be NULL. */

@@ -6,6 +6,7 @@
 #include "optimizer/cost.h"
 #include "utils/array.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -247,12 +248,40 @@ void ResultFree(QueryResult result)
     SPI_freetuptable(result.table);
 }
 
+Value ArrayValue(Datum *elements, int count, Oid type)
+{
+    int16 length;
+    bool isByValue;
+    char alignment;
+
+    get_typlenbyvalalign(type, &length, &isByValue, &alignment);
+    return DatumValue(get_array_type(type),
+                      PointerGetDatum(construct_array(elements, count, type, length, isByValue, alignment)));
+}
+
+Value BigintArrayValue(const int64 *numbers, int count)
+{
+    Datum *datums = palloc(sizeof(Datum) * count);
+
+    for (int i = 0; i < count; i++)
+        datums[i] = Int64GetDatum(numbers[i]);
+    return ArrayValue(datums, count, INT8OID);
+}
+
 Value TextArrayValue(char *const *strings, int count)
 {
     Datum *datums = palloc(sizeof(Datum) * count);
 
     for (int i = 0; i < count; i++)
         datums[i] = CStringGetTextDatum(strings[i]);
-    return DatumValue(TEXTARRAYOID,
-                      PointerGetDatum(construct_array(datums, count, TEXTOID, -1, false, TYPALIGN_INT)));
+    return ArrayValue(datums, count, TEXTOID);
+}
+
+Value TextListValue(const List *strings)
+{
+    Datum *datums = palloc(sizeof(Datum) * list_length(strings));
+
+    for (int i = 0; i < list_length(strings); i++)
+        datums[i] = CStringGetTextDatum(list_nth(strings, i));
+    return ArrayValue(datums, list_length(strings), TEXTOID);
 }

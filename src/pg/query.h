@@ -46,9 +46,6 @@ typedef struct Rows {
     int capacity;
 } Rows;
 
-/* Reaches the history or the outbox of the saga whose id is $1 through their keys. */
-#define ROWS_OF_SAGA "ordinal = (SELECT ordinal FROM saga.saga WHERE saga_id = $1) AND saga_id = $1"
-
 #define VALUE_LIST(...) (Value[]){__VA_ARGS__}, (int)(sizeof((Value[]){__VA_ARGS__}) / sizeof(Value))
 #define RUN(query, ...) QueryRun(query, VALUE_LIST(__VA_ARGS__))
 #define ADD_ROW(rows, ...) RowsAdd(rows, VALUE_LIST(__VA_ARGS__))
@@ -73,6 +70,13 @@ extern char *ResultText(QueryResult result, uint64 row, int column);   /* a copy
 extern Jsonb *ResultJsonb(QueryResult result, uint64 row, int column); /* or NULL */
 extern void ResultFree(QueryResult result);
 
+#define ResultInt(result, row, column) DatumGetInt32(ResultDatum(result, row, column))
+#define ResultBigint(result, row, column) DatumGetInt64(ResultDatum(result, row, column)) /* or a time */
+#define ResultBool(result, row, column) DatumGetBool(ResultDatum(result, row, column))
+
+extern Value ArrayValue(Datum *elements, int count, Oid type);
+extern Value BigintArrayValue(const int64 *numbers, int count);
+extern Value TextListValue(const List *strings);
 extern Value TextArrayValue(char *const *strings, int count);
 
 static inline char *StringOf(Value value) /* a copy, or NULL */
@@ -128,4 +132,17 @@ static inline Value BigintValue(int64 value)
 static inline Value TimeValue(TimestampTz value)
 {
     return DatumValue(TIMESTAMPTZOID, TimestampTzGetDatum(value));
+}
+
+static inline Value TimeOrNull(TimestampTz value)
+{
+    return NullIf(value == 0, TimeValue(value));
+}
+
+static inline Value IntervalValue(int64 micros)
+{
+    Interval *interval = palloc0(sizeof(Interval));
+
+    interval->time = micros;
+    return DatumValue(INTERVALOID, IntervalPGetDatum(interval));
 }

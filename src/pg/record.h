@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include "postgres.h"
+
 #include "pg/query.h"
 
 #define MAX_RECORD_COLUMNS 64

@@ -1,7 +1,5 @@
 #include "stock/items.h"
 
-#include "utils/array.h"
-
 #include "pg/json.h"
 
 #define ITEMS_HINT "Items look like [{\"sku\": \"SKU-A\", \"quantity\": 1}]."
@@ -72,46 +70,4 @@ Problem *ReadItems(const JsonbValue *json, Items *items)
             lines[items->count++] = lines[i];
     }
     return NULL;
-}
-
-Value SkusValue(Items items)
-{
-    char **skus = palloc(sizeof(char *) * items.count);
-
-    for (int i = 0; i < items.count; i++)
-        skus[i] = items.lines[i].sku;
-    return TextArrayValue(skus, items.count);
-}
-
-Value QuantitiesValue(Items items)
-{
-    Datum *quantities = palloc(sizeof(Datum) * items.count);
-
-    for (int i = 0; i < items.count; i++)
-        quantities[i] = Int64GetDatum(items.lines[i].quantity);
-    return DatumValue(INT8ARRAYOID,
-                      PointerGetDatum(construct_array(quantities, items.count, INT8OID, sizeof(int64),
-                                                      FLOAT8PASSBYVAL, TYPALIGN_DOUBLE)));
-}
-
-Items ItemsOfArrays(Datum skuArray, Datum quantityArray)
-{
-    Datum *skus;
-    Datum *quantities;
-    int quantityCount;
-    Items items;
-
-    deconstruct_array(DatumGetArrayTypeP(skuArray), TEXTOID, -1, false, TYPALIGN_INT, &skus, NULL,
-                      &items.count);
-    deconstruct_array(DatumGetArrayTypeP(quantityArray), INT8OID, sizeof(int64), FLOAT8PASSBYVAL,
-                      TYPALIGN_DOUBLE, &quantities, NULL, &quantityCount);
-    if (quantityCount != items.count)
-        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                errmsg("a hold has %d SKUs but %d quantities", items.count, quantityCount));
-
-    items.lines = palloc(sizeof(Line) * items.count);
-    for (int i = 0; i < items.count; i++)
-        items.lines[i] =
-            (Line){.sku = TextDatumGetCString(skus[i]), .quantity = DatumGetInt64(quantities[i])};
-    return items;
 }

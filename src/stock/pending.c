@@ -2,6 +2,7 @@
 
 #include "common/int.h"
 
+#include "pg/engine.h"
 #include "storage/stock.h"
 
 /* Its change.available is stock in hand: fetched, or given back, and not yet reserved again. */
@@ -51,6 +52,32 @@ static List *ChangesInOrder(const PendingStock *stock)
     return changes;
 }
 
+static int64 *CounterOf(StockChange *change, HoldStatus status)
+{
+    if (status == HOLD_HELD)
+        return &change->reserved;
+    return status == HOLD_CONFIRMED ? &change->confirmed : &change->available;
+}
+
+static void StockMove(PendingStock *stock, Items items, HoldStatus from, HoldStatus to)
+{
+    for (int i = 0; i < items.count; i++) {
+        StockChange *change = &ChangeOf(stock, items.lines[i].sku)->change;
+
+        *CounterOf(change, from) -= items.lines[i].quantity;
+        *CounterOf(change, to) += items.lines[i].quantity;
+    }
+}
+
+static int GiveBack(PendingStock *stock, const List *expired)
+{
+    ListCell *cell;
+
+    foreach (cell, expired)
+        StockMove(stock, *(Items *)lfirst(cell), HOLD_HELD, HOLD_EXPIRED);
+    return list_length(expired);
+}
+
 void StockWant(PendingStock *stock, Items items)
 {
     for (int i = 0; i < items.count; i++) {
@@ -81,7 +108,7 @@ void StockFetch(PendingStock *stock)
     }
     /* Last, because whoever has locked holds must not wait for stock. */
     if (shortCount > 0)
-        ExpireHoldsOf(stock, shortSkus, shortCount);
+        GiveBack(stock, ExpireHoldRows(shortSkus, shortCount, PG_INT32_MAX));
 }
 
 const char *StockReserve(PendingStock *stock, Items items)
@@ -92,23 +119,6 @@ const char *StockReserve(PendingStock *stock, Items items)
     }
     StockMove(stock, items, HOLD_RELEASED, HOLD_HELD);
     return NULL;
-}
-
-static int64 *CounterOf(StockChange *change, HoldStatus status)
-{
-    if (status == HOLD_HELD)
-        return &change->reserved;
-    return status == HOLD_CONFIRMED ? &change->confirmed : &change->available;
-}
-
-void StockMove(PendingStock *stock, Items items, HoldStatus from, HoldStatus to)
-{
-    for (int i = 0; i < items.count; i++) {
-        StockChange *change = &ChangeOf(stock, items.lines[i].sku)->change;
-
-        *CounterOf(change, from) -= items.lines[i].quantity;
-        *CounterOf(change, to) += items.lines[i].quantity;
-    }
 }
 
 void StockWriteOff(PendingStock *stock, Items reserved)
@@ -133,4 +143,27 @@ void StockWrite(PendingStock *stock)
             BucketsChange(entry->sku, entry->change);
     }
     stock->changes = NULL;
+}
+
+bool HoldLock(PendingStock *stock, const char *id, Hold *hold)
+{
+    if (!LockHoldRow(id, hold))
+        return false;
+    if (hold->status == HOLD_HELD && hold->expiresAt <= EngineNow())
+        HoldSettle(stock, hold, HOLD_EXPIRED);
+    return true;
+}
+
+/* Stock moves by a hold's own stored quantities, when its status does. */
+void HoldSettle(PendingStock *stock, Hold *hold, HoldStatus status)
+{
+    if (hold->status == status)
+        return;
+    StockMove(stock, hold->items, hold->status, status);
+    HoldSetStatus(hold, status);
+}
+
+int ExpireHolds(PendingStock *stock, int limit)
+{
+    return GiveBack(stock, ExpireHoldRows(NULL, 0, limit));
 }

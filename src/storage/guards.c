@@ -4,10 +4,11 @@
 #include "commands/trigger.h"
 #include "utils/rel.h"
 
-#include "pg/problem.h"
-#include "pg/query.h"
 #include "machine/pack.h"
 #include "machine/words.h"
+#include "pg/catalog.h"
+#include "pg/problem.h"
+#include "pg/query.h"
 
 static TriggerData *TriggerOf(FunctionCallInfo fcinfo)
 {
@@ -80,4 +81,11 @@ Datum saga_guard_transition(PG_FUNCTION_ARGS)
                        StatusNames[before.status], (long long)before.version, StatusNames[after.status],
                        (long long)after.version));
     return PointerGetDatum(trigger->tg_newtuple);
+}
+
+PG_FUNCTION_INFO_V1(saga_catalog_changed);
+Datum saga_catalog_changed(PG_FUNCTION_ARGS)
+{
+    CatalogAnnounceChange();
+    return PointerGetDatum(NULL);
 }

@@ -1,7 +1,6 @@
 #include "storage/queue_head.h"
 
 #include "executor/instrument.h"
-#include "utils/hsearch.h"
 
 #include "pg/catalog.h"
 #include "pg/problem.h"
@@ -19,56 +18,27 @@
 #define LEAST_REST (INT64CONST(200) * 1000)
 #define MOST_REST (10 * USECS_PER_SEC)
 
-#define MAX_QUEUES 10000
-
-typedef struct Lane {
-    TimestampTz head;        /* DT_NOBEGIN while scans from the start are cheap */
+typedef struct Head {
+    TimestampTz dueAt;       /* DT_NOBEGIN while scans from the start are cheap */
     TimestampTz lookAgainAt; /* by the real clock */
     int64 buffers;
-} Lane;
+} Head;
 
-typedef struct Queue {
-    char name[MAX_ID_BYTES + 1];
-    bool isPaused;
-    Lane lanes[2]; /* by LaneId.hasFirstCalls */
-} Queue;
+typedef struct QueueHeads {
+    char queue[MAX_ID_BYTES + 1];
+    Head heads[2]; /* by Lane.hasFirstCalls */
+} QueueHeads;
 
-static HTAB *Queues;
-static uint64 Epoch;
-
-static Queue *QueueOf(const char *name)
+static Head *HeadOf(Lane lane)
 {
-    static KeptQuery paused = {.sql = "SELECT FROM saga.paused_queue WHERE queue = $1", .readsLatest = true};
+    static Cache cache = {.entrySize = sizeof(QueueHeads)};
+    QueueHeads *entry = CacheFind(&cache, lane.queue);
 
-    if (Epoch != CatalogEpoch()) {
-        HASHCTL options = {.keysize = MAX_ID_BYTES + 1, .entrysize = sizeof(Queue), .hcxt = CatalogContext()};
-
-        Queues = hash_create("saga_ext lanes", 8, &options, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
-        Epoch = CatalogEpoch();
+    if (entry == NULL) {
+        entry = CacheAdd(&cache, lane.queue);
+        entry->heads[false] = entry->heads[true] = (Head){.dueAt = DT_NOBEGIN};
     }
-
-    Queue *queue = hash_search(Queues, name, HASH_FIND, NULL);
-
-    if (queue == NULL) {
-        bool isPaused = RUN(&paused, TextValue(name)).count > 0;
-
-        queue = hash_search(Queues, name, HASH_ENTER, NULL);
-        queue->isPaused = isPaused;
-        queue->lanes[false] = queue->lanes[true] = (Lane){.head = DT_NOBEGIN};
-        if (hash_get_num_entries(Queues) > MAX_QUEUES)
-            CatalogForget();
-    }
-    return queue;
-}
-
-static Lane *LaneOf(LaneId id)
-{
-    return &QueueOf(id.name)->lanes[id.hasFirstCalls];
-}
-
-bool QueueIsPaused(const char *queue)
-{
-    return QueueOf(queue)->isPaused;
+    return &entry->heads[lane.hasFirstCalls];
 }
 
 static int64 BuffersUsed(void)
@@ -76,7 +46,7 @@ static int64 BuffersUsed(void)
     return pgBufferUsage.shared_blks_hit + pgBufferUsage.shared_blks_read;
 }
 
-static void FindTrueHead(LaneId id, Lane *lane, TimestampTz now)
+static void FindTrueHead(Lane lane, Head *head, TimestampTz now)
 {
     static KeptQuery query = {
         .sql = "SELECT due_at FROM saga.outbox WHERE lane = $1 AND is_first_call = $3 AND due_at <= $2 AND "
@@ -85,47 +55,47 @@ static void FindTrueHead(LaneId id, Lane *lane, TimestampTz now)
     bool isMeasured = query.plan != NULL && SPI_plan_is_valid(query.plan);
     TimestampTz began = GetCurrentTimestamp();
     int64 before = BuffersUsed();
-    QueryResult first = RUN(&query, TextValue(id.name), TimeValue(now), BoolValue(id.hasFirstCalls));
+    QueryResult first = RUN(&query, TextValue(lane.queue), TimeValue(now), BoolValue(lane.hasFirstCalls));
     TimestampTz ended = GetCurrentTimestamp();
-    TimestampTz head = first.count == 1 ? DatumGetTimestampTz(ResultDatum(first, 0, 0)) : now;
+    TimestampTz dueAt = first.count == 1 ? DatumGetTimestampTz(ResultDatum(first, 0, 0)) : now;
 
-    lane->buffers = isMeasured ? BuffersUsed() - before : 0;
-    lane->head = lane->buffers <= CHEAP_BUFFERS ? DT_NOBEGIN : head - COMMIT_LAG;
-    lane->lookAgainAt =
+    head->buffers = isMeasured ? BuffersUsed() - before : 0;
+    head->dueAt = head->buffers <= CHEAP_BUFFERS ? DT_NOBEGIN : dueAt - COMMIT_LAG;
+    head->lookAgainAt =
         isMeasured ? ended + Min(Max((ended - began) * REST_FACTOR, LEAST_REST), MOST_REST) : 0;
     ResultFree(first);
 }
 
-TimestampTz LaneHead(LaneId id, TimestampTz now)
+TimestampTz LaneHead(Lane lane, TimestampTz now)
 {
-    Lane *lane = LaneOf(id);
+    Head *head = HeadOf(lane);
 
-    if (GetCurrentTimestamp() >= lane->lookAgainAt || lane->head > now)
-        FindTrueHead(id, lane, now);
-    return lane->head;
+    if (GetCurrentTimestamp() >= head->lookAgainAt || head->dueAt > now)
+        FindTrueHead(lane, head, now);
+    return head->dueAt;
 }
 
-int64 LaneBlindFor(LaneId id)
+int64 LaneBlindFor(Lane lane)
 {
-    const Lane *lane = LaneOf(id);
+    const Head *head = HeadOf(lane);
 
-    return lane->head == DT_NOBEGIN ? PG_INT64_MAX : Max(lane->lookAgainAt - GetCurrentTimestamp(), 0);
+    return head->dueAt == DT_NOBEGIN ? PG_INT64_MAX : Max(head->lookAgainAt - GetCurrentTimestamp(), 0);
 }
 
-void LaneIsClearUpTo(LaneId id, TimestampTz time)
+void LaneIsClearUpTo(Lane lane, TimestampTz time)
 {
-    Lane *lane = LaneOf(id);
+    Head *head = HeadOf(lane);
 
-    if (lane->head != DT_NOBEGIN)
-        lane->head = Max(lane->head, time - COMMIT_LAG);
+    if (head->dueAt != DT_NOBEGIN)
+        head->dueAt = Max(head->dueAt, time - COMMIT_LAG);
 }
 
-bool LaneReconsider(LaneId id)
+bool LaneReconsider(Lane lane)
 {
-    Lane *lane = LaneOf(id);
+    Head *head = HeadOf(lane);
 
-    if (lane->head == DT_NOBEGIN || lane->buffers > AFFORDABLE_BUFFERS)
+    if (head->dueAt == DT_NOBEGIN || head->buffers > AFFORDABLE_BUFFERS)
         return false;
-    lane->head = DT_NOBEGIN;
+    head->dueAt = DT_NOBEGIN;
     return true;
 }

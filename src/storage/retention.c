@@ -1,10 +1,5 @@
-/* saga_purge. It passes over whatever another transaction has locked, so it never waits for live work. */
-#include "postgres.h"
+#include "storage/retention.h"
 
-#include "utils/fmgrprotos.h"
-
-#include "pg/engine.h"
-#include "pg/problem.h"
 #include "pg/query.h"
 
 #define NEEDS_NOBODY                                                                                         \
@@ -53,36 +48,48 @@ static int PurgeSagas(TimestampTz cutoff, int maxCount)
     QueryResult locked = RUN(&lock, TimeValue(cutoff), IntValue(maxCount));
     QueryResult deleted = RUN(&delete, DatumValue(TEXTARRAYOID, ResultDatum(locked, 0, 0)));
 
-    return DatumGetInt32(ResultDatum(deleted, 0, 0));
+    return ResultInt(deleted, 0, 0);
 }
 
-/* Unlike other durations it has no upper limit: the law may ask for ten years. */
-static TimestampTz CutoffArgument(FunctionCallInfo fcinfo, int position)
+int Purge(TimestampTz cutoff, int maxCount)
 {
-    RaiseIfProblem(CheckGiven("older_than", !PG_ARGISNULL(position)));
-
-    TimestampTz now = EngineNow();
-    TimestampTz cutoff = DatumGetTimestampTz(
-        DirectFunctionCall2(timestamptz_mi_interval, TimestampTzGetDatum(now), PG_GETARG_DATUM(position)));
-
-    if (cutoff > now)
-        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("older_than must not be negative"));
-    return cutoff;
-}
-
-PG_FUNCTION_INFO_V1(saga_purge);
-Datum saga_purge(PG_FUNCTION_ARGS)
-{
-    TimestampTz cutoff = CutoffArgument(fcinfo, 0);
-    int maxCount = CountArgument(fcinfo, 1, "max_count");
-    Engine engine;
-
-    EngineEnter(&engine);
-
     int purged = PurgeSagas(cutoff, maxCount);
 
     for (size_t index = 0; index < lengthof(leftovers) && purged < maxCount; index++)
         purged += (int)RUN(&leftovers[index], TimeValue(cutoff), IntValue(maxCount - purged)).count;
-    EngineLeave(&engine);
-    PG_RETURN_INT32(purged);
+    return purged;
+}
+
+/* Every place that can hold what a customer, a provider or an operator wrote. $1 is the id and $2 the
+ * ordinal. */
+static KeptQuery erasures[] = {
+    {.sql = "UPDATE saga.history SET data = NULL, meta = NULL, note = NULL "
+            "WHERE ordinal = $2 AND saga_id = $1 AND num_nonnulls(data, meta, note) > 0"},
+    {.sql = "UPDATE saga.payload SET payload = NULL WHERE saga_id = $1 AND payload IS NOT NULL"},
+
+    /* The answers of participants that live in this database. */
+    {.sql = "UPDATE saga.effect SET result = NULL, undo_result = NULL "
+            "WHERE effect_id = ANY (ARRAY(SELECT saga.effect_id(s.saga_id, s.token, p.step_number, p.name) "
+            "                             FROM saga.saga s JOIN saga.step p USING (definition_id) "
+            "                             WHERE s.saga_id = $1)) "
+            "AND num_nonnulls(result, undo_result) > 0"},
+
+    /* Its dead letters and replies that no relay has taken yet. */
+    {.sql = "UPDATE saga.event SET payload = payload - '{payload,result,meta}'::text[] "
+            "WHERE key = $1 AND payload ->> 'saga_id' = $1 AND payload ?| '{payload,result,meta}'"},
+
+    {.sql = "DELETE FROM saga.reopened WHERE saga_id = $1"},
+};
+
+bool EraseSaga(const SagaRow *saga)
+{
+    static KeptQuery keepDigest = {
+        .sql = "INSERT INTO saga.erased_input SELECT saga_id, saga.input_digest(token, data) "
+               "FROM saga.history WHERE ordinal = $2 AND saga_id = $1 AND version = 1 AND data IS NOT NULL"};
+    uint64 blanked = 0;
+
+    RUN(&keepDigest, TextValue(saga->id), BigintValue(saga->ordinal));
+    for (size_t index = 0; index < lengthof(erasures); index++)
+        blanked += RUN(&erasures[index], TextValue(saga->id), BigintValue(saga->ordinal)).count;
+    return blanked > 0;
 }

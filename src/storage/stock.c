@@ -1,6 +1,6 @@
 #include "storage/stock.h"
 
-#include "pg/engine.h"
+#include "pg/errors.h"
 #include "pg/problem.h"
 #include "pg/query.h"
 
@@ -29,8 +29,8 @@ static bool RunTake(void *argument)
 }
 
 /*
- * A bucket that ran low just as we locked it stays locked, and waiting at the
- * gate with it could deadlock. Rolling back a subtransaction lets it go.
+ * A bucket that ran low just as we locked it stays locked, and waiting for
+ * bucket 0 with it could deadlock. Rolling back a subtransaction lets it go.
  */
 static bool TakeOrLetGo(KeptQuery *query, const char *sku, int64 wanted)
 {
@@ -42,23 +42,18 @@ static bool TakeOrLetGo(KeptQuery *query, const char *sku, int64 wanted)
     return take.isDone;
 }
 
-static int64 Column(QueryResult result, uint64 row, int column)
-{
-    return DatumGetInt64(ResultDatum(result, row, column));
-}
-
 static void AddRow(StockChange *sum, QueryResult result, uint64 row)
 {
-    sum->available += Column(result, row, 0);
-    sum->reserved += Column(result, row, 1);
-    sum->confirmed += Column(result, row, 2);
-    sum->stocked += Column(result, row, 3);
+    sum->available += ResultBigint(result, row, 0);
+    sum->reserved += ResultBigint(result, row, 1);
+    sum->confirmed += ResultBigint(result, row, 2);
+    sum->stocked += ResultBigint(result, row, 3);
 }
 
 static void Rewrite(const char *sku, QueryResult others, StockChange total, int64 buckets)
 {
     static KeptQuery remove = {.sql = "DELETE FROM saga.stock s USING %s AS r (tid) WHERE s.ctid = r.tid"};
-    static KeptQuery gate = {
+    static KeptQuery updateFirst = {
         .sql = "UPDATE saga.stock SET available = $2, reserved = $3, confirmed = $4, stocked = $5 "
                "WHERE sku = $1 AND bucket = 0"};
     static KeptQuery spread = {.sql = "INSERT INTO saga.stock (sku, available, reserved, confirmed, stocked) "
@@ -70,20 +65,20 @@ static void Rewrite(const char *sku, QueryResult others, StockChange total, int6
     for (uint64 row = 0; row < others.count; row++)
         ADD_ROW(&removed, ResultValue(others, row, 4));
     QueryRunRows(&remove, &removed);
-    RUN(&gate, TextValue(sku), BigintValue(total.available - elsewhere), BigintValue(total.reserved),
+    RUN(&updateFirst, TextValue(sku), BigintValue(total.available - elsewhere), BigintValue(total.reserved),
         BigintValue(total.confirmed), BigintValue(total.stocked - elsewhere));
     if (buckets > 1)
         RUN(&spread, TextValue(sku), BigintValue(share), BigintValue(buckets));
 }
 
-/* With the gate locked, nobody else moves stock between buckets. */
+/* With bucket 0 locked, nobody else moves stock between buckets. */
 static int64 TakeFromAll(const char *sku, int64 wanted, StockChange total)
 {
     static KeptQuery lockOthers = {.sql =
                                        "SELECT available, reserved, confirmed, stocked, ctid FROM saga.stock "
                                        "WHERE sku = $1 AND bucket > 0 ORDER BY bucket FOR UPDATE"};
     QueryResult others = RUN(&lockOthers, TextValue(sku));
-    /* If the gate had enough, we came here only because another buyer had it locked. */
+    /* If bucket 0 had enough, we came here only because another buyer had it locked. */
     bool isHot = total.available >= wanted || others.count >= LEAST_SHARE;
 
     for (uint64 row = 0; row < others.count; row++)
@@ -102,31 +97,31 @@ static int64 TakeFromAll(const char *sku, int64 wanted, StockChange total)
 
 int64 BucketsTake(const char *sku, int64 wanted)
 {
-    static KeptQuery freeGate = {.sql = TAKE_FROM("bucket = 0 FOR NO KEY UPDATE SKIP LOCKED")};
+    static KeptQuery freeFirst = {.sql = TAKE_FROM("bucket = 0 FOR NO KEY UPDATE SKIP LOCKED")};
     static KeptQuery freeBucket = {.sql = TAKE_FROM("bucket > 0 LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED")};
-    /* With only a few buckets, it is better to go to the gate and make more. */
+    /* With only a few buckets, it is better to lock bucket 0 and make more. */
     static KeptQuery busyBucket = {.sql = TAKE_FROM("bucket > 0 ORDER BY random() OFFSET 7 LIMIT 1")};
-    static KeptQuery lockGate = {.sql = "SELECT available, reserved, confirmed, stocked FROM saga.stock "
-                                        "WHERE sku = $1 AND bucket = 0 FOR NO KEY UPDATE"};
+    static KeptQuery lockFirst = {.sql = "SELECT available, reserved, confirmed, stocked FROM saga.stock "
+                                         "WHERE sku = $1 AND bucket = 0 FOR NO KEY UPDATE"};
     static KeptQuery countUseful = {.sql =
                                         "SELECT count(*) FROM saga.stock WHERE sku = $1 AND available >= $2"};
-    Take atGate = {.query = &freeGate, .sku = sku, .wanted = wanted};
+    Take fromFirst = {.query = &freeFirst, .sku = sku, .wanted = wanted};
 
-    if (RunTake(&atGate) || TakeOrLetGo(&freeBucket, sku, wanted) || TakeOrLetGo(&busyBucket, sku, wanted))
+    if (RunTake(&fromFirst) || TakeOrLetGo(&freeBucket, sku, wanted) || TakeOrLetGo(&busyBucket, sku, wanted))
         return wanted;
 
-    QueryResult gate = RUN(&lockGate, TextValue(sku));
+    QueryResult first = RUN(&lockFirst, TextValue(sku));
     StockChange total = {0};
 
-    if (gate.count == 0)
+    if (first.count == 0)
         return 0;
-    AddRow(&total, gate, 0);
-    ResultFree(gate);
+    AddRow(&total, first, 0);
+    ResultFree(first);
 
     /* Whoever we waited for may have spread it already. */
     if (total.available >= wanted &&
-        Column(RUN(&countUseful, TextValue(sku), BigintValue(wanted)), 0, 0) > LEAST_SHARE &&
-        RunTake(&atGate))
+        ResultBigint(RUN(&countUseful, TextValue(sku), BigintValue(wanted)), 0, 0) > LEAST_SHARE &&
+        RunTake(&fromFirst))
         return wanted;
     return TakeFromAll(sku, wanted, total);
 }
@@ -156,7 +151,7 @@ void BucketsRestock(const char *sku, int64 quantity)
     static KeptQuery total = {.sql = "SELECT sum(stocked)::bigint FROM saga.stock WHERE sku = $1"};
 
     RUN(&upsert, TextValue(sku), BigintValue(quantity));
-    if (Column(RUN(&total, TextValue(sku)), 0, 0) > MAX_STOCKED)
+    if (ResultBigint(RUN(&total, TextValue(sku)), 0, 0) > MAX_STOCKED)
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
                 errmsg("SKU \"%s\" cannot have more than 10^18 units", sku));
 }
@@ -165,5 +160,5 @@ int64 BucketsAvailable(const char *sku)
 {
     static KeptQuery query = {.sql = "SELECT sum(available)::bigint FROM saga.stock WHERE sku = $1"};
 
-    return Column(RUN(&query, TextValue(sku)), 0, 0);
+    return ResultBigint(RUN(&query, TextValue(sku)), 0, 0);
 }

@@ -2,8 +2,8 @@
  * The rows of saga.stock. A SKU is the sum of its buckets.
  *
  * Only a take ever waits. It first tries buckets that nobody has locked. If
- * none has enough, it locks bucket 0, the gate, and then all the rest, so a
- * buyer is refused only when the total is short. Buyers who meet at the gate
+ * none has enough, it locks bucket 0, and then all the rest, so a
+ * buyer is refused only when the total is short. Buyers who meet at bucket 0
  * spread the stock over more buckets. Every other change goes to any free
  * bucket, or to a new one.
  */

@@ -1,11 +1,54 @@
-/* The rows of saga.hold. Stock moves by a hold's own stored quantities, when its status does. */
-#include "stock/pending.h"
+#include "storage/holds.h"
+
+#include "utils/array.h"
 
 #include "pg/engine.h"
+#include "pg/problem.h"
+#include "pg/query.h"
 
 const char *const HoldStatusNames[HOLD_RELEASED + 1] = {"held", "confirmed", "expired", "released"};
 
-bool HoldLock(PendingStock *stock, const char *id, Hold *hold)
+static Value SkusValue(Items items)
+{
+    char **skus = palloc(sizeof(char *) * items.count);
+
+    for (int i = 0; i < items.count; i++)
+        skus[i] = items.lines[i].sku;
+    return TextArrayValue(skus, items.count);
+}
+
+static Value QuantitiesValue(Items items)
+{
+    Datum *quantities = palloc(sizeof(Datum) * items.count);
+
+    for (int i = 0; i < items.count; i++)
+        quantities[i] = Int64GetDatum(items.lines[i].quantity);
+    return ArrayValue(quantities, items.count, INT8OID);
+}
+
+static Items ItemsOfArrays(Datum skuArray, Datum quantityArray)
+{
+    Datum *skus;
+    Datum *quantities;
+    int quantityCount;
+    Items items;
+
+    deconstruct_array(DatumGetArrayTypeP(skuArray), TEXTOID, -1, false, TYPALIGN_INT, &skus, NULL,
+                      &items.count);
+    deconstruct_array(DatumGetArrayTypeP(quantityArray), INT8OID, sizeof(int64), FLOAT8PASSBYVAL,
+                      TYPALIGN_DOUBLE, &quantities, NULL, &quantityCount);
+    if (quantityCount != items.count)
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("a hold has %d SKUs but %d quantities", items.count, quantityCount));
+
+    items.lines = palloc(sizeof(Line) * items.count);
+    for (int i = 0; i < items.count; i++)
+        items.lines[i] =
+            (Line){.sku = TextDatumGetCString(skus[i]), .quantity = DatumGetInt64(quantities[i])};
+    return items;
+}
+
+bool LockHoldRow(const char *id, Hold *hold)
 {
     static KeptQuery query = {
         .sql = "SELECT saga_id, status, generation, expires_at, skus, quantities FROM saga.hold "
@@ -20,13 +63,11 @@ bool HoldLock(PendingStock *stock, const char *id, Hold *hold)
     *hold = (Hold){.id = id,
                    .sagaId = ResultText(result, 0, 0),
                    .status = (HoldStatus)status,
-                   .generation = DatumGetInt64(ResultDatum(result, 0, 2)),
+                   .generation = ResultBigint(result, 0, 2),
                    .expiresAt = DatumGetTimestampTz(ResultDatum(result, 0, 3)),
                    .items = ItemsOfArrays(ResultDatum(result, 0, 4), ResultDatum(result, 0, 5))};
     ResultFree(result);
 
-    if (hold->status == HOLD_HELD && hold->expiresAt <= EngineNow())
-        HoldSettle(stock, hold, HOLD_EXPIRED);
     return true;
 }
 
@@ -35,7 +76,7 @@ static bool TakeGeneration(Hold *hold, QueryResult result)
     bool isStored = result.count == 1;
 
     if (isStored)
-        hold->generation = DatumGetInt64(ResultDatum(result, 0, 0));
+        hold->generation = ResultBigint(result, 0, 0);
     ResultFree(result);
     return isStored;
 }
@@ -82,13 +123,10 @@ void HoldExtend(Hold *hold, TimestampTz expiresAt)
     RUN(&query, TextValue(hold->id), TimeValue(expiresAt), TimeValue(EngineNow()));
 }
 
-void HoldSettle(PendingStock *stock, Hold *hold, HoldStatus status)
+void HoldSetStatus(Hold *hold, HoldStatus status)
 {
     static KeptQuery query = {.sql = "UPDATE saga.hold SET status = $2, updated_at = $3 WHERE hold_id = $1"};
 
-    if (hold->status == status)
-        return;
-    StockMove(stock, hold->items, hold->status, status);
     hold->status = status;
     RUN(&query, TextValue(hold->id), TextValue(HoldStatusNames[status]), TimeValue(EngineNow()));
 }
@@ -98,25 +136,19 @@ void HoldSettle(PendingStock *stock, Hold *hold, HoldStatus status)
     "SELECT hold_id FROM saga.hold WHERE status = 'held' AND expires_at <= $1 " rest                         \
     " FOR NO KEY UPDATE SKIP LOCKED)) RETURNING skus, quantities"
 
-static int GiveBack(PendingStock *stock, QueryResult expired)
+List *ExpireHoldRows(char *const *skus, int skuCount, int limit)
 {
-    for (uint64 row = 0; row < expired.count; row++)
-        StockMove(stock, ItemsOfArrays(ResultDatum(expired, row, 0), ResultDatum(expired, row, 1)), HOLD_HELD,
-                  HOLD_EXPIRED);
+    static KeptQuery oldest = {.sql = EXPIRE("ORDER BY expires_at LIMIT $2")};
+    static KeptQuery ofSkus = {.sql = EXPIRE("AND skus && $3 LIMIT $2")};
+    QueryResult expired = RUN(skus == NULL ? &oldest : &ofSkus, TimeValue(EngineNow()), BigintValue(limit),
+                              TextArrayValue(skus, skuCount));
+    Items *items = palloc(sizeof(Items) * expired.count);
+    List *all = NIL;
+
+    for (uint64 row = 0; row < expired.count; row++) {
+        items[row] = ItemsOfArrays(ResultDatum(expired, row, 0), ResultDatum(expired, row, 1));
+        all = lappend(all, &items[row]);
+    }
     ResultFree(expired);
-    return (int)expired.count;
-}
-
-int ExpireHolds(PendingStock *stock, int limit)
-{
-    static KeptQuery query = {.sql = EXPIRE("ORDER BY expires_at LIMIT $2")};
-
-    return GiveBack(stock, RUN(&query, TimeValue(EngineNow()), BigintValue(limit)));
-}
-
-int ExpireHoldsOf(PendingStock *stock, char *const *skus, int count)
-{
-    static KeptQuery query = {.sql = EXPIRE("AND skus && $2")};
-
-    return GiveBack(stock, RUN(&query, TimeValue(EngineNow()), TextArrayValue(skus, count)));
+    return all;
 }

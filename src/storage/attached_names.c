@@ -2,10 +2,10 @@
  * An attachment stays with its table, so a copy that is swapped in under the table's name has none.
  * The names are remembered so that saga_health can tell.
  */
-#include "postgres.h"
+#include "storage/attached_names.h"
 
-#include "attach/attachment.h"
 #include "pg/engine.h"
+#include "pg/query.h"
 
 void RememberAttachedNames(void)
 {

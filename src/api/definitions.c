@@ -1,0 +1,60 @@
+/* saga_define, and the role of a definition's function steps. */
+#include "postgres.h"
+
+#include "commands/trigger.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+
+#include "attach/attach.h"
+#include "definition/definition.h"
+#include "definition/role.h"
+#include "pg/engine.h"
+
+PG_FUNCTION_INFO_V1(saga_define);
+Datum saga_define(PG_FUNCTION_ARGS)
+{
+    const char *name = IdArgument(fcinfo, 0, "name");
+    Jsonb *json = JsonbArgument(fcinfo, 1);
+    const char *searchPath = CallerSearchPath();
+    bool isNew;
+    Engine engine;
+
+    RaiseIfProblem(CheckGiven("definition", json != NULL));
+    RaiseIfProblem(CheckJson("definition", json));
+    EngineEnter(&engine);
+
+    int32 version = StoreDefinition(name, json, searchPath, &isNew);
+
+    if (isNew)
+        AttachCheckStates(name, version);
+    EngineLeave(&engine);
+    PG_RETURN_INT32(version);
+}
+
+PG_FUNCTION_INFO_V1(saga_marked_role);
+Datum saga_marked_role(PG_FUNCTION_ARGS)
+{
+    Oid role = MarkedRole(TextArgument(fcinfo, 0), TextArgument(fcinfo, 1));
+
+    if (!OidIsValid(role))
+        PG_RETURN_NULL();
+    PG_RETURN_TEXT_P(cstring_to_text(GetUserNameFromId(role, false)));
+}
+
+PG_FUNCTION_INFO_V1(saga_mark_role);
+Datum saga_mark_role(PG_FUNCTION_ARGS)
+{
+    const TriggerData *trigger = (TriggerData *)fcinfo->context;
+
+    if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
+        elog(ERROR, "saga.mark_role must be called by a row trigger");
+
+    HeapTuple tuple =
+        TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ? trigger->tg_newtuple : trigger->tg_trigtuple;
+    TupleDesc columns = RelationGetDescr(trigger->tg_relation);
+    DefinitionRow row = DefinitionOfTuple(tuple, columns);
+    const char *marker = MarkArrivingRow(&row);
+
+    return PointerGetDatum(marker == NULL ? tuple : WithRoleMarker(tuple, columns, marker));
+}

@@ -1,0 +1,128 @@
+/* saga_effect_begin and saga_effect_end. */
+#include "postgres.h"
+
+#include "machine/words.h"
+#include "participant/effects.h"
+#include "pg/engine.h"
+#include "pg/json.h"
+#include "pg/problem.h"
+#include "pg/result.h"
+
+/* JSON null counts as absent. */
+static JsonbValue *GivenField(const JsonbValue *json, const char *name)
+{
+    JsonbValue *field = JsonField(json, name);
+
+    return field && field->type != jbvNull ? field : NULL;
+}
+
+static JsonbValue *CommandField(const JsonbValue *json, const char *name, enum jbvType type,
+                                const char *expected)
+{
+    JsonbValue *field = GivenField(json, name);
+
+    if (field && field->type != type)
+        RaiseIfProblem(WrongType(psprintf("the command's \"%s\"", name), expected, field, NULL));
+    return field;
+}
+
+static char *CommandText(const JsonbValue *json, const char *name)
+{
+    JsonbValue *field = CommandField(json, name, jbvString, "a string");
+
+    return field ? JsonString(field) : NULL;
+}
+
+static EffectCommand ReadCommand(Jsonb *argument)
+{
+    static const char *const modes[] = {"execute", "lookup"};
+
+    RaiseIfProblem(CheckGiven("command", argument != NULL));
+    JsonbValue *json = JsonRoot(argument);
+    if (!JsonIsObject(json))
+        RaiseIfProblem(
+            WrongType("command", "a JSON object", json, "Pass to_jsonb() of a row from saga_claim()."));
+
+    EffectCommand command = {.effectId = CommandText(json, "effect_id"),
+                             .sagaId = CommandText(json, "saga_id"),
+                             .key = CommandText(json, "idempotency_key"),
+                             .expiresAt = DT_NOEND};
+    RaiseIfProblem(CheckId("the command's \"effect_id\"", command.effectId));
+    RaiseIfProblem(CheckId("the command's \"idempotency_key\"", command.key));
+    if (command.sagaId)
+        RaiseIfProblem(CheckId("the command's \"saga_id\"", command.sagaId));
+
+    /* These two have no default: a lookup or an undo taken for an execution would charge someone. */
+    int mode;
+    RaiseIfProblem(
+        CheckChoice("the command's \"mode\"", CommandText(json, "mode"), modes, lengthof(modes), &mode));
+    command.isLookup = mode == 1;
+
+    JsonbValue *undo = CommandField(json, "undo", jbvBool, "true or false");
+    RaiseIfProblem(CheckGiven("the command's \"undo\"", undo != NULL));
+    command.undo = undo && undo->val.boolean;
+
+    JsonbValue *attempt = GivenField(json, "attempt");
+    if (attempt)
+        RaiseIfProblem(ReadInteger("the command's \"attempt\"", attempt, &command.attempt));
+    if (attempt && command.attempt < 1)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("the command's \"attempt\" must be at least 1"));
+
+    char *expiresAt = CommandText(json, "expires_at");
+    if (expiresAt)
+        command.expiresAt = DatumGetTimestampTz(DirectFunctionCall3(
+            timestamptz_in, CStringGetDatum(expiresAt), ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+    return command;
+}
+
+static Outcome ReadOutcome(const char *name)
+{
+    int outcome;
+
+    /* "error" is a worker's word for a command that it cannot send, and no participant's answer. */
+    StaticAssertStmt(OUTCOME_ERROR == OUTCOMES - 1,
+                     "the outcomes of a participant come before OUTCOME_ERROR");
+    RaiseIfProblem(CheckChoice("outcome", name, OutcomeNames, OUTCOME_ERROR, &outcome));
+    return (Outcome)outcome;
+}
+
+PG_FUNCTION_INFO_V1(saga_effect_begin);
+Datum saga_effect_begin(PG_FUNCTION_ARGS)
+{
+    EffectCommand command = ReadCommand(JsonbArgument(fcinfo, 0));
+    Engine engine;
+
+    EngineEnter(&engine);
+
+    Reply reply = BeginEffect(&command);
+
+    MemoryContextSwitchTo(engine.callerContext);
+
+    Datum row = RESULT_ROW(fcinfo, BoolValue(reply.outcome == OUTCOME_NONE),
+                           TextValue(OutcomeNames[reply.outcome]), JsonbDatumValue(reply.result));
+
+    EngineLeave(&engine);
+    /* Even "absent" is a promise: that no earlier attempt will run. */
+    MakeCommitDurable();
+    return row;
+}
+
+PG_FUNCTION_INFO_V1(saga_effect_end);
+Datum saga_effect_end(PG_FUNCTION_ARGS)
+{
+    EffectCommand command = ReadCommand(JsonbArgument(fcinfo, 0));
+    Outcome outcome = ReadOutcome(TextArgument(fcinfo, 1));
+    Jsonb *result = JsonbArgument(fcinfo, 2);
+    Engine engine;
+
+    RaiseIfProblem(CheckJson("result", result));
+    if (outcome == OUTCOME_ABSENT && !command.undo)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("only an undo can end with outcome \"absent\""));
+    EngineEnter(&engine);
+    EndEffect(&command, outcome, result);
+    EngineLeave(&engine);
+    MakeCommitDurable();
+    PG_RETURN_VOID();
+}

@@ -1,0 +1,88 @@
+/* The outbox and the inbox for events. */
+#include "postgres.h"
+
+#include "utils/array.h"
+
+#include "participant/events.h"
+#include "pg/engine.h"
+#include "pg/json.h"
+#include "pg/problem.h"
+#include "pg/result.h"
+#include "storage/inboxes.h"
+
+PG_FUNCTION_INFO_V1(saga_emit);
+Datum saga_emit(PG_FUNCTION_ARGS)
+{
+    char *topic = IdArgument(fcinfo, 0, "topic");
+    char *key = IdArgument(fcinfo, 1, "key");
+    Jsonb *payload = JsonbArgument(fcinfo, 2);
+    Jsonb *headers = JsonbArgument(fcinfo, 3);
+    Engine engine;
+
+    RaiseIfProblem(CheckGiven("payload", payload != NULL));
+    RaiseIfProblem(CheckJson("payload", payload));
+    RaiseIfProblem(CheckJson("headers", headers));
+    if (headers && !JB_ROOT_IS_OBJECT(headers))
+        RaiseIfProblem(WrongType("headers", "a JSON object", JsonRoot(headers), NULL));
+
+    EngineEnter(&engine);
+    EmitEvent(topic, key, payload, headers);
+    OrderKeyAtCommit(topic, key);
+    EngineLeave(&engine);
+    PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(saga_claim_events);
+Datum saga_claim_events(PG_FUNCTION_ARGS)
+{
+    int topicCount;
+    char **topics = IdArrayArgument(fcinfo, 0, "topics", &topicCount);
+    int maxCount = CountArgument(fcinfo, 1, "max_count");
+    int count;
+    Engine engine;
+
+    InitMaterializedSRF(fcinfo, 0);
+    EngineEnter(&engine);
+
+    const OutgoingEvent *events = ClaimEvents(topics, topicCount, maxCount, &count);
+
+    for (const OutgoingEvent *event = events; event < events + count; event++)
+        RETURN_NEXT(fcinfo, BigintValue(event->id), TextValue(event->topic), TextValue(event->key),
+                    event->payload, event->headers);
+    EngineLeave(&engine);
+    /* This flushes the events too, so that none is delivered and then lost with the work that it tells of. */
+    if (count > 0)
+        MakeCommitDurable();
+    return (Datum)0;
+}
+
+PG_FUNCTION_INFO_V1(saga_ack_events);
+Datum saga_ack_events(PG_FUNCTION_ARGS)
+{
+    Engine engine;
+
+    RaiseIfProblem(CheckGiven("ids", !PG_ARGISNULL(0)));
+    ArrayType *ids = PG_GETARG_ARRAYTYPE_P(0);
+    RaiseIfProblem(CheckCount("the number of ids", ArrayGetNItems(ARR_NDIM(ids), ARR_DIMS(ids))));
+    RaiseIfProblem(CheckGiven("an element of ids", !array_contains_nulls(ids)));
+
+    EngineEnter(&engine);
+    int count = DeleteEvents(DatumValue(INT8ARRAYOID, PointerGetDatum(ids)));
+    EngineLeave(&engine);
+    PG_RETURN_INT32(count);
+}
+
+PG_FUNCTION_INFO_V1(saga_receive);
+Datum saga_receive(PG_FUNCTION_ARGS)
+{
+    char *consumer = IdArgument(fcinfo, 0, "consumer");
+    char *eventId = IdArgument(fcinfo, 1, "event_id");
+    Engine engine;
+
+    EngineEnter(&engine);
+    bool isFirst = ReceiveEvent(consumer, eventId, EngineNow());
+    EngineLeave(&engine);
+    if (isFirst)
+        MakeCommitDurable();
+    PG_RETURN_BOOL(isFirst);
+}

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "postgres.h"
+
+extern void DefineBatchSettings(void);

@@ -1,0 +1,75 @@
+/* What workers and schedulers call: saga_claim, saga_wait and the sweep. */
+#include "postgres.h"
+
+#include "executor/actions.h"
+#include "executor/claim.h"
+#include "executor/command.h"
+#include "executor/sweep.h"
+#include "executor/wake.h"
+#include "pg/engine.h"
+#include "pg/result.h"
+
+PG_FUNCTION_INFO_V1(saga_claim);
+Datum saga_claim(PG_FUNCTION_ARGS)
+{
+    int queueCount;
+    char **queues = IdArrayArgument(fcinfo, 0, "queues", &queueCount);
+    Claim claim = {.limit = CountArgument(fcinfo, 1, "max_count"),
+                   .worker = PG_ARGISNULL(2) ? NULL : IdArgument(fcinfo, 2, "worker")};
+    Value columns[COMMAND_COLUMNS];
+    Engine engine;
+
+    RefuseInsideStepFunction("saga_claim");
+    InitMaterializedSRF(fcinfo, 0);
+    EngineEnter(&engine);
+    claim.now = EngineNow();
+    ClaimCommands(&claim, queues, queueCount);
+    for (int i = 0; i < claim.count; i++) {
+        DeliveryColumns(&claim.deliveries[i], columns);
+        ReturnNext(fcinfo, columns, COMMAND_COLUMNS);
+    }
+    EngineLeave(&engine);
+    /* From a claim on, the effect may exist. Neither a crash nor a failover may forget that. */
+    if (claim.count > 0)
+        MakeCommitDurable();
+    return (Datum)0;
+}
+
+PG_FUNCTION_INFO_V1(saga_wait);
+Datum saga_wait(PG_FUNCTION_ARGS)
+{
+    int count;
+    char **queues = IdArrayArgument(fcinfo, 0, "queues", &count);
+    int64 maxWait = DurationArgument(fcinfo, 1, "max_wait", 0);
+    Engine engine;
+
+    EngineEnter(&engine);
+
+    bool mayHaveWork = WaitForWork(queues, count, maxWait);
+
+    EngineLeave(&engine);
+    PG_RETURN_BOOL(mayHaveWork);
+}
+
+PG_FUNCTION_INFO_V1(saga_sweep);
+Datum saga_sweep(PG_FUNCTION_ARGS)
+{
+    int limit = CountArgument(fcinfo, 0, "max_count");
+
+    RefuseInsideStepFunction("saga_sweep");
+    PG_RETURN_INT32(SweepSome(limit));
+}
+
+PG_FUNCTION_INFO_V1(saga_sweep_loop);
+Datum saga_sweep_loop(PG_FUNCTION_ARGS)
+{
+    int64 runFor = DurationArgument(fcinfo, 0, "run_for", 0);
+
+    if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
+        ((CallContext *)fcinfo->context)->atomic)
+        ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
+                errmsg("saga_sweep_loop() cannot run inside a transaction block"),
+                errhint("Send the CALL as a statement of its own, or use saga_sweep()."));
+    SweepFor(runFor);
+    PG_RETURN_VOID();
+}

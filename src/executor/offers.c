@@ -1,0 +1,93 @@
+#include "executor/offers.h"
+
+#include "executor/wake.h"
+#include "storage/queues.h"
+
+OutboxEntry OutboxEntryOf(const LockedSaga *locked, int step, bool undo)
+{
+    const Command *command = CommandOf(&locked->saga, step, undo);
+    OutboxEntry entry = {.attempt = command->attempt,
+                         .key = command->keys.current,
+                         .issuedVersion = command->issuedVersion,
+                         .resultVersion = locked->saga.steps[step].resultVersion};
+
+    if (MachineOffer(&locked->definition->plan, &locked->saga, step, undo, &entry.offer))
+        entry.queue = locked->definition->specs[step].queue;
+    return entry;
+}
+
+static bool EntriesAgree(const OutboxEntry *left, const OutboxEntry *right)
+{
+    return left->queue == right->queue && left->offer.isLookup == right->offer.isLookup &&
+           left->offer.dueAt == right->offer.dueAt && left->offer.deadline == right->offer.deadline &&
+           left->offer.claimBy == right->offer.claimBy &&
+           left->offer.isFirstCall == right->offer.isFirstCall && left->attempt == right->attempt &&
+           left->key == right->key && left->issuedVersion == right->issuedVersion &&
+           left->resultVersion == right->resultVersion;
+}
+
+static void Put(OutboxChanges *changes, const LockedSaga *locked, int step, bool undo,
+                const OutboxEntry *entry, OutboxRow *old)
+{
+    PutOutboxEntry(changes, &locked->row, step, undo, entry, old);
+    WakeAtCommit(entry->queue);
+}
+
+/* Returns false if the row is of no more use. */
+static bool KeepRow(OutboxChanges *changes, const LockedSaga *locked, OutboxRow *row)
+{
+    if (row->claimedAt != 0 && CommandOf(&locked->saga, row->step, row->undo)->lease.isHeld) {
+        ParkOutboxRow(changes, row, locked->saga.halted);
+        return true;
+    }
+
+    OutboxEntry entry = OutboxEntryOf(locked, row->step, row->undo);
+
+    if (entry.queue != NULL && !EntriesAgree(&row->entry, &entry))
+        Put(changes, locked, row->step, row->undo, &entry, row);
+    return entry.queue != NULL;
+}
+
+static void CollectChanges(OutboxChanges *changes, const LockedSaga *locked, TimestampTz now)
+{
+    bool hasRow[MAX_STEPS][2] = {0};
+    List *spare = NIL;
+    ListCell *cell;
+
+    foreach (cell, locked->row.outbox) {
+        OutboxRow *row = lfirst(cell);
+
+        hasRow[row->step][row->undo] = true;
+        if (KeepRow(changes, locked, row))
+            continue;
+        spare = lappend(spare, row);
+        if (row->entry.queue != NULL && locked->saga.turnedBack && !MachineMayClaim(&row->entry.offer, now))
+            NoteLoad(row->entry.queue, now, 0, 1);
+    }
+    for (int index = 0; index < 2 * locked->definition->plan.stepCount; index++) {
+        int step = index / 2;
+        bool undo = index % 2;
+
+        if (hasRow[step][undo] || CommandOf(&locked->saga, step, undo)->phase != PHASE_OPEN)
+            continue;
+
+        OutboxEntry entry = OutboxEntryOf(locked, step, undo);
+
+        if (entry.queue == NULL)
+            continue;
+        /* A finished command's row becomes the next one's: one statement instead of two. */
+        Put(changes, locked, step, undo, &entry, spare == NIL ? NULL : llast(spare));
+        spare = list_delete_last(spare);
+    }
+    foreach (cell, spare)
+        DeleteOutboxRow(changes, lfirst(cell));
+}
+
+void StoreOffers(const Batch *batch)
+{
+    OutboxChanges changes = {0};
+
+    for (int i = 0; i < batch->count; i++)
+        CollectChanges(&changes, &batch->sagas[i], batch->now);
+    WriteOutbox(&changes);
+}

@@ -1,0 +1,253 @@
+#include "storage/claims.h"
+
+#include "executor/executor.h"
+
+#include "pg/record.h"
+
+#define DUE_IN(columns, lane, isFirst, head)                                                                 \
+    "SELECT " columns " FROM saga.outbox WHERE lane = " lane " AND is_first_call = " isFirst                 \
+    " AND due_at BETWEEN " head " AND $1 AND " CLAIMABLE_AT("$1")
+#define OLDEST " ORDER BY due_at LIMIT $2 FOR UPDATE SKIP LOCKED"
+
+/*
+ * Subqueries and no joins: for a small claim, setting up the plan is most of the cost.
+ * A large input is left where it is, since a step with "args" has no use for it.
+ */
+#define LEASE(due)                                                                                           \
+    "UPDATE saga.outbox o SET lane = '', attempt = attempt + 1, claimed_at = $1, worker = $3, "              \
+    "was_due_at = due_at, due_at = saga.lease_end(lease, deadline, $1), was_first_call = is_first_call, "    \
+    "is_first_call = false "                                                                                 \
+    "WHERE ctid = ANY (ARRAY(" due ")) "                                                                     \
+    "RETURNING o, (SELECT ROW(definition_id, token, CASE WHEN pg_column_size(data) < 1000 THEN data END, "   \
+    "meta) "                                                                                                 \
+    "FROM saga.history WHERE ordinal = o.ordinal AND saga_id = o.saga_id AND version = 1)"
+
+/* How far back a crowded queue is searched for first calls that are not held. */
+#define NEWEST_SEARCHED "1000"
+
+static Micros LimitOf(Value value)
+{
+    return value.isNull ? NEVER : DatumGetTimestampTz(value.datum);
+}
+
+static Value FieldOf(HeapTupleHeader record, AttrNumber number, Oid type)
+{
+    Value value = {.type = type};
+
+    value.datum = GetAttributeByNum(record, number, &value.isNull);
+    return value;
+}
+
+static Delivery ReadDelivery(Datum record, Value start)
+{
+    static KeptColumns wanted = {.names = {"saga_id", "ordinal", "step_number", "undo", "attempt",
+                                           "key_number", "version", "result_version", "due_at", "is_lookup",
+                                           "was_due_at", "deadline", "hold_expires_at", "was_first_call"}};
+    Delivery delivery = {.result = NullValue(JSONBOID)};
+    Value values[MAX_RECORD_COLUMNS];
+    const Value *next = values;
+
+    ReadRecord(record, &wanted, values);
+    delivery.sagaId = StringOf(*next++);
+    delivery.ordinal = DatumGetInt64(next++->datum);
+    delivery.step = DatumGetInt16(next++->datum) - 1;
+    delivery.undo = DatumGetBool(next++->datum);
+    delivery.attempt = DatumGetInt32(next++->datum);
+    delivery.key = DatumGetInt32(next++->datum);
+    delivery.issuedVersion = DatumGetInt64(next++->datum);
+    delivery.resultVersion = DatumGetInt64(next++->datum);
+    delivery.expiresAt = DatumGetTimestampTz(next++->datum);
+    delivery.offer.isLookup = DatumGetBool(next++->datum);
+    delivery.offer.dueAt = DatumGetTimestampTz(next++->datum);
+    delivery.offer.deadline = LimitOf(*next++);
+    delivery.offer.claimBy = LimitOf(*next++);
+    delivery.offer.isFirstCall = DatumGetBool(next->datum);
+    if (start.isNull)
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("saga \"%s\" has no history", delivery.sagaId));
+
+    HeapTupleHeader fields = DatumGetHeapTupleHeader(start.datum);
+
+    delivery.definitionId = DatumGetInt32(FieldOf(fields, 1, INT4OID).datum);
+    delivery.token = DatumGetInt64(FieldOf(fields, 2, INT8OID).datum);
+    delivery.payload = FieldOf(fields, 3, JSONBOID);
+    delivery.meta = FieldOf(fields, 4, JSONBOID);
+    return delivery;
+}
+
+static int AddDeliveries(Claim *claim, QueryResult result)
+{
+    for (uint64 row = 0; row < result.count; row++)
+        claim->deliveries[claim->count++] =
+            ReadDelivery(ResultDatum(result, row, 0), ResultValue(result, row, 1));
+    return (int)result.count;
+}
+
+static QueryResult LeaseFromHeads(const Claim *claim, const Lane *lanes, int count)
+{
+    static KeptQuery oneQueue = {.sql = LEASE("SELECT * FROM (" DUE_IN("ctid", "$4", "false", "$5") OLDEST
+                                              ") begun UNION ALL "
+                                              "SELECT * FROM (" DUE_IN("ctid", "$4", "true", "$6") OLDEST
+                                              ") first LIMIT $2")};
+    static KeptQuery manyLanes = {
+        .sql = LEASE(
+            "SELECT due.ctid FROM (SELECT unnest($4), unnest($5), unnest($6)) AS q (name, is_first, head), "
+            "LATERAL (" DUE_IN("ctid, due_at", "q.name", "q.is_first", "q.head") OLDEST
+            ") due "
+            "ORDER BY q.is_first, due.due_at LIMIT $2")};
+
+    if (count == 2 && lanes[1].hasFirstCalls)
+        return RUN(&oneQueue, TimeValue(claim->now), BigintValue(claim->limit), TextValue(claim->worker),
+                   TextValue(lanes[0].queue), TimeValue(LaneHead(lanes[0], claim->now)),
+                   TimeValue(LaneHead(lanes[1], claim->now)));
+
+    Datum *names = palloc(sizeof(Datum) * count);
+    Datum *areFirst = palloc(sizeof(Datum) * count);
+    Datum *heads = palloc(sizeof(Datum) * count);
+
+    for (int i = 0; i < count; i++) {
+        names[i] = CStringGetTextDatum(lanes[i].queue);
+        areFirst[i] = BoolGetDatum(lanes[i].hasFirstCalls);
+        heads[i] = TimestampTzGetDatum(LaneHead(lanes[i], claim->now));
+    }
+    return RUN(&manyLanes, TimeValue(claim->now), BigintValue(claim->limit), TextValue(claim->worker),
+               ArrayValue(names, count, TEXTOID), ArrayValue(areFirst, count, BOOLOID),
+               ArrayValue(heads, count, TIMESTAMPTZOID));
+}
+
+static int CompareDeliveries(const void *left, const void *right)
+{
+    const Delivery *first = left;
+    const Delivery *second = right;
+
+    if (first->offer.isFirstCall != second->offer.isFirstCall)
+        return first->offer.isFirstCall - second->offer.isFirstCall;
+    if (first->offer.dueAt != second->offer.dueAt)
+        return first->offer.dueAt < second->offer.dueAt ? -1 : 1;
+
+    int order = strcmp(first->sagaId, second->sagaId);
+
+    return order != 0 ? order : first->step - second->step;
+}
+
+void LeaseOldest(Claim *claim, const Lane *lanes, int laneCount)
+{
+    QueryResult result = LeaseFromHeads(claim, lanes, laneCount);
+    bool mayHaveMissed = false;
+
+    for (int i = 0; result.count == 0 && i < laneCount; i++)
+        mayHaveMissed |= LaneReconsider(lanes[i]);
+    AddDeliveries(claim, mayHaveMissed ? LeaseFromHeads(claim, lanes, laneCount) : result);
+    qsort(claim->deliveries, claim->count, sizeof(Delivery), CompareDeliveries);
+
+    /* A full claim that has no first call may not have looked at any. */
+    TimestampTz oldest[2] = {claim->now, claim->count < claim->limit ? claim->now : DT_NOBEGIN};
+
+    for (int i = claim->count - 1; i >= 0; i--)
+        oldest[claim->deliveries[i].offer.isFirstCall] = claim->deliveries[i].offer.dueAt;
+    for (int i = 0; i < laneCount; i++) {
+        if (oldest[lanes[i].hasFirstCalls] != DT_NOBEGIN)
+            LaneIsClearUpTo(lanes[i], oldest[lanes[i].hasFirstCalls]);
+    }
+}
+
+int LeaseNewest(Claim *claim, const char *queue, int limit, const List *exceptDefinitions)
+{
+    static KeptQuery query = {
+        .sql = LEASE(DUE_IN(
+            "ctid", "$4", "true",
+            "coalesce((SELECT due_at FROM saga.outbox WHERE $6 <> '{}' AND lane = $4 AND is_first_call "
+            "AND due_at BETWEEN $5 AND $1 ORDER BY due_at DESC OFFSET " NEWEST_SEARCHED
+            " LIMIT 1), $5)") " AND ($6 = '{}' OR (SELECT definition_id FROM saga.saga WHERE saga_id = "
+                              "outbox.saga_id) <> ALL ($6))"
+                              " ORDER BY due_at DESC LIMIT $2 FOR UPDATE SKIP LOCKED")};
+    int count = list_length(exceptDefinitions);
+    Datum *ids = palloc(sizeof(Datum) * count);
+
+    for (int i = 0; i < count; i++)
+        ids[i] = Int32GetDatum(list_nth_int(exceptDefinitions, i));
+    return AddDeliveries(
+        claim, RUN(&query, TimeValue(claim->now), BigintValue(Min(claim->limit - claim->count, limit)),
+                   TextValue(claim->worker), TextValue(queue),
+                   TimeValue(LaneHead((Lane){queue, true}, claim->now)), ArrayValue(ids, count, INT4OID)));
+}
+
+/* Only for the commands that have more than a small input. */
+void ReadPayloads(Claim *claim)
+{
+    static KeptQuery query = {
+        .sql =
+            "SELECT r.n, (SELECT payload FROM saga.payload WHERE saga_id = r.id AND step_number = r.step), "
+            "(SELECT data FROM saga.history WHERE r.lacks_input AND ordinal = r.ordinal AND saga_id = r.id "
+            "AND version = 1), "
+            "(SELECT data FROM saga.history WHERE ordinal = r.ordinal AND saga_id = r.id AND version = "
+            "r.result_version) "
+            "FROM %s AS r (n, ordinal, id, step, lacks_input, result_version)"};
+    Rows wanted = {0};
+
+    for (int i = 0; i < claim->count; i++) {
+        const Delivery *delivery = &claim->deliveries[i];
+
+        if (delivery->hasArgs || delivery->payload.isNull || delivery->resultVersion != 0)
+            ADD_ROW(&wanted, IntValue(i), BigintValue(delivery->ordinal), TextValue(delivery->sagaId),
+                    NullIf(!delivery->hasArgs, IntValue(delivery->step + 1)),
+                    BoolValue(!delivery->hasArgs && delivery->payload.isNull),
+                    NullIf(delivery->resultVersion == 0, BigintValue(delivery->resultVersion)));
+    }
+
+    QueryResult found = QueryRunRows(&query, &wanted);
+
+    for (uint64 row = 0; row < found.count; row++) {
+        Delivery *delivery = &claim->deliveries[ResultInt(found, row, 0)];
+
+        if (delivery->hasArgs || delivery->payload.isNull)
+            delivery->payload = ResultValue(found, row, delivery->hasArgs ? 1 : 2);
+        delivery->result = ResultValue(found, row, 3);
+    }
+}
+
+#define FIRST_IN_LANE(condition)                                                                             \
+    "SELECT due_at, deadline, hold_expires_at FROM saga.outbox WHERE lane = $1 AND is_first_call = $2 "      \
+    "AND due_at >= $3 AND " CLAIMABLE_AT("$4") condition " ORDER BY due_at LIMIT 1"
+
+static bool FindFirst(KeptQuery *query, Lane lane, TimestampTz now, Offer *offer)
+{
+    QueryResult found = RUN(query, TextValue(lane.queue), BoolValue(lane.hasFirstCalls),
+                            TimeValue(LaneHead(lane, now)), TimeValue(now));
+
+    if (found.count == 1)
+        *offer = (Offer){.dueAt = ResultBigint(found, 0, 0),
+                         .deadline = LimitOf(ResultValue(found, 0, 1)),
+                         .claimBy = LimitOf(ResultValue(found, 0, 2))};
+    ResultFree(found);
+    return found.count == 1;
+}
+
+TimestampTz EarliestDue(Lane lane, TimestampTz now)
+{
+    static KeptQuery query = {.sql = FIRST_IN_LANE(""), .readsLatest = true};
+    Offer offer;
+
+    return FindFirst(&query, lane, now, &offer) ? offer.dueAt : DT_NOEND;
+}
+
+bool FindLongestWaiting(Lane lane, TimestampTz now, Offer *offer)
+{
+    static KeptQuery query = {.sql = FIRST_IN_LANE(" AND due_at <= $4 AND deadline IS NOT NULL")};
+
+    return FindFirst(&query, lane, now, offer);
+}
+
+int64 CountBacklog(const char *queue, TimestampTz from, TimestampTz now, int64 limit)
+{
+    static KeptQuery backlog = {
+        .sql =
+            "SELECT (SELECT count(*) FROM (SELECT FROM saga.outbox WHERE lane = $1 AND NOT is_first_call "
+            "AND due_at BETWEEN $2 AND $3 LIMIT $4) waiting) + "
+            "(SELECT count(*) FROM saga.outbox o WHERE " IS_LEASE " AND due_at > $3 AND NOT undo AND EXISTS ("
+            "SELECT FROM saga.step WHERE queue = $1 AND step_number > o.step_number "
+            "AND definition_id = (SELECT definition_id FROM saga.saga WHERE saga_id = o.saga_id)))"};
+
+    return ResultBigint(RUN(&backlog, TextValue(queue), TimeValue(from), TimeValue(now), BigintValue(limit)),
+                        0, 0);
+}

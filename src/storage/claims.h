@@ -1,0 +1,54 @@
+/* Leasing the commands that are on offer. It leaves the sagas' rows alone. */
+#pragma once
+
+#include "postgres.h"
+
+#include "machine/machine.h"
+#include "pg/query.h"
+#include "storage/queue_head.h"
+
+/* One delivery of a command. Its JSON values are as they are stored, and may not have been read yet. */
+typedef struct Delivery {
+    const char *sagaId;
+    int32 definitionId;
+    int64 ordinal;
+    int64 token;
+    int step;
+    bool undo;
+    int32 attempt;
+    int32 key;
+    int64 issuedVersion;
+    int64 resultVersion;
+    Offer offer; /* as it stood */
+    TimestampTz expiresAt;
+    Value payload; /* until ReadPayloads, the input if that is small */
+    Value result;
+    Value meta;
+    bool hasArgs; /* the caller's to set, for ReadPayloads */
+} Delivery;
+
+typedef struct Claim {
+    int limit;
+    const char *worker;
+    TimestampTz now;
+    Delivery *deliveries; /* with room for the limit */
+    int count;
+} Claim;
+
+/* Comes first, with each queue's lane of other commands ahead of any of its first calls. Those are taken
+ * last. */
+extern void LeaseOldest(Claim *claim, const Lane *lanes, int laneCount);
+
+/* Adds up to that many of a queue's first calls, but none of these definition ids. Returns how many. */
+extern int LeaseNewest(Claim *claim, const char *queue, int limit, const List *exceptDefinitions);
+
+extern void ReadPayloads(Claim *claim);
+
+/* When the lane next has a command that may be claimed, counting all that is committed; or DT_NOEND. */
+extern TimestampTz EarliestDue(Lane lane, TimestampTz now);
+
+/* The command that has waited longest, of those that can run out of time. */
+extern bool FindLongestWaiting(Lane lane, TimestampTz now, Offer *offer);
+
+/* The queue's commands due in that span, up to the limit, and the leases of sagas on their way to it. */
+extern int64 CountBacklog(const char *queue, TimestampTz from, TimestampTz now, int64 limit);

@@ -1,0 +1,192 @@
+#include "storage/definitions.h"
+
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "utils/lsyscache.h"
+
+#include "machine/words.h"
+#include "pg/problem.h"
+#include "pg/record.h"
+
+#define SELECT_ROWS "SELECT d FROM saga.definition d WHERE "
+
+Oid FindDefinitionTable(void)
+{
+    Oid table = get_relname_relid("definition", get_namespace_oid("saga", false));
+
+    if (!OidIsValid(table))
+        elog(ERROR, "table saga.definition does not exist");
+    return table;
+}
+
+static DefinitionRow ReadRow(Datum record)
+{
+    static KeptColumns wanted = {.names = {"definition_id", "name", "version", "definition", "defined_by",
+                                           "search_path", "role_marker"}};
+    Value values[MAX_RECORD_COLUMNS];
+
+    ReadRecord(record, &wanted, values);
+    /* A trigger sees a row before its constraints are checked. */
+    for (int i = 0; wanted.names[i + 1] != NULL; i++)
+        RaiseIfProblem(CheckGiven(wanted.names[i], !values[i].isNull));
+    return (DefinitionRow){DatumGetInt32(values[0].datum),
+                           StringOf(values[1]),
+                           DatumGetInt32(values[2].datum),
+                           DatumGetJsonbPCopy(values[3].datum),
+                           StringOf(values[4]),
+                           StringOf(values[5]),
+                           StringOf(values[6])};
+}
+
+static DefinitionRow OnlyRow(QueryResult found)
+{
+    return found.count == 1 ? ReadRow(ResultDatum(found, 0, 0)) : (DefinitionRow){0};
+}
+
+DefinitionRow FindDefinition(int32 id)
+{
+    static KeptQuery query = {.sql = SELECT_ROWS "definition_id = $1", .readsLatest = true};
+
+    return OnlyRow(RUN(&query, IntValue(id)));
+}
+
+int32 FindLatestDefinitionId(const char *name)
+{
+    static KeptQuery query = {.sql = "SELECT (SELECT definition_id FROM saga.definition WHERE name = $1 "
+                                     "ORDER BY version DESC LIMIT 1)",
+                              .readsLatest = true};
+
+    return ResultInt(RUN(&query, TextValue(name)), 0, 0);
+}
+
+int32 FindLastVersion(const char *name)
+{
+    static KeptQuery query = {.sql = "SELECT max(version) FROM saga.definition WHERE name = $1"};
+
+    return ResultInt(RUN(&query, TextValue(name)), 0, 0);
+}
+
+List *FindVersionsLike(const char *name, Jsonb *json)
+{
+    static KeptQuery query = {.sql = SELECT_ROWS "name = $1 AND definition = $2 ORDER BY version"};
+    QueryResult found = RUN(&query, TextValue(name), JsonbDatumValue(json));
+    DefinitionRow *rows = palloc(sizeof(DefinitionRow) * found.count);
+    List *versions = NIL;
+
+    for (uint64 row = 0; row < found.count; row++) {
+        rows[row] = ReadRow(ResultDatum(found, row, 0));
+        versions = lappend(versions, &rows[row]);
+    }
+    return versions;
+}
+
+bool InsertDefinition(const DefinitionRow *row, const SagaPlan *plan, const StepRow *steps, TimestampTz now)
+{
+    static KeptQuery insert = {.sql = "INSERT INTO saga.definition (name, version, definition, defined_at, "
+                                      "defined_by, search_path, role_marker) "
+                                      "VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (name, version) DO "
+                                      "NOTHING RETURNING definition_id"};
+    static KeptQuery insertSteps = {.sql = "INSERT INTO saga.step (definition_id, step_number, name, kind, "
+                                           "branch_of, queue, action, undo, state, "
+                                           "is_pivot, is_conditional, stale_after) SELECT * FROM %s AS r"};
+    QueryResult stored =
+        RUN(&insert, TextValue(row->name), IntValue(row->version), JsonbDatumValue(row->json), TimeValue(now),
+            TextValue(row->definedBy), TextValue(row->searchPath), TextValue(row->roleMarker));
+    Rows rows = {0};
+
+    for (int index = 0; stored.count > 0 && index < plan->stepCount; index++) {
+        const StepPlan *step = &plan->steps[index];
+
+        ADD_ROW(&rows, ResultValue(stored, 0, 0), IntValue(index + 1), TextValue(step->name),
+                TextValue(StepKindNames[step->kind]), NullIf(step->stage == index, IntValue(step->stage + 1)),
+                TextValue(steps[index].queue), TextValue(steps[index].action), TextValue(steps[index].undo),
+                TextValue(step->state), BoolValue(index == plan->pivot),
+                BoolValue(steps[index].isConditional),
+                NullIf(steps[index].staleAfter == 0, IntervalValue(steps[index].staleAfter)));
+    }
+    QueryRunRows(&insertSteps, &rows);
+    return stored.count > 0;
+}
+
+DefinitionRow LockDefinition(int32 id)
+{
+    static KeptQuery query = {.sql = SELECT_ROWS "definition_id = $1 FOR UPDATE"};
+
+    return OnlyRow(RUN(&query, IntValue(id)));
+}
+
+void UpdateDefiner(int32 id, const char *definedBy, const char *searchPath)
+{
+    static KeptQuery query = {
+        .sql = "UPDATE saga.definition SET defined_by = $2, search_path = $3 WHERE definition_id = $1"};
+
+    RUN(&query, IntValue(id), TextValue(definedBy), TextValue(searchPath));
+}
+
+DefinitionRow DefinitionOfTuple(HeapTuple tuple, TupleDesc columns)
+{
+    return ReadRow(heap_copy_tuple_as_datum(tuple, columns));
+}
+
+HeapTuple WithRoleMarker(HeapTuple tuple, TupleDesc columns, const char *marker)
+{
+    int number = SPI_fnumber(columns, "role_marker");
+
+    return heap_modify_tuple_by_cols(tuple, columns, 1, &number, (Datum[]){CStringGetTextDatum(marker)},
+                                     (bool[]){false});
+}
+
+List *PossibleStates(const char *name, int32 version)
+{
+    static KeptQuery find = {
+        .sql = "SELECT DISTINCT possible.state COLLATE \"C\""
+               " FROM saga.definition d JOIN saga.step s USING (definition_id), unnest(ARRAY["
+               "   'ACCEPTED', 'COMPENSATING', 'NEEDS_REVIEW', 'COMPLETED', 'CANCELLED', s.state,"
+               "   CASE WHEN s.kind IN ('queue', 'function', 'wait') THEN upper(s.name) || '_PENDING' END,"
+               "   CASE WHEN s.kind = 'queue' THEN upper(s.name) || '_UNKNOWN' END]) possible (state)"
+               " WHERE d.name = $1 AND d.version >= $2 AND possible.state IS NOT NULL ORDER BY 1"};
+    QueryResult found = RUN(&find, TextValue(name), IntValue(version));
+    List *states = NIL;
+
+    for (uint64 row = 0; row < found.count; row++)
+        states = lappend(states, makeString(ResultText(found, row, 0)));
+    return states;
+}
+
+char *ListQueuesUnlessUsed(const char *queue)
+{
+    static KeptQuery query = {.sql = "SELECT coalesce(string_agg(DISTINCT queue, ', ' ORDER BY queue), '') "
+                                     "FROM saga.step HAVING bool_or(queue = $1) IS NOT TRUE"};
+    QueryResult found = RUN(&query, TextValue(queue));
+
+    return found.count == 0 ? NULL : ResultText(found, 0, 0);
+}
+
+List *FindLaterQueues(const char *queue, MemoryContext context)
+{
+    static KeptQuery query = {
+        .sql = "SELECT DISTINCT later.queue, definition_id FROM saga.step this JOIN saga.step later USING "
+               "(definition_id) "
+               "WHERE this.queue = $1 AND later.queue <> $1 "
+               "AND later.step_number > coalesce(this.branch_of, this.step_number) "
+               "AND NOT EXISTS (SELECT FROM saga.step pivot WHERE pivot.definition_id = later.definition_id "
+               "AND pivot.is_pivot AND pivot.step_number < later.step_number) ORDER BY 1",
+        .readsLatest = true};
+    QueryResult found = RUN(&query, TextValue(queue));
+    MemoryContext previous = MemoryContextSwitchTo(context);
+    List *queues = NIL;
+    LaterQueue *later = NULL;
+
+    for (uint64 row = 0; row < found.count; row++) {
+        char *name = ResultText(found, row, 0);
+
+        if (later == NULL || strcmp(later->name, name) != 0) {
+            later = palloc0(sizeof(LaterQueue));
+            later->name = name;
+            queues = lappend(queues, later);
+        }
+        later->definitionIds = lappend_int(later->definitionIds, ResultInt(found, row, 1));
+    }
+    MemoryContextSwitchTo(previous);
+    return queues;
+}

@@ -1,0 +1,92 @@
+#include "storage/history.h"
+
+#include "machine/words.h"
+
+#define START_VERSION 1 /* its row has the input, the meta, the token and the definition */
+
+#define SELECT_ENTRY(column)                                                                                 \
+    "SELECT " column " FROM saga.history WHERE ordinal = $1 AND saga_id = $2 AND version = $3"
+
+void AddHistory(PendingHistory *pending, const SagaRow *saga, const HistoryEntry *entry)
+{
+    bool isStart = saga->version == START_VERSION;
+
+    ADD_ROW(&pending->entries, BigintValue(saga->ordinal), BigintValue(saga->version),
+            TimeValue(saga->updatedAt), TimeOrNull(entry->claimedAt),
+            NullIf(!isStart, BigintValue(saga->token)), NullIf(!isStart, IntValue(saga->definitionId)),
+            NullIf(entry->attempt == 0, IntValue(entry->attempt)), BoolValue(entry->wasLookup),
+            TextValue(saga->id), TextValue(entry->event), TextValue(entry->disposition),
+            TextValue(entry->command), TextValue(StatusNames[saga->status]), TextValue(saga->state),
+            TextValue(saga->reason), TextValue(saga->owner), TextValue(entry->actor),
+            TextValue(entry->worker), DatumValue(BYTEAOID, PointerGetDatum(entry->stepChanges)),
+            JsonbDatumValue(entry->data), JsonbDatumValue(entry->meta), TextValue(entry->note));
+}
+
+void AddPayload(PendingHistory *pending, const SagaRow *saga, int step, Jsonb *payload)
+{
+    ADD_ROW(&pending->payloads, TextValue(saga->id), IntValue(step + 1), BigintValue(saga->version),
+            JsonbDatumValue(payload));
+}
+
+void WriteHistory(const PendingHistory *pending)
+{
+    static KeptQuery history = {
+        .sql = "INSERT INTO saga.history (ordinal, version, occurred_at, claimed_at, token, definition_id, "
+               "attempt, was_lookup, saga_id, event, disposition, command, status, state, reason, owner, "
+               "actor, worker, step_changes, data, meta, note) SELECT * FROM %s AS r",
+        .isWholeRows = true};
+    static KeptQuery payloads = {
+        .sql = "INSERT INTO saga.payload (saga_id, step_number, version, payload) SELECT * FROM %s AS r"};
+
+    QueryRunRows(&history, &pending->entries);
+    QueryRunRows(&payloads, &pending->payloads);
+}
+
+static Jsonb *OnlyValue(QueryResult result)
+{
+    return result.count == 1 ? ResultJsonb(result, 0, 0) : NULL;
+}
+
+Jsonb *ReadResult(const SagaRow *saga, int64 version)
+{
+    static KeptQuery query = {.sql = SELECT_ENTRY("data")};
+
+    return OnlyValue(RUN(&query, BigintValue(saga->ordinal), TextValue(saga->id), BigintValue(version)));
+}
+
+Jsonb *ReadInput(const SagaRow *saga)
+{
+    return ReadResult(saga, START_VERSION);
+}
+
+Jsonb *ReadMeta(const SagaRow *saga)
+{
+    static KeptQuery query = {.sql = SELECT_ENTRY("meta")};
+
+    return OnlyValue(
+        RUN(&query, BigintValue(saga->ordinal), TextValue(saga->id), BigintValue(START_VERSION)));
+}
+
+Jsonb *ReadPayload(const SagaRow *saga, int step)
+{
+    static KeptQuery query = {.sql =
+                                  "SELECT payload FROM saga.payload WHERE saga_id = $1 AND step_number = $2"};
+
+    return OnlyValue(RUN(&query, TextValue(saga->id), IntValue(step + 1)));
+}
+
+InputMatch CompareInput(const SagaRow *saga, Jsonb *input)
+{
+    static KeptQuery query = {
+        .sql = "SELECT coalesce((" SELECT_ENTRY("data = $4") "), "
+                                                             "(SELECT digest = saga.input_digest($5, $4) "
+                                                             "FROM saga.erased_input WHERE saga_id = $2))"};
+    QueryResult result = RUN(&query, BigintValue(saga->ordinal), TextValue(saga->id),
+                             BigintValue(START_VERSION), JsonbDatumValue(input), BigintValue(saga->token));
+    Value isSame = ResultValue(result, 0, 0);
+
+    ResultFree(result);
+    if (isSame.isNull)
+        return INPUT_ERASED;
+    return DatumGetBool(isSame.datum) ? INPUT_SAME : INPUT_OTHER;
+}

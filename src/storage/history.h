@@ -1,0 +1,48 @@
+/* A saga's history, with its input and results, and the payloads of its steps. */
+#pragma once
+
+#include "postgres.h"
+
+#include "pg/query.h"
+#include "storage/sagas.h"
+
+/* What a history row says beside the saga's own row. Any of it but the first three may be NULL or 0. */
+typedef struct HistoryEntry {
+    const char *event;
+    const char *actor;
+    bytea *stepChanges;
+    const char *disposition;
+    const char *command;
+    int32 attempt;
+    bool wasLookup;
+    TimestampTz claimedAt;
+    const char *worker;
+    Jsonb *data;
+    Jsonb *meta;
+    const char *note;
+} HistoryEntry;
+
+/* Rows that wait to be written together. Starts out zeroed. */
+typedef struct PendingHistory {
+    Rows entries;
+    Rows payloads;
+} PendingHistory;
+
+/* Both are for the saga's version as it now stands. */
+extern void AddHistory(PendingHistory *pending, const SagaRow *saga, const HistoryEntry *entry);
+extern void AddPayload(PendingHistory *pending, const SagaRow *saga, int step, Jsonb *payload);
+extern void WriteHistory(const PendingHistory *pending);
+
+/* Each is NULL if there is none, or it was erased. */
+extern Jsonb *ReadInput(const SagaRow *saga);
+extern Jsonb *ReadMeta(const SagaRow *saga);
+extern Jsonb *ReadResult(const SagaRow *saga, int64 version);
+extern Jsonb *ReadPayload(const SagaRow *saga, int step);
+
+typedef enum InputMatch {
+    INPUT_SAME,
+    INPUT_OTHER,
+    INPUT_ERASED /* without a digest */
+} InputMatch;
+
+extern InputMatch CompareInput(const SagaRow *saga, Jsonb *input);

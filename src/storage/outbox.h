@@ -1,0 +1,51 @@
+/* The rows of saga.outbox, as the holder of their saga's lock sees and changes them. */
+#pragma once
+
+#include "postgres.h"
+
+#include "machine/machine.h"
+#include "pg/query.h"
+#include "storage/sagas.h"
+
+/* All that an unleased row says. */
+typedef struct OutboxEntry {
+    const char *queue;
+    Offer offer;
+    int32 attempt;
+    int32 key;
+    int64 issuedVersion;
+    int64 resultVersion;
+} OutboxEntry;
+
+typedef struct OutboxRow {
+    ItemPointerData tid;
+    int step;
+    bool undo;
+    int32 attempt;
+    TimestampTz claimedAt; /* 0 unless leased */
+    TimestampTz dueAt;
+    const char *worker;
+    bool isParked;     /* a lease of a halted saga, which the sweep does not find */
+    OutboxEntry entry; /* not read: the caller asks the machine. Its queue is NULL until then */
+} OutboxRow;
+
+/* Starts out zeroed. */
+typedef struct OutboxChanges {
+    Rows inserted;
+    Rows replaced;
+    Rows deleted;
+    Rows parked;
+} OutboxChanges;
+
+/* Reads each saga's rows anew, and keeps them from being claimed. */
+extern void LockOutboxRows(SagaRow **sagas, int count);
+
+/* In place of the old row, unless that is NULL. */
+extern void PutOutboxEntry(OutboxChanges *changes, const SagaRow *saga, int step, bool undo,
+                           const OutboxEntry *entry, OutboxRow *old);
+extern void DeleteOutboxRow(OutboxChanges *changes, OutboxRow *row);
+extern void ParkOutboxRow(OutboxChanges *changes, OutboxRow *row, bool isParked);
+extern void WriteOutbox(const OutboxChanges *changes);
+
+/* For LockSagas, which reads these rows with the sagas'. */
+extern void AddOutboxRow(SagaRow *saga, Datum tid, Datum record);

@@ -1,0 +1,79 @@
+#include "storage/queues.h"
+
+#include "pg/catalog.h"
+#include "pg/problem.h"
+#include "pg/query.h"
+
+#define LOAD_KEPT_FOR (15 * USECS_PER_MINUTE)
+
+typedef struct Pause {
+    char queue[MAX_ID_BYTES + 1];
+    bool isPaused;
+} Pause;
+
+bool QueueIsPaused(const char *queue)
+{
+    static KeptQuery query = {.sql = "SELECT FROM saga.paused_queue WHERE queue = $1", .readsLatest = true};
+    static Cache cache = {.entrySize = sizeof(Pause)};
+    const Pause *known = CacheFind(&cache, queue);
+
+    if (known != NULL)
+        return known->isPaused;
+
+    bool isPaused = RUN(&query, TextValue(queue)).count > 0;
+
+    return ((Pause *)CacheAdd(&cache, queue))->isPaused = isPaused;
+}
+
+bool PauseQueue(const char *queue, const char *actor, TimestampTz now)
+{
+    static KeptQuery query = {.sql = "INSERT INTO saga.paused_queue (queue, paused_at, paused_by) VALUES "
+                                     "($1, $2, $3) ON CONFLICT DO NOTHING"};
+
+    return RUN(&query, TextValue(queue), TimeValue(now), TextValue(actor)).count > 0;
+}
+
+bool ResumeQueue(const char *queue)
+{
+    static KeptQuery query = {.sql = "DELETE FROM saga.paused_queue WHERE queue = $1"};
+
+    return RUN(&query, TextValue(queue)).count > 0;
+}
+
+void NoteLoad(const char *queue, TimestampTz now, int claimed, int shed)
+{
+    static KeptQuery query = {
+        .sql = "INSERT INTO saga.queue_load (queue, noted_at, claimed, shed) VALUES ($1, $2, $3, $4)"};
+
+    RUN(&query, TextValue(queue), TimeValue(now), IntValue(claimed), IntValue(shed));
+}
+
+Pace PaceSince(const char *queue, TimestampTz time)
+{
+    static KeptQuery query = {
+        .sql = "SELECT sum(claimed) FILTER (WHERE noted_at > earliest), max(noted_at), min(noted_at) "
+               "FROM (SELECT *, min(noted_at) OVER () AS earliest FROM (SELECT noted_at, claimed FROM "
+               "saga.queue_load "
+               "WHERE queue = $1 AND noted_at >= $2 AND claimed > 0 ORDER BY noted_at DESC LIMIT 1000) "
+               "latest) claims"};
+    QueryResult found = RUN(&query, TextValue(queue), TimeValue(time));
+
+    return (Pace){ResultBigint(found, 0, 0), ResultBigint(found, 0, 1) - ResultBigint(found, 0, 2)};
+}
+
+void NoteSweep(TimestampTz now)
+{
+    static KeptQuery note = {
+        .sql =
+            "WITH noted AS (UPDATE saga.last_sweep SET swept_at = $1 WHERE is_only_row = (SELECT is_only_row "
+            "FROM saga.last_sweep "
+            "WHERE swept_at NOT BETWEEN $1 - interval '5 seconds' AND $1 + interval '5 seconds' "
+            "FOR NO KEY UPDATE SKIP LOCKED) RETURNING 1), "
+            "first AS (INSERT INTO saga.last_sweep SELECT true, $1 WHERE NOT EXISTS (SELECT FROM "
+            "saga.last_sweep) "
+            "AND pg_try_advisory_xact_lock(hashtext('saga.last_sweep')) ON CONFLICT DO NOTHING) TABLE noted"};
+    static KeptQuery forget = {.sql = "DELETE FROM saga.queue_load WHERE noted_at NOT BETWEEN $1 AND $2"};
+
+    if (RUN(&note, TimeValue(now)).count > 0)
+        RUN(&forget, TimeValue(now - LOAD_KEPT_FOR), TimeValue(now + USECS_PER_MINUTE));
+}

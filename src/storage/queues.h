@@ -1,0 +1,26 @@
+/* Paused queues, the load on those that are behind, and when the last sweep ran. */
+#pragma once
+
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+extern bool QueueIsPaused(const char *queue); /* from the cache */
+
+/* Both return whether that changed anything. */
+extern bool PauseQueue(const char *queue, const char *actor, TimestampTz now);
+extern bool ResumeQueue(const char *queue);
+
+/* How many commands were claimed while the queue was behind, and how many ran out of time. */
+extern void NoteLoad(const char *queue, TimestampTz now, int claimed, int shed);
+
+/* How many were claimed between the first and the last claim since then. */
+typedef struct Pace {
+    int64 claimed;
+    int64 micros;
+} Pace;
+
+extern Pace PaceSince(const char *queue, TimestampTz time);
+
+/* Also forgets old load. */
+extern void NoteSweep(TimestampTz now);

@@ -1,0 +1,210 @@
+#include "storage/sagas.h"
+
+#include "machine/words.h"
+#include "pg/problem.h"
+#include "pg/record.h"
+#include "storage/outbox.h"
+#include "storage/queue_head.h"
+
+#define LEAST_REFERENCE INT64CONST(1000000000)
+
+/* Ten digits to read out to support. They are random, so they give away no order count. */
+static Value ReferenceOf(const SagaRow *row)
+{
+    char digits[MAXINT8LEN + 1];
+
+    pg_lltoa(LEAST_REFERENCE + (int64)((uint64)row->token % (9 * LEAST_REFERENCE)), digits);
+    return TextValue(digits);
+}
+
+static Rows NumberedIds(SagaRow **rows, int count)
+{
+    Rows ids = {0};
+
+    for (int i = 0; i < count; i++)
+        ADD_ROW(&ids, IntValue(i), TextValue(rows[i]->id));
+    return ids;
+}
+
+/* After the insert, which has waited for any purge of that id that was under way. */
+static void TakeBackPurgedIds(SagaRow **rows, int count)
+{
+    static KeptQuery find = {.sql = "SELECT r.n FROM %s AS r (n, id) WHERE (SELECT true FROM saga.purged_id "
+                                    "WHERE digest = saga.id_digest(r.id))",
+                             .readsLatest = true};
+    static KeptQuery takeBack = {.sql = "DELETE FROM saga.saga WHERE saga_id = $1"};
+    Rows ids = NumberedIds(rows, count);
+    QueryResult purged = QueryRunRows(&find, &ids);
+
+    for (uint64 found = 0; found < purged.count; found++) {
+        SagaRow *row = rows[ResultInt(purged, found, 0)];
+
+        if (ItemPointerIsValid(&row->tid))
+            RUN(&takeBack, TextValue(row->id));
+        ItemPointerSetInvalid(&row->tid);
+    }
+}
+
+void InsertSagas(SagaRow **rows, int count)
+{
+    static KeptQuery query = {
+        .sql = "INSERT INTO saga.saga (ordinal, token, started_at, deadline, definition_id, halted, saga_id, "
+               "reference, wake_at, finished_at, updated_at, version, status, state, reason, owner, steps) "
+               "SELECT * FROM %s AS r ON CONFLICT (saga_id) DO NOTHING RETURNING saga_id, ctid",
+        .isWholeRows = true};
+    Rows values = {0};
+
+    for (int i = 0; i < count; i++) {
+        SagaRow *row = rows[i];
+
+        row->ordinal = row->updatedAt + i;
+        ADD_ROW(&values, BigintValue(row->ordinal), BigintValue(row->token), TimeValue(row->updatedAt),
+                TimeValue(row->deadline), IntValue(row->definitionId), BoolValue(row->halted),
+                TextValue(row->id), ReferenceOf(row), TimeOrNull(row->wakeAt), TimeOrNull(row->finishedAt),
+                TimeValue(row->updatedAt), BigintValue(row->version), TextValue(StatusNames[row->status]),
+                TextValue(row->state), TextValue(row->reason), TextValue(row->owner),
+                DatumValue(BYTEAOID, PointerGetDatum(row->steps)));
+    }
+
+    /* The rows come back in the order in which they went in. */
+    QueryResult inserted = QueryRunRows(&query, &values);
+    uint64 next = 0;
+
+    for (int i = 0; i < count && next < inserted.count; i++) {
+        if (inserted.count == (uint64)count || strcmp(rows[i]->id, ResultText(inserted, next, 0)) == 0)
+            rows[i]->tid = *(ItemPointer)DatumGetPointer(ResultDatum(inserted, next++, 1));
+    }
+    TakeBackPurgedIds(rows, count);
+}
+
+static void ReadSagaRow(Datum record, SagaRow *row)
+{
+    static KeptColumns wanted = {.names = {"definition_id", "ordinal", "token", "deadline", "wake_at",
+                                           "finished_at", "updated_at", "version", "halted", "status",
+                                           "state", "reason", "owner", "steps"}};
+    Value values[MAX_RECORD_COLUMNS];
+    const Value *next = values;
+    int status;
+
+    ReadRecord(record, &wanted, values);
+    row->definitionId = DatumGetInt32(next++->datum);
+    row->ordinal = DatumGetInt64(next++->datum);
+    row->token = DatumGetInt64(next++->datum);
+    row->deadline = DatumGetTimestampTz(next++->datum);
+    row->wakeAt = DatumGetTimestampTz(next++->datum);
+    row->finishedAt = DatumGetTimestampTz(next++->datum);
+    row->updatedAt = DatumGetTimestampTz(next++->datum);
+    row->version = DatumGetInt64(next++->datum);
+    row->halted = DatumGetBool(next++->datum);
+    RaiseIfProblem(CheckChoice("status", StringOf(*next++), StatusNames, lengthof(StatusNames), &status));
+    row->status = (Status)status;
+    row->state = StringOf(*next++);
+    row->reason = StringOf(*next++);
+    row->owner = StringOf(*next++);
+    row->steps = DatumGetByteaPP(next->datum);
+}
+
+/* FOR UPDATE would block a foreign key's check. */
+#define LOCK_ONE(waiting)                                                                                    \
+    "SELECT 0, s.ctid, s, o.ctid, o FROM saga.saga s LEFT JOIN saga.outbox o "                               \
+    "ON o.ordinal = s.ordinal AND o.saga_id = $1 WHERE s.saga_id = $1 FOR NO KEY UPDATE OF s" waiting
+
+/* LATERAL fixes the order of locking, and makes a plan that is slower to start. */
+#define LOCK_MANY(waiting)                                                                                   \
+    "SELECT r.n, s.ctid, s.saga, o.* FROM %s AS r (n, id) CROSS JOIN LATERAL ("                              \
+    "SELECT ctid, saga, ordinal FROM saga.saga WHERE saga_id = r.id FOR NO KEY UPDATE" waiting ") s "        \
+    "LEFT JOIN LATERAL (SELECT o.ctid, o FROM saga.outbox o WHERE ordinal = s.ordinal AND saga_id = r.id "   \
+    "OFFSET 0) o ON true"
+
+void LockSagas(SagaRow **rows, int count, bool skipsLocked)
+{
+    static KeptQuery one[] = {{.sql = LOCK_ONE("")}, {.sql = LOCK_ONE(" SKIP LOCKED")}};
+    static KeptQuery many[] = {{.sql = LOCK_MANY("")}, {.sql = LOCK_MANY(" SKIP LOCKED")}};
+    Rows ids = NumberedIds(rows, count > 1 ? count : 0);
+    QueryResult result =
+        count == 1 ? RUN(&one[skipsLocked], TextValue(rows[0]->id)) : QueryRunRows(&many[skipsLocked], &ids);
+
+    for (uint64 found = 0; found < result.count; found++) {
+        SagaRow *row = rows[ResultInt(result, found, 0)];
+
+        if (row->definitionId == 0)
+            ReadSagaRow(ResultDatum(result, found, 2), row);
+        row->tid = *(ItemPointer)DatumGetPointer(ResultDatum(result, found, 1));
+        if (!ResultIsNull(result, found, 3))
+            AddOutboxRow(row, ResultDatum(result, found, 3), ResultDatum(result, found, 4));
+    }
+}
+
+void UpdateSagas(SagaRow **rows, int count)
+{
+    static KeptQuery query = {
+        .sql =
+            "UPDATE saga.saga s SET wake_at = r.wake_at, finished_at = r.finished_at, updated_at = "
+            "r.updated_at, "
+            "version = r.version, halted = r.halted, status = r.status, state = r.state, reason = r.reason, "
+            "owner = r.owner, steps = r.steps FROM %s AS r (tid, wake_at, finished_at, updated_at, version, "
+            "halted, status, state, reason, owner, steps) WHERE s.ctid = r.tid"};
+    Rows values = {0};
+
+    for (int i = 0; i < count; i++) {
+        SagaRow *row = rows[i];
+
+        ADD_ROW(&values, DatumValue(TIDOID, PointerGetDatum(&row->tid)), TimeOrNull(row->wakeAt),
+                TimeOrNull(row->finishedAt), TimeValue(row->updatedAt), BigintValue(row->version),
+                BoolValue(row->halted), TextValue(StatusNames[row->status]), TextValue(row->state),
+                TextValue(row->reason), TextValue(row->owner),
+                DatumValue(BYTEAOID, PointerGetDatum(row->steps)));
+    }
+    if (QueryRunRows(&query, &values).count != (uint64)count)
+        elog(ERROR, "a locked saga changed during the call");
+}
+
+int32 *FindDefinitionIds(SagaRow **rows, int count)
+{
+    static KeptQuery query = {
+        .sql = "SELECT (SELECT definition_id FROM saga.saga WHERE saga_id = r.id) FROM %s AS r (n, id)"};
+    Rows ids = NumberedIds(rows, count);
+    QueryResult found = QueryRunRows(&query, &ids);
+    int32 *definitionIds = palloc(sizeof(int32) * count);
+
+    for (int i = 0; i < count; i++)
+        definitionIds[i] = ResultInt(found, i, 0);
+    return definitionIds;
+}
+
+#define FIND_SAGA "SELECT s FROM saga.saga s WHERE saga_id = $1"
+
+SagaRow FindSaga(const char *id, bool isLatest)
+{
+    static KeptQuery queries[] = {{.sql = FIND_SAGA}, {.sql = FIND_SAGA, .readsLatest = true}};
+    QueryResult found = RUN(&queries[isLatest], TextValue(id));
+    SagaRow row = {.id = id};
+
+    if (found.count == 1)
+        ReadSagaRow(ResultDatum(found, 0, 0), &row);
+    row.steps = NULL;
+    ResultFree(found);
+    return row;
+}
+
+int FindDueSagas(TimestampTz from, TimestampTz until, const List *exceptIds, int limit, DueSaga *due)
+{
+    static KeptQuery query = {
+        .sql = "(SELECT saga_id, due_at FROM saga.outbox WHERE " IS_LEASE " AND due_at BETWEEN $4 AND $1 "
+               "AND saga_id NOT IN (SELECT unnest($3)) ORDER BY due_at LIMIT $2) UNION ALL "
+               "(SELECT saga_id, wake_at FROM saga.saga WHERE wake_at BETWEEN $5 AND $1 "
+               "AND saga_id NOT IN (SELECT unnest($3)) ORDER BY wake_at LIMIT $2) ORDER BY 2 LIMIT $2"};
+    bool isFromStart = from == DT_NOBEGIN;
+
+    if (isFromStart)
+        LaneReconsider(LEASE_LANE);
+
+    QueryResult found = RUN(&query, TimeValue(until), BigintValue(limit), TextListValue(exceptIds),
+                            TimeValue(isFromStart ? LaneHead(LEASE_LANE, until) : from), TimeValue(from));
+
+    for (uint64 row = 0; row < found.count; row++)
+        due[row] = (DueSaga){ResultText(found, row, 0), ResultBigint(found, row, 1)};
+    if (isFromStart)
+        LaneIsClearUpTo(LEASE_LANE, found.count == 0 ? until : due[0].dueAt);
+    return (int)found.count;
+}
