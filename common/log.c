@@ -1,18 +1,15 @@
 #include "log.h"
 
-#include "text.h"
+#include "secrets.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
 
 static const char *const level_names[] = {"debug", "info", "warn", "error"};
 static enum log_level threshold = LEVEL_INFO;
 
 void log_set_level(const char *name)
 {
-    for (size_t i = 0; i < LENGTH_OF(level_names); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(level_names); i++)
         if (text_equal(name, level_names[i]))
             threshold = (enum log_level)i;
 }
@@ -51,9 +48,7 @@ void log_write(enum log_level level, const char *message, ...)
     }
     va_end(args);
 
-    char *line = json_to_text(entry);
+    g_autofree char *line = json_take_text(entry);
 
     (void)fprintf(stderr, "%s\n", line);
-    free(line);
-    json_decref(entry);
 }

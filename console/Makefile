@@ -3,7 +3,7 @@ BUILD ?= ../build
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
-PACKAGES = libpq jansson libmicrohttpd libcrypto libcurl
+PACKAGES = glib-2.0 jansson libcrypto libmicrohttpd libpq
 VERSION := $(shell sed -n "s/^default_version *= *'\(.*\)'/\1/p" ../saga_ext.control)
 CONSOLE_CPPFLAGS := -D_GNU_SOURCE -DSAGA_VERSION=\"$(VERSION)\" -I$(CURDIR) -I$(abspath ..) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))

@@ -32,7 +32,7 @@ static unsigned status_of(const char *sqlstate)
         {"57014", MHD_HTTP_GATEWAY_TIMEOUT}, {"55P03", MHD_HTTP_GATEWAY_TIMEOUT},
     };
 
-    for (size_t i = 0; sqlstate && i < LENGTH_OF(statuses); i++)
+    for (size_t i = 0; sqlstate && i < G_N_ELEMENTS(statuses); i++)
         if (strncmp(sqlstate, statuses[i].prefix, strlen(statuses[i].prefix)) == 0)
             return statuses[i].status;
     return MHD_HTTP_BAD_GATEWAY;
@@ -69,7 +69,7 @@ static struct reply execute(PGconn *connection, const struct query *query, const
     } else {
         result = PQexecParams(connection, query->sql, count, NULL, values, NULL, NULL, 0);
         if (PQresultStatus(result) == PGRES_TUPLES_OK && PQntuples(result) == 1)
-            reply = (struct reply){MHD_HTTP_OK, must(strdup(PQgetvalue(result, 0, 0)))};
+            reply = (struct reply){MHD_HTTP_OK, g_strdup(PQgetvalue(result, 0, 0))};
         else
             reply = database_error(connection, result, query);
     }

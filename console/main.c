@@ -1,3 +1,4 @@
+#include "common/conninfo.h"
 #include "common/log.h"
 #include "server.h"
 #include "session.h"
@@ -5,8 +6,6 @@
 
 #include <getopt.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define EXIT_USAGE 2
 #define WEEK_SECONDS (7 * 24 * 3600L)
@@ -48,21 +47,8 @@ static long number(const char *option, long least, long most)
     long value = strtol(optarg, &end, 10);
 
     if (end == optarg || *end || value < least || value > most)
-        usage_error(text_format("%s must be a number from %ld to %ld", option, least, most));
+        usage_error(g_strdup_printf("%s must be a number from %ld to %ld", option, least, most));
     return value;
-}
-
-/* libpq's own complaint would quote the string, and with it any password. */
-static void check_database(const char *database)
-{
-    if (!strchr(database, '=') && !strstr(database, "://"))
-        return;
-
-    PQconninfoOption *parsed = PQconninfoParse(database, NULL);
-
-    if (!parsed)
-        usage_error("--dbname is not a valid connection string");
-    PQconninfoFree(parsed);
 }
 
 static void serve_until_signal(const sigset_t *signals)
@@ -87,7 +73,8 @@ int main(int argc, char **argv)
     for (int option; (option = getopt_long(argc, argv, "d:", options, NULL)) != -1;) {
         switch (option) {
         case 'd':
-            check_database(optarg);
+            if (!conninfo_valid(optarg))
+                usage_error("--dbname is not a valid connection string");
             database = optarg;
             break;
         case 'a':

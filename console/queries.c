@@ -121,7 +121,7 @@ static const struct query queries[] = {
 
 const struct query *query_named(const char *name)
 {
-    for (size_t i = 0; i < LENGTH_OF(queries); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(queries); i++)
         if (text_equal(queries[i].name, name))
             return &queries[i];
     return NULL;

@@ -2,7 +2,7 @@
 #ifndef REPLY_H
 #define REPLY_H
 
-#include "common/text.h"
+#include "common/secrets.h"
 
 struct reply {
     unsigned status;

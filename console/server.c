@@ -14,13 +14,8 @@
 #define MAX_CONNECTIONS 256U
 #define SILENCE_SECONDS 20U
 
-struct upload {
-    char *bytes;
-    size_t size;
-};
-
 static struct MHD_Daemon *server;
-static json_t *allowed_hosts;
+static GSList *allowed_hosts;
 
 static const char *const fixed_headers[][2] = {
     {"Content-Security-Policy",
@@ -41,7 +36,7 @@ static enum MHD_Result send_text(struct MHD_Connection *connection, unsigned sta
         must(MHD_create_response_from_buffer(strlen(text), (void *)text, MHD_RESPMEM_MUST_COPY));
 
     MHD_add_response_header(response, "Content-Type", type);
-    for (size_t i = 0; i < LENGTH_OF(fixed_headers); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(fixed_headers); i++)
         MHD_add_response_header(response, fixed_headers[i][0], fixed_headers[i][1]);
 
     enum MHD_Result queued = MHD_queue_response(connection, status, response);
@@ -70,7 +65,7 @@ static enum MHD_Result send_asset(struct MHD_Connection *connection, const char 
     if (text_equal(path, "/"))
         path = "/index.html";
     for (const struct asset *asset = assets; asset->path; asset++)
-        for (size_t i = 0; i < LENGTH_OF(types); i++)
+        for (size_t i = 0; i < G_N_ELEMENTS(types); i++)
             if (text_equal(asset->path, path) && text_equal(strrchr(path, '.'), types[i][0]))
                 return send_text(connection, MHD_HTTP_OK, types[i][1], asset->text);
     return send_reply(connection, reply_error(MHD_HTTP_NOT_FOUND, "There is no such page."));
@@ -84,32 +79,21 @@ static const char *header(struct MHD_Connection *connection, const char *name)
     return value ? value : "";
 }
 
-static const char *after_prefix(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
-}
-
 void server_allow_host(const char *name)
 {
-    char *lowered = text_lowercase(must(strdup(name)));
-
-    if (!allowed_hosts)
-        allowed_hosts = must(json_object());
-    json_object_set_new(allowed_hosts, lowered, json_true());
-    free(lowered);
+    allowed_hosts = g_slist_prepend(allowed_hosts, g_strdup(name));
 }
 
 /* A stranger's DNS can point the stranger's name at us. It cannot do that with a numeric address. */
 static bool is_our_host(const char *host)
 {
     bool is_ipv6 = *host == '[';
-    char *name = text_lowercase(must(strndup(host + is_ipv6, strcspn(host + is_ipv6, is_ipv6 ? "]" : ":"))));
+    g_autofree char *name = g_strndup(host + is_ipv6, strcspn(host + is_ipv6, is_ipv6 ? "]" : ":"));
     struct in6_addr address;
-    bool ours = inet_pton(is_ipv6 ? AF_INET6 : AF_INET, name, &address) == 1 ||
-                text_equal(name, "localhost") || json_object_get(allowed_hosts, name);
 
-    free(name);
-    return ours;
+    return inet_pton(is_ipv6 ? AF_INET6 : AF_INET, name, &address) == 1 ||
+           g_ascii_strcasecmp(name, "localhost") == 0 ||
+           g_slist_find_custom(allowed_hosts, name, (GCompareFunc)g_ascii_strcasecmp);
 }
 
 static bool is_from_our_page(struct MHD_Connection *connection)
@@ -138,18 +122,15 @@ static struct reply screen_call(struct MHD_Connection *connection, const char *m
     return (struct reply){0};
 }
 
-static struct reply answer_call(struct MHD_Connection *connection, const char *name,
-                                const struct upload *body)
+static struct reply answer_call(struct MHD_Connection *connection, const char *name, const GString *body)
 {
-    json_t *arguments = json_loadb(body->bytes, body->size, JSON_REJECT_DUPLICATES, NULL);
-    struct reply reply =
-        json_is_object(arguments)
-            ? api_call(name, arguments, after_prefix(header(connection, "Authorization"), "Bearer "),
-                       *header(connection, "Saga-Background") != '\0')
-            : reply_error(MHD_HTTP_BAD_REQUEST, "The request must be a JSON object, in UTF-8 without NUL.");
+    json_auto_t *arguments = json_loadb(body->str, body->len, JSON_REJECT_DUPLICATES, NULL);
 
-    json_decref(arguments);
-    return reply;
+    return json_is_object(arguments)
+               ? api_call(name, arguments, after_prefix(header(connection, "Authorization"), "Bearer "),
+                          *header(connection, "Saga-Background") != '\0')
+               : reply_error(MHD_HTTP_BAD_REQUEST,
+                             "The request must be a JSON object, in UTF-8 without NUL.");
 }
 
 /* Called for the headers, for each piece of the body, and once more at its end. */
@@ -158,14 +139,14 @@ static enum MHD_Result handle(void *unused, struct MHD_Connection *connection, c
                               void **state)
 {
     const char *call = after_prefix(path, "/api/");
-    struct upload *body = *state;
+    GString *body = *state;
 
     (void)unused;
     (void)version;
     if (body && *piece_size) {
-        if (body->size + *piece_size > MAX_BODY_BYTES)
+        if (body->len + *piece_size > MAX_BODY_BYTES)
             return MHD_NO;
-        bytes_append(&body->bytes, &body->size, piece, *piece_size);
+        g_string_append_len(body, piece, *piece_size);
         *piece_size = 0;
         return MHD_YES;
     }
@@ -184,21 +165,20 @@ static enum MHD_Result handle(void *unused, struct MHD_Connection *connection, c
 
     if (refusal.status)
         return send_reply(connection, refusal);
-    *state = allocate(sizeof(struct upload));
+    *state = g_string_new(NULL);
     return MHD_YES;
 }
 
 static void forget_request(void *unused, struct MHD_Connection *connection, void **state,
                            enum MHD_RequestTerminationCode why)
 {
-    struct upload *body = *state;
+    GString *body = *state;
 
     (void)unused;
     (void)connection;
     (void)why;
     if (body)
-        free(body->bytes);
-    free(body);
+        g_string_free(body, true);
     *state = NULL;
 }
 
@@ -229,13 +209,12 @@ bool server_start(const char *address, long port)
     if (!server)
         return false;
 
-    char *url = text_format(is_ipv6 ? "http://[%s]:%u/" : "http://%s:%u/", address,
-                            MHD_get_daemon_info(server, MHD_DAEMON_INFO_BIND_PORT)->port);
+    g_autofree char *url = g_strdup_printf(is_ipv6 ? "http://[%s]:%u/" : "http://%s:%u/", address,
+                                           MHD_get_daemon_info(server, MHD_DAEMON_INFO_BIND_PORT)->port);
 
     if (!after_prefix(address, "127.") && !text_equal(address, "::1"))
         log_event(LEVEL_WARN, "not on loopback: passwords travel in the clear unless a proxy adds TLS");
     log_event(LEVEL_INFO, "started", "url", url);
-    free(url);
     return true;
 }
 

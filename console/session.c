@@ -97,10 +97,10 @@ char *session_open(PGconn *connection)
     struct session *slot = slot_for(role);
 
     if (slot) {
-        token = text_base64(random, sizeof(random));
+        token = g_base64_encode(random, sizeof(random));
         *slot = (struct session){.connection = connection,
-                                 .token = must(strdup(token)),
-                                 .role = must(strdup(role)),
+                                 .token = g_strdup(token),
+                                 .role = g_strdup(role),
                                  .opened_at = now(),
                                  .active_at = now()};
     }

@@ -36,10 +36,10 @@ static PGconn *connect_as(const char *role, const char *password)
         {"user", role},
         {"password", password},
     };
-    const char *keywords[LENGTH_OF(settings) + 1] = {0};
-    const char *values[LENGTH_OF(settings) + 1] = {0};
+    const char *keywords[G_N_ELEMENTS(settings) + 1] = {0};
+    const char *values[G_N_ELEMENTS(settings) + 1] = {0};
 
-    for (size_t i = 0; i < LENGTH_OF(settings); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++) {
         keywords[i] = settings[i][0];
         values[i] = settings[i][1];
     }
@@ -76,16 +76,12 @@ static struct reply admit(PGconn *connection, const char *role)
 {
     PQsetNoticeProcessor(connection, ignore_notice, NULL);
 
-    char *token = session_open(connection);
+    g_autofree char *token = session_open(connection);
 
     if (!token)
         return reply_error(MHD_HTTP_SERVICE_UNAVAILABLE, "Too many people are signed in. Try again later.");
     log_event(LEVEL_INFO, "signed in", "role", role);
-
-    struct reply reply = reply_json(MHD_HTTP_OK, json_pack("{s:s}", "token", token));
-
-    free(token);
-    return reply;
+    return reply_json(MHD_HTTP_OK, json_pack("{s:s}", "token", token));
 }
 
 struct reply sign_in(const char *role, const char *password)

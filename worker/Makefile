@@ -3,7 +3,7 @@ BUILD ?= ../build
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
-PACKAGES = libpq libcurl jansson libmicrohttpd openssl inih rdkafka
+PACKAGES = glib-2.0 jansson libcurl libevent_pthreads libmicrohttpd libpq openssl rdkafka
 VERSION := $(shell sed -n "s/^default_version *= *'\(.*\)'/\1/p" ../saga_ext.control)
 WORKER_CPPFLAGS := -D_GNU_SOURCE -DSAGA_VERSION=\"$(VERSION)\" -I$(CURDIR) -I$(abspath ..) -I$(abspath ../test/worker) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))

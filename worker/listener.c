@@ -1,10 +1,9 @@
 #include "listener.h"
 
-#include "db/database.h"
 #include "core/metrics.h"
-#include "queue/queue.h"
+#include "db/database.h"
+#include "transports/transports.h"
 #include "transports/webhook_report.h"
-#include "transports/webhook.h"
 
 static const struct config_key keys[] = {
     {.name = "name"},
@@ -15,36 +14,38 @@ static const struct config_key keys[] = {
     {0},
 };
 
-static bool draining;
-
 /* 200 while it can do any work at all: a restart would bring back neither a shard nor a provider. */
 static void answer_health(struct incoming *request)
 {
-    json_t *databases = must(json_object());
-    json_t *queues = must(json_object());
+    json_t *by_database = must(json_object());
+    json_t *by_queue = must(json_object());
     bool any_database = false;
     bool everything = true;
 
-    for (size_t i = 0; i < database_count(); i++) {
-        any_database |= database_up(i);
-        everything &= database_up(i);
-        json_object_set_new(databases, database_name(i), json_string(database_up(i) ? "up" : "down"));
+    for (size_t i = 0; i < database_count; i++) {
+        any_database |= databases[i].up;
+        everything &= databases[i].up;
+        json_object_set_new(by_database, databases[i].name, json_string(databases[i].up ? "up" : "down"));
     }
-    for (size_t i = 0; i < queue_count(); i++) {
-        const char *state = queue_at(i)->breaker.provider == PROVIDER_DOWN ? "down"
-                            : breaker_has_failing_action(queue_at(i))      ? "failing"
-                                                                           : "up";
+    for (size_t i = 0; i < queue_count; i++) {
+        const char *state = queues[i].breaker.provider == PROVIDER_DOWN      ? "down"
+                            : breaker_has_failing_action(&queues[i].breaker) ? "failing"
+                                                                             : "up";
 
         everything &= text_equal(state, "up");
-        json_object_set_new(queues, queue_at(i)->name, json_string(state));
+        json_object_set_new(by_queue, queues[i].name, json_string(state));
     }
 
-    const char *status = draining ? "draining" : everything ? "ok" : any_database ? "degraded" : "down";
-    json_t *body = must(json_pack("{s:s, s:o, s:o, s:I}", "status", status, "databases", databases, "queues",
-                                  queues, "unapplied_webhooks", (json_int_t)receipts_unapplied()));
+    const char *status = worker_is_draining ? "draining"
+                         : everything       ? "ok"
+                         : any_database     ? "degraded"
+                                            : "down";
+    json_t *body =
+        must(json_pack("{s:s, s:o, s:o, s:I}", "status", status, "databases", by_database, "queues", by_queue,
+                       "unapplied_webhooks", (json_int_t)webhooks_unapplied()));
 
-    http_respond(request, any_database && !draining ? 200 : 503, "application/json", json_to_text(body));
-    json_decref(body);
+    http_respond(request, any_database && !worker_is_draining ? 200 : 503, "application/json",
+                 json_take_text(body));
 }
 
 static void handle_status(struct incoming *request)
@@ -55,14 +56,6 @@ static void handle_status(struct incoming *request)
         http_respond(request, 200, "text/plain; version=0.0.4; charset=utf-8", metrics_render());
     else
         http_respond_message(request, 404, "there are /healthz and /metrics");
-}
-
-static void handle_webhook(struct incoming *request)
-{
-    if (draining)
-        http_respond_message(request, 503, "shutting down; send it again");
-    else
-        webhook_handle(request);
 }
 
 static void check_address(const struct section *section, const char *key)
@@ -89,18 +82,8 @@ static bool start(void)
     const char *webhooks = setting_text(settings, "webhook_listen");
 
     return (!metrics || http_serve(metrics, handle_status)) &&
-           (!webhooks || http_serve(webhooks, handle_webhook));
+           (!webhooks || http_serve(webhooks, webhook_handle));
 }
 
-static void drain(void)
-{
-    draining = true;
-    receipts_drain();
-}
-
-const struct service listener_service = {.section = "worker",
-                                         .keys = keys,
-                                         .check = check,
-                                         .start = start,
-                                         .drain = drain,
-                                         .busy = http_server_busy};
+const struct service listener_service = {
+    .section = "worker", .keys = keys, .check = check, .start = start, .busy = http_server_busy};

@@ -2,7 +2,7 @@
 #ifndef LISTENER_H
 #define LISTENER_H
 
-#include "queue/transport.h"
+#include "core/service.h"
 
 extern const struct service listener_service;
 

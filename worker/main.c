@@ -1,17 +1,14 @@
 /* saga-worker: claims commands from saga_ext, carries them out, and reports what happened. */
-#include "libraries.h"
 #include "common/log.h"
-#include "core/loop.h"
 #include "queue/queue.h"
 #include "registry.h"
 
+#include <curl/curl.h>
 #include <getopt.h>
+#include <openssl/crypto.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
-#include <unistd.h>
 
 #define DEFAULT_CONFIG "/etc/saga-worker.conf"
 #define EXIT_USAGE 2
@@ -33,7 +30,6 @@ static const char usage[] =
     "\n"
     "SIGTERM or SIGINT finishes the calls in flight and exits. A second one exits at once.\n";
 
-static bool draining;
 static bool out_of_time;
 
 static const json_t *worker_settings(void)
@@ -47,38 +43,28 @@ static void give_up(void *arg)
     out_of_time = true;
 }
 
-static void on_signal(void *arg, int fd, unsigned events)
+static void on_signal(int signal, short events, void *arg)
 {
     static struct timer drain_timer;
-    struct signalfd_siginfo signal;
 
-    (void)arg, (void)events;
-    if (read(fd, &signal, sizeof(signal)) <= 0)
-        return;
-    if (draining) {
+    (void)signal, (void)events, (void)arg;
+    if (worker_is_draining) {
         out_of_time = true;
         return;
     }
-    draining = true;
+    worker_is_draining = true;
     log_event(LEVEL_INFO, "draining");
     timer_start(&drain_timer, setting_number(worker_settings(), "drain_timeout"), give_up, NULL);
-    for (const struct service *const *service = services(); *service; service++)
-        if ((*service)->drain)
-            (*service)->drain();
 }
 
-/* Before any thread starts, so that each inherits the mask. */
 static void prepare_process(void)
 {
-    sigset_t signals;
     struct rlimit files;
 
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGINT);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
+    loop_open();
+    watch_new(SIGTERM, EV_SIGNAL, on_signal, NULL);
+    watch_new(SIGINT, EV_SIGNAL, on_signal, NULL);
     (void)signal(SIGPIPE, SIG_IGN);
-    watch_set(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), WATCH_READ, on_signal, NULL);
 
     /* Each call in flight is a socket, and the usual soft limit is 1,024. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
@@ -89,7 +75,7 @@ static void prepare_process(void)
 
 static bool is_busy(void)
 {
-    for (const struct service *const *service = services(); *service; service++)
+    for (const struct service *const *service = services; *service; service++)
         if ((*service)->busy && (*service)->busy())
             return true;
     return queues_busy();
@@ -99,19 +85,18 @@ static int run(void)
 {
     log_set_level(setting_text(worker_settings(), "log_level"));
     prepare_process();
-    for (const struct service *const *service = services(); *service; service++)
+    queues_open(transport_of);
+    for (const struct service *const *service = services; *service; service++)
         if ((*service)->start && !(*service)->start())
             return EXIT_FAILURE;
-    queues_open();
     log_event(LEVEL_INFO, "started", "version", SAGA_VERSION);
 
-    while (!draining || (is_busy() && !out_of_time))
-        loop_turn();
+    while (!worker_is_draining || (is_busy() && !out_of_time))
+        event_base_loop(loop, EVLOOP_ONCE);
 
     bool drained = !is_busy();
 
-    queues_close();
-    for (const struct service *const *service = services(); *service; service++)
+    for (const struct service *const *service = services; *service; service++)
         if ((*service)->stop)
             (*service)->stop();
     log_event(drained ? LEVEL_INFO : LEVEL_WARN,
@@ -156,7 +141,9 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     }
 
-    libraries_start();
+    /* A thread may still be connecting when the process exits. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+    curl_global_init(CURL_GLOBAL_DEFAULT);
     if (!configure(path))
         return EXIT_USAGE;
     return check_only ? printf("%s is valid\n", path) < 0 : run();

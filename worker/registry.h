@@ -2,6 +2,7 @@
 #ifndef REGISTRY_H
 #define REGISTRY_H
 
+#include "core/service.h"
 #include "queue/transport.h"
 
 /* Reads and checks the whole file, printing every error. Uses no network. */
@@ -11,6 +12,6 @@ bool configure(const char *path);
 const struct transport *transport_of(const struct section *queue);
 
 /* In the order of starting, ending with NULL. */
-const struct service *const *services(void);
+extern const struct service *const services[];
 
 #endif

@@ -3,6 +3,7 @@
  * line is a response: a byte that picks its status, then its body. The first line is also sent as a webhook.
  */
 #include "connectors/dialogue.h"
+#include "connectors/list.h"
 
 #include <openssl/hmac.h>
 #include <stdio.h>
@@ -44,7 +45,7 @@ static size_t read_responses(const char *at, const char *end, struct http_respon
         unsigned char pick = *at++;
         const char *line_end = memchr(at, '\n', end - at);
         size_t size = (line_end ? line_end : end) - at;
-        long status = statuses[(pick & 15) % LENGTH_OF(statuses)];
+        long status = statuses[(pick & 15) % G_N_ELEMENTS(statuses)];
         json_t *headers = status && pick & 64 ? json_pack("{ss}", "idempotent-replayed", "true") : NULL;
 
         responses[count] =
@@ -56,7 +57,7 @@ static size_t read_responses(const char *at, const char *end, struct http_respon
 
 static void converse(unsigned char pick, struct exchange exchange)
 {
-    size_t which = pick % LENGTH_OF(commands);
+    size_t which = pick % G_N_ELEMENTS(commands);
     size_t available = exchange.count;
     json_t *payload = json_pack("{si ss ss ss ss ss s{} s{} s{}}", "amount", AMOUNT, "currency", "KRW",
                                 "payment_intent", "pi_1", "payment_key", "tp1", "shipment", "shp_1", "rate",
@@ -101,7 +102,7 @@ static void converse(unsigned char pick, struct exchange exchange)
 static void send_webhook(const char *connector, const struct exchange *exchange)
 {
     const char *body = exchange->responses[0].body;
-    char *message = text_format("0.%s", body);
+    char *message = g_strdup_printf("0.%s", body);
     unsigned char digest[32];
     char hex[2 * sizeof digest + 1];
 

@@ -1,7 +1,7 @@
 /* Feeds the worker's readers of outside bytes. test/fuzz/run builds and runs it. */
 #include "command_text.h"
-#include "connectors/connector.h"
-#include "http/signature.h"
+#include "connectors/list.h"
+#include "connectors/signature.h"
 #include "transports/kafka_format.h"
 
 #include <stdlib.h>
@@ -63,12 +63,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *newline = memchr(bytes, '\n', size);
     const char *body = newline ? newline + 1 : bytes;
     size_t body_size = size - (size_t)(body - bytes);
-    char *line = text_clean(bytes, newline ? (size_t)(newline - bytes) : 0);
+    char *line = g_utf8_make_valid(bytes, newline ? (size_t)(newline - bytes) : 0);
     json_t *headers = json_pack("{s:s, s:s, s:s, s:s}", "stripe-signature", line, "webhook-signature", line,
                                 "webhook-timestamp", line, "webhook-id", "m");
     struct webhook webhook = {.headers = headers, .body = body, .size = body_size, .now = 1};
     struct http_response response =
-        response_answered(statuses[size % LENGTH_OF(statuses)], NULL, body, body_size);
+        response_answered(statuses[size % G_N_ELEMENTS(statuses)], NULL, body, body_size);
     struct command command;
 
     if (!settings) {

@@ -113,7 +113,7 @@ static const struct reply_case {
 /* The tables write JSON with apostrophes. The caller frees it. */
 static char *requoted(const char *text)
 {
-    char *copy = text ? must(strdup(text)) : NULL;
+    char *copy = text ? g_strdup(text) : NULL;
 
     for (char *at = copy; at && (at = strchr(at, '\''));)
         *at = '"';
@@ -205,12 +205,16 @@ static void test_headers(void)
 
 int main(void)
 {
-    for (size_t i = 0; i < LENGTH_OF(command_cases); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(command_cases); i++)
         test_command(&command_cases[i]);
-    for (size_t i = 0; i < LENGTH_OF(reply_cases); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(reply_cases); i++)
         test_reply(&reply_cases[i]);
     test_headers();
-    expect(list_items(" a ,b,, c.d "), "['a', 'b', 'c.d']", "a list with stray spaces");
+
+    g_auto(GStrv) items = text_split(" a ,b,, c.d ", WORD_SEPARATORS);
+
+    tap_ok(g_strv_equal((const char **)items, (const char *[]){"a", "b", "c.d", NULL}),
+           "a list with stray spaces");
     tap_ok(topic_name_valid("tour.hotel-commands_2"), "a topic's name");
     tap_ok(!topic_name_valid("") && !topic_name_valid("..") && !topic_name_valid("^tour.*"),
            "names that Kafka refuses, or would take for a pattern");

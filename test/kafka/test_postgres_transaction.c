@@ -117,23 +117,23 @@ static void run(const struct test *test)
         .sqlstate = "", .sent = true, .run = true, .result = "{\"room\": 12}"};
     struct transaction transaction = {.lookup = test->lookup, .has_function = !test->no_function};
     char statements[64] = "";
-    int hits[LENGTH_OF(test->faults)] = {0};
+    int hits[G_N_ELEMENTS(test->faults)] = {0};
 
     for (size_t count = 0; transaction.stage != STAGE_DONE && count < sizeof(statements) - 1; count++) {
         const struct statement_answer *answer = &fine;
 
         statements[count] = letters[transaction.stage];
-        for (size_t i = 0; i < LENGTH_OF(test->faults); i++)
+        for (size_t i = 0; i < G_N_ELEMENTS(test->faults); i++)
             if (test->faults[i].at == statements[count] &&
                 (!test->faults[i].times || hits[i]++ < test->faults[i].times))
                 answer = &test->faults[i].answer;
         transaction_advance(&transaction, answer);
     }
 
-    char *got = text_format("%s %s down=%d free=%d", statements, outcome_name(transaction.outcome),
-                            transaction.server_down, transaction.retry_after_ms > 0);
-    char *expected = text_format("%s %s down=%d free=%d", test->statements, outcome_name(test->outcome),
-                                 test->server_down, test->server_down);
+    char *got = g_strdup_printf("%s %s down=%d free=%d", statements, outcome_name(transaction.outcome),
+                                transaction.server_down, transaction.retry_after_ms > 0);
+    char *expected = g_strdup_printf("%s %s down=%d free=%d", test->statements, outcome_name(test->outcome),
+                                     test->server_down, test->server_down);
 
     tap_text(got, expected, test->name);
     if (test->result)
@@ -154,9 +154,9 @@ static const struct {
 
 int main(void)
 {
-    for (size_t i = 0; i < LENGTH_OF(tests); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(tests); i++)
         run(&tests[i]);
-    for (size_t i = 0; i < LENGTH_OF(names); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
         tap_ok(function_name_valid(names[i].name) == names[i].valid, names[i].name);
     return tap_done();
 }

@@ -57,7 +57,7 @@ static inline void run_event(const struct connector *connector, const struct eve
     char *body = requoted(event->body);
     json_t *headers = sign ? sign(body) : NULL;
     json_t *settings = test_settings();
-    struct http_response responses[LENGTH_OF(event->turns)];
+    struct http_response responses[G_N_ELEMENTS(event->turns)];
     struct webhook webhook = {headers, body, strlen(body), settings, responses, 0, 1};
     struct decision decision = {0};
     enum decision_kind kind = event->report   ? DECIDED_REPORT
@@ -73,7 +73,7 @@ static inline void run_event(const struct connector *connector, const struct eve
         connector->webhook(&webhook, &decision);
     }
 
-    char *report = decision.report ? json_to_text(decision.report) : text_format("none");
+    char *report = decision.report ? json_to_text(decision.report) : g_strdup_printf("none");
 
     if (!tap_ok(passed && decision.kind == kind && decision.status == event->status &&
                     has_members(decision.report, event->report) && !strstr(report, "hush") &&

@@ -7,6 +7,7 @@
 
 #include "command_text.h"
 #include "connectors/dialogue.h"
+#include "connectors/list.h"
 #include "tap.h"
 
 /* A row names only what it needs. */
@@ -41,7 +42,7 @@ struct script {
 
 static inline char *requoted(const char *text)
 {
-    char *copy = text_format("%s", text);
+    char *copy = g_strdup(text);
 
     for (char *quote = copy; (quote = strchr(quote, '\''));)
         *quote = '"';
@@ -85,11 +86,11 @@ static inline bool is_request(const struct decision *decision, const char *expec
 
     const struct http_request *request = &decision->request;
     const char *key = json_string_value(json_object_get(request->headers, "Idempotency-Key"));
-    char *got = text_format("%s %s%s%s %s ", request->method, request->url, key ? " " : "", key ? key : "",
-                            request->body ? request->body : "");
+    char *got = g_strdup_printf("%s %s%s%s %s ", request->method, request->url, key ? " " : "",
+                                key ? key : "", request->body ? request->body : "");
     char *words = requoted(expected);
     int method = (int)strcspn(words, " ");
-    char *wanted = text_format("%.*s " BASE_URL "%s ", method, words, words + method + 1);
+    char *wanted = g_strdup_printf("%.*s " BASE_URL "%s ", method, words, words + method + 1);
     bool equal =
         strncmp(got, wanted, strlen(wanted)) == 0 && json_object_get(request->headers, "Authorization");
 
@@ -159,7 +160,7 @@ static inline bool survives_silence(const struct connector *connector, struct ex
     size_t at = exchange.count++;
     bool survived = true;
 
-    for (size_t i = 0; i < LENGTH_OF(silences); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(silences); i++) {
         struct decision decision = {0};
 
         responses[at] = response_of(&silences[i]);
@@ -180,7 +181,7 @@ static inline void run_script(const struct connector *connector, const struct sc
                               const char *usual_payload)
 {
     struct command command = command_of(script, usual_payload);
-    struct http_response responses[LENGTH_OF(script->turns)];
+    struct http_response responses[G_N_ELEMENTS(script->turns)];
     json_t *settings = test_settings();
     struct exchange exchange = {.command = &command, .settings = settings, .responses = responses};
     struct decision decision = {0};
@@ -197,7 +198,7 @@ static inline void run_script(const struct connector *connector, const struct sc
         connector->next(&exchange, &decision);
     }
 
-    char *result = decision.result ? json_to_text(decision.result) : text_format("none");
+    char *result = decision.result ? json_to_text(decision.result) : g_strdup_printf("none");
     const char *ending =
         decision.kind == DECIDED_OUTCOME ? outcome_name(decision.outcome) : decision.request.url;
 

@@ -80,9 +80,9 @@ int main(void)
 {
     const struct connector *easypost = connector_find("easypost");
 
-    for (size_t i = 0; i < LENGTH_OF(creations); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(creations); i++)
         run_script(easypost, &creations[i], PARCEL);
-    for (size_t i = 0; i < LENGTH_OF(scripts); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(scripts); i++)
         run_script(easypost, &scripts[i], PAYLOAD);
     return tap_done();
 }

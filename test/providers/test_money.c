@@ -46,14 +46,14 @@ int main(void)
 {
     struct money money;
 
-    for (size_t i = 0; i < LENGTH_OF(prices); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(prices); i++) {
         bool read = money_from_decimal(prices[i].decimal, prices[i].currency, &money);
-        char *name = text_format("the price \"%s\" %s", prices[i].decimal, prices[i].currency);
+        char *name = g_strdup_printf("the price \"%s\" %s", prices[i].decimal, prices[i].currency);
 
         tap_ok((read ? money.amount : -1) == prices[i].amount, name);
         free(name);
     }
-    for (size_t i = 0; i < LENGTH_OF(payloads); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(payloads); i++) {
         json_t *payload = must(json_loads(payloads[i].json, 0, NULL));
 
         tap_ok((money_read(payload, &money) ? -1 : money.amount) == payloads[i].amount, payloads[i].json);

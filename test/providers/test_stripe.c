@@ -159,7 +159,7 @@ static const struct script scripts[] = {
 
 int main(void)
 {
-    for (size_t i = 0; i < LENGTH_OF(scripts); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(scripts); i++)
         run_script(connector_find("stripe"), &scripts[i], PAYLOAD);
     run_script(
         connector_find("stripe"),

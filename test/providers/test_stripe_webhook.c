@@ -67,7 +67,7 @@ static const struct event events[] = {
 
 static json_t *signed_headers(const char *secret, const char *body)
 {
-    char *message = text_format("1.%s", body);
+    char *message = g_strdup_printf("1.%s", body);
     unsigned char digest[32];
     char hex[2 * sizeof digest + 1];
 
@@ -92,7 +92,7 @@ int main(void)
 {
     const struct connector *stripe = connector_find("stripe");
 
-    for (size_t i = 0; i < LENGTH_OF(events); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(events); i++)
         run_event(stripe, &events[i], sign);
     run_event(stripe, &(struct event){"forged", EVENT("payment_intent.succeeded", PAID), .status = 401},
               forge);

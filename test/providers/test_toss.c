@@ -146,9 +146,9 @@ int main(void)
 {
     const struct connector *toss = connector_find("toss");
 
-    for (size_t i = 0; i < LENGTH_OF(scripts); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(scripts); i++)
         run_script(toss, &scripts[i], PAYLOAD);
-    for (size_t i = 0; i < LENGTH_OF(events); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(events); i++)
         run_event(toss, &events[i], NULL);
     return tap_done();
 }

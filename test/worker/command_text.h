@@ -21,11 +21,13 @@ static inline void command_parse(struct command *command, const char *text)
     json_t *row = json_from_bytes(text, strlen(text));
     json_t *plain = json_loads(text, 0, NULL);
     json_t *payload = json_object_get(plain, "payload");
-    const char *columns[COMMAND_COLUMNS];
+    g_autofree char *exact = json_to_text(json_object_get(row, "payload") ?: json_null());
+    const char *columns[COMMAND_COLUMNS + 1] = {0};
 
     for (int i = 0; i < COMMAND_COLUMNS; i++)
         columns[i] = paths[i] && json_text_at(row, paths[i]) ? json_text_at(row, paths[i]) : "";
     columns[COLUMN_TEXT] = text;
+    columns[COLUMN_PAYLOAD] = exact;
     command_open(command, columns);
     command->undo = json_is_true(json_object_get(row, "undo"));
     command->attempt = json_integer_value(json_object_get(row, "attempt"));

@@ -2,7 +2,7 @@
 #ifndef TAP_H
 #define TAP_H
 
-#include "common/text.h"
+#include "common/secrets.h"
 
 #include <stdio.h>
 #include <stdlib.h>

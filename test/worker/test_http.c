@@ -1,6 +1,6 @@
 /* The HTTP connector, and the helpers that every connector builds its requests with. */
 #include "command_text.h"
-#include "connectors/connector.h"
+#include "connectors/list.h"
 #include "tap.h"
 
 #define EXECUTE "{\"mode\":\"execute\"}"
@@ -93,13 +93,14 @@ static struct decision decide(const char *row, const struct http_response *respo
 
 static void expect_outcome(const struct example *example, int padding)
 {
-    char *body = text_format("%s%*s", example->body, padding, "");
+    char *body = g_strdup_printf("%s%*s", example->body, padding, "");
     struct http_response response =
         example->status > 0 ? response_answered(example->status, NULL, body, strlen(body))
                             : response_failed(example->status == LOST ? HTTP_LOST : HTTP_NOT_SENT, body);
     struct decision decision = decide(example->command, &response);
-    char *got = text_format("%s after %ld", outcome_name(decision.outcome), (long)decision.retry_after_ms);
-    char *expected = text_format("%s after %ld", example->outcome, (long)example->retry_after_ms);
+    char *got =
+        g_strdup_printf("%s after %ld", outcome_name(decision.outcome), (long)decision.retry_after_ms);
+    char *expected = g_strdup_printf("%s after %ld", example->outcome, (long)example->retry_after_ms);
 
     tap_text(decision.kind == DECIDED_OUTCOME ? got : NULL, expected, example->name);
     if (!text_equal(example->result, ""))
@@ -135,7 +136,7 @@ static void test_headers(void)
         {"nor cut short", TRACE("00-" TRACE_ID), "traceparent", NULL},
     };
 
-    for (size_t i = 0; i < LENGTH_OF(cases); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         struct decision decision = decide(cases[i].command, NULL);
 
         tap_text(json_text_at(decision.request.headers, cases[i].header), cases[i].value, cases[i].name);
@@ -146,8 +147,12 @@ static void test_headers(void)
 static void test_building(void)
 {
     struct decision decision = {0};
-    struct http_request *request =
-        decide_request(&decision, "POST", "http://h/v1/", "/a/%s/%s", "../주?#", "..");
+
+    tap_text(decide_request(&decision, "GET", "http://h", "/%s/b", "..")->url, "http://h/%2E%2E/b",
+             "dots do not climb the path");
+    decision_free(&decision);
+
+    struct http_request *request = decide_request(&decision, "POST", "http://h/v1/", "/a/%s", "../주?#");
 
     request_query(request, "q", "a&b=c");
     request_query(request, "none", NULL);
@@ -156,8 +161,7 @@ static void test_building(void)
     request_form(request, "n", "1");
     request_header(request, "X", "%s", "a\r\nY: b");
     request_basic_auth(request, "sk", NULL);
-    tap_text(request->url,
-             "http://h/v1/a/..%2F%EC%A3%BC%3F%23/%2E%2E?q=a%26b%3Dc&r=", "values stay data in a URL");
+    tap_text(request->url, "http://h/v1/a/..%2F%EC%A3%BC%3F%23?q=a%26b%3Dc&r=", "values stay data in a URL");
     tap_text(request->body, "metadata%5Bid%5D=a%0A%2Bb&n=1", "and in a form");
     tap_text(json_text_at(request->headers, "X"), "a%0D%0AY: b", "and in a header");
     tap_text(json_text_at(request->headers, "Authorization"), "Basic c2s6", "Basic credentials");
@@ -166,12 +170,12 @@ static void test_building(void)
 
 int main(void)
 {
-    for (size_t i = 0; i < LENGTH_OF(replies); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(replies); i++)
         expect_outcome(&replies[i], 0);
-    for (size_t i = 0; i < LENGTH_OF(long_replies); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(long_replies); i++)
         expect_outcome(&long_replies[i], MAX_BODY_BYTES);
     success = "status";
-    for (size_t i = 0; i < LENGTH_OF(replies_by_status); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(replies_by_status); i++)
         expect_outcome(&replies_by_status[i], 0);
     test_headers();
     test_building();

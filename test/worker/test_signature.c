@@ -1,4 +1,4 @@
-#include "http/signature.h"
+#include "connectors/signature.h"
 #include "tap.h"
 
 /* Of the body {} at time 1, with the id m for Standard Webhooks. */
@@ -67,9 +67,9 @@ static void expect_signed(const char *secrets, const char *expected, const char 
 
 int main(void)
 {
-    for (size_t i = 0; i < LENGTH_OF(stripe_examples); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(stripe_examples); i++)
         expect(&stripe_examples[i], signature_check_stripe);
-    for (size_t i = 0; i < LENGTH_OF(standard_examples); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(standard_examples); i++)
         expect(&standard_examples[i], signature_check_standard);
     expect_signed("whsec_dGVzdA==", "v1," STANDARD, "signing gives the known vector");
     expect_signed("whsec_dGVzdA== whsec_dGVzdA==", "v1," STANDARD " v1," STANDARD,

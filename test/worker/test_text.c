@@ -20,8 +20,8 @@ static void test_cleaning(void)
         {"a character cut short", BYTES("\xEC\xA3"), BAD BAD},
     };
 
-    for (size_t i = 0; i < LENGTH_OF(cases); i++) {
-        char *clean = text_clean(cases[i].bytes, cases[i].size);
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        char *clean = g_utf8_make_valid(cases[i].bytes, cases[i].size);
 
         tap_text(clean, cases[i].clean, cases[i].name);
         free(clean);
@@ -57,7 +57,7 @@ static void test_parsing(void)
         {"a backslash at the end", BYTES("\"\\"), NULL},
     };
 
-    for (size_t i = 0; i < LENGTH_OF(cases); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         json_t *value = json_from_bytes(cases[i].bytes, cases[i].size);
         char *written = value ? json_to_text(value) : NULL;
 
@@ -84,7 +84,7 @@ static void test_secrets(void)
     secret_remember("sk_test_1");
     secret_remember("Bearer tok_12345");
     secret_remember("b");
-    for (size_t i = 0; i < LENGTH_OF(cases); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         json_t *given = json_loads(cases[i].given, JSON_DECODE_ANY, NULL);
         json_t *scrubbed = json_scrubbed(given);
 
@@ -96,7 +96,7 @@ static void test_secrets(void)
 
 static void expect_excerpt_end(const char *tail, const char *expected, const char *name)
 {
-    char *text = text_format("%1995s%s", "", tail);
+    char *text = g_strdup_printf("%1995s%s", "", tail);
     json_t *excerpt = text_excerpt(text, strlen(text));
 
     tap_text(json_string_value(excerpt) + 1995, expected, name);

@@ -8,35 +8,11 @@
 
 #include "core/command.h"
 #include "core/config.h"
+#include "http/message.h"
 
 #include <time.h>
 
-#define MAX_REQUESTS 16           /* for one command or one webhook */
-#define MAX_BODY_BYTES (1L << 20) /* of a response or a webhook */
-
-struct http_request {
-    const char *method;
-    char *url;
-    json_t *headers; /* name -> value */
-    char *body;      /* NULL for none */
-};
-
-enum delivery {
-    HTTP_ANSWERED,
-    HTTP_NOT_SENT, /* certainly never left: no connection, a failed handshake, or the lease had ended */
-    HTTP_LOST,     /* may have arrived, and no whole answer came */
-};
-
-struct http_response {
-    enum delivery delivery;
-    long status;     /* 0 unless answered */
-    json_t *headers; /* lowercase name -> value */
-    char *body;      /* cleaned; never NULL. Unless answered, what went wrong */
-    json_t *json;    /* the body parsed, or NULL */
-    bool cut;        /* the body was longer than MAX_BODY_BYTES */
-    bool of_write;   /* the request was not a GET */
-    int64_t retry_after_ms;
-};
+#define MAX_REQUESTS 16 /* for one command or one webhook */
 
 struct exchange {
     const struct command *command;
@@ -85,7 +61,7 @@ struct decision {
 struct connector {
     const char *name;              /* connector = NAME */
     const struct config_key *keys; /* its own keys in [queue]; must include "url", which outage probes GET */
-    bool verbatim; /* it reads neither the payload nor a response's headers, so they are not parsed */
+    bool skips_payload;            /* it does not read command.payload, so that is not parsed */
     void (*check)(const struct section *queue); /* optional: further checks, through config_error() */
     void (*next)(const struct exchange *exchange, struct decision *decision);
     void (*webhook)(const struct webhook *webhook, struct decision *decision); /* optional */
@@ -98,18 +74,9 @@ struct connector {
     const char *(*object)(const struct command *command);
 };
 
-void connector_register(const struct connector *connector);
-const struct connector *connector_find(const char *name);
-
-#define REGISTER_CONNECTOR(connector)                                                                        \
-    __attribute__((constructor)) static void register_##connector(void)                                      \
-    {                                                                                                        \
-        connector_register(&(connector));                                                                    \
-    }
-
-/* A request to `base` followed by `path`, in which each %s is replaced by its argument, URL-escaped. */
+/* A request to `base` followed by `path`, in which a %s is replaced by `id`, URL-escaped. */
 struct http_request *decide_request(struct decision *decision, const char *method, const char *base,
-                                    const char *path, ...) PRINTF_LIKE(4);
+                                    const char *path, const char *id);
 
 /* These take over `result` and `report`. */
 void decide_outcome(struct decision *decision, enum outcome outcome, json_t *result);
@@ -137,27 +104,5 @@ void decide_failure(struct decision *decision, const struct command *command,
 void decide_error(struct decision *decision, const char *format, ...) PRINTF_LIKE(2);
 
 void decision_free(struct decision *decision);
-
-/* Control characters in the value are percent-encoded, so it stays one header. */
-void request_header(struct http_request *request, const char *name, const char *format, ...) PRINTF_LIKE(3);
-void request_basic_auth(struct http_request *request, const char *user, const char *password);
-
-/* Each adds an escaped name=value to the URL or to a form body. A NULL value adds nothing. */
-void request_query(struct http_request *request, const char *name, const char *value);
-void request_form(struct http_request *request, const char *name, const char *value);
-
-/* Takes over `body`. */
-void request_json(struct http_request *request, json_t *body);
-
-/* An answered response, from its raw body. Takes over `headers`, which may be NULL. */
-struct http_response response_answered(long status, json_t *headers, const char *body, size_t size);
-struct http_response response_failed(enum delivery delivery, const char *error);
-void response_free(struct http_response *response);
-
-bool response_ok(const struct http_response *response); /* 2xx */
-const char *response_header(const struct http_response *response, const char *lowercase_name);
-
-/* {"status", "body"} with a long body cut, or {"error"}: a result that shows what went wrong. */
-json_t *response_summary(const struct http_response *response);
 
 #endif

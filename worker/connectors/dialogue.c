@@ -1,20 +1,5 @@
 #include "dialogue.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-bool word_in(const char *word, const char *words)
-{
-    for (const char *at = words; word && *at; at += strspn(at, " ")) {
-        size_t length = strcspn(at, " ");
-
-        if (strlen(word) == length && strncmp(word, at, length) == 0)
-            return true;
-        at += length;
-    }
-    return false;
-}
-
 bool json_text_is(const json_t *root, const char *path, const char *text)
 {
     return text_equal(json_text_at(root, path), text);
@@ -88,15 +73,7 @@ const struct http_response *dialogue_take(struct dialogue *dialogue)
 struct http_request *dialogue_request(struct dialogue *dialogue, const char *method, const char *path,
                                       const char *id)
 {
-    char *base = text_format("%s", setting_text(dialogue->settings, "url"));
-
-    for (size_t length = strlen(base); length > 0 && base[length - 1] == '/'; length--)
-        base[length - 1] = '\0';
-
-    struct http_request *request = decide_request(dialogue->decision, method, base, path, id);
-
-    free(base);
-    return request;
+    return decide_request(dialogue->decision, method, setting_text(dialogue->settings, "url"), path, id);
 }
 
 bool dialogue_code_in(const struct dialogue *dialogue, const struct http_response *response,
@@ -114,7 +91,7 @@ json_t *dialogue_describe(const struct dialogue *dialogue, const struct http_res
     const struct error_format *errors = dialogue->errors;
     const char *code = json_text_at(response->json, errors->code_path);
     const char *message = json_text_at(response->json, errors->message_path);
-    char *details = errors->details ? errors->details(response->json) : NULL;
+    g_autofree char *details = errors->details ? errors->details(response->json) : NULL;
     json_t *result;
 
     if (response->status == 401) /* it may quote a part of the key */
@@ -125,7 +102,6 @@ json_t *dialogue_describe(const struct dialogue *dialogue, const struct http_res
         result = error_result("%s", message ? message : details);
     else
         result = error_result("the reply is not what this request should get");
-    free(details);
     json_object_set_new(result, "status", json_integer(response->status));
     if (code)
         json_object_set_new(result, "code", text_excerpt(code, strlen(code)));

@@ -75,9 +75,6 @@ bool dialogue_decide(struct dialogue *dialogue, enum outcome outcome, json_t *re
 /* False if the request never left, or was turned away at the door with a 401, 403, 404 or 429. */
 bool response_may_have_acted(const struct http_response *response);
 
-/* Whether `word` is one of `words`, which are separated by spaces. False for NULL. */
-bool word_in(const char *word, const char *words);
-
 /* Whether the value at `path` is exactly this text, or exactly this integer. */
 bool json_text_is(const json_t *root, const char *path, const char *text);
 bool json_integer_is(const json_t *root, const char *path, int64_t number);

@@ -6,10 +6,6 @@
 #include "dialogue.h"
 #include "money.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <strings.h>
-
 #define MAX_ID_BYTES 255
 #define MAX_REASONS 20
 
@@ -93,13 +89,14 @@ static void add_reasons(char **text, const json_t *list, const char *subject_key
         const char *subject = json_text_at(entry, subject_key);
         const char *message =
             json_is_string(entry) ? json_string_value(entry) : json_text_at(entry, message_key);
-        char *before = *text;
 
         if (!message)
             continue;
-        *text = text_format("%s%s%s%s%s", before ? before : "", before ? "; " : "", subject ? subject : "",
-                            subject ? ": " : "", message);
-        free(before);
+
+        g_autofree char *before = *text;
+
+        *text = g_strdup_printf("%s%s%s%s%s", before ? before : "", before ? "; " : "",
+                                subject ? subject : "", subject ? ": " : "", message);
     }
 }
 
@@ -116,19 +113,17 @@ static char *error_details(const json_t *body)
 /* A carrier that is briefly away just gives no rates, so this is not final. */
 static void conclude_without_rate(struct dialogue *dialogue, const json_t *shipment)
 {
-    char *messages = NULL;
-    char *offers = NULL;
+    g_autofree char *messages = NULL;
+    g_autofree char *offers = NULL;
 
     add_reasons(&messages, json_at(shipment, "messages"), "carrier", "message");
     add_reasons(&offers, json_at(shipment, "rates"), "carrier", "service");
 
-    char *error = text_format("no rate was offered for this carrier and service (%s%soffered: %s)",
-                              messages ? messages : "", messages ? "; " : "", offers ? offers : "nothing");
+    g_autofree char *error =
+        g_strdup_printf("no rate was offered for this carrier and service (%s%soffered: %s)",
+                        messages ? messages : "", messages ? "; " : "", offers ? offers : "nothing");
 
     conclude(dialogue, OUTCOME_RETRY, shipment, error);
-    free(error);
-    free(offers);
-    free(messages);
 }
 
 /* Prices in different currencies do not compare, so the first wanted rate sets the currency. */
@@ -327,7 +322,5 @@ static const struct config_key easypost_keys[] = {
     {0},
 };
 
-static const struct connector easypost = {
+const struct connector easypost_connector = {
     .name = "easypost", .keys = easypost_keys, .next = easypost_next, .object = easypost_object};
-
-REGISTER_CONNECTOR(easypost)

@@ -1,10 +1,8 @@
 /* A team's own services: the command is POSTed as it is, and the reply may name its outcome. */
 #include "connector.h"
-#include "http/signature.h"
+#include "signature.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 static const struct config_key keys[] = {
     {.name = "url", .type = CONFIG_URL, .required = true},
@@ -20,11 +18,10 @@ static const struct config_key keys[] = {
 static void check_secret(const struct section *queue, const char *key)
 {
     const char *secret = setting_text(queue->settings, key);
-    char *signature = secret ? signature_sign_standard(secret, "", 0, "", 0) : NULL;
+    g_autofree char *signature = secret ? signature_sign_standard(secret, "", 0, "", 0) : NULL;
 
     if (secret && !signature)
         config_error(queue, key, "%s must be whsec_ followed by base64", key);
-    free(signature);
 }
 
 static void check(const struct section *queue)
@@ -37,10 +34,9 @@ static void check(const struct section *queue)
 static void event_header(struct http_request *request, const char *name, const char *prefix,
                          const char *value)
 {
-    char *encoded = percent_encode(value, " \"%", true);
+    g_autofree char *encoded = percent_encode(value, " \"%", true);
 
     request_header(request, name, "%s%s", prefix, encoded);
-    free(encoded);
 }
 
 /* Takes over `body`. */
@@ -49,13 +45,13 @@ static void post(const struct exchange *exchange, const char *url, char *body, s
     const struct command *command = exchange->command;
     const char *secret = setting_text(exchange->settings, "signing_secret");
     const char *traceparent = command_traceparent(command);
-    struct http_request *request = decide_request(decision, "POST", url, "%s", "");
+    struct http_request *request = decide_request(decision, "POST", url, "", NULL);
 
     /* Each lookup has a key of its own, or middleware would replay one's answer to the next, or to the
      * execution. */
-    char *id = command->lookup
-                   ? text_format("%s-lookup-%lld", command->idempotency_key, (long long)command->attempt)
-                   : text_format("%s", command->idempotency_key);
+    g_autofree char *id = command->lookup ? g_strdup_printf("%s-lookup-%lld", command->idempotency_key,
+                                                            (long long)command->attempt)
+                                          : g_strdup(command->idempotency_key);
 
     request->body = body;
     request_header(request, "Content-Type", "application/json");
@@ -71,15 +67,13 @@ static void post(const struct exchange *exchange, const char *url, char *body, s
     event_header(request, "ce-effectid", "", command->effect_id);
 
     if (secret) {
-        char *signature =
+        g_autofree char *signature =
             signature_sign_standard(secret, id, exchange->now, request->body, strlen(request->body));
 
         request_header(request, "webhook-id", "%s", id);
         request_header(request, "webhook-timestamp", "%lld", (long long)exchange->now);
         request_header(request, "webhook-signature", "%s", signature);
-        free(signature);
     }
-    free(id);
 }
 
 static void send_command(const struct exchange *exchange, struct decision *decision)
@@ -89,11 +83,11 @@ static void send_command(const struct exchange *exchange, struct decision *decis
     const char *url = own_url ? own_url : setting_text(exchange->settings, "url");
 
     if (!text_equal(setting_text(exchange->settings, "body"), "payload")) {
-        post(exchange, url, must(strdup(command->text)), decision);
+        post(exchange, url, g_strdup(command->text), decision);
         return;
     }
 
-    json_t *payload = command_exact_payload(command);
+    json_auto_t *payload = command_exact_payload(command);
 
     /* The step's own body, at the step's own URL and under a new key, would be a second charge. */
     if (!own_url && (command->undo || command->lookup))
@@ -103,7 +97,6 @@ static void send_command(const struct exchange *exchange, struct decision *decis
         decide_error(decision, "the payload is nested too deeply");
     else
         post(exchange, url, json_to_text(payload), decision);
-    json_decref(payload);
 }
 
 /* A body that was cut can still name its outcome, as its first member. */
@@ -195,7 +188,7 @@ static void next(const struct exchange *exchange, struct decision *decision)
 static void read_webhook(const struct webhook *webhook, struct decision *decision)
 {
     const char *forged = signature_check_standard(webhook, setting_text(webhook->settings, "webhook_secret"));
-    json_t *body = forged ? NULL : json_from_bytes(webhook->body, webhook->size);
+    json_auto_t *body = forged ? NULL : json_from_bytes(webhook->body, webhook->size);
     const char *saga_id = json_text_at(body, "saga_id");
     const char *command = json_text_at(body, "command");
     enum outcome outcome;
@@ -217,10 +210,11 @@ static void read_webhook(const struct webhook *webhook, struct decision *decisio
         json_object_set(report, "event_id", json_object_get(webhook->headers, "webhook-id"));
         decide_report(decision, report);
     }
-    json_decref(body);
 }
 
-static const struct connector http_connector = {
-    .name = "http", .keys = keys, .verbatim = true, .check = check, .next = next, .webhook = read_webhook};
-
-REGISTER_CONNECTOR(http_connector)
+const struct connector http_connector = {.name = "http",
+                                         .keys = keys,
+                                         .skips_payload = true,
+                                         .check = check,
+                                         .next = next,
+                                         .webhook = read_webhook};

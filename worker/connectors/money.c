@@ -1,11 +1,9 @@
 #include "money.h"
 
-#include "dialogue.h"
+#include "common/json.h"
 
 #include <ctype.h>
 #include <math.h>
-#include <string.h>
-#include <strings.h>
 
 #define DIGITS "0123456789"
 #define MAX_WHOLE_DIGITS 15

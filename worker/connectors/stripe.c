@@ -6,8 +6,6 @@
  */
 #include "stripe.h"
 
-#include <ctype.h>
-
 /* Copies the payload's strings and booleans under these names. */
 static json_t *with_options(json_t *form, const struct payment *payment, const char *names)
 {
@@ -31,11 +29,7 @@ static void create(struct dialogue *dialogue)
     if (!stripe_read_payment(dialogue, &payment, false))
         return;
 
-    char currency[sizeof payment.money.currency];
-
-    for (size_t i = 0; i < sizeof currency; i++)
-        currency[i] = (char)tolower(payment.money.currency[i]);
-
+    g_autofree char *currency = g_ascii_strdown(payment.money.currency, -1);
     json_t *form =
         json_pack("{so ss ss ss ss ss}", "amount", stripe_number(payment.amount), "currency", currency,
                   "capture_method", "manual", "allowed_payment_method_types[]", "card", "metadata[saga_id]",
@@ -227,10 +221,8 @@ static const struct config_key stripe_keys[] = {
     {0},
 };
 
-static const struct connector stripe = {.name = "stripe",
-                                        .keys = stripe_keys,
-                                        .next = stripe_next,
-                                        .webhook = stripe_webhook,
-                                        .object = stripe_object};
-
-REGISTER_CONNECTOR(stripe)
+const struct connector stripe_connector = {.name = "stripe",
+                                           .keys = stripe_keys,
+                                           .next = stripe_next,
+                                           .webhook = stripe_webhook,
+                                           .object = stripe_object};

@@ -1,8 +1,6 @@
 /* Stripe's requests, its errors, and the fields of its objects. */
 #include "stripe.h"
 
-#include <string.h>
-
 #define API_VERSION "2026-12-16.endive"
 #define MAX_ID_BYTES 255
 #define TOKEN_LENGTH 16 /* every effect id of a saga ends in its random token */

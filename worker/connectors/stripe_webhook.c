@@ -2,12 +2,9 @@
  * Stripe's webhooks. An event has the shape of its endpoint's API version and shows its object as it once
  * was. So only fields that every version has are taken from it, and the intent is read for the rest.
  */
-#include "owner.h"
-#include "http/signature.h"
+#include "signature.h"
 #include "stripe.h"
-
-#include <string.h>
-#include <strings.h>
+#include "webhook_owner.h"
 
 struct event {
     struct dialogue *dialogue;
@@ -54,14 +51,12 @@ static bool has_marks(const json_t *object)
 
 static bool has_marked_amount(const json_t *object)
 {
-    json_t *amount = stripe_number(json_integer_value(json_at(object, stripe_amount_field(object))));
+    json_auto_t *amount = stripe_number(json_integer_value(json_at(object, stripe_amount_field(object))));
     const char *currency = json_text_at(object, "currency");
     const char *marked = json_text_at(object, "metadata.saga_currency");
-    bool equal = json_equal(amount, json_at(object, "metadata.saga_amount")) && currency && marked &&
-                 strcasecmp(currency, marked) == 0;
 
-    json_decref(amount);
-    return equal;
+    return json_equal(amount, json_at(object, "metadata.saga_amount")) && currency && marked &&
+           strcasecmp(currency, marked) == 0;
 }
 
 /* Reports to the command that marked the event's object. */
@@ -289,12 +284,12 @@ void stripe_webhook(const struct webhook *webhook, struct decision *decision)
     }
 
     struct dialogue dialogue = dialogue_of_webhook(webhook, decision);
-    json_t *body = json_from_bytes(webhook->body, webhook->size);
+    json_auto_t *body = json_from_bytes(webhook->body, webhook->size);
     struct event event = {
         .dialogue = &dialogue, .id = json_text_at(body, "id"), .object = json_at(body, "data.object")};
     const struct kind *kind = NULL;
 
-    for (size_t i = 0; i < LENGTH_OF(kinds); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
         if (word_in(json_text_at(body, "type"), kinds[i].types))
             kind = &kinds[i];
     if (!event.id || !event.object)
@@ -304,5 +299,4 @@ void stripe_webhook(const struct webhook *webhook, struct decision *decision)
     else if (find_intent(&event, kind->intent_path) &&
              owner_fetch(&dialogue, event.intent_id, &event.owner) && !is_foreign(&event, event.object))
         kind->handle(&event);
-    json_decref(body);
 }

@@ -8,9 +8,7 @@
 #include "money.h"
 
 #include <stdio.h>
-#include <string.h>
 
-#define ORDER_ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_="
 #define MAX_PAYMENT_KEY_BYTES 200
 #define MAX_REASON_CHARACTERS 200
 
@@ -39,11 +37,6 @@ struct change {
     const char *final_codes;
     bool (*judge)(struct order *order, const json_t *payment); /* decides if the payment's state settles it */
 };
-
-bool toss_is_order_id(const char *id)
-{
-    return id && strlen(id) >= 6 && strlen(id) <= 64 && id[strspn(id, ORDER_ID_CHARACTERS)] == '\0';
-}
 
 static const char *toss_object(const struct command *command)
 {
@@ -79,34 +72,6 @@ static bool read_order(struct dialogue *dialogue, struct order *order)
     return !problem;
 }
 
-static struct http_request *start_request(struct dialogue *dialogue, const char *method, const char *path,
-                                          const char *id)
-{
-    struct http_request *request = dialogue_request(dialogue, method, path, id);
-
-    request_basic_auth(request, setting_text(dialogue->settings, "api_key"), "");
-    return request;
-}
-
-enum toss_refund toss_refund_of(const json_t *payment)
-{
-    const char *status = json_text_at(payment, "virtualAccount.refundStatus");
-
-    if (!status || word_in(status, "NONE COMPLETED"))
-        return TOSS_REFUND_DONE;
-    return word_in(status, "FAILED PARTIAL_FAILED") ? TOSS_REFUND_FAILED : TOSS_REFUND_PENDING;
-}
-
-const json_t *toss_payment_in(const struct http_response *response, const char *order_id)
-{
-    if (response->status == 404 && json_text_is(response->json, "code", "NOT_FOUND_PAYMENT"))
-        return json_null();
-    return response_ok(response) && json_text_is(response->json, "orderId", order_id) &&
-                   json_text_at(response->json, "paymentKey") && json_text_at(response->json, "status")
-               ? response->json
-               : NULL;
-}
-
 /* A command can act only on a status that we know. */
 static const json_t *payment_in(const struct http_response *response, const char *order_id)
 {
@@ -117,15 +82,6 @@ static const json_t *payment_in(const struct http_response *response, const char
                : NULL;
 }
 
-const struct http_response *toss_look_up(struct dialogue *dialogue, const char *order_id)
-{
-    const struct http_response *response = dialogue_take(dialogue);
-
-    if (!response)
-        start_request(dialogue, "GET", "/v1/payments/orders/%s", order_id);
-    return response;
-}
-
 static const json_t *fetch_payment(struct order *order)
 {
     const struct http_response *response = toss_look_up(order->dialogue, order->id);
@@ -134,19 +90,6 @@ static const json_t *fetch_payment(struct order *order)
     if (response && !payment)
         dialogue_fail(order->dialogue, response);
     return payment;
-}
-
-json_t *toss_result(const json_t *payment)
-{
-    return json_pack("{ss* ss* ss* sO* sO* ss* ss* ss* ss* ss* ss*}", "id",
-                     json_text_at(payment, "paymentKey"), "order_id", json_text_at(payment, "orderId"),
-                     "status", json_text_at(payment, "status"), "amount", json_at(payment, "totalAmount"),
-                     "balance", json_at(payment, "balanceAmount"), "currency",
-                     json_text_at(payment, "currency"), "code", json_text_at(payment, "failure.code"),
-                     "bank_code", json_text_at(payment, "virtualAccount.bankCode"), "account_number",
-                     json_text_at(payment, "virtualAccount.accountNumber"), "due_date",
-                     json_text_at(payment, "virtualAccount.dueDate"), "refund_status",
-                     json_text_at(payment, "virtualAccount.refundStatus"));
 }
 
 static bool conclude(struct order *order, enum outcome outcome, const json_t *payment, const char *error)
@@ -173,7 +116,7 @@ static const struct http_response *post(struct order *order, const struct change
     if (response)
         return response;
 
-    struct http_request *request = start_request(order->dialogue, "POST", change->path, order->payment_key);
+    struct http_request *request = toss_request(order->dialogue, "POST", change->path, order->payment_key);
 
     if (new_key)
         request_header(request, "Idempotency-Key", "%s-%lld", command->idempotency_key,
@@ -357,7 +300,5 @@ static const struct config_key toss_keys[] = {
     {0},
 };
 
-static const struct connector toss = {
+const struct connector toss_connector = {
     .name = "toss", .keys = toss_keys, .next = toss_next, .webhook = toss_webhook, .object = toss_object};
-
-REGISTER_CONNECTOR(toss)

@@ -17,6 +17,9 @@ enum toss_refund toss_refund_of(const json_t *payment);
 
 bool toss_is_order_id(const char *id);
 
+struct http_request *toss_request(struct dialogue *dialogue, const char *method, const char *path,
+                                  const char *id);
+
 /* The response to a GET of the order, or NULL once that request is decided. */
 const struct http_response *toss_look_up(struct dialogue *dialogue, const char *order_id);
 

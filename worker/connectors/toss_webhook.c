@@ -1,8 +1,6 @@
 /* Toss's webhooks. Anyone can send one, so all that is taken from it is which order to ask Toss about. */
-#include "owner.h"
 #include "toss.h"
-
-#include <stdlib.h>
+#include "webhook_owner.h"
 
 /* The order's payment, or NULL once something is decided. */
 static const json_t *fetch_payment(struct dialogue *dialogue, const char *order_id)
@@ -55,14 +53,14 @@ static void report_payment(struct dialogue *dialogue, const struct owner *owner,
 static void report_unowned(struct dialogue *dialogue, const json_t *payment)
 {
     const char *prefix = setting_text(dialogue->settings, "saga_id_prefix");
-    char *saga_id = text_format("%s%s", prefix ? prefix : "", json_text_at(payment, "orderId"));
+    g_autofree char *saga_id =
+        g_strdup_printf("%s%s", prefix ? prefix : "", json_text_at(payment, "orderId"));
     struct owner owner = {.saga_id = saga_id, .step = setting_text(dialogue->settings, "webhook_step")};
 
     if (status_in(payment, "DONE"))
         report_payment(dialogue, &owner, payment);
     else
         decide_ignore(dialogue->decision, "no saga has this payment, and it is not paid");
-    free(saga_id);
 }
 
 static void report_refund(struct dialogue *dialogue, const struct owner *owner, const json_t *payment)
@@ -133,7 +131,7 @@ static void report_order(struct dialogue *dialogue, const char *order_id)
 void toss_webhook(const struct webhook *webhook, struct decision *decision)
 {
     struct dialogue dialogue = dialogue_of_webhook(webhook, decision);
-    json_t *event = json_from_bytes(webhook->body, webhook->size);
+    json_auto_t *event = json_from_bytes(webhook->body, webhook->size);
     const char *order_id = json_text_at(event, json_has(event, "data") ? "data.orderId" : "orderId");
 
     if (!json_is_object(event))
@@ -142,5 +140,4 @@ void toss_webhook(const struct webhook *webhook, struct decision *decision)
         decide_ignore(decision, "the event is not about an order");
     else
         report_order(&dialogue, order_id);
-    json_decref(event);
 }

@@ -1,30 +1,17 @@
 #include "command.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-
 static const char *const outcome_names[] = {
     [OUTCOME_SUCCEEDED] = "succeeded", [OUTCOME_REJECTED] = "rejected", [OUTCOME_RETRY] = "retry",
     [OUTCOME_UNKNOWN] = "unknown",     [OUTCOME_PENDING] = "pending",   [OUTCOME_ABSENT] = "absent",
     [OUTCOME_REVERSED] = "reversed",   [OUTCOME_ERROR] = "error",
 };
 
-void command_open(struct command *command, const char *const columns[COMMAND_COLUMNS])
+void command_open(struct command *command, const char *const *columns)
 {
-    char *copies[COMMAND_COLUMNS];
-    size_t size = 0;
+    char **copies = g_strdupv((char **)columns);
 
-    for (int i = 0; i < COMMAND_COLUMNS; i++)
-        size += strlen(columns[i]) + 1;
-
-    char *end = must(malloc(size));
-
-    for (int i = 0; i < COMMAND_COLUMNS; i++) {
-        copies[i] = end;
-        end = stpcpy(end, columns[i]) + 1;
-    }
     *command = (struct command){
+        .columns = copies,
         .text = copies[COLUMN_TEXT],
         .saga_id = copies[COLUMN_SAGA_ID],
         .command = copies[COLUMN_COMMAND],
@@ -41,11 +28,8 @@ void command_open(struct command *command, const char *const columns[COMMAND_COL
 
 const char *command_read_payload(struct command *command)
 {
-    /* Only scalars precede it, and inside a string these quotes would be escaped. */
-    static const char label[] = ",\"payload\":";
-    const char *start = must(strstr(command->text, label));
     json_error_t error;
-    json_t *payload = json_loads(start + strlen(label), JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &error);
+    json_t *payload = json_loads(command->columns[COLUMN_PAYLOAD], JSON_DECODE_ANY, &error);
 
     command->payload = json_is_null(payload) ? NULL : payload;
     if (payload)
@@ -57,47 +41,30 @@ const char *command_read_payload(struct command *command)
 
 json_t *command_exact_payload(const struct command *command)
 {
-    json_t *row = json_from_bytes(command->text, strlen(command->text));
-    json_t *payload = row ? json_incref(json_object_get(row, "payload") ?: json_null()) : NULL;
-
-    json_decref(row);
-    return payload;
+    return json_from_bytes(command->columns[COLUMN_PAYLOAD], strlen(command->columns[COLUMN_PAYLOAD]));
 }
 
 void command_free(struct command *command)
 {
-    free(command->text);
+    g_strfreev(command->columns);
     json_decref(command->payload);
 }
 
 const char *command_traceparent(const struct command *command)
 {
-    static const size_t field_lengths[] = {2, 32, 16, 2};
-    const char *header = command->traceparent;
-    const char *field = header;
+    static GRegex *valid;
 
-    if (strncmp(header, "ff", 2) == 0)
-        return NULL;
-    for (size_t i = 0; i < LENGTH_OF(field_lengths); i++) {
-        size_t length = field_lengths[i];
-        bool is_id = length > 2;
-
-        if (strspn(field, "0123456789abcdef") != length || (is_id && strspn(field, "0") == length) ||
-            field[length] != (i + 1 < LENGTH_OF(field_lengths) ? '-' : '\0'))
-            return NULL;
-        field += length + 1;
-    }
-    return header;
+    if (!valid)
+        valid = g_regex_new("^(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}\\z",
+                            G_REGEX_RAW, 0, NULL);
+    return g_regex_match(valid, command->traceparent, 0, NULL) ? command->traceparent : NULL;
 }
 
 int64_t command_backoff_ms(const struct command *command)
 {
     int64_t delay_ms = (int64_t)FREE_RETRY_MS << MIN(MAX(command->attempt - 1, 0), 9);
-    unsigned spread = 0;
 
-    for (const char *at = command->idempotency_key; *at; at++)
-        spread = (spread * 31 + (unsigned char)*at) % 251;
-    return delay_ms + delay_ms * spread / 1000;
+    return delay_ms + delay_ms * (g_str_hash(command->idempotency_key) % 251) / 1000;
 }
 
 const char *outcome_name(enum outcome outcome)
@@ -107,7 +74,7 @@ const char *outcome_name(enum outcome outcome)
 
 bool outcome_parse(const char *name, enum outcome *outcome)
 {
-    for (size_t i = 0; i < LENGTH_OF(outcome_names); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(outcome_names); i++) {
         if (i != OUTCOME_ERROR && text_equal(name, outcome_names[i])) {
             *outcome = (enum outcome)i;
             return true;
@@ -118,13 +85,8 @@ bool outcome_parse(const char *name, enum outcome *outcome)
 
 json_t *report_new(const char *saga_id, const char *command, enum outcome outcome, json_t *result)
 {
-    json_t *report = must(json_object());
-
-    json_object_set_new(report, "saga_id", json_string(saga_id));
-    json_object_set_new(report, "command", json_string(command));
-    json_object_set_new(report, "outcome", json_string(outcome_name(outcome)));
-    json_object_set_new(report, "result", result);
-    return report;
+    return must(json_pack("{s:o*, s:o*, s:s, s:o*}", "saga_id", json_string(saga_id), "command",
+                          json_string(command), "outcome", outcome_name(outcome), "result", result));
 }
 
 int64_t attempt_echoed(const json_t *echo)
@@ -140,18 +102,4 @@ int64_t attempt_echoed(const json_t *echo)
             return 0;
     }
     return attempt > 0 ? attempt : 0;
-}
-
-json_t *error_result(const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    char *message = text_vformat(format, args);
-    va_end(args);
-
-    json_t *result = must(json_pack("{s:o}", "error", text_excerpt(message, strlen(message))));
-
-    free(message);
-    return result;
 }

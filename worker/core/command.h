@@ -2,13 +2,12 @@
 #ifndef COMMAND_H
 #define COMMAND_H
 
-#include "common/text.h"
-
-#include <stdint.h>
+#include "common/secrets.h"
 
 /* What a claim selects for each command, so that its JSON need not be parsed. */
 enum command_column {
     COLUMN_TEXT,
+    COLUMN_PAYLOAD,
     COLUMN_SAGA_ID,
     COLUMN_COMMAND,
     COLUMN_STEP,
@@ -22,9 +21,11 @@ enum command_column {
     COMMAND_COLUMNS,
 };
 
-/* A saga_command. The strings are never NULL, and share one allocation with `text`. */
+/* A saga_command. The strings are never NULL, and point into `columns`. */
 struct command {
-    char *text; /* to_json(saga_command) exactly as the database wrote it: send this, for exact numbers */
+    char **columns;
+    const char
+        *text; /* to_json(saga_command) exactly as the database wrote it: send this, for exact numbers */
     const char *saga_id;
     const char *command;
     const char *step;
@@ -38,8 +39,8 @@ struct command {
     json_t *payload; /* NULL if it is null, and before command_read_payload() */
 };
 
-/* Copies the columns, which are in PostgreSQL's text form, with "" for NULL. */
-void command_open(struct command *command, const char *const columns[COMMAND_COLUMNS]);
+/* Copies the columns, which are in PostgreSQL's text form, with "" for NULL, and end with NULL. */
+void command_open(struct command *command, const char *const *columns);
 
 /* Returns NULL, or why the payload cannot be read without changing it. */
 const char *command_read_payload(struct command *command);
@@ -83,8 +84,5 @@ json_t *report_new(const char *saga_id, const char *command, enum outcome outcom
 
 /* The attempt that another party names, as a number or as digits. 0 if it names none that could be one. */
 int64_t attempt_echoed(const json_t *echo);
-
-/* {"error": message}, cleaned: the result of a call that went wrong. */
-json_t *error_result(const char *format, ...) PRINTF_LIKE(1);
 
 #endif

@@ -2,9 +2,7 @@
 #ifndef CONFIG_H
 #define CONFIG_H
 
-#include "common/text.h"
-
-#include <stdint.h>
+#include "common/secrets.h"
 
 /* Any value may be written env:NAME or file:PATH. */
 enum config_type {
@@ -27,6 +25,13 @@ struct config_key {
     const char *choices;  /* for text: "debug|info|warn" */
 };
 
+/* What followed a value that has no quotes. */
+enum comment {
+    COMMENT_NONE,
+    COMMENT_APART, /* value # words */
+    COMMENT_GLUED, /* value #2 */
+};
+
 /* [kind name]. Lives as long as the process. */
 struct section {
     const char *kind;
@@ -42,7 +47,7 @@ const char *setting_text(const json_t *settings, const char *key);
 int64_t setting_number(const json_t *settings, const char *key);
 bool setting_flag(const json_t *settings, const char *key);
 
-/* The next section of a kind, in the file's order; begin with NULL. */
+/* The next section of a kind, or with NULL of any kind, in the file's order; begin with NULL. */
 struct section *config_next(const char *kind, const struct section *after);
 size_t config_count(const char *kind);
 struct section *config_find(const char *kind, const char *name);
@@ -53,15 +58,21 @@ void config_error(const struct section *section, const char *key, const char *fo
 /* For what may well be right. It is logged, by --check too. */
 void config_warn(const struct section *section, const char *message);
 
-/* Reads the file's sections. config_apply() then fills in the settings of each. */
-void config_read(const char *path);
-struct section *config_sections(void);
-
-/* Adds a section that the file left out, so that its defaults apply. */
-void config_require(const char *kind);
-
-/* Checks a section against a NULL-ended list of tables; a later table overrides an earlier one's key. */
-void config_apply(struct section *section, const struct config_key *const *tables);
 int config_error_count(void);
+
+/* In config_read.c. Adds the file's sections. */
+void config_read(const char *path);
+
+/* In config_apply.c. Fills in a section's settings from a NULL-ended list of tables; a later key overrides.
+ */
+void config_apply(struct section *section, const struct config_key *const *tables);
+
+/* For those two. */
+extern const char *config_path;
+void config_error_at(int line, const char *format, ...) PRINTF_LIKE(2);
+struct section *config_add(const char *kind, const char *name, int line);
+
+/* Removes, in place, the white space and then a pair of quotes around the whole text. */
+char *config_unquote(char *text);
 
 #endif

@@ -2,14 +2,10 @@
 
 #include "common/text.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 static struct metric *metrics;
 
 /* A series is keyed by its label values with this between them. */
-#define SEPARATOR '\037'
+#define SEPARATOR "\037"
 
 static json_t *series_of(struct metric *metric, const char *first, const char *second)
 {
@@ -19,14 +15,13 @@ static json_t *series_of(struct metric *metric, const char *first, const char *s
         metrics = metric;
     }
 
-    char *key = text_join(first ? first : "", (const char[]){SEPARATOR, '\0'}, second ? second : "");
+    g_autofree char *key = g_strconcat(first, SEPARATOR, second, NULL);
     json_t *value = json_object_get(metric->series, key);
 
     if (!value) {
         value = must(json_real(0));
         json_object_set_new_nocheck(metric->series, key, value);
     }
-    free(key);
     return value;
 }
 
@@ -42,39 +37,36 @@ void metric_set(struct metric *metric, double value, const char *first, const ch
     json_real_set(series_of(metric, first, second), value);
 }
 
-static void write_labels(FILE *out, const struct metric *metric, const char *values)
+static void write_labels(GString *out, const struct metric *metric, const char *key)
 {
-    for (const char *const *label = metric->labels; *label; label++) {
-        (void)fprintf(out, "%c%s=\"", label == metric->labels ? '{' : ',', *label);
-        for (; *values && *values != SEPARATOR; values++) {
-            if (strchr("\\\"\n", *values))
-                (void)fputc('\\', out);
-            (void)fputc(*values == '\n' ? 'n' : *values, out);
-        }
-        values += *values == SEPARATOR;
-        (void)fputs(label[1] ? "\"" : "\"}", out);
+    g_auto(GStrv) values = g_strsplit(key, SEPARATOR, 2);
+
+    for (size_t i = 0; metric->labels[i]; i++) {
+        g_autoptr(GString) value = g_string_new(values[i]);
+
+        g_string_replace(value, "\\", "\\\\", 0);
+        g_string_replace(value, "\"", "\\\"", 0);
+        g_string_replace(value, "\n", "\\n", 0);
+        g_string_append_printf(out, "%c%s=\"%s\"", i ? ',' : '{', metric->labels[i], value->str);
     }
 }
 
 char *metrics_render(void)
 {
-    char *text = NULL;
-    size_t size;
-    FILE *out = must(open_memstream(&text, &size));
+    GString *out = g_string_new(NULL);
 
     for (const struct metric *metric = metrics; metric; metric = metric->next) {
-        bool counter = text_equal(strrchr(metric->name, '_'), "_total");
+        bool counter = g_str_has_suffix(metric->name, "_total");
         const char *labels;
         json_t *value;
 
-        (void)fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help, metric->name,
-                      counter ? "counter" : "gauge");
+        g_string_append_printf(out, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help, metric->name,
+                               counter ? "counter" : "gauge");
         json_object_foreach (metric->series, labels, value) {
-            (void)fputs(metric->name, out);
+            g_string_append(out, metric->name);
             write_labels(out, metric, labels);
-            (void)fprintf(out, " %.15g\n", json_real_value(value));
+            g_string_append_printf(out, "} %.15g\n", json_real_value(value));
         }
     }
-    (void)fclose(out);
-    return text;
+    return g_string_free(out, false);
 }

@@ -8,12 +8,12 @@
 struct metric {
     const char *name; /* a counter if it ends in _total, else a gauge */
     const char *help;
-    const char *labels[3]; /* up to two names */
+    const char *labels[3]; /* one or two names */
     json_t *series;
     struct metric *next;
 };
 
-/* Pass NULL for a label that the metric does not have. */
+/* Pass NULL for a second label that the metric does not have. */
 void metric_add(struct metric *metric, double amount, const char *first, const char *second);
 void metric_set(struct metric *metric, double value, const char *first, const char *second);
 

@@ -2,18 +2,8 @@
 
 #include "common/log.h"
 #include "loop.h"
-#include "common/text.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <openssl/ssl.h>
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/random.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #define STATEMENT_NAME "saga_worker"
 #define NO_SUCH_STATEMENT "26000"
@@ -22,82 +12,55 @@
 
 struct query {
     char *sql;
-    int count;
-    char **params;
+    GPtrArray *params;
+    int64_t deadline_ms;
     struct timer deadline;
     int64_t sent_ms; /* 0 until it is sent */
     pg_callback *done;
     void *arg;
     struct pg *pg;
-    struct query *next;
 };
 
 struct pg {
-    char *conninfo;
-    char *password;
+    const char *conninfo;
+    const char *password;
     PGconn *conn;
-    int socket;    /* kept, since libpq forgets it when the connection breaks */
-    int dialer_fd; /* -1 unless a thread is connecting */
-    bool flushing;
+    bool connecting;
+    PGconn *new_conn; /* from the thread that connects */
+    struct event *readable;
+    struct event *writable;
     PGresult *result;
-    struct query *queries; /* only the first may have been sent */
+    GQueue queries; /* only the first may have been sent */
     struct timer turn;
     const char *frequent_sql;
     bool prepared; /* frequent_sql is, in this session */
-    bool worn;     /* see pg_renew() */
+    bool needs_renewal;
 };
 
-/*
- * libpq's asynchronous connect still blocks on DNS, and ignores connect_timeout between several hosts.
- * So a thread connects, and passes the PGconn back over a socket pair.
- */
-struct dialer {
-    char *conninfo;
-    char *password;
-    int fd;
-};
+static GSList *connections;
 
 static void advance(void *arg);
 
-static char *copy_or_null(const char *text)
+/* libpq's asynchronous connect still blocks on DNS, and ignores connect_timeout between several hosts. */
+static void connect_blocking(void *arg)
 {
-    return text ? must(strdup(text)) : NULL;
-}
-
-static void *dial(void *arg)
-{
-    struct dialer *dialer = arg;
+    struct pg *pg = arg;
 
     /* What comes before dbname is a default that the connection string overrides. */
     const char *keywords[] = {"connect_timeout",  "keepalives_idle",           "keepalives_interval",
                               "tcp_user_timeout", "fallback_application_name", "dbname",
                               "password",         "client_encoding",           NULL};
-    const char *values[] = {getenv("PGCONNECT_TIMEOUT") ? NULL : "5",
-                            "5",
-                            "2",
-                            "15000",
-                            "saga-worker",
-                            dialer->conninfo,
-                            dialer->password,
-                            "UTF8",
-                            NULL};
-    PGconn *conn = must(PQconnectdbParams(keywords, values, true));
+    const char *timeout = getenv("PGCONNECT_TIMEOUT") ? NULL : "5";
+    const char *values[] = {timeout,      "5",          "2",    "15000", "saga-worker",
+                            pg->conninfo, pg->password, "UTF8", NULL};
 
-    if (send(dialer->fd, &conn, sizeof(PGconn *), MSG_NOSIGNAL) < 0)
-        PQfinish(conn);
-    close(dialer->fd);
-    free(dialer->conninfo);
-    free(dialer->password);
-    free(dialer);
-    return NULL;
+    pg->new_conn = must(PQconnectdbParams(keywords, values, true));
 }
 
 static void query_free(struct query *query)
 {
     timer_stop(&query->deadline);
-    for (int i = 0; i < query->count; i++)
-        free(query->params[i]);
-    free(query->params);
+    g_ptr_array_unref(query->params);
     free(query->sql);
     free(query);
 }
@@ -112,29 +75,23 @@ static void fail_query(struct query *query, const char *error)
 
 static void disconnect(struct pg *pg)
 {
-    watch_clear(pg->socket);
-    PQclear(pg->result);
-    PQfinish(pg->conn);
-    pg->socket = -1;
-    pg->result = NULL;
-    pg->conn = NULL;
-    pg->flushing = false;
+    g_clear_pointer(&pg->readable, event_free);
+    g_clear_pointer(&pg->writable, event_free);
+    g_clear_pointer(&pg->result, PQclear);
+    g_clear_pointer(&pg->conn, PQfinish);
     pg->prepared = false;
-    pg->worn = false;
+    pg->needs_renewal = false;
 }
 
 static void fail_connection(struct pg *pg, const char *message)
 {
-    char *error = must(strndup(message, strcspn(message, "\n")));
-    struct query *failed = pg->queries;
+    g_autofree char *error = g_strndup(message, strcspn(message, "\n"));
+    GQueue failed = pg->queries;
 
-    pg->queries = NULL;
+    g_queue_init(&pg->queries);
     disconnect(pg);
-    for (struct query *next; failed; failed = next) {
-        next = failed->next;
-        fail_query(failed, error);
-    }
-    free(error);
+    while (failed.head)
+        fail_query(g_queue_pop_head(&failed), error);
 }
 
 static const char *result_error(const PGresult *result)
@@ -147,7 +104,6 @@ static const char *result_error(const PGresult *result)
 
 static void complete_query(struct pg *pg)
 {
-    struct query *query = pg->queries;
     PGresult *result = pg->result;
     const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     const char *severity = PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED);
@@ -162,7 +118,9 @@ static void complete_query(struct pg *pg)
         pg->prepared = false;
     if (text_equal(sqlstate, READ_ONLY))
         pg_renew(pg);
-    pg->queries = query->next;
+
+    struct query *query = g_queue_pop_head(&pg->queries);
+
     pg->result = NULL;
     timer_start(&pg->turn, 0, advance, pg);
     query->done(query->arg, &(struct pg_reply){
@@ -176,16 +134,12 @@ static void complete_query(struct pg *pg)
     query_free(query);
 }
 
-static void on_socket(void *arg, int fd, unsigned events);
-
 static bool flush(struct pg *pg)
 {
     int state = PQflush(pg->conn);
 
-    if (state >= 0 && pg->flushing != (state == 1)) {
-        pg->flushing = state == 1;
-        watch_set(pg->socket, WATCH_READ | (pg->flushing ? WATCH_WRITE : 0), on_socket, pg);
-    }
+    if (state == 1)
+        event_add(pg->writable, NULL);
     return state >= 0;
 }
 
@@ -201,12 +155,12 @@ static bool receive(struct pg *pg)
     return true;
 }
 
-static void on_socket(void *arg, int fd, unsigned events)
+static void on_socket(int fd, short events, void *arg)
 {
     struct pg *pg = arg;
+    const struct query *query = g_queue_peek_head(&pg->queries);
 
-    (void)fd;
-    (void)events;
+    (void)fd, (void)events;
     if (!receive(pg) || !flush(pg)) {
         fail_connection(pg, PQresultErrorField(pg->result, PG_DIAG_SQLSTATE) ? result_error(pg->result)
                                                                              : PQerrorMessage(pg->conn));
@@ -214,7 +168,7 @@ static void on_socket(void *arg, int fd, unsigned events)
     }
 
     /* The commit follows the last result, so only the end of them all is an answer. */
-    while (!PQisBusy(pg->conn) && pg->queries && pg->queries->sent_ms) {
+    while (!PQisBusy(pg->conn) && query && query->sent_ms) {
         PGresult *result = PQgetResult(pg->conn);
 
         if (!result) {
@@ -232,28 +186,11 @@ static void on_notice(void *arg, const PGresult *notice)
     log_event(LEVEL_INFO, "database notice", "detail", result_error(notice));
 }
 
-static PGconn *end_dialing(struct pg *pg)
-{
-    PGconn *conn = NULL;
-
-    /* From here the thread's send fails, and it closes the connection itself. */
-    shutdown(pg->dialer_fd, SHUT_RD);
-    if (recv(pg->dialer_fd, &conn, sizeof(PGconn *), MSG_DONTWAIT) <= 0)
-        conn = NULL;
-    watch_clear(pg->dialer_fd);
-    close(pg->dialer_fd);
-    pg->dialer_fd = -1;
-    return conn;
-}
-
 /* Only while no query is on its way. */
 static void query_first(struct pg *pg, const char *sql, pg_callback *done)
 {
-    struct query *rest = pg->queries;
-
-    pg->queries = NULL;
     pg_query(pg, sql, 0, NULL, clock_ms() + PREPARE_TIMEOUT_MS, done, pg);
-    pg->queries->next = rest;
+    g_queue_push_head(&pg->queries, g_queue_pop_tail(&pg->queries));
 }
 
 static void on_prepared(void *arg, const struct pg_reply *reply)
@@ -272,76 +209,55 @@ static void on_backend_pid(void *arg, const struct pg_reply *reply)
     struct pg *pg = arg;
 
     if (reply->rows && strtol(PQgetvalue(reply->rows, 0, 0), NULL, 10) == PQbackendPID(pg->conn)) {
-        char *sql = text_format("PREPARE " STATEMENT_NAME " AS %s", pg->frequent_sql);
+        g_autofree char *sql = g_strdup_printf("PREPARE " STATEMENT_NAME " AS %s", pg->frequent_sql);
 
         query_first(pg, sql, on_prepared);
 
         /* So that a statement which we give up ends too, and frees its locks. */
         query_first(pg, "SET client_connection_check_interval = '1s'", ignore_reply);
-        free(sql);
     }
 }
 
-static void on_dialed(void *arg, int fd, unsigned events)
+static void on_connected(void *arg)
 {
     struct pg *pg = arg;
-    char byte;
 
-    (void)events;
-    if (recv(fd, &byte, 1, MSG_DONTWAIT | MSG_PEEK) < 0)
-        return;
-    pg->conn = end_dialing(pg);
+    pg->connecting = false;
+    pg->conn = pg->new_conn;
     if (PQstatus(pg->conn) != CONNECTION_OK || PQsetnonblocking(pg->conn, true) != 0) {
         fail_connection(pg, PQerrorMessage(pg->conn));
         return;
     }
     PQsetNoticeReceiver(pg->conn, on_notice, NULL);
-    pg->socket = PQsocket(pg->conn);
-    watch_set(pg->socket, WATCH_READ, on_socket, pg);
+    pg->readable = watch_new(PQsocket(pg->conn), EV_READ, on_socket, pg);
+    pg->writable = must(event_new(loop, PQsocket(pg->conn), EV_WRITE, on_socket, pg));
     if (pg->frequent_sql)
         query_first(pg, "SELECT pg_backend_pid()", on_backend_pid);
     advance(pg);
 }
 
-static void start_dialing(struct pg *pg)
-{
-    int pair[2];
-    pthread_t thread;
-
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) != 0) {
-        fail_connection(pg, strerror(errno));
-        return;
-    }
-
-    struct dialer *dialer = allocate(sizeof(*dialer));
-
-    *dialer = (struct dialer){copy_or_null(pg->conninfo), copy_or_null(pg->password), pair[1]};
-    must(pthread_create(&thread, NULL, dial, dialer) == 0 ? dialer : NULL);
-    pthread_detach(thread);
-    pg->dialer_fd = pair[0];
-    watch_set(pair[0], WATCH_READ, on_dialed, pg);
-}
-
 static void advance(void *arg)
 {
     struct pg *pg = arg;
-    struct query *query = pg->queries;
+    struct query *query = g_queue_peek_head(&pg->queries);
     int64_t now = clock_ms();
 
-    if (!query || query->sent_ms || pg->dialer_fd >= 0 || now >= query->deadline.due_ms)
+    if (!query || query->sent_ms || pg->connecting || now >= query->deadline_ms)
         return;
-    if (pg->worn && PQtransactionStatus(pg->conn) == PQTRANS_IDLE)
+    if (pg->needs_renewal && PQtransactionStatus(pg->conn) == PQTRANS_IDLE)
         disconnect(pg);
     if (!pg->conn) {
-        start_dialing(pg);
+        pg->connecting = true;
+        run_in_thread(connect_blocking, on_connected, pg);
         return;
     }
     query->sent_ms = now;
 
-    const char *const *params = (const char *const *)query->params;
-    bool sent = pg->prepared && text_equal(query->sql, pg->frequent_sql)
-                    ? PQsendQueryPrepared(pg->conn, STATEMENT_NAME, query->count, params, NULL, NULL, 0)
-                    : PQsendQueryParams(pg->conn, query->sql, query->count, NULL, params, NULL, NULL, 0);
+    const char *const *params = (const char *const *)query->params->pdata;
+    bool sent =
+        pg->prepared && text_equal(query->sql, pg->frequent_sql)
+            ? PQsendQueryPrepared(pg->conn, STATEMENT_NAME, query->params->len, params, NULL, NULL, 0)
+            : PQsendQueryParams(pg->conn, query->sql, query->params->len, NULL, params, NULL, NULL, 0);
 
     if (!sent || !flush(pg))
         fail_connection(pg, PQerrorMessage(pg->conn));
@@ -351,16 +267,13 @@ static void on_deadline(void *arg)
 {
     struct query *query = arg;
     struct pg *pg = query->pg;
-    struct query **link = &pg->queries;
 
     /* Even if the first was not sent: a transaction may stand open, waiting for it. */
-    if (query == pg->queries) {
+    if (query == g_queue_peek_head(&pg->queries)) {
         fail_connection(pg, pg->conn ? "the database did not answer in time" : "could not connect in time");
         return;
     }
-    while (*link != query)
-        link = &(*link)->next;
-    *link = query->next;
+    g_queue_remove(&pg->queries, query);
     fail_query(query, "the database was busy for too long");
 }
 
@@ -368,24 +281,19 @@ struct pg *pg_open(const char *conninfo, const char *password)
 {
     struct pg *pg = allocate(sizeof(*pg));
 
-    *pg = (struct pg){.conninfo = copy_or_null(conninfo),
-                      .password = copy_or_null(password),
-                      .socket = -1,
-                      .dialer_fd = -1};
+    *pg = (struct pg){.conninfo = conninfo, .password = password};
+    connections = g_slist_prepend(connections, pg);
     return pg;
 }
 
-void pg_make_lock_key(char key[PG_LOCK_KEY_BYTES])
+char *pg_new_lock_key(void)
 {
-    long long number = 0;
-
-    must(getrandom(&number, sizeof(number), 0) > 0 ? key : NULL);
-    (void)snprintf(key, PG_LOCK_KEY_BYTES, "%lld", number);
+    return g_strdup_printf("%lld", (long long)((uint64_t)g_random_int() << 32 | g_random_int()));
 }
 
 void pg_renew(struct pg *pg)
 {
-    pg->worn = pg->conn != NULL;
+    pg->needs_renewal = pg->conn != NULL;
 }
 
 void pg_expect_often(struct pg *pg, const char *sql)
@@ -393,40 +301,28 @@ void pg_expect_often(struct pg *pg, const char *sql)
     pg->frequent_sql = sql;
 }
 
-void pg_close(struct pg *pg)
+void pg_close_all(void)
 {
-    for (struct query *next; pg->queries; pg->queries = next) {
-        next = pg->queries->next;
-        query_free(pg->queries);
-    }
-    if (pg->dialer_fd >= 0)
-        PQfinish(end_dialing(pg));
-    disconnect(pg);
-    timer_stop(&pg->turn);
-    free(pg->conninfo);
-    free(pg->password);
-    free(pg);
+    for (const GSList *each = connections; each; each = each->next)
+        disconnect(each->data);
 }
 
 void pg_query(struct pg *pg, const char *sql, int count, const char *const *params, int64_t deadline_ms,
               pg_callback *done, void *arg)
 {
     struct query *query = allocate(sizeof(*query));
-    struct query **end = &pg->queries;
 
     *query = (struct query){
-        .sql = must(strdup(sql)),
-        .count = count,
-        .params = allocate(((size_t)count + 1) * sizeof(char *)),
+        .sql = g_strdup(sql),
+        .params = g_ptr_array_new_with_free_func(free),
+        .deadline_ms = deadline_ms,
         .done = done,
         .arg = arg,
         .pg = pg,
     };
     for (int i = 0; i < count; i++)
-        query->params[i] = copy_or_null(params[i]);
-    while (*end)
-        end = &(*end)->next;
-    *end = query;
+        g_ptr_array_add(query->params, g_strdup(params[i]));
+    g_queue_push_tail(&pg->queries, query);
     timer_start(&query->deadline, deadline_ms - clock_ms(), on_deadline, query);
     timer_start(&pg->turn, 0, advance, pg);
 }
@@ -434,17 +330,4 @@ void pg_query(struct pg *pg, const char *sql, int count, const char *const *para
 bool pg_should_retry(const struct pg_reply *reply)
 {
     return text_equal(reply->sqlstate, "40001") || text_equal(reply->sqlstate, "40P01");
-}
-
-bool pg_conninfo_valid(const char *conninfo)
-{
-    /* A bare word is a database name, as it is to psql. */
-    if (!conninfo || (!strchr(conninfo, '=') && !strstr(conninfo, "://")))
-        return true;
-
-    PQconninfoOption *options = PQconninfoParse(conninfo, NULL);
-    bool valid = options != NULL;
-
-    PQconninfoFree(options);
-    return valid;
 }

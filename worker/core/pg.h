@@ -19,14 +19,14 @@ struct pg_reply {
 
 typedef void pg_callback(void *arg, const struct pg_reply *reply);
 
-/* Either may be NULL; libpq's PG* variables fill in the rest. */
+/* Both are kept, and either may be NULL; libpq's PG* variables fill in the rest. */
 struct pg *pg_open(const char *conninfo, const char *password);
 
 /* Has this statement, which is not copied, planned once for each session, unless a pooler stands between. */
 void pg_expect_often(struct pg *pg, const char *sql);
 
-/* Drops waiting queries without calling back. Not from one of this connection's callbacks. */
-void pg_close(struct pg *pg);
+/* At exit: closes every connection. No callback follows. */
+void pg_close_all(void);
 
 /*
  * Queues one statement with text parameters, all copied; NULL is SQL's NULL. `done` is called once, later,
@@ -41,17 +41,13 @@ void pg_query(struct pg *pg, const char *sql, int count, const char *const *para
  * A backend that waits for a standby or a disk does not notice that we have dropped its connection. So a
  * statement that writes takes pg_try_advisory_xact_lock() on a key of its own, and does nothing without it.
  */
-#define PG_LOCK_KEY_BYTES 24
 #define PG_STILL_RUNNING "an earlier statement is still running; is a synchronous standby away?"
-void pg_make_lock_key(char key[PG_LOCK_KEY_BYTES]);
+char *pg_new_lock_key(void);
 
 /* Has the next statement outside a transaction use a new connection. A read-only error does so by itself. */
 void pg_renew(struct pg *pg);
 
 /* A serialization failure or a deadlock: run the transaction again. */
 bool pg_should_retry(const struct pg_reply *reply);
-
-/* For --check: whether libpq can read it. Its message is withheld, as it may quote a password. */
-bool pg_conninfo_valid(const char *conninfo);
 
 #endif

@@ -1,20 +1,26 @@
-/* Claiming from and reporting to each [database]. None waits for another. */
+/* The [database] sections, and their health. */
 #ifndef DATABASE_H
 #define DATABASE_H
 
-#include "queue/transport.h"
+#include "core/pg.h"
+#include "core/service.h"
+
+struct database {
+    const char *name;
+    const json_t *settings;
+    bool up;      /* its last round trip worked */
+    bool answers; /* even if with an error */
+    char *last_error;
+};
 
 extern const struct service database_service;
+extern struct database *databases;
+extern size_t database_count;
 
-/* Sends the outcome of a call to the database it was claimed from. Takes over `report`. */
-void database_report(struct database *database, const struct queue *queue, json_t *report);
+/* Whatever has queries of its own opens a connection of its own. */
+struct pg *database_connect(const struct database *database);
 
-/* Says that a queue may have room again. */
-void databases_nudge(void);
-
-size_t database_index(const struct database *database);
-
-/* Whether its last round trip worked. */
-bool database_up(size_t index);
+/* `error` is NULL when all is well. */
+void database_note_health(struct database *database, const char *error);
 
 #endif

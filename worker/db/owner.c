@@ -5,12 +5,9 @@
  */
 #include "owner.h"
 
-#include "database.h"
 #include "common/log.h"
-#include "core/loop.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "database.h"
+#include "queue/queue.h"
 
 #define MAX_BATCH 1000
 #define LONGEST_OBJECT_BYTES 200
@@ -40,39 +37,37 @@ struct request {
     void (*owned)(struct call *call);
     size_t offers; /* how many databases have had their turn */
     struct question *question;
-    struct timer patience;
+    struct timer timeout;
 };
 
 /* One saga_own() for a request. */
 struct question {
     struct request *request; /* NULL once it has stopped waiting */
     enum mode mode;
-    struct question *next;
 };
 
 /* A connection of its own to each database, so that no slow report stands in the way. */
-struct link {
-    size_t database;
+struct connection {
+    const struct database *database;
     struct pg *pg;
-    struct question *waiting;
-    struct question *last;
+    GQueue waiting;
     struct question *batch[MAX_BATCH];
     size_t count;
     struct timer turn;
-    char lock_key[PG_LOCK_KEY_BYTES];
+    char *lock_key;
 };
 
-static struct link *links; /* in the order of their databases' names */
+static struct connection *connections; /* in the order of their databases' names */
 
 static void send_batch(void *arg);
 
-static struct link *home_of(const struct request *request)
+static struct connection *home_of(const struct request *request)
 {
-    struct link *link = links;
+    struct connection *connection = connections;
 
-    while (link->database != database_index(request->call->database))
-        link++;
-    return link;
+    while (connection->database != request->call->database)
+        connection++;
+    return connection;
 }
 
 static void end_request(struct request *request, enum outcome outcome, json_t *result, int64_t retry_after_ms)
@@ -99,52 +94,52 @@ static void conclude(struct request *request, bool is_owner)
     }
 }
 
-static void on_impatience(void *arg);
+static void on_timeout(void *arg);
 
-static void ask(struct request *request, struct link *link, enum mode mode)
+static void ask(struct request *request, struct connection *connection, enum mode mode)
 {
     struct question *question = allocate(sizeof(*question));
-    int64_t wait_ms = link == home_of(request) ? request->call->start_by_ms - clock_ms() : OTHER_DATABASE_MS;
+    int64_t wait_ms =
+        connection == home_of(request) ? request->call->start_by_ms - clock_ms() : OTHER_DATABASE_MS;
 
     *question = (struct question){.request = request, .mode = mode};
-    *(link->waiting ? &link->last->next : &link->waiting) = question;
-    link->last = question;
+    g_queue_push_tail(&connection->waiting, question);
     request->question = question;
-    timer_start(&request->patience, MAX(wait_ms, 0), on_impatience, request);
-    timer_start(&link->turn, 0, send_batch, link);
+    timer_start(&request->timeout, wait_ms, on_timeout, request);
+    timer_start(&connection->turn, 0, send_batch, connection);
 }
 
 static void offer_to_next(struct request *request)
 {
-    while (request->offers < database_count()) {
-        struct link *link = &links[request->offers++];
+    while (request->offers < database_count) {
+        struct connection *connection = &connections[request->offers++];
 
-        if (link == home_of(request) || database_up(link->database)) {
-            ask(request, link, MODE_OFFER);
+        if (connection == home_of(request) || connection->database->up) {
+            ask(request, connection, MODE_OFFER);
             return;
         }
     }
     ask(request, home_of(request), MODE_TAKE);
 }
 
-static void on_silence(struct request *request, enum mode mode, const char *why)
+static void on_no_answer(struct request *request, enum mode mode, const char *why)
 {
-    if (mode != MODE_OFFER || &links[request->offers - 1] == home_of(request)) {
+    if (mode != MODE_OFFER || &connections[request->offers - 1] == home_of(request)) {
         give_up(request, why);
         return;
     }
     log_event(LEVEL_WARN, "a database was not asked who owns an object", "saga_id",
-              request->call->command.saga_id, "database", database_name(links[request->offers - 1].database),
+              request->call->command.saga_id, "database", connections[request->offers - 1].database->name,
               "error", why);
     offer_to_next(request);
 }
 
-static void on_impatience(void *arg)
+static void on_timeout(void *arg)
 {
     struct request *request = arg;
 
     request->question->request = NULL;
-    on_silence(request, request->question->mode, "the database did not answer in time");
+    on_no_answer(request, request->question->mode, "the database did not answer in time");
 }
 
 /* `answer` is "t", "f", or "" for NULL. */
@@ -160,58 +155,56 @@ static void on_answer(struct request *request, enum mode mode, const char *answe
 
 static void on_reply(void *arg, const struct pg_reply *reply)
 {
-    struct link *link = arg;
+    struct connection *connection = arg;
     bool answered = PQntuples(reply->rows) > 0;
 
-    for (size_t i = 0; i < link->count; i++) {
+    for (size_t i = 0; i < connection->count; i++) {
         struct question *question =
-            link->batch[answered ? strtoul(PQgetvalue(reply->rows, (int)i, 0), NULL, 10) : i];
+            connection->batch[answered ? strtoul(PQgetvalue(reply->rows, (int)i, 0), NULL, 10) : i];
         struct request *request = question->request;
 
         if (request)
-            timer_stop(&request->patience);
+            timer_stop(&request->timeout);
         if (request && answered)
             on_answer(request, question->mode, PQgetvalue(reply->rows, (int)i, 1));
         else if (request && *reply->sqlstate)
             give_up(request, reply->error);
         else if (request)
-            on_silence(request, question->mode, reply->error ? reply->error : PG_STILL_RUNNING);
+            on_no_answer(request, question->mode, reply->error ? reply->error : PG_STILL_RUNNING);
         free(question);
     }
-    link->count = 0;
-    timer_start(&link->turn, 0, send_batch, link);
+    connection->count = 0;
+    timer_start(&connection->turn, 0, send_batch, connection);
 }
 
 static void send_batch(void *arg)
 {
-    struct link *link = arg;
+    struct connection *connection = arg;
 
-    if (link->count > 0)
+    if (connection->count > 0)
         return;
 
-    json_t *batch = must(json_array());
+    json_auto_t *batch = must(json_array());
 
-    for (struct question *question; link->count < MAX_BATCH && (question = link->waiting);) {
+    for (struct question *question;
+         connection->count < MAX_BATCH && (question = g_queue_pop_head(&connection->waiting));) {
         const struct request *request = question->request;
 
-        link->waiting = question->next;
         if (!request) {
             free(question);
             continue;
         }
-        link->batch[link->count++] = question;
+        connection->batch[connection->count++] = question;
         json_array_append_new(batch,
                               must(json_pack("[ssss]", request->object, request->call->command.saga_id,
                                              request->call->command.effect_id, mode_names[question->mode])));
     }
-    if (link->count > 0) {
-        char *text = json_to_text(batch);
+    if (connection->count > 0) {
+        g_autofree char *text = json_to_text(batch);
 
-        pg_query(link->pg, own_sql, 2, (const char *[]){text, link->lock_key},
-                 clock_ms() + STATEMENT_TIMEOUT_MS, on_reply, link);
-        free(text);
+        pg_query(connection->pg, own_sql, 2, (const char *[]){text, connection->lock_key},
+                 clock_ms() + STATEMENT_TIMEOUT_MS, on_reply, connection);
     }
-    json_decref(batch);
 }
 
 void owner_require(struct call *call, const char *object, void (*owned)(struct call *call))
@@ -226,7 +219,7 @@ void owner_require(struct call *call, const char *object, void (*owned)(struct c
             request, call->command.undo ? OUTCOME_ABSENT : OUTCOME_REJECTED,
             error_result("bad payload: the provider's id must have 1 to %d bytes", LONGEST_OBJECT_BYTES), 0);
     else
-        ask(request, home_of(request), database_count() == 1 ? MODE_TAKE : MODE_LOOK);
+        ask(request, home_of(request), database_count == 1 ? MODE_TAKE : MODE_LOOK);
 }
 
 struct search {
@@ -255,34 +248,28 @@ void owner_find(const char *object, owner_callback *done, void *arg)
 {
     struct search *search = allocate(sizeof(*search));
 
-    *search = (struct search){.awaited = database_count(), .done = done, .arg = arg};
-    for (size_t i = 0; i < database_count(); i++)
-        pg_query(links[i].pg, "SELECT saga_owner($1::text)", 1, &object, clock_ms() + FIND_TIMEOUT_MS,
+    *search = (struct search){.awaited = database_count, .done = done, .arg = arg};
+    for (size_t i = 0; i < database_count; i++)
+        pg_query(connections[i].pg, "SELECT saga_owner($1::text)", 1, &object, clock_ms() + FIND_TIMEOUT_MS,
                  on_found, search);
 }
 
 static int by_name(const void *a, const void *b)
 {
-    return strcmp(database_name(((const struct link *)a)->database),
-                  database_name(((const struct link *)b)->database));
+    return strcmp(((const struct connection *)a)->database->name,
+                  ((const struct connection *)b)->database->name);
 }
 
 static bool start(void)
 {
-    links = allocate(database_count() * sizeof(*links));
-    for (size_t i = 0; i < database_count(); i++) {
-        links[i].database = i;
-        pg_make_lock_key(links[i].lock_key);
-        links[i].pg = database_connect(i);
+    connections = allocate(database_count * sizeof(*connections));
+    for (size_t i = 0; i < database_count; i++) {
+        connections[i].database = &databases[i];
+        connections[i].lock_key = pg_new_lock_key();
+        connections[i].pg = database_connect(&databases[i]);
     }
-    qsort(links, database_count(), sizeof(*links), by_name);
+    qsort(connections, database_count, sizeof(*connections), by_name);
     return true;
 }
 
-static void stop(void)
-{
-    for (size_t i = 0; i < database_count(); i++)
-        pg_close(links[i].pg);
-}
-
-const struct service owner_service = {.start = start, .stop = stop};
+const struct service owner_service = {.start = start};

@@ -2,7 +2,8 @@
 #ifndef OWNER_H
 #define OWNER_H
 
-#include "queue/transport.h"
+#include "core/service.h"
+#include "queue/call.h"
 
 extern const struct service owner_service;
 

@@ -3,16 +3,12 @@
 #include "common/log.h"
 #include "core/metrics.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 #define MAX_BATCH_BYTES (4L << 20)
 #define SMALL_REPORT_BYTES 65536
 
 struct submission {
     size_t unsettled;
-    enum report_fate fate; /* the most hopeful so far */
+    enum report_status fate; /* the most hopeful so far */
     char *detail;
     bool is_repeat;
     report_callback *done; /* NULL once called */
@@ -40,9 +36,7 @@ static void encode(struct report *report, const json_t *element)
     if (result)
         json_object_set_new(scrubbed, "result", json_scrubbed(result));
     free(report->text);
-    report->text = json_to_text(scrubbed);
-    report->size = strlen(report->text);
-    json_decref(scrubbed);
+    report->text = json_take_text(scrubbed);
 }
 
 struct report *report_encode(const json_t *element, struct submission *submission)
@@ -57,31 +51,29 @@ struct report *report_encode(const json_t *element, struct submission *submissio
 bool report_shorten(struct report *report, const char *refusal)
 {
     /* A small report from outside is refused for what it names, as it is by every shard but one. */
-    if (report->shortened || (report->submission && report->size < SMALL_REPORT_BYTES))
+    if (report->shortened || (report->submission && strlen(report->text) < SMALL_REPORT_BYTES))
         return false;
 
-    json_t *element = json_from_bytes(report->text, report->size);
+    json_auto_t *element = json_from_bytes(report->text, strlen(report->text));
 
     report->shortened = true;
     if (element) {
         json_object_set_new(element, "result", error_result("the result could not be stored: %s", refusal));
         encode(report, element);
-        json_decref(element);
     }
     return true;
 }
 
 void report_log(const struct report *report, const char *message, const char *disposition, const char *error)
 {
-    json_t *element = json_from_bytes(report->text, report->size);
+    json_auto_t *element = json_from_bytes(report->text, strlen(report->text));
 
     log_event(LEVEL_WARN, message, "saga_id", json_text_at(element, "saga_id"), "command",
               json_text_at(element, "command"), "outcome", json_text_at(element, "outcome"), "disposition",
               disposition, "error", error);
-    json_decref(element);
 }
 
-static void conclude(const struct report *report, enum report_fate fate, const char *detail)
+static void conclude(const struct report *report, enum report_status fate, const char *detail)
 {
     static const char *const fate_names[] = {
         [REPORT_REFUSED] = "refused", [REPORT_UNAVAILABLE] = "unavailable", [REPORT_INVALID] = "invalid"};
@@ -95,7 +87,7 @@ static void conclude(const struct report *report, enum report_fate fate, const c
         report_log(report, "report was not applied", disposition, committed ? NULL : detail);
 }
 
-static void settle_copy(const struct report *report, enum report_fate fate, const char *detail)
+static void settle_copy(const struct report *report, enum report_status fate, const char *detail)
 {
     struct submission *submission = report->submission;
     report_callback *done = submission->done;
@@ -104,7 +96,7 @@ static void settle_copy(const struct report *report, enum report_fate fate, cons
     if (!submission->detail || fate < submission->fate) {
         free(submission->detail);
         submission->fate = fate;
-        submission->detail = must(strdup(detail));
+        submission->detail = g_strdup(detail);
     }
     if (done && (fate == REPORT_COMMITTED || submission->unsettled == 0)) {
         submission->done = NULL;
@@ -117,7 +109,7 @@ static void settle_copy(const struct report *report, enum report_fate fate, cons
     }
 }
 
-void report_settle(struct report *report, enum report_fate fate, const char *detail)
+void report_settle(struct report *report, enum report_status fate, const char *detail)
 {
     if (report->submission)
         settle_copy(report, fate, detail);
@@ -127,52 +119,28 @@ void report_settle(struct report *report, enum report_fate fate, const char *det
     free(report);
 }
 
-void reports_append(struct report_list *list, struct report *report)
+void reports_refuse_submitted(GQueue *list, const char *why)
 {
-    report->next = NULL;
-    *(list->first ? &list->last->next : &list->first) = report;
-    list->last = report;
-    list->count++;
-}
+    GQueue all = *list;
 
-struct report *reports_take(struct report_list *list)
-{
-    struct report *report = list->first;
-
-    if (report) {
-        list->first = report->next;
-        list->count--;
-    }
-    return report;
-}
-
-void reports_turn_away(struct report_list *list, const char *why)
-{
-    struct report_list all = *list;
-
-    *list = (struct report_list){0};
-    for (struct report *report; (report = reports_take(&all));) {
+    g_queue_init(list);
+    for (struct report *report; (report = g_queue_pop_head(&all));) {
         if (report->submission)
             report_settle(report, REPORT_UNAVAILABLE, why);
         else
-            reports_append(list, report);
+            g_queue_push_tail(list, report);
     }
 }
 
-char *reports_batch(struct report_list *list, size_t most, struct report_list *batch)
+char *reports_batch(GQueue *list, size_t most, GQueue *batch)
 {
-    char *array = NULL;
-    size_t size;
-    FILE *out = must(open_memstream(&array, &size));
+    GString *array = g_string_new("[");
 
-    (void)fputc('[', out);
-    for (size_t count = 0; list->first && count < most && ftell(out) < MAX_BATCH_BYTES; count++) {
-        struct report *report = reports_take(list);
+    while (list->head && batch->length < most && array->len < MAX_BATCH_BYTES) {
+        struct report *report = g_queue_pop_head(list);
 
-        (void)fprintf(out, "%s%s", count ? "," : "", report->text);
-        reports_append(batch, report);
+        g_string_append_printf(array, "%s%s", batch->head ? "," : "", report->text);
+        g_queue_push_tail(batch, report);
     }
-    (void)fputc(']', out);
-    (void)fclose(out);
-    return array;
+    return g_string_free(g_string_append_c(array, ']'), false);
 }

@@ -2,15 +2,24 @@
 #ifndef REPORTS_H
 #define REPORTS_H
 
+#include "core/command.h"
 #include "core/loop.h"
-#include "queue/transport.h"
+
+/* From the best to the worst. */
+enum report_status {
+    REPORT_COMMITTED,   /* `detail` is the disposition; for the others it says why */
+    REPORT_REFUSED,     /* its saga's database cannot take it now, as when a row is locked */
+    REPORT_UNAVAILABLE, /* a database that may have the saga did not answer */
+    REPORT_INVALID,     /* no database knows its saga and command, so far, or it is malformed */
+};
+
+typedef void report_callback(void *arg, enum report_status status, const char *detail);
 
 /* A report from outside, of which each database gets a copy. */
 struct submission;
 
 struct report {
     char *text; /* an element of saga_advance_many's argument */
-    size_t size;
     struct source *home;
     int failures; /* of statements that carried it, in a row */
     int holds;
@@ -18,13 +27,6 @@ struct report {
     struct timer hold;
     bool shortened;
     struct submission *submission; /* NULL for the outcome of one of our own calls */
-    struct report *next;
-};
-
-struct report_list {
-    struct report *first;
-    struct report *last;
-    size_t count;
 };
 
 struct submission *submission_new(size_t copies, bool is_repeat, report_callback *done, void *arg);
@@ -38,15 +40,12 @@ bool report_shorten(struct report *report, const char *refusal);
 void report_log(const struct report *report, const char *message, const char *disposition, const char *error);
 
 /* Frees the report. A submission is answered at its first commit, or when its last copy is settled. */
-void report_settle(struct report *report, enum report_fate fate, const char *detail);
-
-void reports_append(struct report_list *list, struct report *report);
-struct report *reports_take(struct report_list *list);
+void report_settle(struct report *report, enum report_status fate, const char *detail);
 
 /* Settles the reports from outside as unavailable: their senders keep them, so we need not. */
-void reports_turn_away(struct report_list *list, const char *why);
+void reports_refuse_submitted(GQueue *list, const char *why);
 
 /* Moves up to `most` reports, and a few megabytes at most, into `batch`. Returns them as a JSON array. */
-char *reports_batch(struct report_list *list, size_t most, struct report_list *batch);
+char *reports_batch(GQueue *list, size_t most, GQueue *batch);
 
 #endif

@@ -1,16 +1,18 @@
 /*
- * The statements that report and claim. They follow each other on one connection, which makes for large
+ * Statements follow each other on one connection, which makes for large
  * batches. Only when one is slow do the other sources go on over another.
  */
-#include "database_state.h"
+#include "round_trip.h"
 
+#include "claims.h"
 #include "common/log.h"
 #include "core/metrics.h"
 #include "queue/queue.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 
+#define MAX_BATCH 1000
+#define MAX_HELD 10000
 #define SLOW_MS 200
 #define BATCH_TARGET_MS 2000
 #define REPORTS_TIMEOUT_MS 60000
@@ -29,33 +31,70 @@
  * side. A command's row is its queue, each command_column, and that lease. The commit is made durable since a
  * webhook's sender forgets what we acknowledge.
  */
-#define NO_COMMAND "NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL::bool, NULL::bigint, NULL::float8"
+#define NO_COMMAND                                                                                           \
+    "NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL::bool, NULL::bigint, NULL::float8"
 #define IF_READY " WHERE (SELECT state = 'ready' FROM turn)"
-static const char exchange_sql[] =
-    "WITH turn AS MATERIALIZED (SELECT CASE WHEN current_setting('transaction_read_only')::bool THEN 'read "
-    "only'"
+static const char round_trip_sql[] =
+    "WITH turn AS MATERIALIZED (SELECT CASE WHEN current_setting('transaction_read_only')::bool"
+    "  THEN 'read only'"
     "  WHEN pg_try_advisory_xact_lock($4::bigint) THEN 'ready' ELSE 'stuck' END AS state,"
     "  set_config('lock_timeout', $5::text, true), set_config('saga.skip_locked', 'on', true),"
     "  CASE WHEN current_setting('synchronous_commit') IN ('off', 'local')"
     "  THEN set_config('synchronous_commit', 'on', true) END)"
     " SELECT state, NULL, " NO_COMMAND " FROM turn"
     " UNION ALL SELECT disposition, reason, " NO_COMMAND " FROM saga_advance_many($1::jsonb)" IF_READY
-    " UNION ALL SELECT c.queue, to_json(c)::text, c.saga_id, c.command, c.step, c.action, c.effect_id,"
+    " UNION ALL SELECT c.queue, to_json(c)::text, coalesce(c.payload::text, 'null'),"
+    " c.saga_id, c.command, c.step, c.action, c.effect_id,"
     "  c.idempotency_key, c.meta ->> 'traceparent', c.mode, c.undo, c.attempt,"
     "  floor(1000 * date_part('epoch', c.expires_at - (statement_timestamp()"
     "  + coalesce(nullif(current_setting('saga.time_shift', true), '')::interval, '0'))))"
     " FROM jsonb_each_text($2::jsonb) q, saga_claim(ARRAY[q.key], q.value::int, $3::text) c" IF_READY;
 
+/*
+ * Where reports come from: a queue's calls, its webhooks, a Kafka consumer. A function step runs inside the
+ * report that leads to it, so a statement carries one source's reports, and a source has one statement at a
+ * time.
+ */
+struct source {
+    struct sender *sender;
+    const void *origin;
+    GQueue waiting;
+    size_t held; /* reports that will be sent again later */
+    size_t most; /* in a statement; fewer while they take long */
+    bool busy;
+    bool slow;    /* its last statement was, so nothing waits for its next */
+    bool stuck;   /* a statement that we gave up is still running */
+    int failures; /* in a row */
+    struct timer pause;
+    char *lock_key;
+    struct source *next;
+};
+
 /* A connection, and the statement that it carries. */
-struct line {
+struct connection {
     struct pg *pg;
     struct source *source; /* NULL when idle */
-    struct report_list batch;
-    int64_t *asked;        /* by queue */
-    struct timer patience; /* while it runs, the room stays reserved */
-    bool awaited;          /* by the other sources, for that long */
-    struct line *next;
+    GQueue batch;
+    int64_t *asked;          /* by queue */
+    struct timer slow_timer; /* while it runs, the room stays reserved */
+    bool awaited;            /* by the other sources, for that long */
+    struct connection *next;
 };
+
+/* One for each database. */
+struct sender {
+    struct database *database;
+    struct claims *claims;
+    struct connection *connections;
+    struct source *sources;     /* in the order of their next turns */
+    struct source *claims_only; /* has no reports */
+    struct source *isolated;    /* the reports of a batch that failed, one at a time */
+    struct source *failing;     /* those that failed alone too */
+    struct timer heartbeat;
+};
+
+static struct sender *senders;
+static char *worker_name;
 
 static struct metric round_trips = {.name = "saga_worker_round_trips_total",
                                     .help = "Statements that report and claim.",
@@ -65,9 +104,18 @@ static struct metric held_reports = {.name = "saga_worker_reports_held",
                                          "Outcomes that the database would not take, and is offered again.",
                                      .labels = {"database"}};
 
+static void send_all(void *unused);
+
+static void schedule_sending(void *unused)
+{
+    static struct timer timer;
+
+    timer_start(&timer, 0, send_all, unused);
+}
+
 static bool goes_singly(const struct source *source)
 {
-    return source == source->database->suspects || source == source->database->offenders;
+    return source == source->sender->isolated || source == source->sender->failing;
 }
 
 static void set_held(struct report *report, bool held)
@@ -76,10 +124,10 @@ static void set_held(struct report *report, bool held)
         return;
     report->held = held;
     report->home->held = held ? report->home->held + 1 : report->home->held - 1;
-    metric_add(&held_reports, held ? 1 : -1, report->home->database->name, NULL);
+    metric_add(&held_reports, held ? 1 : -1, report->home->sender->database->name, NULL);
 }
 
-static void settle(struct report *report, enum report_fate fate, const char *detail)
+static void settle(struct report *report, enum report_status fate, const char *detail)
 {
     set_held(report, false);
     report_settle(report, fate, detail);
@@ -89,9 +137,9 @@ static void end_hold(void *arg)
 {
     struct report *report = arg;
 
-    reports_append(report->failures ? &report->home->database->offenders->waiting : &report->home->waiting,
-                   report);
-    databases_nudge();
+    g_queue_push_tail(report->failures ? &report->home->sender->failing->waiting : &report->home->waiting,
+                      report);
+    schedule_sending(NULL);
 }
 
 /* An outcome is never given up: nobody else knows it. */
@@ -115,107 +163,108 @@ static void take_disposition(struct source *source, struct report *report, const
     else if (!text_equal(disposition, "invalid"))
         settle(report, REPORT_COMMITTED, disposition);
     else if (report_shorten(report, reason))
-        reports_append(&source->waiting, report);
+        g_queue_push_tail(&source->waiting, report);
     else
         settle(report, REPORT_INVALID, reason);
 }
 
-static void on_answer(struct line *line, struct source *source, const struct pg_reply *reply)
+static void on_answer(struct connection *connection, struct source *source, const struct pg_reply *reply)
 {
-    struct database *database = source->database;
+    struct sender *sender = source->sender;
     bool any_stuck = false;
     int row = 1;
 
     /* A report may issue the next step in any queue, and a slow statement has not asked them all. */
-    for (size_t i = 0; line->batch.first && !line->awaited && i < queue_count(); i++)
-        database->lanes[i].drained = false;
-    for (struct report *report; (report = reports_take(&line->batch)); row++)
+    if (connection->batch.head && !connection->awaited)
+        claims_expect_work(sender->claims);
+    for (struct report *report; (report = g_queue_pop_head(&connection->batch)); row++)
         take_disposition(source, report, PQgetvalue(reply->rows, row, 0), PQgetvalue(reply->rows, row, 1));
     source->failures = 0;
     source->stuck = false;
-    for (const struct source *each = database->sources; each; each = each->next)
+    for (const struct source *each = sender->sources; each; each = each->next)
         any_stuck |= each->stuck;
     if (!any_stuck && !goes_singly(source))
-        database_note_health(database, NULL);
-    claims_take(database, line->asked, reply, row);
+        database_note_health(sender->database, NULL);
+    claims_take(sender->claims, connection->asked, reply, row);
 }
 
 static void pause_source(struct source *source)
 {
-    databases_nudge_later(&source->pause, MIN(10L << MIN(source->failures, 8), LONGEST_PAUSE_MS));
+    timer_start(&source->pause, MIN(10L << MIN(source->failures, 8), LONGEST_PAUSE_MS), schedule_sending,
+                NULL);
     source->failures++;
 }
 
 /* Sending a report again is safe even if it was committed: the second is a duplicate or stale. */
-static void on_unavailable(struct line *line, struct source *source, const char *why, bool may_be_to_blame)
+static void on_unavailable(struct connection *connection, struct source *source, const char *why,
+                           bool may_be_to_blame)
 {
-    struct database *database = source->database;
+    struct sender *sender = source->sender;
 
-    database_note_health(database, why);
+    database_note_health(sender->database, why);
     pause_source(source);
-    reports_turn_away(&line->batch, why);
-    reports_turn_away(&source->waiting, why);
-    for (struct report *report; (report = reports_take(&line->batch));) {
+    reports_refuse_submitted(&connection->batch, why);
+    reports_refuse_submitted(&source->waiting, why);
+    for (struct report *report; (report = g_queue_pop_head(&connection->batch));) {
         report->failures += may_be_to_blame;
         if (may_be_to_blame && goes_singly(source))
             hold(report, why);
         else
-            reports_append(report->failures >= TRIES_IN_A_BATCH ? &database->suspects->waiting
-                                                                : &source->waiting,
-                           report);
+            g_queue_push_tail(
+                report->failures >= TRIES_IN_A_BATCH ? &sender->isolated->waiting : &source->waiting, report);
     }
 }
 
 /* A session stays read-only when the default changes, and stays with a server that is no longer the primary.
  */
-static void on_read_only(struct line *line, struct source *source)
+static void on_read_only(struct connection *connection, struct source *source)
 {
-    for (struct line *each = source->database->lines; each; each = each->next)
+    for (struct connection *each = source->sender->connections; each; each = each->next)
         pg_renew(each->pg);
-    pg_renew(source->database->watch);
-    source->database->answers = false;
-    on_unavailable(line, source, "the database is read-only", false);
+    claims_renew(source->sender->claims);
+    source->sender->database->answers = false;
+    on_unavailable(connection, source, "the database is read-only", false);
 }
 
 static void on_lone_error(struct source *source, struct report *report, const struct pg_reply *reply)
 {
-    struct source *offenders = source->database->offenders;
+    struct source *failing = source->sender->failing;
     bool bad_data = strncmp(reply->sqlstate, "22", 2) == 0 || strncmp(reply->sqlstate, "54", 2) == 0;
     bool passing = pg_should_retry(reply) || text_equal(reply->sqlstate, LOCK_TIMED_OUT);
 
     if (bad_data && report_shorten(report, reply->error))
-        reports_append(&source->waiting, report);
+        g_queue_push_tail(&source->waiting, report);
     else if (!report->submission)
         hold(report, reply->error);
-    else if (passing && source != offenders)
-        reports_append(&offenders->waiting, report);
+    else if (passing && source != failing)
+        g_queue_push_tail(&failing->waiting, report);
     else
         settle(report, bad_data ? REPORT_INVALID : REPORT_REFUSED, reply->error);
 }
 
-static void on_error(struct line *line, struct source *source, const struct pg_reply *reply)
+static void on_error(struct connection *connection, struct source *source, const struct pg_reply *reply)
 {
-    struct database *database = source->database;
+    struct sender *sender = source->sender;
 
-    if (line->batch.first || pg_should_retry(reply))
+    if (connection->batch.head || pg_should_retry(reply))
         log_event(pg_should_retry(reply) || goes_singly(source) ? LEVEL_DEBUG : LEVEL_WARN,
-                  "round trip failed", "database", database->name, "error", reply->error);
+                  "round trip failed", "database", sender->database->name, "error", reply->error);
     else
-        database_note_health(database, reply->error);
-    if (!goes_singly(source) || !line->batch.first)
+        database_note_health(sender->database, reply->error);
+    if (!goes_singly(source) || !connection->batch.head)
         pause_source(source);
-    for (struct report *report; (report = reports_take(&line->batch));) {
+    for (struct report *report; (report = g_queue_pop_head(&connection->batch));) {
         report->failures++;
         if (goes_singly(source))
             on_lone_error(source, report, reply);
         else if (pg_should_retry(reply) && report->failures < TRIES_IN_A_BATCH)
-            reports_append(&source->waiting, report);
+            g_queue_push_tail(&source->waiting, report);
         else
-            reports_append(&database->suspects->waiting, report);
+            g_queue_push_tail(&sender->isolated->waiting, report);
     }
 }
 
-static void learn_pace(struct source *source, size_t reports, int64_t took_ms)
+static void adapt_batch_size(struct source *source, size_t reports, int64_t took_ms)
 {
     if (goes_singly(source))
         return;
@@ -226,59 +275,99 @@ static void learn_pace(struct source *source, size_t reports, int64_t took_ms)
         source->most = MIN(2 * source->most, MAX_BATCH);
 }
 
-static void end_patience(void *arg)
+static void on_slow(void *arg)
 {
-    struct line *line = arg;
+    struct connection *connection = arg;
 
-    timer_stop(&line->patience);
-    claims_release(line->asked);
-    line->awaited = false;
-    databases_nudge();
+    timer_stop(&connection->slow_timer);
+    claims_release(connection->asked);
+    connection->awaited = false;
+    schedule_sending(NULL);
 }
 
 static void on_reply(void *arg, const struct pg_reply *reply)
 {
-    struct line *line = arg;
-    struct source *source = line->source;
+    struct connection *connection = arg;
+    struct source *source = connection->source;
     const char *state = reply->rows ? PQgetvalue(reply->rows, 0, 0) : NULL;
 
-    if (timer_running(&line->patience))
-        claims_release(line->asked);
-    timer_stop(&line->patience);
-    source->database->answers = reply->rows || *reply->sqlstate;
-    metric_add(&round_trips, 1, source->database->name, text_equal(state, "ready") ? "ok" : "error");
+    if (timer_running(&connection->slow_timer))
+        claims_release(connection->asked);
+    timer_stop(&connection->slow_timer);
+    source->sender->database->answers = reply->rows || *reply->sqlstate;
+    metric_add(&round_trips, 1, source->sender->database->name, text_equal(state, "ready") ? "ok" : "error");
     if (reply->sent)
-        learn_pace(source, line->batch.count, clock_ms() - reply->sent_ms);
+        adapt_batch_size(source, connection->batch.length, clock_ms() - reply->sent_ms);
 
     if (text_equal(state, "ready")) {
-        on_answer(line, source, reply);
+        on_answer(connection, source, reply);
     } else if (text_equal(state, "stuck")) {
         source->stuck = true;
-        on_unavailable(line, source, PG_STILL_RUNNING, false);
+        on_unavailable(connection, source, PG_STILL_RUNNING, false);
     } else if (state || text_equal(reply->sqlstate, READ_ONLY)) {
-        on_read_only(line, source);
+        on_read_only(connection, source);
     } else if (*reply->sqlstate) {
-        on_error(line, source, reply);
+        on_error(connection, source, reply);
     } else {
-        on_unavailable(line, source, reply->error, reply->sent);
+        on_unavailable(connection, source, reply->error, reply->sent);
     }
     source->busy = false;
-    line->source = NULL;
-    line->awaited = false;
-    databases_nudge();
+    connection->source = NULL;
+    connection->awaited = false;
+    schedule_sending(NULL);
 }
 
-static struct line *idle_line(struct database *database)
+static struct source *add_source(struct sender *sender, const void *origin, size_t most)
 {
-    struct line **link = &database->lines;
+    struct source *source = allocate(sizeof(*source));
+
+    *source = (struct source){
+        .sender = sender, .origin = origin, .most = most, .slow = most == 1, .next = sender->sources};
+    source->lock_key = pg_new_lock_key();
+    sender->sources = source;
+    return source;
+}
+
+static struct source *source_of(struct sender *sender, const void *origin)
+{
+    struct source *source = sender->sources;
+
+    while (source && source->origin != origin)
+        source = source->next;
+    return source ? source : add_source(sender, origin, MAX_BATCH);
+}
+
+/* Fills `asked`, by queue, for a statement of this source. Returns {queue: how many}. */
+static json_t *plan_claims(const struct source *source, bool with_reports, int64_t *asked)
+{
+    struct sender *sender = source->sender;
+    json_t *wanted = must(json_object());
+
+    for (size_t i = 0; i < queue_count; i++) {
+        const struct source *own = source_of(sender, &queues[i]);
+
+        /* A queue takes no work while its outcomes cannot be recorded, and waits for no other's statement. */
+        bool blocked = own->busy || own->stuck || own->waiting.length >= own->most || own->held >= MAX_HELD ||
+                       (source->slow && source != own && source != sender->claims_only);
+
+        asked[i] = blocked ? 0 : claims_reserve(sender->claims, i, own->most, with_reports);
+        if (asked[i])
+            json_object_set_new(wanted, queues[i].name, json_integer(asked[i]));
+    }
+    return wanted;
+}
+
+static struct connection *idle_connection(struct sender *sender)
+{
+    struct connection **link = &sender->connections;
 
     while (*link && (*link)->source)
         link = &(*link)->next;
     if (!*link) {
         *link = allocate(sizeof(**link));
-        (*link)->pg = database_connect(database_index(database));
-        (*link)->asked = allocate((config_count("queue") + 1) * sizeof(int64_t));
-        pg_expect_often((*link)->pg, exchange_sql);
+        (*link)->pg = database_connect(sender->database);
+        (*link)->asked = g_new0(int64_t, queue_count);
+        pg_expect_often((*link)->pg, round_trip_sql);
     }
     return *link;
 }
@@ -287,54 +376,52 @@ static struct line *idle_line(struct database *database)
  */
 static bool send_statement(struct source *source, bool anyway)
 {
-    struct database *database = source->database;
-    struct line *line = idle_line(database);
-    char *reports = reports_batch(&source->waiting, source->most, &line->batch);
-    json_t *wanted = claims_plan(source, line->batch.first, line->asked);
+    struct sender *sender = source->sender;
+    struct connection *connection = idle_connection(sender);
+    g_autofree char *reports = reports_batch(&source->waiting, source->most, &connection->batch);
+    json_auto_t *wanted = plan_claims(source, connection->batch.head, connection->asked);
     bool claims = json_object_size(wanted) > 0;
 
-    if (claims || line->batch.first || anyway) {
-        char *text = json_to_text(wanted);
+    if (claims || connection->batch.head || anyway) {
+        g_autofree char *text = json_to_text(wanted);
 
-        /* A suspect that meets a lock makes way quickly, since most behind it are innocent. */
-        const char *params[] = {reports, text, databases_worker_name(), source->lock_key,
-                                source == database->suspects ? "50ms" : "1s"};
-        bool may_run_long = line->batch.first && !line->batch.first->submission;
+        /* An isolated report that meets a lock makes way quickly, since most behind it will work. */
+        const char *params[] = {reports, text, worker_name, source->lock_key,
+                                source == sender->isolated ? "50ms" : "1s"};
+        bool may_run_long =
+            connection->batch.head && !((struct report *)connection->batch.head->data)->submission;
 
-        line->source = source;
-        line->awaited = !source->slow;
+        connection->source = source;
+        connection->awaited = !source->slow;
         source->busy = true;
-        pg_query(line->pg, exchange_sql, LENGTH_OF(params), params,
-                 clock_ms() + (may_run_long ? REPORTS_TIMEOUT_MS : ANSWER_TIMEOUT_MS), on_reply, line);
-        timer_start(&line->patience, SLOW_MS, end_patience, line);
+        pg_query(connection->pg, round_trip_sql, G_N_ELEMENTS(params), params,
+                 clock_ms() + (may_run_long ? REPORTS_TIMEOUT_MS : ANSWER_TIMEOUT_MS), on_reply, connection);
+        timer_start(&connection->slow_timer, SLOW_MS, on_slow, connection);
         if (!goes_singly(source))
-            databases_nudge_later(&database->heartbeat, HEARTBEAT_MS);
-        free(text);
+            timer_start(&sender->heartbeat, HEARTBEAT_MS, schedule_sending, NULL);
     }
-    json_decref(wanted);
-    free(reports);
     return claims;
 }
 
-static bool is_awaited(const struct database *database)
+static bool is_awaited(const struct sender *sender)
 {
-    for (const struct line *line = database->lines; line; line = line->next)
-        if (line->awaited)
+    for (const struct connection *connection = sender->connections; connection; connection = connection->next)
+        if (connection->awaited)
             return true;
     return false;
 }
 
 static bool is_ready(const struct source *source)
 {
-    return !source->busy && !timer_running(&source->pause) && (source->slow || !is_awaited(source->database));
+    return !source->busy && !timer_running(&source->pause) && (source->slow || !is_awaited(source->sender));
 }
 
 /* The first that has something to send. It goes to the end of the list. */
-static struct source *next_source(struct database *database)
+static struct source *next_source(struct sender *sender)
 {
-    struct source **link = &database->sources;
+    struct source **link = &sender->sources;
 
-    while (*link && !(((*link)->waiting.first || (*link)->stuck) && is_ready(*link)))
+    while (*link && !(((*link)->waiting.head || (*link)->stuck) && is_ready(*link)))
         link = &(*link)->next;
 
     struct source *source = *link;
@@ -349,69 +436,86 @@ static struct source *next_source(struct database *database)
     return source;
 }
 
-bool exchange_serve(struct database *database)
+/* Sends what can be sent now. Returns whether it asked for commands. */
+static bool send_statements(struct sender *sender)
 {
     bool claims = false;
 
-    for (struct source *source; (source = next_source(database));)
+    for (struct source *source; (source = next_source(sender));)
         claims |= send_statement(source, true);
-    if (!databases_draining() && is_ready(database->claims) && !is_awaited(database)) {
-        claims |=
-            send_statement(database->claims, !database->answers || !timer_running(&database->heartbeat));
-        if (!database->claims->busy)
-            claims_watch(database);
+    if (!worker_is_draining && is_ready(sender->claims_only) && !is_awaited(sender)) {
+        claims |= send_statement(sender->claims_only,
+                                 !sender->database->answers || !timer_running(&sender->heartbeat));
+        if (!sender->claims_only->busy)
+            claims_watch(sender->claims);
     }
     return claims;
 }
 
-static struct source *add_source(struct database *database, const void *origin, size_t most)
+/* The first to be served gets the room that is left, so they take turns at being first. */
+static void send_all(void *unused)
 {
-    struct source *source = allocate(sizeof(*source));
+    static size_t first;
+    size_t start = first;
 
-    *source = (struct source){
-        .database = database, .origin = origin, .most = most, .slow = most == 1, .next = database->sources};
-    pg_make_lock_key(source->lock_key);
-    database->sources = source;
-    return source;
+    (void)unused;
+    for (size_t i = start; i < start + database_count; i++)
+        if (send_statements(&senders[i % database_count]) && first == start)
+            first = i + 1;
 }
 
-struct source *source_of(struct database *database, const void *origin)
+static void add_report(struct sender *sender, const void *origin, struct report *report)
 {
-    struct source *source = database->sources;
-
-    while (source && source->origin != origin)
-        source = source->next;
-    return source ? source : add_source(database, origin, MAX_BATCH);
+    report->home = source_of(sender, origin);
+    g_queue_push_tail(&report->home->waiting, report);
+    schedule_sending(NULL);
 }
 
-void source_add(struct source *source, struct report *report)
+static void report_call(const struct call *call, json_t *report)
 {
-    report->home = source;
-    reports_append(&source->waiting, report);
-    databases_nudge();
+    add_report(&senders[call->database - databases], call->queue, report_encode(report, NULL));
+    json_decref(report);
 }
 
-bool exchange_busy(const struct database *database)
+void report_submit(const void *origin, const json_t *report, bool is_repeat, report_callback *done, void *arg)
 {
-    for (const struct source *source = database->sources; source; source = source->next)
-        if (source->waiting.first || source->held)
-            return true;
-    for (const struct line *line = database->lines; line; line = line->next)
-        if (line->batch.first || (line->source && database->answers))
-            return true;
+    struct submission *submission = submission_new(database_count, is_repeat, done, arg);
+
+    for (size_t i = 0; i < database_count; i++)
+        add_report(&senders[i], origin, report_encode(report, submission));
+}
+
+static bool start(void)
+{
+    const char *name = setting_text(config_next("worker", NULL)->settings, "name");
+
+    worker_name = name ? g_strdup(name) : g_strdup_printf("%s:%d", g_get_host_name(), getpid());
+    senders = g_new0(struct sender, database_count);
+    for (size_t i = 0; i < database_count; i++) {
+        senders[i].database = &databases[i];
+        senders[i].claims = claims_open(&databases[i], schedule_sending);
+        senders[i].claims_only = add_source(&senders[i], NULL, MAX_BATCH);
+        senders[i].isolated = add_source(&senders[i], NULL, 1);
+        senders[i].failing = add_source(&senders[i], NULL, 1);
+        metric_set(&held_reports, 0, databases[i].name, NULL);
+    }
+    queues_report_to(report_call, schedule_sending);
+    schedule_sending(NULL);
+    return true;
+}
+
+static bool busy(void)
+{
+    for (const struct sender *sender = senders; sender < senders + database_count; sender++) {
+        for (const struct source *source = sender->sources; source; source = source->next)
+            if (source->waiting.head || source->held)
+                return true;
+        for (const struct connection *connection = sender->connections; connection;
+             connection = connection->next)
+            if (connection->batch.head || (connection->source && sender->database->answers))
+                return true;
+    }
     return false;
 }
 
-void exchange_open(struct database *database)
-{
-    database->claims = add_source(database, NULL, MAX_BATCH);
-    database->suspects = add_source(database, NULL, 1);
-    database->offenders = add_source(database, NULL, 1);
-    metric_set(&held_reports, 0, database->name, NULL);
-}
-
-void exchange_close(struct database *database)
-{
-    for (struct line *line = database->lines; line; line = line->next)
-        pg_close(line->pg);
-}
+const struct service round_trip_service = {.start = start, .busy = busy};

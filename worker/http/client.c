@@ -1,100 +1,72 @@
 #include "client.h"
 
+#include "core/command.h"
+#include "core/config.h"
 #include "core/loop.h"
-#include "db/owner.h"
 
 #include <curl/curl.h>
 #include <openssl/ssl.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define MAX_HEADERS 100
 #define RECEIVE_BUFFER_BYTES 1024L
 #define SEND_BUFFER_BYTES 16384L
 
-/* A libcurl handle that has one queue's settings. Making one costs as much as a request, so they are kept. */
-struct handle {
-    CURL *easy;
-    struct pool *pool;
-    struct handle *next;
-};
-
+/* The libcurl handles that have one queue's settings. Making one costs as much as a request, so they are
+ * kept. */
 struct pool {
-    const json_t *settings;
     CURLSH *tls_sessions; /* a resumed session needs no copy of the server's certificates */
-    struct handle *idle;
-    struct pool *next;
+    GQueue idle;
 };
 
 struct transfer {
-    struct handle *handle;
+    struct http_options options;
+    struct pool *pool;
     struct curl_slist *request_headers;
+    bool is_write;
     json_t *headers;
-    char *body;
-    size_t size;
-    bool sent;           /* a connection stood ready and libcurl was let loose on it */
+    GString *body;
+    bool sent;           /* a connection stood ready and libcurl was allowed to use it */
     const char *stopped; /* why we stopped it */
-};
-
-struct talk {
-    struct conversation conversation;
-    struct decision decision;
-    struct transfer transfer;
-    struct http_response *responses;
-    size_t count;
     char error[CURL_ERROR_SIZE];
 };
 
-static struct pool *pools;
+static GHashTable *pools; /* by settings */
 static CURLM *multi;
 static struct timer multi_timer;
-
-static void proceed(struct talk *talk);
-
-static bool only_reads(const struct talk *talk)
-{
-    return text_equal(talk->decision.request.method, "GET");
-}
 
 /* The last moment at which the request is known not to have left. */
 static int before_sending(void *arg, char *ip, char *local_ip, int port, int local_port)
 {
-    struct talk *talk = arg;
+    struct transfer *transfer = arg;
 
     (void)ip, (void)local_ip, (void)port, (void)local_port;
 
     /* When a kept connection dies unanswered, libcurl sends again. The first copy may have been acted on. */
-    if (talk->transfer.sent && !only_reads(talk))
-        talk->transfer.stopped = "the connection closed without an answer";
-    else if (clock_ms() > talk->conversation.start_by_ms)
-        talk->transfer.stopped = "the lease ended while connecting";
+    if (transfer->sent && transfer->is_write)
+        transfer->stopped = "the connection closed without an answer";
+    else if (clock_ms() > transfer->options.start_by_ms)
+        transfer->stopped = "the lease ended while connecting";
     else
-        talk->transfer.sent = true;
-    if (talk->conversation.connected)
-        talk->conversation.connected(talk->conversation.arg);
-    return talk->transfer.stopped ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
+        transfer->sent = true;
+    if (transfer->options.connected)
+        transfer->options.connected(transfer->options.arg);
+    return transfer->stopped ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
 }
 
 static size_t on_header(const char *line, size_t one, size_t length, void *arg)
 {
     struct transfer *transfer = arg;
+    g_autofree char *text = g_utf8_make_valid(line, length);
+    char *colon = strchr(text, ':');
 
     (void)one;
-    if (!transfer->headers)
-        return length;
-
-    char *name = text_clean(line, length);
-    char *value = strchr(name, ':');
-
-    if (strncmp(name, "HTTP/", 5) == 0) {
+    if (after_prefix(text, "HTTP/")) {
         json_object_clear(transfer->headers);
-    } else if (value && json_object_size(transfer->headers) < MAX_HEADERS) {
-        *value++ = '\0';
-        value += strspn(value, WHITE_SPACE);
-        json_object_set_new(transfer->headers, text_lowercase(name),
-                            json_stringn(value, strcspn(value, "\r\n")));
+    } else if (colon && json_object_size(transfer->headers) < MAX_HEADERS) {
+        g_autofree char *name = g_ascii_strdown(text, colon - text);
+
+        json_object_set_new(transfer->headers, name, json_string(g_strstrip(colon + 1)));
     }
-    free(name);
     return length;
 }
 
@@ -103,8 +75,7 @@ static size_t on_body(const char *bytes, size_t one, size_t length, void *arg)
     struct transfer *transfer = arg;
 
     (void)one;
-    bytes_append(&transfer->body, &transfer->size, bytes, length);
-    return transfer->size > MAX_BODY_BYTES ? 0 : length;
+    return g_string_append_len(transfer->body, bytes, length)->len > MAX_BODY_BYTES ? 0 : length;
 }
 
 static void add_headers(struct transfer *transfer, json_t *headers)
@@ -113,10 +84,9 @@ static void add_headers(struct transfer *transfer, json_t *headers)
     json_t *value;
 
     json_object_foreach (headers, name, value) {
-        char *line = text_join(name, ": ", json_string_value(value));
+        g_autofree char *line = g_strconcat(name, ": ", json_string_value(value), NULL);
 
         transfer->request_headers = must(curl_slist_append(transfer->request_headers, line));
-        free(line);
     }
 }
 
@@ -137,7 +107,7 @@ static void set_tls(CURL *easy, const json_t *settings)
     /* With a directory as well as a bundle, libcurl would parse and keep the bundle for each connection. */
     if (ca_file || curl_version_info(CURLVERSION_NOW)->cainfo)
         curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
-    if (strncmp(curl_version_info(CURLVERSION_NOW)->ssl_version ?: "", "OpenSSL/", strlen("OpenSSL/")) == 0)
+    if (after_prefix(curl_version_info(CURLVERSION_NOW)->ssl_version ?: "", "OpenSSL/"))
         curl_easy_setopt(easy, CURLOPT_SSL_CTX_FUNCTION, release_idle_buffers);
     curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     curl_easy_setopt(easy, CURLOPT_SSLCERT, setting_text(settings, "cert_file"));
@@ -146,7 +116,7 @@ static void set_tls(CURL *easy, const json_t *settings)
 }
 
 /* libcurl's defaults verify the certificate and follow no redirect. */
-static CURL *new_easy(const json_t *settings)
+static CURL *new_easy(const json_t *settings, const struct pool *pool)
 {
     CURL *easy = must(curl_easy_init());
 
@@ -164,173 +134,74 @@ static CURL *new_easy(const json_t *settings)
     curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, before_sending);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(easy, CURLOPT_SHARE, pool->tls_sessions);
     set_tls(easy, settings);
     return easy;
 }
 
-static struct handle *take_handle(const json_t *settings)
+static struct pool *pool_of(const json_t *settings)
 {
-    struct pool *pool = pools;
+    struct pool *pool = g_hash_table_lookup(pools, settings);
 
-    while (pool && pool->settings != settings)
-        pool = pool->next;
     if (!pool) {
         pool = allocate(sizeof(*pool));
-        *pool = (struct pool){.settings = settings, .tls_sessions = must(curl_share_init()), .next = pools};
+        pool->tls_sessions = must(curl_share_init());
         curl_share_setopt(pool->tls_sessions, CURLSHOPT_SHARE, CURL_LOCK_DATA_SSL_SESSION);
-        pools = pool;
+        g_hash_table_insert(pools, (void *)settings, pool);
     }
-
-    struct handle *handle = pool->idle;
-
-    if (handle) {
-        pool->idle = handle->next;
-    } else {
-        handle = allocate(sizeof(*handle));
-        *handle = (struct handle){.easy = new_easy(settings), .pool = pool};
-        curl_easy_setopt(handle->easy, CURLOPT_SHARE, pool->tls_sessions);
-    }
-    return handle;
+    return pool;
 }
 
-/* Only one that worked is kept, so that no trace of a failure reaches another request. */
-static void release_handle(struct handle *handle, bool worked)
+static void end_transfer(CURL *easy, CURLcode code)
 {
-    curl_multi_remove_handle(multi, handle->easy);
-    if (worked) {
-        handle->next = handle->pool->idle;
-        handle->pool->idle = handle;
-    } else {
-        curl_easy_cleanup(handle->easy);
-        free(handle);
-    }
-}
-
-static void start_transfer(struct talk *talk)
-{
-    struct http_request *request = &talk->decision.request;
-    const json_t *settings = talk->conversation.settings;
-    struct transfer *transfer = &talk->transfer;
-    int64_t left_ms = talk->conversation.end_ms - clock_ms();
-    int64_t timeout_ms = setting_number(settings, "timeout");
-
-    *transfer = (struct transfer){.handle = take_handle(settings),
-                                  .headers = talk->conversation.ignores_headers ? NULL : must(json_object())};
-    transfer->request_headers = must(curl_slist_append(NULL, "Expect:"));
-    add_headers(transfer, request->headers);
-    add_headers(transfer, json_object_get(settings, "header."));
-    json_decref(request->headers);
-    request->headers = NULL;
-
-    CURL *easy = transfer->handle->easy;
-
-    curl_easy_setopt(easy, CURLOPT_URL, request->url);
-    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->request_headers);
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body ? request->body : "");
-    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
-    if (only_reads(talk))
-        curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
-    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)MAX(timeout_ms ? MIN(timeout_ms, left_ms) : left_ms, 1));
-    curl_easy_setopt(easy, CURLOPT_PREREQDATA, talk);
-    curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
-    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, talk->error);
-    curl_easy_setopt(easy, CURLOPT_PRIVATE, talk);
-    curl_multi_add_handle(multi, easy);
-}
-
-static void add_response(struct talk *talk, struct http_response response)
-{
-    response.of_write = talk->decision.kind == DECIDED_REQUEST && !only_reads(talk);
-    talk->responses = must(reallocarray(talk->responses, talk->count + 1, sizeof(response)));
-    talk->responses[talk->count++] = response;
-    decision_free(&talk->decision);
-}
-
-static void end_transfer(struct talk *talk, CURLcode code)
-{
-    struct transfer *transfer = &talk->transfer;
+    struct transfer *transfer = NULL;
     struct http_response response;
 
-    if (code == CURLE_OK || transfer->size > MAX_BODY_BYTES) {
+    curl_easy_getinfo(easy, CURLINFO_PRIVATE, (char **)&transfer);
+    if (code == CURLE_OK || transfer->body->len > MAX_BODY_BYTES) {
         long status = 0;
         curl_off_t retry_after = 0;
 
-        curl_easy_getinfo(transfer->handle->easy, CURLINFO_RESPONSE_CODE, &status);
-        curl_easy_getinfo(transfer->handle->easy, CURLINFO_RETRY_AFTER, &retry_after);
-        response = response_answered(status, json_incref(transfer->headers),
-                                     transfer->body ? transfer->body : "", transfer->size);
+        curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+        curl_easy_getinfo(easy, CURLINFO_RETRY_AFTER, &retry_after);
+        response = response_answered(status, json_incref(transfer->headers), transfer->body->str,
+                                     transfer->body->len);
         response.retry_after_ms = MIN(MAX(retry_after, 0), LONGEST_RETRY_AFTER_MS / 1000) * 1000;
     } else {
-        const char *error = talk->error[0] ? talk->error : curl_easy_strerror(code);
+        const char *error = transfer->error[0] ? transfer->error : curl_easy_strerror(code);
 
         response = response_failed(transfer->sent ? HTTP_LOST : HTTP_NOT_SENT,
                                    transfer->stopped ? transfer->stopped : error);
     }
-    release_handle(transfer->handle, code == CURLE_OK);
+    response.of_write = transfer->is_write;
+    curl_multi_remove_handle(multi, easy);
+
+    /* Only a handle that worked is kept, so that no trace of a failure reaches another request. */
+    if (code == CURLE_OK)
+        g_queue_push_head(&transfer->pool->idle, easy);
+    else
+        curl_easy_cleanup(easy);
     curl_slist_free_all(transfer->request_headers);
     json_decref(transfer->headers);
-    free(transfer->body);
-    add_response(talk, response);
-    proceed(talk);
+    g_string_free(transfer->body, true);
+    transfer->options.done(transfer->options.arg, response);
+    free(transfer);
 }
 
-static void on_owner(void *arg, const char *owner)
+static void run_multi(int fd, short events, void *arg)
 {
-    add_response(arg, owner ? response_answered(200, NULL, owner, strlen(owner))
-                            : response_failed(HTTP_NOT_SENT, "a database did not answer"));
-    proceed(arg);
-}
-
-static void proceed(struct talk *talk)
-{
-    const struct conversation *conversation = &talk->conversation;
-
-    for (;;) {
-        conversation->decide(conversation->arg, talk->responses, talk->count, &talk->decision);
-        if ((talk->decision.kind == DECIDED_REQUEST || talk->decision.kind == DECIDED_OWNER_QUERY) &&
-            talk->count == MAX_REQUESTS)
-            decision_free(&talk->decision);
-        if (talk->decision.kind == DECIDED_OWNER_QUERY) {
-            owner_find(talk->decision.object, on_owner, talk);
-            return;
-        }
-        if (talk->decision.kind != DECIDED_REQUEST)
-            break;
-        if (clock_ms() <= conversation->start_by_ms) {
-            start_transfer(talk);
-            return;
-        }
-        add_response(talk, response_failed(HTTP_NOT_SENT, "the lease ended before the request could leave"));
-    }
-    conversation->done(conversation->arg, talk->responses, talk->count, &talk->decision);
-    decision_free(&talk->decision);
-    for (size_t i = 0; i < talk->count; i++)
-        response_free(&talk->responses[i]);
-    free(talk->responses);
-    free(talk);
-}
-
-static void run_multi(void *arg, int fd, unsigned events)
-{
+    int ready = (events & EV_READ ? CURL_CSELECT_IN : 0) | (events & EV_WRITE ? CURL_CSELECT_OUT : 0);
     int ignored;
 
     (void)arg;
-    curl_multi_socket_action(multi, fd,
-                             (events & WATCH_READ ? CURL_CSELECT_IN : 0) |
-                                 (events & WATCH_WRITE ? CURL_CSELECT_OUT : 0),
-                             &ignored);
-    for (const CURLMsg *message; (message = curl_multi_info_read(multi, &ignored));) {
-        char *talk = NULL;
-
-        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &talk);
-        end_transfer((struct talk *)talk, message->data.result);
-    }
+    curl_multi_socket_action(multi, fd, ready, &ignored);
+    for (const CURLMsg *message; (message = curl_multi_info_read(multi, &ignored));)
+        end_transfer(message->easy_handle, message->data.result);
 }
 
 static void on_multi_timeout(void *arg)
 {
-    run_multi(arg, CURL_SOCKET_TIMEOUT, 0);
+    run_multi(CURL_SOCKET_TIMEOUT, 0, arg);
 }
 
 static int set_multi_timer(CURLM *handle, long delay_ms, void *arg)
@@ -343,14 +214,14 @@ static int set_multi_timer(CURLM *handle, long delay_ms, void *arg)
     return 0;
 }
 
-static int set_multi_watch(CURL *easy, curl_socket_t fd, int what, void *arg, void *socket_arg)
+static int set_multi_watch(CURL *easy, curl_socket_t fd, int what, void *arg, void *watch)
 {
-    (void)easy, (void)socket_arg;
-    if (what == CURL_POLL_REMOVE)
-        watch_clear(fd);
-    else
-        watch_set(fd, (what & CURL_POLL_IN ? WATCH_READ : 0) | (what & CURL_POLL_OUT ? WATCH_WRITE : 0),
-                  run_multi, arg);
+    short events = (what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0);
+
+    (void)easy;
+    if (watch)
+        event_free(watch);
+    curl_multi_assign(multi, fd, events ? watch_new(fd, events, run_multi, arg) : NULL);
     return 0;
 }
 
@@ -360,18 +231,43 @@ static void open_multi(void)
 
     for (const struct section *queue = NULL; (queue = config_next("queue", queue));)
         connections += setting_number(queue->settings, "concurrency");
+    pools = g_hash_table_new(NULL, NULL);
     multi = must(curl_multi_init());
     curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, set_multi_watch);
     curl_multi_setopt(multi, CURLMOPT_TIMERFUNCTION, set_multi_timer);
     curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, connections);
 }
 
-void http_converse(const struct conversation *conversation)
+void http_send(const struct http_request *request, const struct http_options *options)
 {
-    struct talk *talk = allocate(sizeof(*talk));
+    struct transfer *transfer = allocate(sizeof(*transfer));
+    int64_t left_ms = options->end_ms - clock_ms();
+    int64_t timeout_ms = setting_number(options->settings, "timeout");
 
     if (!multi)
         open_multi();
-    talk->conversation = *conversation;
-    proceed(talk);
+    *transfer = (struct transfer){.options = *options,
+                                  .pool = pool_of(options->settings),
+                                  .request_headers = must(curl_slist_append(NULL, "Expect:")),
+                                  .is_write = !text_equal(request->method, "GET"),
+                                  .headers = must(json_object()),
+                                  .body = g_string_new(NULL)};
+    add_headers(transfer, request->headers);
+    add_headers(transfer, json_object_get(options->settings, "header."));
+
+    CURL *easy = g_queue_pop_head(&transfer->pool->idle) ?: new_easy(options->settings, transfer->pool);
+
+    curl_easy_setopt(easy, CURLOPT_URL, request->url);
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->request_headers);
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body ? request->body : "");
+    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
+    if (!transfer->is_write)
+        curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)MAX(timeout_ms ? MIN(timeout_ms, left_ms) : left_ms, 1));
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->error);
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
+    curl_multi_add_handle(multi, easy);
 }

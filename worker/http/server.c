@@ -1,14 +1,11 @@
 #include "server.h"
 
-#include "connectors/connector.h"
 #include "common/log.h"
 #include "core/loop.h"
 
 #include <errno.h>
 #include <microhttpd.h>
 #include <netdb.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define MAX_CONNECTIONS 256U
 #define RECEIVE_TIMEOUT_MS 10000
@@ -17,7 +14,7 @@ struct server {
     struct MHD_Daemon *daemon;
     http_handler *handler;
     struct timer turn;
-    struct server *next;
+    struct event *watch;
 };
 
 struct request {
@@ -30,7 +27,7 @@ struct request {
     struct MHD_Response *response;
 };
 
-static struct server *servers;
+static GSList *servers;
 static size_t unanswered;
 
 static struct addrinfo *parse_address(const char *address)
@@ -39,15 +36,14 @@ static struct addrinfo *parse_address(const char *address)
     const char *colon = strrchr(address, ':');
     const char *port = colon ? colon + 1 : address;
     const char *start = address + (address[0] == '[');
-    char *host =
-        must(colon ? strndup(start, MIN(strcspn(start, "]"), (size_t)(colon - start))) : strdup("localhost"));
+    g_autofree char *host =
+        colon ? g_strndup(start, MIN(strcspn(start, "]"), (size_t)(colon - start))) : g_strdup("localhost");
     long number = strtol(port, NULL, 10);
     struct addrinfo *found = NULL;
 
     if (number < 1 || number > 65535 ||
         getaddrinfo(text_equal(host, "localhost") ? "127.0.0.1" : host, port, &hints, &found) != 0)
         found = NULL;
-    free(host);
     return found;
 }
 
@@ -72,7 +68,7 @@ static void run(void *arg)
         timer_start(&server->turn, (int64_t)delay_ms, run, server);
 }
 
-static void on_ready(void *arg, int fd, unsigned events)
+static void on_ready(int fd, short events, void *arg)
 {
     (void)fd, (void)events;
     run(arg);
@@ -120,18 +116,16 @@ void http_respond_message(struct incoming *request, unsigned status, const char 
 {
     json_t *body = must(json_pack("{s:o}", "message", text_excerpt(message, strlen(message))));
 
-    http_respond(request, status, "application/json", json_to_text(body));
-    json_decref(body);
+    http_respond(request, status, "application/json", json_take_text(body));
 }
 
 static enum MHD_Result copy_header(void *headers, enum MHD_ValueKind kind, const char *name,
                                    const char *value)
 {
-    char *lowercase = text_lowercase(must(strdup(name)));
+    g_autofree char *lowercase = g_ascii_strdown(name, -1);
 
     (void)kind;
     json_object_set_new(headers, lowercase, json_string(value));
-    free(lowercase);
     return MHD_YES;
 }
 
@@ -140,7 +134,7 @@ static struct request *begin_request(struct server *server, struct MHD_Connectio
 {
     struct request *request = allocate(sizeof(*request));
 
-    *request = (struct request){.incoming = {method, path, must(json_object()), allocate(1), 0},
+    *request = (struct request){.incoming = {method, path, must(json_object()), g_string_new(NULL)},
                                 .server = server,
                                 .connection = connection};
     MHD_get_connection_values(connection, MHD_HEADER_KIND, copy_header, request->incoming.headers);
@@ -151,7 +145,8 @@ static bool is_too_large(const struct incoming *incoming)
 {
     const char *announced = json_text_at(incoming->headers, "content-length");
 
-    return incoming->size > MAX_BODY_BYTES || (announced && strtoull(announced, NULL, 10) > MAX_BODY_BYTES);
+    return incoming->body->len > MAX_BODY_BYTES ||
+           (announced && strtoull(announced, NULL, 10) > MAX_BODY_BYTES);
 }
 
 /* Called for the headers, for each piece of the body, for its end, and again on resuming. */
@@ -167,7 +162,7 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
     *state = request;
     if (*length > 0) {
         if (!is_too_large(incoming))
-            bytes_append(&incoming->body, &incoming->size, bytes, *length);
+            g_string_append_len(incoming->body, bytes, *length);
         *length = 0;
         return MHD_YES;
     }
@@ -200,7 +195,7 @@ static void on_request_end(void *arg, struct MHD_Connection *connection, void **
     if (request->response)
         MHD_destroy_response(request->response);
     json_decref(request->incoming.headers);
-    free(request->incoming.body);
+    g_string_free(request->incoming.body, true);
     free(request);
     *state = NULL;
 }
@@ -210,16 +205,16 @@ bool http_serve(const char *address, http_handler *handler)
     struct addrinfo *found = parse_address(address);
     struct server *server = allocate(sizeof(*server));
 
-    *server = (struct server){.handler = handler, .next = servers};
-    servers = server;
+    server->handler = handler;
+    servers = g_slist_prepend(servers, server);
     server->daemon = MHD_start_daemon(
         MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (found->ai_family == AF_INET6 ? MHD_USE_IPv6 : 0), 0, NULL,
         NULL, on_request, server, MHD_OPTION_SOCK_ADDR, found->ai_addr, MHD_OPTION_CONNECTION_LIMIT,
         MAX_CONNECTIONS, MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL, MHD_OPTION_NOTIFY_COMPLETED,
         on_request_end, NULL, MHD_OPTION_END);
     if (server->daemon)
-        watch_set(MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, WATCH_READ,
-                  on_ready, server);
+        server->watch = watch_new(MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
+                                  EV_READ, on_ready, server);
     else
         log_event(LEVEL_ERROR, "could not listen", "address", address, "error", strerror(errno));
     freeaddrinfo(found);

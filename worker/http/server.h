@@ -2,15 +2,14 @@
 #ifndef HTTP_SERVER_H
 #define HTTP_SERVER_H
 
-#include "common/text.h"
+#include "message.h"
 
 /* A whole request. It is valid until http_respond(). */
 struct incoming {
     const char *method;
     const char *path;
     json_t *headers; /* lowercase name -> value */
-    char *body;
-    size_t size;
+    GString *body;
 };
 
 typedef void http_handler(struct incoming *request);

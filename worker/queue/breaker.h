@@ -5,8 +5,8 @@
 #ifndef BREAKER_H
 #define BREAKER_H
 
+#include "call.h"
 #include "core/loop.h"
-#include "transport.h"
 
 enum provider_state {
     PROVIDER_UP,
@@ -23,30 +23,40 @@ struct streak {
 };
 
 struct breaker {
+    /* Set before breaker_open(). */
+    const char *queue_name;
+    int64_t outage_after;
+    int64_t most_failing_calls;
+    bool actions_fail_apart;
+    void (*probe)(void *arg); /* answered by breaker_probed() */
+    void (*on_change)(void *arg);
+    void *arg;
+
     enum provider_state provider;
     struct streak streak;
-    struct action_state *actions;
+    GSList *actions;
     int64_t probe_delay_ms;
     bool probing;
     const struct call *trial;
     struct timer probe_timer;
 };
 
-void breaker_open(struct queue *queue);
+void breaker_open(struct breaker *breaker);
+void breaker_probed(struct breaker *breaker, bool up);
 
 /* Around each call. */
-void breaker_start(struct call *call);
-void breaker_end(struct call *call);
+void breaker_start(struct breaker *breaker, struct call *call);
+void breaker_end(struct breaker *breaker, struct call *call);
 
 /* Whether the failing actions have all the calls that they may, and this would be another. */
-bool breaker_turns_away(const struct call *call);
+bool breaker_refuses(struct breaker *breaker, const struct call *call);
 
 /* Whether calls like this one have failed for several sagas in a row, so that it is not to blame. */
-bool breaker_excuses(const struct call *call);
+bool breaker_spares_attempt(struct breaker *breaker, const struct call *call);
 
 /* The delay that spares such a call its attempt. */
-int64_t breaker_delay_ms(const struct call *call);
+int64_t breaker_delay_ms(struct breaker *breaker, const struct call *call);
 
-bool breaker_has_failing_action(const struct queue *queue);
+bool breaker_has_failing_action(const struct breaker *breaker);
 
 #endif

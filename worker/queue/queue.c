@@ -1,14 +1,9 @@
 #include "queue.h"
 
-#include "db/database.h"
 #include "common/log.h"
 #include "core/metrics.h"
-#include "registry.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define LONGEST_MARGIN_MS 1000
 #define MAX_CONNECTING 32
@@ -29,21 +24,19 @@ static struct metric call_seconds = {
 static struct metric in_flight = {
     .name = "saga_worker_calls_in_flight", .help = "Calls under way.", .labels = {"queue"}};
 
-static struct queue *queues;
-static size_t queues_length;
+struct queue *queues;
+size_t queue_count;
+
+static void (*send_report)(const struct call *call, json_t *report);
+static void (*announce_room)(void *unused);
 
 static void take_turn(void *arg);
-
-static int64_t limit(const struct queue *queue, const char *key)
-{
-    return setting_number(queue->section->settings, key);
-}
 
 /* How many calls the limits let start now. Sets the timer if the rate is what holds the next one back. */
 static int64_t free_slots(struct queue *queue)
 {
-    int64_t slots = limit(queue, "concurrency") - queue->running;
-    double rate = (double)limit(queue, "rate");
+    int64_t slots = queue->concurrency - queue->running;
+    double rate = (double)setting_number(queue->section->settings, "rate");
     int64_t now = clock_ms();
 
     if (rate > 0) {
@@ -63,20 +56,20 @@ static int64_t free_slots(struct queue *queue)
 
 int64_t queue_room(struct queue *queue)
 {
-    int64_t room = free_slots(queue) - queue->reserved - queue->waiting;
+    int64_t room = free_slots(queue) - queue->reserved - queue->backlog.length;
 
     return MAX(room, 0);
 }
 
-void queue_nudge(struct queue *queue)
+static void schedule_turn(void *queue)
 {
-    timer_start(&queue->turn, 0, take_turn, queue);
+    timer_start(&((struct queue *)queue)->turn, 0, take_turn, queue);
 }
 
 /* Naming a delay spares the attempt. A lookup has none to spare, and the saga spaces those out itself. */
-static int64_t excuse_ms(const struct call *call)
+static int64_t sparing_delay_ms(const struct call *call)
 {
-    return call->command.lookup ? 0 : breaker_delay_ms(call);
+    return call->command.lookup ? 0 : breaker_delay_ms(&call->queue->breaker, call);
 }
 
 static void record(const struct call *call, enum outcome outcome, json_t *result, int64_t retry_after_ms)
@@ -90,7 +83,7 @@ static void record(const struct call *call, enum outcome outcome, json_t *result
         json_object_set_new(
             report, "retry_after",
             json_sprintf("%.3f seconds", (double)MIN(retry_after_ms, LONGEST_RETRY_AFTER_MS) / 1000));
-    database_report(call->database, call->queue, report);
+    send_report(call, report);
 }
 
 /* A result may hold a customer's data, so only our own error text and the HTTP status are logged. */
@@ -122,8 +115,8 @@ void call_set_connecting(struct call *call, bool connecting)
 {
     call->queue->connecting += connecting - call->connecting;
     call->connecting = connecting;
-    if (!connecting && call->queue->backlog)
-        queue_nudge(call->queue);
+    if (!connecting && call->queue->backlog.head)
+        schedule_turn(call->queue);
 }
 
 static void end_call(struct call *call)
@@ -135,7 +128,7 @@ static void end_call(struct call *call)
     metric_add(&in_flight, -1, queue->name, NULL);
     metric_add(&call_seconds, (double)(clock_ms() - call->started_ms) / 1000, queue->name, NULL);
     call_free(call);
-    queue_nudge(queue);
+    schedule_turn(queue);
 }
 
 void call_finish(struct call *call, enum outcome outcome, json_t *result, int64_t retry_after_ms)
@@ -143,9 +136,10 @@ void call_finish(struct call *call, enum outcome outcome, json_t *result, int64_
     bool failed = outcome == OUTCOME_RETRY || outcome == OUTCOME_UNKNOWN || outcome == OUTCOME_ERROR;
 
     log_call(call, failed ? LEVEL_WARN : LEVEL_INFO, outcome_name(outcome), result);
-    breaker_end(call);
-    if (!retry_after_ms && call->provider_failed && (call->outage_is_certain || breaker_excuses(call)))
-        retry_after_ms = excuse_ms(call);
+    breaker_end(&call->queue->breaker, call);
+    if (!retry_after_ms && call->provider_failed &&
+        (call->outage_is_certain || breaker_spares_attempt(&call->queue->breaker, call)))
+        retry_after_ms = sparing_delay_ms(call);
     record(call, outcome, result, retry_after_ms);
     end_call(call);
 }
@@ -153,19 +147,14 @@ void call_finish(struct call *call, enum outcome outcome, json_t *result, int64_
 void call_release(struct call *call)
 {
     log_call(call, LEVEL_INFO, "none", NULL);
-    breaker_end(call);
+    breaker_end(&call->queue->breaker, call);
     end_call(call);
 }
 
-bool call_read_payload(struct call *call)
+void call_fail(struct call *call, json_t *result)
 {
-    const char *problem = command_read_payload(&call->command);
-
-    if (problem) {
-        call->reached_nobody = true;
-        call_finish(call, OUTCOME_ERROR, error_result("the payload cannot be sent: %s", problem), 0);
-    }
-    return !problem;
+    call->reached_nobody = true;
+    call_finish(call, OUTCOME_ERROR, result, 0);
 }
 
 /* Gives back a command that was never started. */
@@ -180,40 +169,39 @@ static void hand_back(struct call *call, const char *why, int64_t retry_after_ms
 
 static void start_call(struct queue *queue, struct call *call)
 {
-    breaker_start(call);
+    breaker_start(&call->queue->breaker, call);
     queue->running++;
     queue->tokens--;
     call->started_ms = clock_ms();
     metric_add(&in_flight, 1, queue->name, NULL);
-    queue->transport->start(queue->state, call);
+    queue->transport->start(call);
 }
 
 static void take_turn(void *arg)
 {
     struct queue *queue = arg;
 
-    for (struct call *call; (call = queue->backlog);) {
+    for (struct call *call; (call = g_queue_peek_head(&queue->backlog));) {
         bool late = clock_ms() > call->start_by_ms;
 
         if (!late && queue->breaker.provider != PROVIDER_DOWN &&
             (free_slots(queue) <= 0 || queue->connecting >= MAX_CONNECTING))
             break;
-        queue->backlog = call->next;
-        queue->waiting--;
-        call->next = NULL;
+        g_queue_pop_head(&queue->backlog);
         if (late)
             hand_back(call, "the lease ended before the call could start", FREE_RETRY_MS);
         else if (queue->breaker.provider == PROVIDER_DOWN)
             hand_back(call, "the provider is down", FREE_RETRY_MS);
-        else if (breaker_turns_away(call))
-            hand_back(call, "this action is failing, and has all the calls that it may", excuse_ms(call));
+        else if (breaker_refuses(&call->queue->breaker, call))
+            hand_back(call, "this action is failing, and has all the calls that it may",
+                      sparing_delay_ms(call));
         else
             start_call(queue, call);
     }
-    databases_nudge();
+    announce_room(NULL);
 }
 
-void queue_accept(struct queue *queue, struct database *database, const char *const columns[COMMAND_COLUMNS],
+void queue_accept(struct queue *queue, const struct database *database, const char *const *columns,
                   int64_t lease_end_ms)
 {
     struct call *call = allocate(sizeof(*call));
@@ -224,57 +212,62 @@ void queue_accept(struct queue *queue, struct database *database, const char *co
     call->lease_end_ms = lease_end_ms;
     call->start_by_ms = lease_end_ms - MIN(MAX(margin_ms, 0), LONGEST_MARGIN_MS);
     command_open(&call->command, columns);
-    *(queue->backlog ? &queue->backlog_last->next : &queue->backlog) = call;
-    queue->backlog_last = call;
-    queue->waiting++;
-    queue_nudge(queue);
+    g_queue_push_tail(&queue->backlog, call);
+    schedule_turn(queue);
 }
 
-void queues_open(void)
+static void probe(void *queue)
+{
+    ((struct queue *)queue)->transport->probe(queue);
+}
+
+void queue_probed(struct queue *queue, bool up)
+{
+    breaker_probed(&queue->breaker, up);
+}
+
+void queues_open(const struct transport *(*choose_transport)(const struct section *section))
 {
     queues = allocate((config_count("queue") + 1) * sizeof(*queues));
     for (const struct section *section = NULL; (section = config_next("queue", section));) {
-        struct queue *queue = &queues[queues_length++];
+        struct queue *queue = &queues[queue_count++];
 
         *queue = (struct queue){.name = section->name,
                                 .section = section,
-                                .transport = transport_of(section),
+                                .transport = choose_transport(section),
+                                .concurrency = setting_number(section->settings, "concurrency"),
                                 .tokens = 1,
                                 .refilled_ms = clock_ms()};
+        queue->breaker = (struct breaker){.queue_name = queue->name,
+                                          .outage_after = setting_number(section->settings, "outage_after"),
+                                          .most_failing_calls = MAX(queue->concurrency / 2, 1),
+                                          .actions_fail_apart = queue->transport->actions_fail_apart,
+                                          .probe = probe,
+                                          .on_change = schedule_turn,
+                                          .arg = queue};
         queue->state = queue->transport->open(section);
         metric_set(&in_flight, 0, queue->name, NULL);
-        breaker_open(queue);
+        breaker_open(&queue->breaker);
     }
 }
 
-void queues_close(void)
+void queues_report_to(void (*report)(const struct call *call, json_t *report), void (*on_room)(void *unused))
 {
-    for (size_t i = 0; i < queues_length; i++)
-        if (queues[i].transport->close)
-            queues[i].transport->close(queues[i].state);
+    send_report = report;
+    announce_room = on_room;
 }
 
 bool queues_busy(void)
 {
-    for (size_t i = 0; i < queues_length; i++)
-        if (queues[i].running || queues[i].waiting)
+    for (size_t i = 0; i < queue_count; i++)
+        if (queues[i].running || queues[i].backlog.head)
             return true;
     return false;
 }
 
-size_t queue_count(void)
-{
-    return queues_length;
-}
-
-struct queue *queue_at(size_t index)
-{
-    return &queues[index];
-}
-
 struct queue *queue_find(const char *name)
 {
-    for (size_t i = 0; i < queues_length; i++)
+    for (size_t i = 0; i < queue_count; i++)
         if (text_equal(queues[i].name, name))
             return &queues[i];
     return NULL;

@@ -3,20 +3,20 @@
 #define QUEUE_H
 
 #include "breaker.h"
+#include "transport.h"
 
 struct queue {
     const char *name;
     const struct section *section;
     const struct transport *transport;
-    void *state;
+    void *state; /* the transport's */
 
+    int64_t concurrency;
     int64_t running;
     int64_t connecting; /* of those running */
     int64_t reserved;   /* asked of a database that has not answered yet */
-    int64_t waiting;    /* claimed, and in the backlog */
-    struct call *backlog;
-    struct call *backlog_last;
-    double tokens; /* of the rate limit */
+    GQueue backlog;     /* calls that are claimed, and have not started */
+    double tokens;      /* of the rate limit */
     int64_t refilled_ms;
     struct timer turn;
 
@@ -24,22 +24,37 @@ struct queue {
 };
 
 extern const struct config_key queue_keys[];
+extern struct queue *queues;
+extern size_t queue_count;
 
-void queues_open(void);
-void queues_close(void);
+void queues_open(const struct transport *(*choose_transport)(const struct section *section));
+
+/* `report` takes over each outcome. `on_room` hears that a queue may have room again. */
+void queues_report_to(void (*report)(const struct call *call, json_t *report), void (*on_room)(void *unused));
+
 bool queues_busy(void);
-size_t queue_count(void);
-struct queue *queue_at(size_t index);
 struct queue *queue_find(const char *name);
 
 /* How many more commands could start now. */
 int64_t queue_room(struct queue *queue);
 
-/* Has it look again at what can start. */
-void queue_nudge(struct queue *queue);
-
 /* Takes a claimed command, and starts it as soon as the limits allow. */
-void queue_accept(struct queue *queue, struct database *database, const char *const columns[COMMAND_COLUMNS],
+void queue_accept(struct queue *queue, const struct database *database, const char *const *columns,
                   int64_t lease_end_ms);
+
+/* The rest is for transports. */
+void queue_probed(struct queue *queue, bool up);
+
+/* Ends a call that cannot be sent at all with the outcome `error`. Takes over `result`. */
+void call_fail(struct call *call, json_t *result);
+
+/* Reports the outcome. Takes over `result`, which may be NULL. `retry_after_ms` is 0 for none. */
+void call_finish(struct call *call, enum outcome outcome, json_t *result, int64_t retry_after_ms);
+
+/* Ends the call with no outcome: the answer will come through report_submit(), or the lease will run out. */
+void call_release(struct call *call);
+
+/* Optional. Handshakes cost time and memory, so a queue starts no call while many are connecting. */
+void call_set_connecting(struct call *call, bool connecting);
 
 #endif

@@ -1,14 +1,12 @@
-#include "http.h"
-
-#include "http/client.h"
+/* The transport of the connectors: it runs their conversations, and tells an outage from a failed command. */
+#include "transports.h"
+#include "connectors/list.h"
+#include "conversation.h"
 #include "db/owner.h"
 #include "queue/queue.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #define PROBE_TIMEOUT_MS 5000
-#define INQUIRY_TIMEOUT_MS 1000
+#define BLAME_PROBE_TIMEOUT_MS 1000
 #define HEADER_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
 static const struct config_key keys[] = {
@@ -23,7 +21,7 @@ static const struct config_key keys[] = {
     {0},
 };
 
-const struct connector *connector_of(const struct section *queue)
+static const struct connector *connector_of(const struct section *queue)
 {
     return connector_find(setting_text(queue->settings, "connector"));
 }
@@ -34,7 +32,7 @@ static void check(const struct section *queue)
     json_t *entry;
 
     json_object_foreach (queue->written, name, entry) {
-        if (strncmp(name, "header.", strlen("header.")) != 0)
+        if (!after_prefix(name, "header."))
             continue;
 
         const char *value =
@@ -71,49 +69,39 @@ static void decide_call(void *arg, const struct http_response *responses, size_t
         decision);
 }
 
-static void request_probe(const struct queue *queue, size_t count, struct decision *decision)
+static void send_probe(const struct queue *queue, int64_t timeout_ms,
+                       void (*done)(void *arg, struct http_response response), void *arg)
 {
     const json_t *settings = queue->section->settings;
+    const char *url = setting_text(settings, "probe_url") ?: setting_text(settings, "url");
+    int64_t end_ms = clock_ms() + timeout_ms;
 
-    if (count == 0)
-        decide_request(decision, "GET",
-                       setting_text(settings, setting_text(settings, "probe_url") ? "probe_url" : "url"),
-                       "%s", "");
+    http_send(&(struct http_request){.method = "GET", .url = (char *)url},
+              &(struct http_options){settings, end_ms, end_ms, NULL, done, arg});
 }
 
 /* A failed execution, kept until a probe has told whether the command or the provider is to blame. */
-struct inquiry {
+struct failure {
     struct call *call;
     enum outcome outcome;
     json_t *result;
 };
 
-static void decide_inquiry(void *arg, const struct http_response *responses, size_t count,
-                           struct decision *decision)
+static void on_blame_probe(void *arg, struct http_response response)
 {
-    (void)responses;
-    request_probe(((struct inquiry *)arg)->call->queue, count, decision);
-}
+    g_autofree struct failure *failure = arg;
 
-static void finish_inquiry(void *arg, const struct http_response *responses, size_t count,
-                           struct decision *decision)
-{
-    struct inquiry *inquiry = arg;
-
-    (void)count, (void)decision;
-    inquiry->call->outage_is_certain = is_outage(&responses[0]);
-    call_finish(inquiry->call, inquiry->outcome, inquiry->result, 0);
-    free(inquiry);
+    failure->call->outage_is_certain = is_outage(&response);
+    response_free(&response);
+    call_finish(failure->call, failure->outcome, failure->result, 0);
 }
 
 static void finish_after_probe(struct call *call, enum outcome outcome, json_t *result)
 {
-    struct inquiry *inquiry = allocate(sizeof(*inquiry));
-    int64_t end_ms = clock_ms() + INQUIRY_TIMEOUT_MS;
+    struct failure *failure = allocate(sizeof(*failure));
 
-    *inquiry = (struct inquiry){call, outcome, result};
-    http_converse(&(struct conversation){call->queue->section->settings, end_ms, end_ms, decide_inquiry,
-                                         finish_inquiry, inquiry, NULL, true});
+    *failure = (struct failure){call, outcome, result};
+    send_probe(call->queue, BLAME_PROBE_TIMEOUT_MS, on_blame_probe, failure);
 }
 
 static void assign_blame(struct call *call, const struct http_response *last, struct decision *decision)
@@ -153,8 +141,8 @@ static void finish_call(void *arg, const struct http_response *responses, size_t
     if (count > 0 && (outcome == OUTCOME_RETRY || outcome == OUTCOME_UNKNOWN))
         assign_blame(call, &responses[count - 1], decision);
     if (call->provider_failed && !call->outage_is_certain && !decision->retry_after_ms &&
-        !call->command.lookup && !breaker_excuses(call) &&
-        clock_ms() + INQUIRY_TIMEOUT_MS < call->start_by_ms)
+        !call->command.lookup && !breaker_spares_attempt(&call->queue->breaker, call) &&
+        clock_ms() + BLAME_PROBE_TIMEOUT_MS < call->start_by_ms)
         finish_after_probe(call, outcome, json_incref(decision->result));
     else
         call_finish(call, outcome, json_incref(decision->result), decision->retry_after_ms);
@@ -167,55 +155,35 @@ static void on_connected(void *call)
 
 static void converse(struct call *call)
 {
-    const struct connector *connector = call->queue->state;
-
     call_set_connecting(call, true);
-    http_converse(&(struct conversation){.settings = call->queue->section->settings,
-                                         .start_by_ms = call->start_by_ms,
-                                         .end_ms = call->lease_end_ms,
-                                         .decide = decide_call,
-                                         .done = finish_call,
-                                         .arg = call,
-                                         .connected = on_connected,
-                                         .ignores_headers = connector->verbatim});
+    conversation_start(&(struct http_options){call->queue->section->settings, call->start_by_ms,
+                                              call->lease_end_ms, on_connected, NULL, call},
+                       decide_call, finish_call);
 }
 
-static void start(void *state, struct call *call)
+static void start(struct call *call)
 {
-    const struct connector *connector = state;
-
-    if (!connector->verbatim && !call_read_payload(call))
-        return;
-
+    const struct connector *connector = call->queue->state;
+    const char *problem = connector->skips_payload ? NULL : command_read_payload(&call->command);
     const char *object = connector->object ? connector->object(&call->command) : NULL;
 
-    if (object)
+    if (problem)
+        call_fail(call, error_result("the payload cannot be sent: %s", problem));
+    else if (object)
         owner_require(call, object, converse);
     else
         converse(call);
 }
 
-static void decide_probe(void *queue, const struct http_response *responses, size_t count,
-                         struct decision *decision)
+static void on_probed(void *queue, struct http_response response)
 {
-    (void)responses;
-    request_probe(queue, count, decision);
+    queue_probed(queue, !is_outage(&response));
+    response_free(&response);
 }
 
-static void finish_probe(void *arg, const struct http_response *responses, size_t count,
-                         struct decision *decision)
+static void probe(struct queue *queue)
 {
-    (void)count, (void)decision;
-    queue_probed(arg, !is_outage(&responses[0]));
-}
-
-static void probe(void *state, struct queue *queue)
-{
-    int64_t end_ms = clock_ms() + PROBE_TIMEOUT_MS;
-
-    (void)state;
-    http_converse(&(struct conversation){queue->section->settings, end_ms, end_ms, decide_probe, finish_probe,
-                                         queue, NULL, true});
+    send_probe(queue, PROBE_TIMEOUT_MS, on_probed, queue);
 }
 
 const struct transport http_transport = {.name = "http",

@@ -1,17 +1,10 @@
 #include "kafka_client.h"
 
 #include "common/log.h"
-#include "core/loop.h"
 
-#include <pthread.h>
-#include <semaphore.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/eventfd.h>
 #include <syslog.h>
-#include <unistd.h>
 
-#define EXIT_PATIENCE_SECONDS 5
+#define EXIT_WAIT_MS 5000
 #define ERROR_BYTES 512
 #define FIRST_WITH_SOUND_SCRAM 0x02060100 /* 2.6.1 */
 
@@ -32,8 +25,7 @@ static const struct property {
     {RD_KAFKA_CONSUMER, "enable.auto.commit", "true", "it commits only offsets that the database has passed"},
 };
 
-static int discarded_count;
-static sem_t destroyed;
+static int discarded_count; /* of handles that are still being destroyed; atomic */
 
 static void on_log(const rd_kafka_t *client, int level, const char *facility, const char *text)
 {
@@ -54,7 +46,7 @@ static void on_error(rd_kafka_t *client, int error, const char *reason, void *op
 
 static const char *fixed_because(const char *name)
 {
-    for (size_t i = 0; i < LENGTH_OF(properties); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(properties); i++)
         if (text_equal(properties[i].name, name))
             return properties[i].fixed_because;
     return NULL;
@@ -78,7 +70,7 @@ static void apply_properties(rd_kafka_conf_t *conf, const struct section *kafka,
         if (!checking)
             continue;
 
-        char *key = text_format("%s%s", prefix, name);
+        g_autofree char *key = g_strdup_printf("%s%s", prefix, name);
         const char *written = setting_text(json_object_get(kafka->written, key), "value");
 
         if (fixed_because(name))
@@ -91,7 +83,6 @@ static void apply_properties(rd_kafka_conf_t *conf, const struct section *kafka,
             config_error(kafka, key, "%s is a secret: write env:VARIABLE or file:PATH", key);
         else if (is_secret(name))
             secret_remember(json_string_value(value));
-        free(key);
     }
 }
 
@@ -100,7 +91,7 @@ static const char *own_prefix(rd_kafka_type_t type)
     return type == RD_KAFKA_PRODUCER ? "producer." : "consumer.";
 }
 
-static rd_kafka_conf_t *configure(const struct section *kafka, rd_kafka_type_t type)
+rd_kafka_conf_t *client_conf(const struct section *kafka, rd_kafka_type_t type)
 {
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
 
@@ -110,7 +101,7 @@ static rd_kafka_conf_t *configure(const struct section *kafka, rd_kafka_type_t t
     rd_kafka_conf_set(conf, "bootstrap.servers", setting_text(kafka->settings, "brokers"), NULL, 0);
     if (type == RD_KAFKA_CONSUMER)
         rd_kafka_conf_set(conf, "group.id", setting_text(kafka->settings, "group"), NULL, 0);
-    for (size_t i = 0; i < LENGTH_OF(properties); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(properties); i++)
         if (properties[i].type == type && properties[i].value)
             rd_kafka_conf_set(conf, properties[i].name, properties[i].value, NULL, 0);
     apply_properties(conf, kafka, "property.", false);
@@ -121,7 +112,7 @@ static rd_kafka_conf_t *configure(const struct section *kafka, rd_kafka_type_t t
 /* Only making a handle shows properties that conflict, or a certificate that does not load. */
 static bool check_handle(const struct section *kafka, rd_kafka_type_t type)
 {
-    rd_kafka_conf_t *conf = configure(kafka, type);
+    rd_kafka_conf_t *conf = client_conf(kafka, type);
     char error[ERROR_BYTES];
 
     rd_kafka_conf_set(conf, "bootstrap.servers", NULL, NULL, 0);
@@ -134,10 +125,9 @@ static bool check_handle(const struct section *kafka, rd_kafka_type_t type)
         return true;
     }
 
-    json_t *scrubbed = text_excerpt(error, strlen(error));
+    json_auto_t *scrubbed = text_excerpt(error, strlen(error));
 
     config_error(kafka, NULL, "librdkafka refuses these properties: %s", json_string_value(scrubbed));
-    json_decref(scrubbed);
     rd_kafka_conf_destroy(conf);
     return false;
 }
@@ -152,12 +142,11 @@ static void check_scram(const struct section *kafka, rd_kafka_conf_t *conf)
     if (strncasecmp(mechanism, "SCRAM", strlen("SCRAM")) != 0 || rd_kafka_version() >= FIRST_WITH_SOUND_SCRAM)
         return;
 
-    char *message =
-        text_format("SCRAM with librdkafka %s cannot log in to Kafka 4; that needs librdkafka 2.6.1 or later",
-                    rd_kafka_version_str());
+    g_autofree char *message = g_strdup_printf(
+        "SCRAM with librdkafka %s cannot log in to Kafka 4; that needs librdkafka 2.6.1 or later",
+        rd_kafka_version_str());
 
     config_warn(kafka, message);
-    free(message);
 }
 
 void client_check(const struct section *kafka)
@@ -174,14 +163,9 @@ void client_check(const struct section *kafka)
         check_handle(kafka, RD_KAFKA_CONSUMER);
 }
 
-static rd_kafka_t *client_from(rd_kafka_conf_t *conf, rd_kafka_type_t type,
-                               void (*on_delivery)(rd_kafka_t *, const rd_kafka_message_t *, void *))
+rd_kafka_t *client_new(rd_kafka_conf_t *conf, rd_kafka_type_t type)
 {
     char error[ERROR_BYTES];
-
-    if (on_delivery)
-        rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
-
     rd_kafka_t *client = rd_kafka_new(type, conf, error, sizeof(error));
 
     if (!client) {
@@ -189,21 +173,6 @@ static rd_kafka_t *client_from(rd_kafka_conf_t *conf, rd_kafka_type_t type,
         rd_kafka_conf_destroy(conf);
     }
     return client;
-}
-
-rd_kafka_t *client_new(const struct section *kafka, rd_kafka_type_t type,
-                       void (*on_delivery)(rd_kafka_t *, const rd_kafka_message_t *, void *))
-{
-    return client_from(configure(kafka, type), type, on_delivery);
-}
-
-rd_kafka_t *client_new_unbatched(const struct section *kafka,
-                                 void (*on_delivery)(rd_kafka_t *, const rd_kafka_message_t *, void *))
-{
-    rd_kafka_conf_t *conf = configure(kafka, RD_KAFKA_PRODUCER);
-
-    rd_kafka_conf_set(conf, "batch.num.messages", "1", NULL, 0);
-    return client_from(conf, RD_KAFKA_PRODUCER, on_delivery);
 }
 
 bool client_broken(rd_kafka_t *client)
@@ -216,64 +185,32 @@ static void *destroy(void *client)
     if (rd_kafka_type(client) == RD_KAFKA_CONSUMER)
         rd_kafka_consumer_close(client);
     rd_kafka_destroy(client);
-    sem_post(&destroyed);
+    g_atomic_int_add(&discarded_count, -1);
     return NULL;
 }
 
 void client_discard(rd_kafka_t *client)
 {
-    pthread_t thread;
-
-    if (discarded_count++ == 0)
-        sem_init(&destroyed, 0, 0);
-    must(pthread_create(&thread, NULL, destroy, client) == 0 ? client : NULL);
-    pthread_detach(thread);
+    g_atomic_int_inc(&discarded_count);
+    g_thread_unref(g_thread_new(NULL, destroy, client));
 }
 
 void clients_await(void)
 {
-    struct timespec deadline;
-
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += EXIT_PATIENCE_SECONDS;
-    while (discarded_count > 0 && sem_timedwait(&destroyed, &deadline) == 0)
-        discarded_count--;
+    for (int64_t end_ms = clock_ms() + EXIT_WAIT_MS;
+         g_atomic_int_get(&discarded_count) && clock_ms() < end_ms;)
+        g_usleep(1000);
 }
 
-static void on_bell(void *arg, int fd, unsigned events)
+/* On one of librdkafka's threads. */
+static void on_queue_event(rd_kafka_t *client, void *event)
 {
-    struct bell *bell = arg;
-    eventfd_t rings;
-
-    (void)events;
-    if (eventfd_read(fd, &rings) == 0)
-        bell->rung(bell->arg);
+    (void)client;
+    event_active(event, EV_TIMEOUT, 0);
 }
 
-void bell_open(struct bell *bell, void (*rung)(void *arg), void *arg)
+void client_watch(rd_kafka_queue_t *queue, struct timer *timer)
 {
-    *bell = (struct bell){eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), rung, arg};
-    must(bell->fd >= 0 ? bell : NULL);
-    watch_set(bell->fd, WATCH_READ, on_bell, bell);
-}
-
-void bell_ring(const struct bell *bell)
-{
-    eventfd_write(bell->fd, 1);
-}
-
-void bell_close(struct bell *bell)
-{
-    watch_clear(bell->fd);
-    close(bell->fd);
-}
-
-void bell_attach(const struct bell *bell, rd_kafka_queue_t *queue)
-{
-    const eventfd_t one = 1;
-
-    rd_kafka_queue_io_event_enable(queue, bell ? bell->fd : -1, &one, sizeof(one));
+    rd_kafka_queue_cb_event_enable(queue, timer ? on_queue_event : NULL, timer ? &timer->event : NULL);
     rd_kafka_queue_destroy(queue);
-    if (bell)
-        bell_ring(bell); /* for what is there already */
 }

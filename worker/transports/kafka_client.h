@@ -3,19 +3,18 @@
 #define KAFKA_CLIENT_H
 
 #include "core/config.h"
+#include "core/loop.h"
 
 #include <librdkafka/rdkafka.h>
 
 /* Reports, through config_error(), whatever librdkafka refuses in the section. No network. */
 void client_check(const struct section *kafka);
 
-/* NULL, after logging why, if it cannot be made. `on_delivery` is for producers. */
-rd_kafka_t *client_new(const struct section *kafka, rd_kafka_type_t type,
-                       void (*on_delivery)(rd_kafka_t *, const rd_kafka_message_t *, void *));
+/* The section's properties for this type of handle. */
+rd_kafka_conf_t *client_conf(const struct section *kafka, rd_kafka_type_t type);
 
-/* The same for a producer that puts one record in each batch. */
-rd_kafka_t *client_new_unbatched(const struct section *kafka,
-                                 void (*on_delivery)(rd_kafka_t *, const rd_kafka_message_t *, void *));
+/* Takes over `conf`. NULL, after logging why, if the handle cannot be made. */
+rd_kafka_t *client_new(rd_kafka_conf_t *conf, rd_kafka_type_t type);
 
 /* Whether librdkafka has given the handle up, so that only a new one will work. */
 bool client_broken(rd_kafka_t *client);
@@ -26,18 +25,8 @@ void client_discard(rd_kafka_t *client);
 /* At exit: gives discarded handles a few seconds to end. */
 void clients_await(void);
 
-/* Wakes the loop from another thread. */
-struct bell {
-    int fd;
-    void (*rung)(void *arg);
-    void *arg;
-};
-
-void bell_open(struct bell *bell, void (*rung)(void *arg), void *arg);
-void bell_ring(const struct bell *bell);
-void bell_close(struct bell *bell);
-
-/* Has the queue ring the bell whenever it stops being empty; NULL ends that. Takes over the reference. */
-void bell_attach(const struct bell *bell, rd_kafka_queue_t *queue);
+/* Has a timer that has been started fire whenever the queue stops being empty; NULL ends that. Takes over the
+ * reference to the queue. */
+void client_watch(rd_kafka_queue_t *queue, struct timer *timer);
 
 #endif

@@ -2,37 +2,9 @@
 
 #include "core/config.h"
 
-#include <ctype.h>
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define MAX_TOPIC_BYTES 249
-#define LIST_SEPARATORS ", \t"
-
-json_t *list_items(const char *list)
-{
-    json_t *items = must(json_array());
-
-    for (const char *at = list; at && *(at += strspn(at, LIST_SEPARATORS));) {
-        size_t length = strcspn(at, LIST_SEPARATORS);
-
-        json_array_append_new(items, json_stringn(at, length));
-        at += length;
-    }
-    return items;
-}
-
-bool list_has(const char *list, const char *item)
-{
-    json_t *items = list_items(list);
-    bool found = false;
-
-    for (size_t i = 0; i < json_array_size(items); i++)
-        found = found || text_equal(json_string_value(json_array_get(items, i)), item);
-    json_decref(items);
-    return found;
-}
 
 bool topic_name_valid(const char *name)
 {
@@ -45,19 +17,6 @@ bool topic_name_valid(const char *name)
 bool format_is_spring(const json_t *settings)
 {
     return text_equal(setting_text(settings, "format"), "spring");
-}
-
-static json_t *recased(const char *text, int (*change)(int))
-{
-    char *copy = must(strdup(text));
-
-    for (char *at = copy; *at; at++)
-        *at = (char)change((unsigned char)*at);
-
-    json_t *value = json_string(copy);
-
-    free(copy);
-    return value;
 }
 
 /* Takes over `value`. A field that is configured without a name is left out. */
@@ -75,14 +34,15 @@ static char *spring_command(const json_t *settings, const struct command *comman
     /* A reply tells a step from its undo by the action alone. */
     if (command->lookup)
         *why = "format spring has no lookups";
-    else if (command->undo && !list_has(setting_text(settings, "undo_actions"), command->action))
+    else if (command->undo && !word_in(command->action, setting_text(settings, "undo_actions")))
         *why = "the undo's action is not among undo_actions";
-    else if (!command->undo && !list_has(setting_text(settings, "forward_actions"), command->action))
+    else if (!command->undo && !word_in(command->action, setting_text(settings, "forward_actions")))
         *why = "the step's action is not among forward_actions";
     if (*why)
         return NULL;
 
     bool upper = text_equal(setting_text(settings, "step_case"), "upper");
+    g_autofree char *step = upper ? g_ascii_strup(command->step, -1) : g_ascii_strdown(command->step, -1);
     json_t *payload = command_exact_payload(command);
 
     if (!payload) {
@@ -95,21 +55,17 @@ static char *spring_command(const json_t *settings, const struct command *comman
                           : must(json_pack("{s:o*}", "payload", json_is_null(payload) ? NULL : payload));
 
     set_field(message, settings, "id_field", json_string(command->saga_id));
-    set_field(message, settings, "step_field", recased(command->step, upper ? toupper : tolower));
+    set_field(message, settings, "step_field", json_string(step));
     set_field(message, settings, "action_field", json_string(command->action));
     set_field(message, settings, "attempt_field", json_integer(command->attempt));
     set_field(message, settings, "key_field", json_string(command->idempotency_key));
-
-    char *text = json_to_text(message);
-
-    json_decref(message);
-    return text;
+    return json_take_text(message);
 }
 
 char *command_value(const json_t *settings, const struct command *command, const char **why)
 {
     *why = NULL;
-    return format_is_spring(settings) ? spring_command(settings, command, why) : must(strdup(command->text));
+    return format_is_spring(settings) ? spring_command(settings, command, why) : g_strdup(command->text);
 }
 
 json_t *command_headers(const struct command *command, const char *type_id)
@@ -155,7 +111,7 @@ static json_t *native_report(const json_t *reply, const json_t *headers, const c
     /* Kafka may deliver this attempt again, so nobody can be certain that it does nothing. */
     json_t *report = report_new(saga_id, command, outcome == OUTCOME_RETRY ? OUTCOME_UNKNOWN : outcome, NULL);
 
-    for (size_t i = 0; i < LENGTH_OF(passed_on); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(passed_on); i++)
         if (!json_is_null(json_object_get(reply, passed_on[i])))
             json_object_set(report, passed_on[i], json_object_get(reply, passed_on[i]));
     add_echoes(report, json_object_get(reply, "attempt"), json_object_get(reply, "idempotency_key"), headers);
@@ -177,7 +133,7 @@ static json_t *spring_result(const json_t *settings, const json_t *reply)
     json_t *result = must(json_copy((json_t *)reply));
     json_t *reason = field(reply, settings, "reason_field");
 
-    for (size_t i = 0; i < LENGTH_OF(envelope); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(envelope); i++)
         json_object_del(result, setting_text(settings, envelope[i]));
     if (reason && !json_is_null(reason))
         json_object_set(result, "reason", reason);
@@ -194,13 +150,13 @@ static json_t *spring_report(const json_t *settings, const json_t *reply, const 
     const json_t *success = field(reply, settings, "success_field");
     const char *step = json_string_value(field(reply, settings, "step_field"));
     const char *action = json_string_value(field(reply, settings, "action_field"));
-    bool undo = list_has(setting_text(settings, "undo_actions"), action);
+    bool undo = word_in(action, setting_text(settings, "undo_actions"));
 
     if (!json_is_text(id) && !json_is_integer(id))
         *why = "the reply's id_field is neither text nor an integer";
     else if (!step)
         *why = "the reply's step_field is not text";
-    else if (!undo && !list_has(setting_text(settings, "forward_actions"), action))
+    else if (!undo && !word_in(action, setting_text(settings, "forward_actions")))
         *why = "the reply's action_field is among neither forward_actions nor undo_actions";
     else if (!json_is_boolean(success))
         *why = "the reply's success_field is neither true nor false";
@@ -209,32 +165,24 @@ static json_t *spring_report(const json_t *settings, const json_t *reply, const 
 
     /* A failed undo is not `rejected`, which is final, nor `retry`, which is stale without an attempt. */
     enum outcome failure = undo ? OUTCOME_UNKNOWN : OUTCOME_REJECTED;
-    char *saga_id = json_is_string(id) ? must(strdup(json_string_value(id))) : json_to_text(id);
-    json_t *name = recased(step, tolower);
-    char *command = text_format("%s%s", json_string_value(name), undo ? ".undo" : "");
+    g_autofree char *saga_id = json_is_string(id) ? g_strdup(json_string_value(id)) : json_to_text(id);
+    g_autofree char *name = g_ascii_strdown(step, -1);
+    g_autofree char *command = g_strdup_printf("%s%s", name, undo ? ".undo" : "");
     json_t *report = report_new(saga_id, command, json_is_true(success) ? OUTCOME_SUCCEEDED : failure,
                                 spring_result(settings, reply));
 
     add_echoes(report, field(reply, settings, "attempt_field"), field(reply, settings, "key_field"), headers);
-    free(command);
-    json_decref(name);
-    free(saga_id);
     return report;
 }
 
 json_t *reply_report(const json_t *settings, const char *value, size_t size, const json_t *headers,
                      const char **why)
 {
-    json_t *reply = value ? json_from_bytes(value, size) : NULL;
-    json_t *report = NULL;
+    json_auto_t *reply = value ? json_from_bytes(value, size) : NULL;
 
-    *why = NULL;
-    if (!json_is_object(reply))
-        *why = "the reply is not a JSON object";
-    else if (format_is_spring(settings))
-        report = spring_report(settings, reply, headers, why);
-    else
-        report = native_report(reply, headers, why);
-    json_decref(reply);
-    return report;
+    *why = json_is_object(reply) ? NULL : "the reply is not a JSON object";
+    if (*why)
+        return NULL;
+    return format_is_spring(settings) ? spring_report(settings, reply, headers, why)
+                                      : native_report(reply, headers, why);
 }

@@ -19,10 +19,6 @@ json_t *command_headers(const struct command *command, const char *type_id);
 json_t *reply_report(const json_t *settings, const char *value, size_t size, const json_t *headers,
                      const char **why);
 
-/* The items of a comma-separated list, as an array of text. NULL is an empty list. */
-json_t *list_items(const char *list);
-bool list_has(const char *list, const char *item);
-
 bool topic_name_valid(const char *name);
 bool format_is_spring(const json_t *settings);
 

@@ -1,12 +1,6 @@
 #include "kafka_producer.h"
 
 #include "common/log.h"
-#include "core/loop.h"
-
-#include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/queue.h>
 
 #define PROBE_TIMEOUT_MS 2000
 
@@ -16,10 +10,9 @@
  */
 struct handle {
     rd_kafka_t *client;
-    struct bell bell;
+    struct timer ready;
     struct producer *producer;
-    LIST_HEAD(, pending) records;
-    LIST_ENTRY(handle) link;
+    size_t unanswered;
 };
 
 struct pending {
@@ -30,38 +23,35 @@ struct pending {
     rd_kafka_resp_err_t refusal; /* if librdkafka did not take it */
     record_callback *done;
     void *arg;
-    LIST_ENTRY(pending) link;
 };
 
 /* Asking for metadata blocks, so a thread does it, with a client of its own. */
 struct probe {
-    pthread_t thread;
-    struct bell bell;
     rd_kafka_t *client;
     const char *topic;
     rd_kafka_resp_err_t error;
-    void (*done)(void *arg, bool up); /* NULL unless one is running */
+    void (*done)(void *arg, bool up);
     void *arg;
 };
 
 struct producer {
     const struct section *kafka;
     struct handle *current;
-    LIST_HEAD(, handle) handles;
-    LIST_HEAD(, pending) refused;
-    struct probe probe;
     bool unbatched;
     struct producer *singly; /* for the records of a batch that was refused; NULL until then */
 };
 
+static GSList *handles;
+
 static void pending_free(struct pending *pending)
 {
     timer_stop(&pending->timer);
-    LIST_REMOVE(pending, link);
+    if (!pending->refusal)
+        pending->handle->unanswered--;
     free(pending);
 }
 
-static enum record_fate fate_of(rd_kafka_resp_err_t error, rd_kafka_msg_status_t status, bool overdue)
+static enum record_status fate_of(rd_kafka_resp_err_t error, rd_kafka_msg_status_t status, bool overdue)
 {
     if (!error)
         return RECORD_WRITTEN;
@@ -134,15 +124,10 @@ static void purge(struct handle *handle)
 
 static void handle_close(struct handle *handle)
 {
-    for (struct pending *next, *pending = LIST_FIRST(&handle->records); pending; pending = next) {
-        next = LIST_NEXT(pending, link);
-        pending_free(pending);
-    }
-    purge(handle);
-    bell_attach(NULL, rd_kafka_queue_get_main(handle->client));
-    bell_close(&handle->bell);
+    client_watch(rd_kafka_queue_get_main(handle->client), NULL);
+    timer_stop(&handle->ready);
     client_discard(handle->client);
-    LIST_REMOVE(handle, link);
+    handles = g_slist_remove(handles, handle);
     free(handle);
 }
 
@@ -150,8 +135,13 @@ static void serve(void *arg);
 
 static void handle_open(struct producer *producer)
 {
-    rd_kafka_t *client = producer->unbatched ? client_new_unbatched(producer->kafka, on_delivery)
-                                             : client_new(producer->kafka, RD_KAFKA_PRODUCER, on_delivery);
+    rd_kafka_conf_t *conf = client_conf(producer->kafka, RD_KAFKA_PRODUCER);
+
+    rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
+    if (producer->unbatched)
+        rd_kafka_conf_set(conf, "batch.num.messages", "1", NULL, 0);
+
+    rd_kafka_t *client = client_new(conf, RD_KAFKA_PRODUCER);
 
     producer->current = NULL;
     if (!client)
@@ -161,9 +151,9 @@ static void handle_open(struct producer *producer)
 
     handle->client = client;
     handle->producer = producer;
-    bell_open(&handle->bell, serve, handle);
-    bell_attach(&handle->bell, rd_kafka_queue_get_main(client));
-    LIST_INSERT_HEAD(&producer->handles, handle, link);
+    timer_start(&handle->ready, 0, serve, handle);
+    client_watch(rd_kafka_queue_get_main(client), &handle->ready);
+    handles = g_slist_prepend(handles, handle);
     producer->current = handle;
 }
 
@@ -182,7 +172,7 @@ static void serve(void *arg)
         ;
     if (handle == handle->producer->current && client_broken(handle->client))
         retire(handle);
-    if (handle != handle->producer->current && LIST_EMPTY(&handle->records))
+    if (handle != handle->producer->current && handle->unanswered == 0)
         handle_close(handle);
 }
 
@@ -209,11 +199,10 @@ static rd_kafka_headers_t *headers_of(const struct record *record)
     json_t *value;
 
     json_object_foreach ((json_t *)record->headers, name, value) {
-        char *json = json_is_text(value) || json_is_null(value) ? NULL : json_to_text(value);
+        g_autofree char *json = json_is_text(value) || json_is_null(value) ? NULL : json_to_text(value);
         const char *text = json ? json : json_string_value(value);
 
         rd_kafka_header_add(headers, name, -1, text, text ? -1 : 0);
-        free(json);
     }
     return headers;
 }
@@ -252,10 +241,9 @@ void producer_send(struct producer *producer, const struct record *record, int64
                        : pending->handle ? produce(pending->handle->client, record, pending)
                                          : RD_KAFKA_RESP_ERR__CRIT_SYS_RESOURCE;
     if (pending->refusal) {
-        LIST_INSERT_HEAD(&producer->refused, pending, link);
         timer_start(&pending->timer, 0, on_refusal, pending);
     } else {
-        LIST_INSERT_HEAD(&pending->handle->records, pending, link);
+        pending->handle->unanswered++;
         timer_start(&pending->timer, left_ms, on_deadline, pending);
     }
 }
@@ -278,49 +266,37 @@ static rd_kafka_resp_err_t topic_error(rd_kafka_t *client, const char *name)
     return error;
 }
 
-static void *ask_for_metadata(void *arg)
+static void ask_for_metadata(void *arg)
 {
     struct probe *probe = arg;
 
     probe->error =
         probe->client ? topic_error(probe->client, probe->topic) : RD_KAFKA_RESP_ERR__CRIT_SYS_RESOURCE;
-    bell_ring(&probe->bell);
-    return NULL;
-}
-
-static void probe_end(struct probe *probe)
-{
-    pthread_join(probe->thread, NULL);
-    bell_close(&probe->bell);
-    if (probe->client)
-        client_discard(probe->client);
-    probe->done = NULL;
 }
 
 static void on_probed(void *arg)
 {
-    struct probe *probe = arg;
-    void (*done)(void *, bool) = probe->done;
+    g_autofree struct probe *probe = arg;
 
-    probe_end(probe);
+    if (probe->client)
+        client_discard(probe->client);
     if (probe->error)
         log_event(LEVEL_WARN, "topic is unavailable", "topic", probe->topic, "error",
                   rd_kafka_err2str(probe->error));
-    done(probe->arg, !probe->error);
+    probe->done(probe->arg, !probe->error);
 }
 
 void producer_probe(struct producer *producer, const char *topic, void (*done)(void *arg, bool up), void *arg)
 {
-    struct probe *probe = &producer->probe;
+    struct probe *probe = allocate(sizeof(*probe));
 
     *probe = (struct probe){
-        .client = client_new(producer->kafka, RD_KAFKA_PRODUCER, NULL),
+        .client = client_new(client_conf(producer->kafka, RD_KAFKA_PRODUCER), RD_KAFKA_PRODUCER),
         .topic = topic,
         .done = done,
         .arg = arg,
     };
-    bell_open(&probe->bell, on_probed, probe);
-    must(pthread_create(&probe->thread, NULL, ask_for_metadata, probe) == 0 ? probe : NULL);
+    run_in_thread(ask_for_metadata, on_probed, probe);
 }
 
 struct producer *producer_open(const struct section *kafka)
@@ -332,19 +308,8 @@ struct producer *producer_open(const struct section *kafka)
     return producer;
 }
 
-void producer_close(struct producer *producer)
+void producers_stop(void)
 {
-    if (producer->singly)
-        producer_close(producer->singly);
-    if (producer->probe.done)
-        probe_end(&producer->probe);
-    for (struct pending *next, *pending = LIST_FIRST(&producer->refused); pending; pending = next) {
-        next = LIST_NEXT(pending, link);
-        pending_free(pending);
-    }
-    for (struct handle *next, *handle = LIST_FIRST(&producer->handles); handle; handle = next) {
-        next = LIST_NEXT(handle, link);
-        handle_close(handle);
-    }
-    free(producer);
+    for (const GSList *each = handles; each; each = each->next)
+        purge(each->data);
 }

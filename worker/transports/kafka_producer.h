@@ -17,7 +17,7 @@ struct record {
     const json_t *headers;                 /* added to those; a value that is not text goes as JSON */
 };
 
-enum record_fate {
+enum record_status {
     RECORD_WRITTEN,
     RECORD_IN_DOUBT,
     RECORD_UNSENT,    /* the cluster or the topic cannot be written to */
@@ -26,7 +26,7 @@ enum record_fate {
 };
 
 /* `error` is NULL only with RECORD_WRITTEN. */
-typedef void record_callback(void *arg, enum record_fate fate, const char *error);
+typedef void record_callback(void *arg, enum record_status fate, const char *error);
 
 struct producer *producer_open(const struct section *kafka);
 
@@ -34,11 +34,11 @@ struct producer *producer_open(const struct section *kafka);
 void producer_send(struct producer *producer, const struct record *record, int64_t deadline_ms,
                    record_callback *done, void *arg);
 
-/* Asks the cluster about the topic, and logs what is wrong with it. One probe at a time. */
+/* Asks the cluster about the topic, and logs what is wrong with it. */
 void producer_probe(struct producer *producer, const char *topic, void (*done)(void *arg, bool up),
                     void *arg);
 
-/* Drops what is unanswered without calling back. */
-void producer_close(struct producer *producer);
+/* At exit: nothing more is sent by any producer. */
+void producers_stop(void);
 
 #endif

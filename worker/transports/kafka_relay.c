@@ -1,14 +1,9 @@
-#include "kafka_relay.h"
-
+#include "kafka_parts.h"
+#include "common/log.h"
+#include "core/metrics.h"
+#include "db/database.h"
 #include "kafka_format.h"
 #include "kafka_producer.h"
-#include "common/log.h"
-#include "core/loop.h"
-#include "core/metrics.h"
-#include "queue/transport.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 #define BATCH_SIZE 100
 #define QUERY_TIMEOUT_MS 10000
@@ -17,39 +12,34 @@
 /* A claim's lease is 30 seconds. After it another relay may move on, so nothing may be sent near its end. */
 #define PUBLISH_WITHIN_MS 20000
 
-struct event {
-    struct lane *lane;
+struct outbox_event {
+    struct outbox *outbox;
     json_int_t id;
     char *key;
     char *payload;
     char *own_headers; /* as they were emitted; NULL for none */
     json_t *headers;
-    struct event *follower; /* the next of its key, which is sent once this one is written */
+    struct outbox_event *follower; /* the next of its key, which is sent once this one is written */
 };
 
 /* One topic of one database, so that a topic that Kafka refuses holds up no other. */
-struct lane {
-    struct relay *relay;
-    size_t database;
+struct outbox {
+    const json_t *settings;
+    struct producer *producer;
+    const struct database *database;
+    struct pg *pg;
     char *topic;
     struct timer timer;
-    struct event events[BATCH_SIZE];
+    struct outbox_event events[BATCH_SIZE];
     int count;
     int in_flight;
     json_t *written; /* ids that the database has yet to hear of */
     int64_t publish_by_ms;
     bool busy;
-    char lock_key[PG_LOCK_KEY_BYTES];
+    char *lock_key;
 };
 
-struct relay {
-    const json_t *settings;
-    struct producer *producer;
-    struct pg **connections; /* by database */
-    struct lane *lanes;
-    size_t lane_count;
-    bool draining;
-};
+static GSList *outboxes;
 
 static struct metric events_total = {
     .name = "saga_worker_kafka_events_total",
@@ -77,141 +67,140 @@ static const char set_aside_sql[] =
 
 static void claim(void *arg);
 
-static void rest(struct lane *lane, int64_t delay_ms)
+static void claim_later(struct outbox *outbox, int64_t delay_ms)
 {
-    lane->busy = false;
-    timer_start(&lane->timer, delay_ms, claim, lane);
+    outbox->busy = false;
+    timer_start(&outbox->timer, delay_ms, claim, outbox);
 }
 
-static bool query_failed(struct lane *lane, const struct pg_reply *reply, const char *message)
+static bool query_failed(struct outbox *outbox, const struct pg_reply *reply, const char *message)
 {
     if (!reply->error)
         return false;
     if (!pg_should_retry(reply))
-        log_event(LEVEL_WARN, message, "database", database_name(lane->database), "topic", lane->topic,
-                  "error", reply->error);
-    rest(lane, pg_should_retry(reply) ? 0 : RETRY_MS);
+        log_event(LEVEL_WARN, message, "database", outbox->database->name, "topic", outbox->topic, "error",
+                  reply->error);
+    claim_later(outbox, pg_should_retry(reply) ? 0 : RETRY_MS);
     return true;
 }
 
 static void on_acknowledged(void *arg, const struct pg_reply *reply)
 {
-    struct lane *lane = arg;
+    struct outbox *outbox = arg;
 
-    if (query_failed(lane, reply, "could not acknowledge events"))
+    if (query_failed(outbox, reply, "could not acknowledge events"))
         return;
     if (PQntuples(reply->rows) > 0)
-        json_array_clear(lane->written);
-    rest(lane, PQntuples(reply->rows) > 0 ? 0 : RETRY_MS);
+        json_array_clear(outbox->written);
+    claim_later(outbox, PQntuples(reply->rows) > 0 ? 0 : RETRY_MS);
 }
 
-static void acknowledge(struct lane *lane)
+static void acknowledge(struct outbox *outbox)
 {
-    char *ids = json_to_text(lane->written);
+    g_autofree char *ids = json_to_text(outbox->written);
 
-    pg_query(lane->relay->connections[lane->database], ack_sql, 2, (const char *[]){ids, lane->lock_key},
-             clock_ms() + QUERY_TIMEOUT_MS, on_acknowledged, lane);
-    free(ids);
+    pg_query(outbox->pg, ack_sql, 2, (const char *[]){ids, outbox->lock_key}, clock_ms() + QUERY_TIMEOUT_MS,
+             on_acknowledged, outbox);
 }
 
-static void clear_events(struct lane *lane)
+static void clear_events(struct outbox *outbox)
 {
-    for (int i = 0; i < lane->count; i++) {
-        free(lane->events[i].key);
-        free(lane->events[i].payload);
-        free(lane->events[i].own_headers);
-        json_decref(lane->events[i].headers);
+    for (int i = 0; i < outbox->count; i++) {
+        free(outbox->events[i].key);
+        free(outbox->events[i].payload);
+        free(outbox->events[i].own_headers);
+        json_decref(outbox->events[i].headers);
     }
-    lane->count = 0;
+    outbox->count = 0;
 }
 
-static void publish(struct event *event);
+static void publish(struct outbox_event *event);
 
 /* An event that fails keeps its lease, like its followers, and so holds its key back until the lease ends. */
-static void end_event(struct event *event, bool is_gone)
+static void end_event(struct outbox_event *event, bool is_gone)
 {
-    struct lane *lane = event->lane;
+    struct outbox *outbox = event->outbox;
 
     if (is_gone && event->follower)
         publish(event->follower);
-    if (--lane->in_flight > 0)
+    if (--outbox->in_flight > 0)
         return;
-    clear_events(lane);
-    if (json_array_size(lane->written) > 0)
-        acknowledge(lane);
+    clear_events(outbox);
+    if (json_array_size(outbox->written) > 0)
+        acknowledge(outbox);
     else
-        rest(lane, RETRY_MS);
+        claim_later(outbox, RETRY_MS);
 }
 
 static void on_set_aside(void *arg, const struct pg_reply *reply)
 {
-    struct event *event = arg;
+    struct outbox_event *event = arg;
     bool is_gone = PQntuples(reply->rows) > 0;
 
     log_event(LEVEL_ERROR, is_gone ? "event was set aside" : "could not set an event aside", "topic",
-              event->lane->topic, "event_id", setting_text(event->headers, "saga_event_id"), "error",
+              event->outbox->topic, "event_id", setting_text(event->headers, "saga_event_id"), "error",
               reply->error);
     end_event(event, is_gone);
 }
 
-static void set_aside(struct event *event)
+static void set_aside(struct outbox_event *event)
 {
-    struct lane *lane = event->lane;
-    char *id = text_format("%lld", (long long)event->id);
-    const char *params[] = {id, lane->topic, event->key, event->payload, event->own_headers, lane->lock_key};
+    struct outbox *outbox = event->outbox;
+    g_autofree char *id = g_strdup_printf("%lld", (long long)event->id);
+    const char *params[] = {
+        id, outbox->topic, event->key, event->payload, event->own_headers, outbox->lock_key};
 
-    pg_query(lane->relay->connections[lane->database], set_aside_sql, LENGTH_OF(params), params,
-             clock_ms() + QUERY_TIMEOUT_MS, on_set_aside, event);
-    free(id);
+    pg_query(outbox->pg, set_aside_sql, G_N_ELEMENTS(params), params, clock_ms() + QUERY_TIMEOUT_MS,
+             on_set_aside, event);
 }
 
-static void on_published(void *arg, enum record_fate fate, const char *error)
+static void on_published(void *arg, enum record_status fate, const char *error)
 {
-    struct event *event = arg;
-    struct lane *lane = event->lane;
+    struct outbox_event *event = arg;
+    struct outbox *outbox = event->outbox;
 
-    metric_add(&events_total, 1, lane->topic,
+    metric_add(&events_total, 1, outbox->topic,
                fate == RECORD_WRITTEN   ? "published"
                : fate == RECORD_REFUSED ? "refused"
                                         : "failed");
     if (fate != RECORD_WRITTEN)
-        log_event(LEVEL_WARN, "could not publish an event", "topic", lane->topic, "event_id",
+        log_event(LEVEL_WARN, "could not publish an event", "topic", outbox->topic, "event_id",
                   setting_text(event->headers, "saga_event_id"), "error", error);
     else
-        json_array_append_new(lane->written, json_integer(event->id));
+        json_array_append_new(outbox->written, json_integer(event->id));
     if (fate == RECORD_REFUSED)
         set_aside(event);
     else
         end_event(event, fate == RECORD_WRITTEN);
 }
 
-static void publish(struct event *event)
+static void publish(struct outbox_event *event)
 {
-    struct lane *lane = event->lane;
+    struct outbox *outbox = event->outbox;
 
-    lane->in_flight++;
-    producer_send(lane->relay->producer,
+    outbox->in_flight++;
+    producer_send(outbox->producer,
                   &(struct record){
-                      .topic = lane->topic,
+                      .topic = outbox->topic,
                       .key = event->key,
                       .key_size = strlen(event->key),
                       .value = event->payload,
                       .value_size = strlen(event->payload),
                       .headers = event->headers,
                   },
-                  lane->publish_by_ms, on_published, event);
+                  outbox->publish_by_ms, on_published, event);
 }
 
-static struct event read_event(struct lane *lane, const PGresult *rows, int row)
+static struct outbox_event read_event(struct outbox *outbox, const PGresult *rows, int row)
 {
-    const char *type_id = setting_text(json_object_get(lane->relay->settings, "type_id."), lane->topic);
+    const char *type_id = setting_text(json_object_get(outbox->settings, "type_id."), outbox->topic);
     json_t *own_headers = json_from_bytes(PQgetvalue(rows, row, 3), (size_t)PQgetlength(rows, row, 3));
-    struct event event = {
-        .lane = lane,
+    struct outbox_event event = {
+        .outbox = outbox,
         .id = strtoll(PQgetvalue(rows, row, 0), NULL, 10),
-        .key = must(strdup(PQgetvalue(rows, row, 1))),
-        .payload = must(strdup(PQgetvalue(rows, row, 2))),
-        .own_headers = PQgetisnull(rows, row, 3) ? NULL : must(strdup(PQgetvalue(rows, row, 3))),
+        .key = g_strdup(PQgetvalue(rows, row, 1)),
+        .payload = g_strdup(PQgetvalue(rows, row, 2)),
+        .own_headers = PQgetisnull(rows, row, 3) ? NULL : g_strdup(PQgetvalue(rows, row, 3)),
         .headers = must(json_pack("{s:s, s:s, s:s*}", "content-type", "application/json", "saga_event_id",
                                   PQgetvalue(rows, row, 4), TYPE_HEADER, type_id)),
     };
@@ -222,22 +211,22 @@ static struct event read_event(struct lane *lane, const PGresult *rows, int row)
 
 static void on_claimed(void *arg, const struct pg_reply *reply)
 {
-    struct lane *lane = arg;
+    struct outbox *outbox = arg;
 
-    if (query_failed(lane, reply, "could not claim events"))
+    if (query_failed(outbox, reply, "could not claim events"))
         return;
     if (PQntuples(reply->rows) == 0)
-        rest(lane, setting_number(lane->relay->settings, "relay_interval"));
-    lane->publish_by_ms = reply->sent_ms + PUBLISH_WITHIN_MS;
-    for (; lane->count < PQntuples(reply->rows) && lane->count < BATCH_SIZE; lane->count++) {
-        struct event *event = &lane->events[lane->count];
-        int previous = lane->count - 1;
+        claim_later(outbox, setting_number(outbox->settings, "relay_interval"));
+    outbox->publish_by_ms = reply->sent_ms + PUBLISH_WITHIN_MS;
+    for (; outbox->count < PQntuples(reply->rows) && outbox->count < BATCH_SIZE; outbox->count++) {
+        struct outbox_event *event = &outbox->events[outbox->count];
+        int previous = outbox->count - 1;
 
-        *event = read_event(lane, reply->rows, lane->count);
-        while (previous >= 0 && !text_equal(lane->events[previous].key, event->key))
+        *event = read_event(outbox, reply->rows, outbox->count);
+        while (previous >= 0 && !text_equal(outbox->events[previous].key, event->key))
             previous--;
         if (previous >= 0)
-            lane->events[previous].follower = event;
+            outbox->events[previous].follower = event;
         else
             publish(event);
     }
@@ -245,75 +234,48 @@ static void on_claimed(void *arg, const struct pg_reply *reply)
 
 static void claim(void *arg)
 {
-    struct lane *lane = arg;
+    struct outbox *outbox = arg;
 
-    if (lane->relay->draining)
+    if (worker_is_draining)
         return;
-    lane->busy = true;
-    if (json_array_size(lane->written) > 0) {
-        acknowledge(lane);
+    outbox->busy = true;
+    if (json_array_size(outbox->written) > 0) {
+        acknowledge(outbox);
         return;
     }
 
-    char *count = text_format("%d", BATCH_SIZE);
-
-    pg_query(lane->relay->connections[lane->database], claim_sql, 3,
-             (const char *[]){lane->topic, count, lane->lock_key}, clock_ms() + QUERY_TIMEOUT_MS, on_claimed,
-             lane);
-    free(count);
+    pg_query(outbox->pg, claim_sql, 3,
+             (const char *[]){outbox->topic, G_STRINGIFY(BATCH_SIZE), outbox->lock_key},
+             clock_ms() + QUERY_TIMEOUT_MS, on_claimed, outbox);
 }
 
-struct relay *relay_open(const struct section *kafka, const json_t *topics)
+void relay_open(const struct section *kafka, char **topics)
 {
-    struct relay *relay = allocate(sizeof(*relay));
+    struct producer *producer = producer_open(kafka);
 
-    *relay = (struct relay){
-        .settings = kafka->settings,
-        .producer = producer_open(kafka),
-        .connections = allocate(database_count() * sizeof(struct pg *)),
-        .lanes = allocate(database_count() * json_array_size(topics) * sizeof(struct lane)),
-    };
-    for (size_t database = 0; database < database_count(); database++) {
-        relay->connections[database] = database_connect(database);
-        for (size_t i = 0; i < json_array_size(topics); i++) {
-            struct lane *lane = &relay->lanes[relay->lane_count++];
+    for (const struct database *database = databases; database < databases + database_count; database++) {
+        struct pg *pg = database_connect(database);
 
-            lane->relay = relay;
-            lane->database = database;
-            lane->topic = must(strdup(json_string_value(json_array_get(topics, i))));
-            pg_make_lock_key(lane->lock_key);
-            lane->written = must(json_array());
-            rest(lane, 0);
+        for (char **topic = topics; *topic; topic++) {
+            struct outbox *outbox = allocate(sizeof(*outbox));
+
+            *outbox = (struct outbox){.settings = kafka->settings,
+                                      .producer = producer,
+                                      .database = database,
+                                      .pg = pg,
+                                      .topic = g_strdup(*topic),
+                                      .written = must(json_array()),
+                                      .lock_key = pg_new_lock_key()};
+            outboxes = g_slist_prepend(outboxes, outbox);
+            claim_later(outbox, 0);
         }
     }
-    return relay;
 }
 
-void relay_drain(struct relay *relay)
+bool relay_busy(void)
 {
-    relay->draining = true;
-}
-
-bool relay_busy(const struct relay *relay)
-{
-    for (size_t i = 0; i < relay->lane_count; i++)
-        if (relay->lanes[i].busy)
+    for (const GSList *each = outboxes; each; each = each->next)
+        if (((struct outbox *)each->data)->busy)
             return true;
     return false;
-}
-
-void relay_close(struct relay *relay)
-{
-    producer_close(relay->producer);
-    for (size_t i = 0; i < relay->lane_count; i++) {
-        timer_stop(&relay->lanes[i].timer);
-        clear_events(&relay->lanes[i]);
-        json_decref(relay->lanes[i].written);
-        free(relay->lanes[i].topic);
-    }
-    for (size_t database = 0; database < database_count(); database++)
-        pg_close(relay->connections[database]);
-    free(relay->connections);
-    free(relay->lanes);
-    free(relay);
 }

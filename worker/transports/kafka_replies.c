@@ -1,17 +1,12 @@
-#include "kafka_replies.h"
-
+#include "kafka_parts.h"
+#include "common/log.h"
+#include "core/metrics.h"
+#include "db/round_trip.h"
 #include "kafka_format.h"
 #include "kafka_producer.h"
-#include "common/log.h"
-#include "core/loop.h"
-#include "core/metrics.h"
-#include "queue/transport.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/queue.h>
-#include <time.h>
 
 #define MAX_AWAITED 500
 #define MAX_UNSETTLED 10000
@@ -49,7 +44,7 @@ struct partition {
 struct replies {
     const struct section *kafka;
     rd_kafka_t *consumer;
-    struct bell bell;
+    struct timer ready;
     struct producer *dead_letters;
     struct timer timer;
     struct partition *partitions;
@@ -58,8 +53,10 @@ struct replies {
     json_t *held_sagas; /* whose later replies wait for the next round too, and so keep their order */
     struct timer round;
     int64_t hold_ms;
-    bool draining;
+    struct replies *next;
 };
+
+static struct replies *readers;
 
 static struct metric replies_total = {
     .name = "saga_worker_kafka_replies_total",
@@ -74,7 +71,7 @@ static const char *topic_of(const rd_kafka_message_t *message)
 
 static char *place_of(const rd_kafka_message_t *message)
 {
-    return text_format("%s/%" PRId32 "/%" PRId64, topic_of(message), message->partition, message->offset);
+    return g_strdup_printf("%s/%" PRId32 "/%" PRId64, topic_of(message), message->partition, message->offset);
 }
 
 static rd_kafka_headers_t *headers_of(const rd_kafka_message_t *message)
@@ -90,7 +87,7 @@ static json_t *echoed_headers(const rd_kafka_message_t *message)
     const rd_kafka_headers_t *headers = headers_of(message);
     json_t *echoed = must(json_object());
 
-    for (size_t i = 0; headers && i < LENGTH_OF(names); i++) {
+    for (size_t i = 0; headers && i < G_N_ELEMENTS(names); i++) {
         const void *value;
         size_t size;
 
@@ -123,7 +120,7 @@ static int64_t age_ms(const rd_kafka_message_t *message)
 
 static struct reply *read_reply(struct replies *replies, rd_kafka_message_t *message)
 {
-    json_t *headers = echoed_headers(message);
+    json_auto_t *headers = echoed_headers(message);
     const char *why;
     json_t *report = reply_report(replies->kafka->settings, message->payload, message->len, headers, &why);
 
@@ -140,14 +137,13 @@ static struct reply *read_reply(struct replies *replies, rd_kafka_message_t *mes
         .replies = replies,
         .message = message,
         .report = report,
-        .fault = report ? NULL : must(strdup(why)),
+        .fault = report ? NULL : g_strdup(why),
         .grace_end_ms = clock_ms() + GRACE_MS - age_ms(message),
         .last_offset = message->offset,
         .partition = partition_of(replies, message),
     };
     TAILQ_INSERT_TAIL(&reply->partition->unsettled, reply, link);
     replies->unsettled++;
-    json_decref(headers);
     return reply;
 }
 
@@ -212,10 +208,10 @@ static void end_attempt(struct reply *reply, bool settled)
         replies->hold_ms = FIRST_HOLD_MS;
 }
 
-static void on_dead_letter_sent(void *arg, enum record_fate fate, const char *error)
+static void on_dead_letter_sent(void *arg, enum record_status fate, const char *error)
 {
     struct reply *reply = arg;
-    char *place = place_of(reply->message);
+    g_autofree char *place = place_of(reply->message);
 
     reply->oversized = reply->oversized || fate == RECORD_REFUSED;
     if (fate == RECORD_WRITTEN) {
@@ -226,16 +222,15 @@ static void on_dead_letter_sent(void *arg, enum record_fate fate, const char *er
     } else {
         log_event(LEVEL_ERROR, "could not write a dead letter", "record", place, "error", error);
     }
-    free(place);
     end_attempt(reply, fate == RECORD_WRITTEN);
 }
 
 static void send_dead_letter(struct reply *reply)
 {
     const rd_kafka_message_t *message = reply->message;
-    char *place = place_of(message);
-    json_t *headers = must(json_pack("{s:o, s:s}", "saga_error",
-                                     text_excerpt(reply->fault, strlen(reply->fault)), "saga_source", place));
+    g_autofree char *place = place_of(message);
+    json_auto_t *headers = must(json_pack(
+        "{s:o, s:s}", "saga_error", text_excerpt(reply->fault, strlen(reply->fault)), "saga_source", place));
     struct record record = {
         .topic = setting_text(reply->replies->kafka->settings, "dead_letter_topic"),
         .key = place,
@@ -255,16 +250,14 @@ static void send_dead_letter(struct reply *reply)
     }
     producer_send(reply->replies->dead_letters, &record, clock_ms() + DEAD_LETTER_TIMEOUT_MS,
                   on_dead_letter_sent, reply);
-    json_decref(headers);
-    free(place);
 }
 
-static void on_reported(void *arg, enum report_fate fate, const char *detail)
+static void on_reported(void *arg, enum report_status fate, const char *detail)
 {
     struct reply *reply = arg;
 
     if (fate == REPORT_INVALID && clock_ms() >= reply->grace_end_ms) {
-        reply->fault = must(strdup(detail));
+        reply->fault = g_strdup(detail);
         send_dead_letter(reply);
         return;
     }
@@ -280,7 +273,7 @@ static void attempt(struct reply *reply)
     if (reply->fault)
         send_dead_letter(reply);
     else
-        report_submit(reply->replies, json_incref(reply->report), reply->tried, on_reported, reply);
+        report_submit(reply->replies, reply->report, reply->tried, on_reported, reply);
     reply->tried = true;
 }
 
@@ -288,7 +281,7 @@ static void try_held(void *arg)
 {
     struct replies *replies = arg;
 
-    if (replies->draining)
+    if (worker_is_draining)
         return;
     json_object_clear(replies->held_sagas);
     for (struct partition *partition = replies->partitions; partition; partition = partition->next)
@@ -301,7 +294,7 @@ static void leave_group(struct replies *replies)
 {
     if (!replies->consumer)
         return;
-    bell_attach(NULL, rd_kafka_queue_get_consumer(replies->consumer));
+    client_watch(rd_kafka_queue_get_consumer(replies->consumer), NULL);
     client_discard(replies->consumer);
     replies->consumer = NULL;
 }
@@ -310,20 +303,20 @@ static void join_group(void *arg)
 {
     struct replies *replies = arg;
 
-    replies->consumer = client_new(replies->kafka, RD_KAFKA_CONSUMER, NULL);
+    replies->consumer = client_new(client_conf(replies->kafka, RD_KAFKA_CONSUMER), RD_KAFKA_CONSUMER);
     if (!replies->consumer) {
         timer_start(&replies->timer, RETRY_MS, join_group, replies);
         return;
     }
 
-    json_t *names = list_items(setting_text(replies->kafka->settings, "reply_topics"));
+    g_auto(GStrv) names = text_split(setting_text(replies->kafka->settings, "reply_topics"), WORD_SEPARATORS);
     rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(0);
 
-    for (size_t i = 0; i < json_array_size(names); i++)
-        rd_kafka_topic_partition_list_add(topics, json_string_value(json_array_get(names, i)),
-                                          RD_KAFKA_PARTITION_UA);
+    for (char **name = names; *name; name++)
+        rd_kafka_topic_partition_list_add(topics, *name, RD_KAFKA_PARTITION_UA);
     rd_kafka_poll_set_consumer(replies->consumer);
-    bell_attach(&replies->bell, rd_kafka_queue_get_consumer(replies->consumer));
+    timer_start(&replies->ready, 0, read_more, replies);
+    client_watch(rd_kafka_queue_get_consumer(replies->consumer), &replies->ready);
 
     rd_kafka_resp_err_t error = rd_kafka_subscribe(replies->consumer, topics);
 
@@ -333,7 +326,6 @@ static void join_group(void *arg)
         timer_start(&replies->timer, RETRY_MS, join_group, replies);
     }
     rd_kafka_topic_partition_list_destroy(topics);
-    json_decref(names);
 }
 
 static void take_message(struct replies *replies, rd_kafka_message_t *message)
@@ -357,7 +349,7 @@ static void read_more(void *arg)
 {
     struct replies *replies = arg;
 
-    if (replies->draining || !replies->consumer)
+    if (worker_is_draining || !replies->consumer)
         return;
 
     /* A consumer that does not poll is put out of its group, even if there is nothing to read. */
@@ -375,37 +367,31 @@ static void read_more(void *arg)
     }
 }
 
-struct replies *replies_open(const struct section *kafka)
+void replies_open(const struct section *kafka)
 {
     struct replies *replies = allocate(sizeof(*replies));
 
-    replies->kafka = kafka;
-    replies->dead_letters = producer_open(kafka);
-    replies->held_sagas = must(json_object());
-    replies->hold_ms = FIRST_HOLD_MS;
-    bell_open(&replies->bell, read_more, replies);
+    *replies = (struct replies){.kafka = kafka,
+                                .dead_letters = producer_open(kafka),
+                                .held_sagas = must(json_object()),
+                                .hold_ms = FIRST_HOLD_MS,
+                                .next = readers};
+    readers = replies;
     join_group(replies);
-    return replies;
 }
 
-void replies_drain(struct replies *replies)
+bool replies_busy(void)
 {
-    replies->draining = true;
+    for (const struct replies *replies = readers; replies; replies = replies->next)
+        if (replies->awaited > 0)
+            return true;
+    return false;
 }
 
-bool replies_busy(const struct replies *replies)
+void replies_close(void)
 {
-    return replies->awaited > 0;
-}
-
-void replies_close(struct replies *replies)
-{
-    timer_stop(&replies->timer);
-    timer_stop(&replies->round);
-    forget_replies(replies);
-    json_decref(replies->held_sagas);
-    leave_group(replies);
-    bell_close(&replies->bell);
-    producer_close(replies->dead_letters);
-    free(replies);
+    for (struct replies *replies = readers; replies; replies = replies->next) {
+        forget_replies(replies);
+        leave_group(replies);
+    }
 }

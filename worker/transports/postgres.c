@@ -1,12 +1,11 @@
 /* connector = postgres: runs each command as a function call in another database. */
 #include "postgres_transaction.h"
-
-#include "core/loop.h"
-#include "queue/transport.h"
+#include "common/conninfo.h"
+#include "core/pg.h"
+#include "queue/queue.h"
+#include "transports.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define PROBE_TIMEOUT_MS 5000
 
@@ -23,7 +22,7 @@ struct session {
 struct participant {
     const json_t *settings;
     struct session *sessions;
-    char lock_key[PG_LOCK_KEY_BYTES];
+    char *lock_key;
     char *places;
 };
 
@@ -66,29 +65,30 @@ static void send_statement(struct session *session)
     const char *sql = fixed_sql[stage];
     const char *params[] = {call->command.text, NULL, NULL};
     int count = 0;
-    char *made = NULL;
+    g_autofree char *made = NULL;
 
     if (stage == STAGE_SET_LIMITS) {
         int64_t left_ms = call->start_by_ms - clock_ms();
 
-        left_ms = left_ms < 1 ? 1 : left_ms > INT32_MAX ? INT32_MAX : left_ms;
-        params[count++] = made = text_format("%" PRId64, left_ms);
+        made = g_strdup_printf("%" PRId64, CLAMP(left_ms, 1, INT32_MAX));
+        params[count++] = made;
         params[count++] = session->participant->lock_key;
         params[count++] = session->participant->places;
     } else if (stage == STAGE_EFFECT_BEGIN) {
         count = 1;
     } else if (stage == STAGE_CALL) {
         count = 1;
-        sql = made = text_format("SELECT result, saga_effect_end($1::jsonb, 'succeeded', result)"
-                                 " FROM coalesce(%s($1::jsonb)) AS result",
-                                 function_for(session->participant->settings, call->command.action));
+        made = g_strdup_printf("SELECT result, saga_effect_end($1::jsonb, 'succeeded', result)"
+                               " FROM coalesce(%s($1::jsonb)) AS result",
+                               function_for(session->participant->settings, call->command.action));
+        sql = made;
     } else if (stage == STAGE_STORE_REJECTION) {
         count = 2;
-        params[1] = made = json_to_text(session->transaction.result);
+        made = json_to_text(session->transaction.result);
+        params[1] = made;
     }
     pg_query(session->pg, sql, count, params, stage == STAGE_BEGIN ? call->start_by_ms : call->lease_end_ms,
              on_reply, session);
-    free(made);
 }
 
 static const char *column(const PGresult *rows, const char *name)
@@ -139,9 +139,9 @@ static struct session *idle_session(struct participant *participant)
     return *link;
 }
 
-static void start_call(void *state, struct call *call)
+static void start_call(struct call *call)
 {
-    struct session *session = idle_session(state);
+    struct session *session = idle_session(call->queue->state);
 
     session->call = call;
     session->transaction = (struct transaction){
@@ -163,9 +163,9 @@ static void on_probed(void *arg, const struct pg_reply *reply)
     queue_probed(queue, writable);
 }
 
-static void probe(void *state, struct queue *queue)
+static void probe(struct queue *queue)
 {
-    struct session *session = idle_session(state);
+    struct session *session = idle_session(queue->state);
 
     session->probed = queue;
     pg_query(session->pg, "SHOW transaction_read_only", 0, NULL, clock_ms() + PROBE_TIMEOUT_MS, on_probed,
@@ -184,16 +184,15 @@ static void check_queue(const struct section *queue)
     const char *action;
     json_t *name;
 
-    if (!pg_conninfo_valid(setting_text(queue->settings, "conninfo")))
+    if (!conninfo_valid(setting_text(queue->settings, "conninfo")))
         config_error(queue, "conninfo", "conninfo is not a connection string that libpq can read");
     if (!functions && !setting_text(queue->settings, "function"))
         config_error(queue, NULL, "[queue %s] needs \"function\" or \"function.ACTION\"", queue->name);
     check_function(queue, "function", setting_text(queue->settings, "function"));
     json_object_foreach (functions, action, name) {
-        char *key = text_format("function.%s", action);
+        g_autofree char *key = g_strdup_printf("function.%s", action);
 
         check_function(queue, key, json_string_value(name));
-        free(key);
     }
 }
 
@@ -202,24 +201,9 @@ static void *open_queue(const struct section *queue)
     struct participant *participant = allocate(sizeof(*participant));
 
     participant->settings = queue->settings;
-    participant->places = text_format("%" PRId64, 2 * setting_number(queue->settings, "concurrency"));
-    pg_make_lock_key(participant->lock_key);
+    participant->places = g_strdup_printf("%" PRId64, 2 * setting_number(queue->settings, "concurrency"));
+    participant->lock_key = pg_new_lock_key();
     return participant;
-}
-
-static void close_queue(void *state)
-{
-    struct participant *participant = state;
-
-    for (struct session *session; (session = participant->sessions);) {
-        participant->sessions = session->next;
-        if (session->call)
-            json_decref(session->transaction.result);
-        pg_close(session->pg);
-        free(session);
-    }
-    free(participant->places);
-    free(participant);
 }
 
 static const struct config_key keys[] = {
@@ -231,14 +215,11 @@ static const struct config_key keys[] = {
     {0},
 };
 
-static const struct transport postgres = {
+const struct transport postgres_transport = {
     .name = "postgres",
     .keys = keys,
     .check = check_queue,
     .open = open_queue,
     .start = start_call,
     .probe = probe,
-    .close = close_queue,
 };
-
-REGISTER_TRANSPORT(postgres)

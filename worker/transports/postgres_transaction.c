@@ -2,27 +2,15 @@
 
 #include "core/pg.h"
 
-#include <regex.h>
-#include <string.h>
-#include <strings.h>
-
 #define SQLSTATE_REJECTED "SG011" /* saga_reject() */
 #define SQLSTATE_LOCKED "55P03"
 #define MAX_RERUNS 3
 
-#define IDENTIFIER "([A-Za-z_\x80-\xff][A-Za-z0-9_$\x80-\xff]*|\"([^\"]|\"\")+\")"
+#define IDENTIFIER "([A-Za-z_\\x80-\\xff][A-Za-z0-9_$\\x80-\\xff]*|\"([^\"]|\"\")+\")"
 
 bool function_name_valid(const char *name)
 {
-    regex_t pattern;
-
-    must(regcomp(&pattern, "^" IDENTIFIER "(\\." IDENTIFIER ")?$", REG_EXTENDED | REG_NOSUB) ? NULL
-                                                                                             : &pattern);
-
-    bool valid = regexec(&pattern, name, 0, NULL, 0) == 0;
-
-    regfree(&pattern);
-    return valid;
+    return g_regex_match_simple("^" IDENTIFIER "(\\." IDENTIFIER ")?\\z", name, G_REGEX_RAW, 0);
 }
 
 static void conclude(struct transaction *transaction, enum outcome outcome, json_t *result, enum stage next)

@@ -1,13 +1,8 @@
-#include "webhook.h"
-
-#include "http/client.h"
-#include "http.h"
+#include "transports.h"
+#include "connectors/list.h"
+#include "conversation.h"
 #include "webhook_report.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#define PATH_PREFIX "/webhooks/"
 #define CONFIRM_TIMEOUT_MS 10000
 
 /* A webhook that its connector is reading, which may take requests to the provider. */
@@ -20,11 +15,11 @@ static void decide(void *arg, const struct http_response *responses, size_t coun
 {
     const struct reading *reading = arg;
     const struct incoming *request = reading->request;
-    const struct section *section = reading->queue->section;
+    const struct connector *connector = reading->queue->state;
 
-    connector_of(section)->webhook(&(struct webhook){request->headers, request->body, request->size,
-                                                     section->settings, responses, count, time(NULL)},
-                                   decision);
+    connector->webhook(&(struct webhook){request->headers, request->body->str, request->body->len,
+                                         reading->queue->section->settings, responses, count, time(NULL)},
+                       decision);
 }
 
 static void on_decided(void *arg, const struct http_response *responses, size_t count,
@@ -34,23 +29,24 @@ static void on_decided(void *arg, const struct http_response *responses, size_t 
 
     (void)responses, (void)count;
     if (decision->kind == DECIDED_REPORT)
-        receipt_record(reading->request, reading->queue, decision->report, decision->report_if_stale);
+        webhook_record(reading->request, reading->queue, decision->report, decision->report_if_stale);
     else if (decision->kind == DECIDED_IGNORE)
-        receipt_answer(reading->request, reading->queue, 200, decision->reason);
+        webhook_answer(reading->request, reading->queue, 200, decision->reason);
     else if (decision->kind == DECIDED_REFUSAL)
-        receipt_answer(reading->request, reading->queue, decision->status, decision->reason);
+        webhook_answer(reading->request, reading->queue, decision->status, decision->reason);
     else
-        receipt_answer(reading->request, reading->queue, 503, "could not be confirmed; send it again");
+        webhook_answer(reading->request, reading->queue, 503, "could not be confirmed; send it again");
     free(reading);
 }
 
 void webhook_handle(struct incoming *request)
 {
-    bool routed = strncmp(request->path, PATH_PREFIX, strlen(PATH_PREFIX)) == 0;
-    const struct queue *queue = routed ? queue_find(request->path + strlen(PATH_PREFIX)) : NULL;
-    const struct connector *connector = queue ? connector_of(queue->section) : NULL;
+    const struct queue *queue = queue_find(after_prefix(request->path, "/webhooks/"));
+    const struct connector *connector = queue && queue->transport == &http_transport ? queue->state : NULL;
 
-    if (!connector || !connector->webhook) {
+    if (worker_is_draining) {
+        http_respond_message(request, 503, "shutting down; send it again");
+    } else if (!connector || !connector->webhook) {
         http_respond_message(request, 404, "no queue takes webhooks here; the path is /webhooks/QUEUE");
     } else if (!text_equal(request->method, "POST")) {
         http_respond_message(request, 405, "use POST");
@@ -59,7 +55,7 @@ void webhook_handle(struct incoming *request)
         int64_t end_ms = clock_ms() + CONFIRM_TIMEOUT_MS;
 
         *reading = (struct reading){.request = request, .queue = queue};
-        http_converse(&(struct conversation){queue->section->settings, end_ms, end_ms, decide, on_decided,
-                                             reading, NULL, false});
+        conversation_start(&(struct http_options){queue->section->settings, end_ms, end_ms, .arg = reading},
+                           decide, on_decided);
     }
 }

@@ -6,9 +6,7 @@
 
 #include "common/log.h"
 #include "core/metrics.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "db/round_trip.h"
 
 #define FIRST_DELAY_MS 100
 #define LONGEST_DELAY_MS 60000
@@ -17,7 +15,7 @@
 #define MAX_KEPT 1000
 #define MAX_KEPT_BYTES (16L << 20)
 
-struct receipt {
+struct pending_webhook {
     struct incoming *request; /* NULL once answered */
     const struct queue *queue;
     json_t *report;
@@ -26,7 +24,6 @@ struct receipt {
     int64_t arrived_ms;
     int tries;
     struct timer retry;
-    struct receipt *next;
 };
 
 static struct metric webhooks_total = {.name = "saga_worker_webhooks_total",
@@ -40,12 +37,10 @@ static struct metric abandoned = {.name = "saga_worker_webhooks_abandoned_total"
                                   .help = "Unapplied webhooks that are now left to their senders alone.",
                                   .labels = {"queue"}};
 
-static struct receipt *kept;
-static size_t kept_count;
+static json_t *kept; /* the texts of the reports, as keys */
 static size_t kept_bytes;
-static bool draining;
 
-static void log_receipt(enum log_level level, const char *message, const struct queue *queue,
+static void log_webhook(enum log_level level, const char *message, const struct queue *queue,
                         const json_t *report, const char *status, const char *detail)
 {
     log_event(level, message, "saga_id", json_text_at(report, "saga_id"), "command",
@@ -56,145 +51,128 @@ static void log_receipt(enum log_level level, const char *message, const struct 
 static void answer(struct incoming *request, const struct queue *queue, const json_t *report, unsigned status,
                    const char *message)
 {
-    char *code = text_format("%u", status);
+    g_autofree char *code = g_strdup_printf("%u", status);
 
-    log_receipt(status == 200 ? LEVEL_INFO : LEVEL_WARN, "webhook answered", queue, report, code, message);
+    log_webhook(status == 200 ? LEVEL_INFO : LEVEL_WARN, "webhook answered", queue, report, code, message);
     metric_add(&webhooks_total, 1, queue->name, code);
     http_respond_message(request, status, message);
-    free(code);
 }
 
-void receipt_answer(struct incoming *request, const struct queue *queue, unsigned status, const char *message)
+void webhook_answer(struct incoming *request, const struct queue *queue, unsigned status, const char *message)
 {
     answer(request, queue, NULL, status, message);
 }
 
-static void receipt_free(struct receipt *receipt)
+static void pending_free(struct pending_webhook *pending)
 {
-    if (receipt->text) {
-        struct receipt **link = &kept;
-
-        while (*link != receipt)
-            link = &(*link)->next;
-        *link = receipt->next;
-        kept_count--;
-        kept_bytes -= strlen(receipt->text);
-        metric_add(&unapplied, -1, receipt->queue->name, NULL);
+    if (pending->text) {
+        json_object_del(kept, pending->text);
+        kept_bytes -= strlen(pending->text);
+        metric_add(&unapplied, -1, pending->queue->name, NULL);
     }
-    json_decref(receipt->report);
-    json_decref(receipt->report_if_stale);
-    free(receipt->text);
-    free(receipt);
+    json_decref(pending->report);
+    json_decref(pending->report_if_stale);
+    free(pending->text);
+    free(pending);
 }
 
-static void abandon(struct receipt *receipt, const char *why)
+static void abandon(struct pending_webhook *pending, const char *why)
 {
-    log_receipt(LEVEL_ERROR, "webhook was never applied", receipt->queue, receipt->report, NULL, why);
-    metric_add(&abandoned, 1, receipt->queue->name, NULL);
-    receipt_free(receipt);
+    log_webhook(LEVEL_ERROR, "webhook was never applied", pending->queue, pending->report, NULL, why);
+    metric_add(&abandoned, 1, pending->queue->name, NULL);
+    pending_free(pending);
 }
 
 static void submit(void *arg);
 
-static void try_later(struct receipt *receipt)
+static void try_later(struct pending_webhook *pending)
 {
-    timer_start(&receipt->retry,
-                MIN((int64_t)FIRST_DELAY_MS << MIN(receipt->tries - 1, 10), LONGEST_DELAY_MS), submit,
-                receipt);
+    timer_start(&pending->retry,
+                MIN((int64_t)FIRST_DELAY_MS << MIN(pending->tries - 1, 10), LONGEST_DELAY_MS), submit,
+                pending);
 }
 
-static void keep(struct receipt *receipt, const char *why)
+static void keep(struct pending_webhook *pending, const char *why)
 {
-    char *text = json_to_text(receipt->report);
-    const struct receipt *twin = kept;
+    g_autofree char *text = json_to_text(pending->report);
 
-    while (twin && !text_equal(twin->text, text))
-        twin = twin->next;
-    if (twin) {
-        receipt_free(receipt);
-    } else if (kept_count == MAX_KEPT || kept_bytes + strlen(text) > MAX_KEPT_BYTES) {
-        abandon(receipt, why);
+    kept = kept ? kept : must(json_object());
+    if (json_object_get(kept, text)) {
+        pending_free(pending);
+    } else if (json_object_size(kept) == MAX_KEPT || kept_bytes + strlen(text) > MAX_KEPT_BYTES) {
+        abandon(pending, why);
     } else {
-        receipt->text = must(strdup(text));
-        receipt->next = kept;
-        kept = receipt;
-        kept_count++;
+        pending->text = g_strdup(text);
+        json_object_set_new(kept, text, json_true());
         kept_bytes += strlen(text);
-        metric_add(&unapplied, 1, receipt->queue->name, NULL);
-        try_later(receipt);
+        metric_add(&unapplied, 1, pending->queue->name, NULL);
+        try_later(pending);
     }
-    free(text);
 }
 
 /* The database's own words go only to the log: anyone can send some providers' webhooks. */
-static void turn_away(struct receipt *receipt, enum report_fate fate, const char *detail)
+static void refuse(struct pending_webhook *pending, enum report_status fate, const char *detail)
 {
-    answer(receipt->request, receipt->queue, receipt->report, 503,
+    answer(pending->request, pending->queue, pending->report, 503,
            fate == REPORT_INVALID
                ? "not recorded: no such saga or command, or a field is not valid; send it again"
                : "not recorded; send it again");
-    receipt->request = NULL;
+    pending->request = NULL;
     if (fate == REPORT_UNAVAILABLE)
-        receipt_free(receipt);
+        pending_free(pending);
     else
-        keep(receipt, detail);
+        keep(pending, detail);
 }
 
-static void on_recorded(void *arg, enum report_fate fate, const char *detail)
+static void on_recorded(void *arg, enum report_status fate, const char *detail)
 {
-    struct receipt *receipt = arg;
+    struct pending_webhook *pending = arg;
 
-    if (fate == REPORT_COMMITTED && receipt->report_if_stale && text_equal(detail, "stale")) {
-        json_decref(receipt->report);
-        receipt->report = receipt->report_if_stale;
-        receipt->report_if_stale = NULL;
-        submit(receipt);
+    if (fate == REPORT_COMMITTED && pending->report_if_stale && text_equal(detail, "stale")) {
+        json_decref(pending->report);
+        pending->report = pending->report_if_stale;
+        pending->report_if_stale = NULL;
+        submit(pending);
     } else if (fate == REPORT_COMMITTED) {
-        if (receipt->request)
-            answer(receipt->request, receipt->queue, receipt->report, 200, detail);
+        if (pending->request)
+            answer(pending->request, pending->queue, pending->report, 200, detail);
         else
-            log_receipt(LEVEL_INFO, "webhook was recorded after all", receipt->queue, receipt->report, NULL,
+            log_webhook(LEVEL_INFO, "webhook was recorded after all", pending->queue, pending->report, NULL,
                         detail);
-        receipt_free(receipt);
-    } else if (!receipt->request && clock_ms() - receipt->arrived_ms > KEEP_MS) {
-        abandon(receipt, detail);
-    } else if (!receipt->request || (fate == REPORT_REFUSED && receipt->tries < TRIES_WHILE_LOCKED)) {
-        try_later(receipt);
+        pending_free(pending);
+    } else if (!pending->request && clock_ms() - pending->arrived_ms > KEEP_MS) {
+        abandon(pending, detail);
+    } else if (!pending->request || (fate == REPORT_REFUSED && pending->tries < TRIES_WHILE_LOCKED)) {
+        try_later(pending);
     } else {
-        turn_away(receipt, fate, detail);
+        refuse(pending, fate, detail);
     }
 }
 
 static void submit(void *arg)
 {
-    struct receipt *receipt = arg;
+    struct pending_webhook *pending = arg;
 
-    if (draining && !receipt->request)
+    if (worker_is_draining && !pending->request)
         return;
-    receipt->tries++;
-    report_submit(receipt->queue->section, json_incref(receipt->report), receipt->tries > 1, on_recorded,
-                  receipt);
+    pending->tries++;
+    report_submit(pending->queue->section, pending->report, pending->tries > 1, on_recorded, pending);
 }
 
-void receipt_record(struct incoming *request, const struct queue *queue, json_t *report,
+void webhook_record(struct incoming *request, const struct queue *queue, json_t *report,
                     json_t *report_if_stale)
 {
-    struct receipt *receipt = allocate(sizeof(*receipt));
+    struct pending_webhook *pending = allocate(sizeof(*pending));
 
-    *receipt = (struct receipt){.request = request,
-                                .queue = queue,
-                                .report = json_incref(report),
-                                .report_if_stale = json_incref(report_if_stale),
-                                .arrived_ms = clock_ms()};
-    submit(receipt);
+    *pending = (struct pending_webhook){.request = request,
+                                        .queue = queue,
+                                        .report = json_incref(report),
+                                        .report_if_stale = json_incref(report_if_stale),
+                                        .arrived_ms = clock_ms()};
+    submit(pending);
 }
 
-size_t receipts_unapplied(void)
+size_t webhooks_unapplied(void)
 {
-    return kept_count;
-}
-
-void receipts_drain(void)
-{
-    draining = true;
+    return json_object_size(kept);
 }

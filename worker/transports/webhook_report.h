@@ -1,22 +1,19 @@
 /* A webhook from its arrival until its report is committed, which may be long after we have answered. */
-#ifndef RECEIPT_H
-#define RECEIPT_H
+#ifndef WEBHOOK_REPORT_H
+#define WEBHOOK_REPORT_H
 
 #include "http/server.h"
 #include "queue/queue.h"
 
 /* Answers a webhook that has no report. */
-void receipt_answer(struct incoming *request, const struct queue *queue, unsigned status,
+void webhook_answer(struct incoming *request, const struct queue *queue, unsigned status,
                     const char *message);
 
 /* Records the report, and the second, which may be NULL, if the first is `stale`. 200 follows the commit. */
-void receipt_record(struct incoming *request, const struct queue *queue, json_t *report,
+void webhook_record(struct incoming *request, const struct queue *queue, json_t *report,
                     json_t *report_if_stale);
 
 /* How many webhooks were turned away and have not been applied since. */
-size_t receipts_unapplied(void);
-
-/* Stops trying those again. */
-void receipts_drain(void);
+size_t webhooks_unapplied(void);
 
 #endif

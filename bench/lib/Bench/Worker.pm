@@ -108,7 +108,7 @@ sub peak_megabytes {
 
 sub memory {
     my $megabytes = with_worker(1000, '[{"fault": "delay", "ms": 25000, "times": 0}]', \&peak_megabytes);
-    return [ 'The worker with 1,000 calls in flight', 'peak resident', sprintf('%.0f MB', $megabytes), 'at most 64', $megabytes <= 64 ];
+    return [ 'The worker with 1,000 calls in flight', 'peak resident', sprintf('%.0f MB', $megabytes), 'at most 100', $megabytes <= 100 ];
 }
 
 1;

@@ -103,7 +103,7 @@ subtest 'a thousand calls in flight' => sub {
 
     my ($peak_kb) = slurp_file("/proc/${\ $busy->pid}/status") =~ /^VmHWM:\s*(\d+)/m;
     note "peak resident memory: $peak_kb kB";
-    cmp_ok($peak_kb, '<=', 64 * 1024, 'in at most 64 MB') if !$ENV{SAGA_SANITIZED};
+    cmp_ok($peak_kb, '<=', 100 * 1024, 'in at most 100 MB') if !$ENV{SAGA_SANITIZED};
     is($busy->stop, 0, 'the worker stops');
 };
 

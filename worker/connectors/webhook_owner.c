@@ -1,6 +1,4 @@
-#include "owner.h"
-
-#include <stdlib.h>
+#include "webhook_owner.h"
 
 bool owner_fetch(struct dialogue *dialogue, const char *object, struct owner *owner)
 {
@@ -30,13 +28,12 @@ bool owner_fetch(struct dialogue *dialogue, const char *object, struct owner *ow
 void owner_report(struct dialogue *dialogue, const struct owner *owner, bool undo, enum outcome outcome,
                   json_t *result, json_t *event_id)
 {
-    char *command = text_format("%s%s", owner->step, undo ? ".undo" : "");
+    g_autofree char *command = g_strdup_printf("%s%s", owner->step, undo ? ".undo" : "");
     json_t *report = report_new(owner->saga_id, command, outcome, result);
 
     json_object_set_new(report, "idempotency_key", json_string(undo ? owner->undo_key : owner->key));
     json_object_set_new(report, "event_id", event_id);
     decide_report(dialogue->decision, report);
-    free(command);
 }
 
 void owner_look_up(struct dialogue *dialogue, const struct owner *owner, bool undo)

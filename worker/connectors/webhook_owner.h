@@ -2,8 +2,8 @@
  * The saga that a webhook is about. Only our database can say whose a payment is, and whether the saga counts
  * it as made: a provider's object looks the same to every shop on the account, whoever changed it.
  */
-#ifndef OWNER_H
-#define OWNER_H
+#ifndef WEBHOOK_OWNER_H
+#define WEBHOOK_OWNER_H
 
 #include "dialogue.h"
 

@@ -2,7 +2,7 @@
 #ifndef SIGNATURE_H
 #define SIGNATURE_H
 
-#include "connectors/connector.h"
+#include "connector.h"
 
 /*
  * Each returns NULL if the webhook is genuine, else why not. `secrets` may hold several, separated by

@@ -1,0 +1,20 @@
+/* Text and JSON that are fit to log or store: valid UTF-8, with no NUL and no secret. */
+#ifndef SECRETS_H
+#define SECRETS_H
+
+#include "json.h"
+
+/* Names a value that must reach no log and no result. */
+void secret_remember(const char *secret);
+
+/* A JSON string of the first 2,000 bytes. */
+json_t *text_excerpt(const char *bytes, size_t size);
+
+/* A copy, with its keys and its values made fit. */
+json_t *json_scrubbed(const json_t *value);
+
+/* {"error": an excerpt of the message} */
+json_t *error_result(const char *format, ...) PRINTF_LIKE(1);
+json_t *error_vresult(const char *format, va_list args) G_GNUC_PRINTF(1, 0);
+
+#endif

@@ -1,0 +1,59 @@
+/* Toss's requests, and the fields of its payments. */
+#include "toss.h"
+
+#define ORDER_ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_="
+
+bool toss_is_order_id(const char *id)
+{
+    return id && strlen(id) >= 6 && strlen(id) <= 64 && id[strspn(id, ORDER_ID_CHARACTERS)] == '\0';
+}
+
+struct http_request *toss_request(struct dialogue *dialogue, const char *method, const char *path,
+                                  const char *id)
+{
+    struct http_request *request = dialogue_request(dialogue, method, path, id);
+
+    request_basic_auth(request, setting_text(dialogue->settings, "api_key"), "");
+    return request;
+}
+
+enum toss_refund toss_refund_of(const json_t *payment)
+{
+    const char *status = json_text_at(payment, "virtualAccount.refundStatus");
+
+    if (!status || word_in(status, "NONE COMPLETED"))
+        return TOSS_REFUND_DONE;
+    return word_in(status, "FAILED PARTIAL_FAILED") ? TOSS_REFUND_FAILED : TOSS_REFUND_PENDING;
+}
+
+const json_t *toss_payment_in(const struct http_response *response, const char *order_id)
+{
+    if (response->status == 404 && json_text_is(response->json, "code", "NOT_FOUND_PAYMENT"))
+        return json_null();
+    return response_ok(response) && json_text_is(response->json, "orderId", order_id) &&
+                   json_text_at(response->json, "paymentKey") && json_text_at(response->json, "status")
+               ? response->json
+               : NULL;
+}
+
+const struct http_response *toss_look_up(struct dialogue *dialogue, const char *order_id)
+{
+    const struct http_response *response = dialogue_take(dialogue);
+
+    if (!response)
+        toss_request(dialogue, "GET", "/v1/payments/orders/%s", order_id);
+    return response;
+}
+
+json_t *toss_result(const json_t *payment)
+{
+    return json_pack("{ss* ss* ss* sO* sO* ss* ss* ss* ss* ss* ss*}", "id",
+                     json_text_at(payment, "paymentKey"), "order_id", json_text_at(payment, "orderId"),
+                     "status", json_text_at(payment, "status"), "amount", json_at(payment, "totalAmount"),
+                     "balance", json_at(payment, "balanceAmount"), "currency",
+                     json_text_at(payment, "currency"), "code", json_text_at(payment, "failure.code"),
+                     "bank_code", json_text_at(payment, "virtualAccount.bankCode"), "account_number",
+                     json_text_at(payment, "virtualAccount.accountNumber"), "due_date",
+                     json_text_at(payment, "virtualAccount.dueDate"), "refund_status",
+                     json_text_at(payment, "virtualAccount.refundStatus"));
+}

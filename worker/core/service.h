@@ -1,0 +1,18 @@
+/* A part of the worker with sections of its own, or a life of its own. registry.c lists them. */
+#ifndef SERVICE_H
+#define SERVICE_H
+
+#include "config.h"
+
+/* Every member is optional. */
+struct service {
+    const char *section; /* the kind of section it reads, [kind] or [kind NAME] */
+    const struct config_key *keys;
+    bool works_alone;                             /* such a section is reason to run with no [queue] */
+    void (*check)(const struct section *section); /* once a section; no network */
+    bool (*start)(void); /* once, after the queues have opened; log why and return false to exit */
+    bool (*busy)(void);  /* while true, a draining worker waits, up to drain_timeout */
+    void (*stop)(void);  /* at exit; no callback follows */
+};
+
+#endif

@@ -1,0 +1,106 @@
+#include "message.h"
+
+void request_header(struct http_request *request, const char *name, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    g_autofree char *value = g_strdup_vprintf(format, args);
+    va_end(args);
+
+    g_autofree char *safe = percent_encode(value, "", false);
+
+    json_object_set_new(request->headers, name, json_string(safe));
+}
+
+void request_basic_auth(struct http_request *request, const char *user, const char *password)
+{
+    g_autofree char *pair = g_strdup_printf("%s:%s", user, password ? password : "");
+    g_autofree char *encoded = g_base64_encode((const guchar *)pair, strlen(pair));
+
+    request_header(request, "Authorization", "Basic %s", encoded);
+}
+
+static void append_field(char **text, const char *separator, const char *name, const char *value)
+{
+    g_autofree char *escaped_name = g_uri_escape_string(name, NULL, false);
+    g_autofree char *escaped_value = g_uri_escape_string(value, NULL, false);
+    char *longer = g_strdup_printf("%s%s%s=%s", *text ? *text : "", separator, escaped_name, escaped_value);
+
+    free(*text);
+    *text = longer;
+}
+
+void request_query(struct http_request *request, const char *name, const char *value)
+{
+    if (value)
+        append_field(&request->url, strchr(request->url, '?') ? "&" : "?", name, value);
+}
+
+void request_form(struct http_request *request, const char *name, const char *value)
+{
+    if (!value)
+        return;
+    request_header(request, "Content-Type", "application/x-www-form-urlencoded");
+    append_field(&request->body, request->body ? "&" : "", name, value);
+}
+
+void request_json(struct http_request *request, json_t *body)
+{
+    request_header(request, "Content-Type", "application/json");
+    free(request->body);
+    request->body = json_take_text(body);
+}
+
+struct http_response response_answered(long status, json_t *headers, const char *body, size_t size)
+{
+    bool cut = size > MAX_BODY_BYTES;
+
+    return (struct http_response){
+        .delivery = HTTP_ANSWERED,
+        .status = status,
+        .headers = headers,
+        .body = g_utf8_make_valid(body, cut ? MAX_BODY_BYTES : size),
+        .json = cut ? NULL : json_from_bytes(body, size),
+        .cut = cut,
+    };
+}
+
+struct http_response response_failed(enum delivery delivery, const char *error)
+{
+    return (struct http_response){.delivery = delivery, .body = g_utf8_make_valid(error, strlen(error))};
+}
+
+void response_free(struct http_response *response)
+{
+    json_decref(response->headers);
+    json_decref(response->json);
+    free(response->body);
+}
+
+bool response_ok(const struct http_response *response)
+{
+    return response->status / 100 == 2;
+}
+
+const char *response_header(const struct http_response *response, const char *lowercase_name)
+{
+    return json_string_value(json_object_get(response->headers, lowercase_name));
+}
+
+json_t *response_summary(const struct http_response *response)
+{
+    if (response->delivery != HTTP_ANSWERED)
+        return error_result("%s", response->body);
+
+    size_t size = strlen(response->body);
+    json_t *excerpt = text_excerpt(response->body, size);
+    bool cut = json_string_length(excerpt) < size;
+
+    if (response->json && !cut) {
+        json_decref(excerpt);
+        excerpt = json_incref(response->json);
+    }
+    return must(json_pack("{s:I, s:o, s:o*}", "status", (json_int_t)response->status, "body", excerpt, "cut",
+                          cut ? json_true() : NULL));
+}

@@ -1,0 +1,55 @@
+/* HTTP requests and responses as values. No I/O. */
+#ifndef MESSAGE_H
+#define MESSAGE_H
+
+#include "common/secrets.h"
+
+#define MAX_BODY_BYTES (1L << 20) /* of a response or a webhook */
+
+struct http_request {
+    const char *method;
+    char *url;
+    json_t *headers; /* name -> value */
+    char *body;      /* NULL for none */
+};
+
+enum delivery {
+    HTTP_ANSWERED,
+    HTTP_NOT_SENT, /* certainly never left: no connection, a failed handshake, or the lease had ended */
+    HTTP_LOST,     /* may have arrived, and no whole answer came */
+};
+
+struct http_response {
+    enum delivery delivery;
+    long status;     /* 0 unless answered */
+    json_t *headers; /* lowercase name -> value */
+    char *body;      /* cleaned; never NULL. Unless answered, what went wrong */
+    json_t *json;    /* the body parsed, or NULL */
+    bool cut;        /* the body was longer than MAX_BODY_BYTES */
+    bool of_write;   /* the request was not a GET */
+    int64_t retry_after_ms;
+};
+
+/* Control characters in the value are percent-encoded, so it stays one header. */
+void request_header(struct http_request *request, const char *name, const char *format, ...) PRINTF_LIKE(3);
+void request_basic_auth(struct http_request *request, const char *user, const char *password);
+
+/* Each adds an escaped name=value to the URL or to a form body. A NULL value adds nothing. */
+void request_query(struct http_request *request, const char *name, const char *value);
+void request_form(struct http_request *request, const char *name, const char *value);
+
+/* Takes over `body`. */
+void request_json(struct http_request *request, json_t *body);
+
+/* An answered response, from its raw body. Takes over `headers`, which may be NULL. */
+struct http_response response_answered(long status, json_t *headers, const char *body, size_t size);
+struct http_response response_failed(enum delivery delivery, const char *error);
+void response_free(struct http_response *response);
+
+bool response_ok(const struct http_response *response); /* 2xx */
+const char *response_header(const struct http_response *response, const char *lowercase_name);
+
+/* {"status", "body"} with a long body cut, or {"error"}: a result that shows what went wrong. */
+json_t *response_summary(const struct http_response *response);
+
+#endif

@@ -1,0 +1,77 @@
+#include "conversation.h"
+
+#include "core/loop.h"
+#include "db/owner.h"
+
+struct conversation {
+    struct http_options options;
+    conversation_step *decide;
+    conversation_step *finish;
+    struct decision decision;
+    struct http_response *responses;
+    size_t count;
+};
+
+static void proceed(struct conversation *conversation);
+
+static void on_response(void *arg, struct http_response response)
+{
+    struct conversation *conversation = arg;
+
+    conversation->responses = g_renew(struct http_response, conversation->responses, conversation->count + 1);
+    conversation->responses[conversation->count++] = response;
+    decision_free(&conversation->decision);
+    proceed(conversation);
+}
+
+static void on_owner(void *arg, const char *owner)
+{
+    on_response(arg, owner ? response_answered(200, NULL, owner, strlen(owner))
+                           : response_failed(HTTP_NOT_SENT, "a database did not answer"));
+}
+
+static void on_connected(void *arg)
+{
+    const struct http_options *options = &((struct conversation *)arg)->options;
+
+    if (options->connected)
+        options->connected(options->arg);
+}
+
+static void proceed(struct conversation *conversation)
+{
+    const struct http_options *options = &conversation->options;
+    struct decision *decision = &conversation->decision;
+
+    conversation->decide(options->arg, conversation->responses, conversation->count, decision);
+    if (conversation->count == MAX_REQUESTS &&
+        (decision->kind == DECIDED_REQUEST || decision->kind == DECIDED_OWNER_QUERY))
+        decision_free(decision);
+
+    if (decision->kind == DECIDED_OWNER_QUERY) {
+        owner_find(decision->object, on_owner, conversation);
+    } else if (decision->kind == DECIDED_REQUEST && clock_ms() > options->start_by_ms) {
+        on_response(conversation,
+                    response_failed(HTTP_NOT_SENT, "the lease ended before the request could leave"));
+    } else if (decision->kind == DECIDED_REQUEST) {
+        http_send(&decision->request,
+                  &(struct http_options){options->settings, options->start_by_ms, options->end_ms,
+                                         on_connected, on_response, conversation});
+    } else {
+        conversation->finish(options->arg, conversation->responses, conversation->count, decision);
+        decision_free(decision);
+        for (size_t i = 0; i < conversation->count; i++)
+            response_free(&conversation->responses[i]);
+        free(conversation->responses);
+        free(conversation);
+    }
+}
+
+void conversation_start(const struct http_options *options, conversation_step *decide,
+                        conversation_step *finish)
+{
+    struct conversation *conversation = allocate(sizeof(*conversation));
+
+    *conversation = (struct conversation){.options = *options, .decide = decide, .finish = finish};
+    proceed(conversation);
+}

@@ -1,0 +1,18 @@
+/* Carries out the requests and owner queries that a connector decides on, until it decides something else. */
+#ifndef CONVERSATION_H
+#define CONVERSATION_H
+
+#include "connectors/connector.h"
+#include "http/client.h"
+
+typedef void conversation_step(void *arg, const struct http_response *responses, size_t count,
+                               struct decision *decision);
+
+/*
+ * `options` are for each request, but for their `done`. `finish`, which may be called at once, gets the last
+ * decision, or DECIDED_NOTHING after MAX_REQUESTS. The decision is freed after it.
+ */
+void conversation_start(const struct http_options *options, conversation_step *decide,
+                        conversation_step *finish);
+
+#endif
