@@ -113,10 +113,12 @@ void stripe_list_refunds(struct call *call)
     reply_json(call, 200, json_pack("{ss so sb}", "object", "list", "data", page, "has_more", has_more));
 }
 
-/* Stands in for the buyer's bank. It can take back what has been refunded too. */
+/* Stands in for the buyer's bank. It can take back what has been refunded too. An inquiry moves no money. */
 void stripe_dispute(struct call *call)
 {
+    static json_t *disputes; /* by intent id */
     const json_t *intent = stripe_intent(text_of(call->params, "payment_intent"));
+    bool is_inquiry = json_is_true(json_object_get(call->params, "inquiry"));
 
     if (!stripe_is(intent, "succeeded") || is_disputed(intent)) {
         stripe_refuse(call, NULL, "payment_intent must name a captured payment that is not yet disputed.");
@@ -124,14 +126,21 @@ void stripe_dispute(struct call *call)
     }
 
     json_int_t amount = number_of(intent, "amount_received");
-    json_t *dispute =
-        json_pack("{so ss sI ss ss ss ss s{}}", "id", new_id("dp"), "object", "dispute", "amount", amount,
-                  "currency", text_of(intent, "currency"), "payment_intent", text_of(intent, "id"), "charge",
-                  text_of(intent, "latest_charge"), "status", "needs_response", "metadata");
+    json_t *dispute = member(&disputes, text_of(intent, "id"), json_object);
+    bool is_new = json_object_size(dispute) == 0;
 
-    json_object_set_new(stripe_charge_of(intent), "disputed", json_true());
-    stripe_record(intent, "dispute", -1, amount);
-    stripe_announce("charge.dispute.created", dispute);
-    stripe_announce("charge.dispute.funds_withdrawn", dispute);
-    reply_json(call, 200, dispute);
+    if (is_new)
+        json_object_update_new(dispute,
+                               json_pack("{so ss sI ss ss ss s{}}", "id", new_id("dp"), "object", "dispute",
+                                         "amount", amount, "currency", text_of(intent, "currency"),
+                                         "payment_intent", text_of(intent, "id"), "charge",
+                                         text_of(intent, "latest_charge"), "metadata"));
+    set_text(dispute, "status", is_inquiry ? "warning_needs_response" : "needs_response");
+    stripe_announce(is_new ? "charge.dispute.created" : "charge.dispute.updated", dispute);
+    if (!is_inquiry) {
+        json_object_set_new(stripe_charge_of(intent), "disputed", json_true());
+        stripe_record(intent, "dispute", -1, amount);
+        stripe_announce("charge.dispute.funds_withdrawn", dispute);
+    }
+    reply_json(call, 200, json_incref(dispute));
 }

@@ -60,7 +60,9 @@ static const struct event events[] = {
     {"and has not made up for it", EVENT("refund.failed", THEIR_REFUND("failed", 1)), {OWNER("undone", UNDOING), {GET, 200, PAID_AND(CHARGE("'refunded': true"))}}},
 
     {"a dispute", EVENT("charge.dispute.created", DISPUTE("needs_response")), {OWNER("succeeded", ""), {GET, 200, PAID}}, REVERSAL("payment", "K", "dp_1")},
-    {"a dispute after our refund", EVENT("charge.dispute.closed", DISPUTE("lost")), {OWNER("undone", UNDOING), {GET, 200, PAID}}, REVERSAL("payment", "K", "dp_1")},
+    {"a dispute after our refund", EVENT("charge.dispute.closed", DISPUTE("lost")), {OWNER("undone", UNDOING), {GET, 200, PAID}}, REVERSAL("payment", "K", "dp_1:lost")},
+    {"an inquiry", EVENT("charge.dispute.created", DISPUTE("warning_needs_response")), {OWNER("succeeded", ""), {GET, 200, PAID}}, REVERSAL("payment", "K", "dp_1:inquiry")},
+    {"a dispute under review", EVENT("charge.dispute.updated", DISPUTE("under_review")), {OWNER("succeeded", ""), {GET, 200, PAID}}, REVERSAL("payment", "K", "dp_1")},
     {"a dispute that is won", EVENT("charge.dispute.closed", DISPUTE("won")), {OWNER("succeeded", "")}},
 };
 /* clang-format on */

@@ -71,14 +71,24 @@ static void report_marked(const struct event *event, enum outcome outcome)
     decide_report(event->dialogue->decision, report);
 }
 
-/* The id of `cause` is the event id: one refund or dispute sends several events, and is one reversal. */
+/* One refund sends several events, and is one reversal. A dispute is one more each time that it gets worse.
+ */
+static json_t *reversal_id(const json_t *cause)
+{
+    const char *id = json_text_at(cause, "id");
+    const char *stage = status_in(cause, "warning_needs_response warning_under_review") ? ":inquiry"
+                        : status_in(cause, "lost")                                      ? ":lost"
+                                                                                        : "";
+
+    return id ? json_sprintf("%s%s", id, stage) : NULL;
+}
+
 static void report_reversal(const struct event *event, bool undo, const json_t *cause, const char *error)
 {
     json_t *result = stripe_result(cause);
 
     json_object_set_new(result, "error", json_string(error));
-    owner_report(event->dialogue, &event->owner, undo, OUTCOME_REVERSED, result,
-                 json_string(json_text_at(cause, "id")));
+    owner_report(event->dialogue, &event->owner, undo, OUTCOME_REVERSED, result, reversal_id(cause));
 }
 
 static void on_success(const struct event *event)

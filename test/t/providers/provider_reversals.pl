@@ -94,6 +94,18 @@ subtest 'a second reversal, after an operator let the first pass' => sub {
     is($shop->cases('twice'), 'conflict payment, conflict payment', 'and is stopped again');
 };
 
+subtest 'an inquiry that an operator let pass, and that becomes a dispute' => sub {
+    my $intent = captured('inquiry');
+    $sandbox->control(POST => '/stripe/dispute', { payment_intent => $intent, inquiry => \1 });
+    $shop->await_webhooks;
+    resolve('inquiry', 'succeeded');
+    $shop->comes_to('inquiry', 'PAYMENT_CAPTURED', 'the order goes on');
+    $sandbox->control(POST => '/stripe/dispute', { payment_intent => $intent });
+    $shop->await_webhooks;
+    $shop->sql(q{SELECT saga_advance('inquiry', 'packed', 'succeeded')});
+    $shop->reaches('inquiry', 'NEEDS_REVIEW payment_reversed', "$paid, dispute $won", 'and is stopped again');
+};
+
 subtest 'a partial capture' => sub {
     $shop->define('part', 'stripe', pack => 1, args => { capture => { amount => 30_000 } });
     $shop->order('part', 'part');
