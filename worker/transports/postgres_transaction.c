@@ -75,17 +75,28 @@ static void after_effect_begin(struct transaction *transaction, const struct sta
 }
 
 /* As a function that was written for HTTP would say it. */
+static bool is_yes(const json_t *value)
+{
+    return json_is_true(value) || text_equal(json_string_value(value), "true");
+}
+
+/* As a function that was written for HTTP would say it. An outcome that we do not know is no success. */
 static bool reads_as_refusal(json_t *result)
 {
     const char *key;
     json_t *value;
-    enum outcome outcome;
 
+    if (json_is_text(result)) {
+        g_autofree char *word = g_ascii_strdown(json_string_value(result), -1);
+        json_auto_t *encoded = json_from_bytes(json_string_value(result), json_string_length(result));
+        enum outcome outcome;
+
+        return outcome_parse(word, &outcome) ? outcome != OUTCOME_SUCCEEDED : reads_as_refusal(encoded);
+    }
     json_object_foreach (result, key, value) {
-        if (strcasecmp(key, "success") == 0 && json_is_false(value))
+        if ((strcasecmp(key, "success") == 0 || strcasecmp(key, "ok") == 0) && !is_yes(value))
             return true;
-        if (strcasecmp(key, "outcome") == 0 && outcome_parse(json_string_value(value), &outcome) &&
-            outcome != OUTCOME_SUCCEEDED)
+        if (strcasecmp(key, "outcome") == 0 && strcasecmp(json_string_value(value) ?: "", "succeeded") != 0)
             return true;
     }
     return json_is_false(result);
