@@ -5,10 +5,21 @@
 /* Anything shorter would match by chance, and spoil the ids in a provider's result. */
 #define SHORTEST_SECRET 8
 
+/* A shorter credential may still be a word, so in data it is masked only where it stands alone. */
+#define SHORTEST_UNIQUE 16
+
 /* Filled while the configuration is read, and only read afterwards. */
 static GSList *secrets;
+static GSList *credentials; /* some of those */
 
-void secret_remember(const char *secret)
+static void remember(char *secret, bool is_credential)
+{
+    secrets = g_slist_append(secrets, secret);
+    if (is_credential)
+        credentials = g_slist_append(credentials, secret);
+}
+
+void secret_remember(const char *secret, bool is_credential)
 {
     if (strlen(secret) < SHORTEST_SECRET)
         return;
@@ -17,28 +28,37 @@ void secret_remember(const char *secret)
     g_auto(GStrv) words = text_split(secret, WHITE_SPACE);
 
     /* A provider may echo the header, or only the token of "Bearer TOKEN". */
-    secrets = g_slist_append(secrets, g_strdup(secret));
-    secrets = g_slist_append(secrets, g_base64_encode((const guchar *)user, strlen(user)));
+    remember(g_strdup(secret), is_credential);
+    remember(g_base64_encode((const guchar *)user, strlen(user)), is_credential);
     for (char **word = words; *word; word++)
         if (strlen(*word) >= SHORTEST_SECRET && !text_equal(*word, secret))
-            secrets = g_slist_append(secrets, g_strdup(*word));
+            remember(g_strdup(*word), is_credential);
+}
+
+static bool is_in_word(char letter)
+{
+    return g_ascii_isalnum(letter) || letter == '_' || letter == '-';
 }
 
 /* Masks in place and byte for byte, so the text never grows. */
-static char *scrubbed_text(const char *bytes, size_t size)
+static char *scrubbed_text(const char *bytes, size_t size, bool is_data)
 {
     char *text = g_utf8_make_valid(bytes, size);
 
-    for (const GSList *secret = secrets; secret; secret = secret->next)
-        for (char *at = text; (at = strstr(at, secret->data));)
-            for (size_t left = strlen(secret->data); left > 0; left--)
-                *at++ = '*';
+    for (const GSList *secret = is_data ? credentials : secrets; secret; secret = secret->next) {
+        size_t length = strlen(secret->data);
+
+        for (char *at = text; (at = strstr(at, secret->data)); at++)
+            if (!is_data || length >= SHORTEST_UNIQUE ||
+                !((at > text && is_in_word(at[-1])) || is_in_word(at[length])))
+                memset(at, '*', length);
+    }
     return text;
 }
 
 json_t *text_excerpt(const char *bytes, size_t size)
 {
-    g_autofree char *text = scrubbed_text(bytes, size);
+    g_autofree char *text = scrubbed_text(bytes, size, false);
     const char *end;
 
     g_utf8_validate(text, strnlen(text, EXCERPT_BYTES), &end);
@@ -62,7 +82,7 @@ json_t *error_result(const char *format, ...)
     return result;
 }
 
-json_t *json_scrubbed(const json_t *value)
+json_t *json_scrubbed(const json_t *value, bool is_data)
 {
     json_t *copy;
     json_t *member;
@@ -70,19 +90,19 @@ json_t *json_scrubbed(const json_t *value)
     size_t index;
 
     if (json_is_text(value)) {
-        g_autofree char *text = scrubbed_text(json_string_value(value), json_string_length(value));
+        g_autofree char *text = scrubbed_text(json_string_value(value), json_string_length(value), is_data);
 
         copy = must(json_string(text));
     } else if (json_is_array(value)) {
         copy = must(json_array());
         json_array_foreach (value, index, member)
-            json_array_append_new(copy, json_scrubbed(member));
+            json_array_append_new(copy, json_scrubbed(member, is_data));
     } else if (json_is_object(value)) {
         copy = must(json_object());
         json_object_foreach ((json_t *)value, key, member) {
-            g_autofree char *name = scrubbed_text(key, strlen(key));
+            g_autofree char *name = scrubbed_text(key, strlen(key), is_data);
 
-            json_object_set_new(copy, name, json_scrubbed(member));
+            json_object_set_new(copy, name, json_scrubbed(member, is_data));
         }
     } else {
         copy = json_deep_copy(value);

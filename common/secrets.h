@@ -4,14 +4,15 @@
 
 #include "json.h"
 
-/* Names a value that must reach no log and no result. */
-void secret_remember(const char *secret);
+/* Names a value that must reach no log and no error. A credential must reach no other result either. */
+void secret_remember(const char *secret, bool is_credential);
 
 /* A JSON string of the first 2,000 bytes. */
 json_t *text_excerpt(const char *bytes, size_t size);
 
-/* A copy, with its keys and its values made fit. */
-json_t *json_scrubbed(const json_t *value);
+/* A copy, with its keys and values made fit. In data, whose ids later steps use, only credentials are masked.
+ */
+json_t *json_scrubbed(const json_t *value, bool is_data);
 
 /* {"error": an excerpt of the message} */
 json_t *error_result(const char *format, ...) PRINTF_LIKE(1);

@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 /* What is sent to PostgreSQL must parse again, which it would not with a NUL or bad UTF-8. */
 static void require_storable(const json_t *value)
 {
-    json_t *scrubbed = json_scrubbed(value);
+    json_t *scrubbed = json_scrubbed(value, true);
     char *text = json_to_text(scrubbed);
     json_error_t error;
     json_t *again = json_loads(text, JSON_DECODE_ANY, &error);
@@ -73,7 +73,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (!settings) {
         settings = json_pack("{s:s, s:s}", "url", "http://127.0.0.1/", "source", "fuzz");
-        secret_remember("whsec_dGVzdA==");
+        secret_remember("whsec_dGVzdA==", true);
     }
     if (!signature_check_stripe(&webhook, "whsec_dGVzdA==") ||
         !signature_check_standard(&webhook, "whsec_dGVzdA=="))

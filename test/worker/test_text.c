@@ -73,20 +73,29 @@ static void test_secrets(void)
         const char *name;
         const char *given;
         const char *scrubbed;
+        bool is_data;
     } cases[] = {
-        {"a secret in a value", "{\"a\":[\"bad key sk_test_1.\"]}", "{\"a\":[\"bad key *********.\"]}"},
-        {"a secret as a key", "{\"sk_test_1\":1}", "{\"*********\":1}"},
-        {"a secret as Basic credentials", "\"Basic c2tfdGVzdF8xOg==\"", "\"Basic ****************\""},
-        {"the token of a header", "\"Bearer of tok_12345\"", "\"Bearer of *********\""},
-        {"a very short secret spoils nothing", "\"abc\"", "\"abc\""},
+        {"a secret in a value", "{\"a\":[\"bad key sk_test_1.\"]}", "{\"a\":[\"bad key *********.\"]}",
+         false},
+        {"a secret as a key", "{\"sk_test_1\":1}", "{\"*********\":1}", false},
+        {"a secret as Basic credentials", "\"Basic c2tfdGVzdF8xOg==\"", "\"Basic ****************\"", false},
+        {"the token of a header", "\"Bearer of tok_12345\"", "\"Bearer of *********\"", false},
+        {"a very short secret spoils nothing", "\"abc\"", "\"abc\"", false},
+        {"a header in an error", "\"acme-shop-1\"", "\"*********-1\"", false},
+        {"but not in data", "{\"acme-shop\":\"acme-shop\"}", "{\"acme-shop\":\"acme-shop\"}", true},
+        {"a credential in data", "\"key=sk_test_1&\"", "\"key=*********&\"", true},
+        {"but not in a longer id", "[\"sk_test_12\",\"a-sk_test_1\"]", "[\"sk_test_12\",\"a-sk_test_1\"]",
+         true},
+        {"unless it is too long for chance", "\"%20c2tfdGVzdF8xOg==\"", "\"%20****************\"", true},
     };
 
-    secret_remember("sk_test_1");
-    secret_remember("Bearer tok_12345");
-    secret_remember("b");
+    secret_remember("sk_test_1", true);
+    secret_remember("Bearer tok_12345", true);
+    secret_remember("b", true);
+    secret_remember("acme-shop", false);
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         json_t *given = json_loads(cases[i].given, JSON_DECODE_ANY, NULL);
-        json_t *scrubbed = json_scrubbed(given);
+        json_t *scrubbed = json_scrubbed(given, cases[i].is_data);
 
         tap_json(scrubbed, cases[i].scrubbed, cases[i].name);
         json_decref(scrubbed);

@@ -8,7 +8,7 @@
 enum config_type {
     CONFIG_TEXT,
     CONFIG_SECRET,    /* text that must come from env: or file:, and is kept out of logs and results */
-    CONFIG_SENSITIVE, /* text that is a secret if it comes from env: or file: */
+    CONFIG_SENSITIVE, /* from env: or file:, kept out of logs, and a secret if its name says so */
     CONFIG_URL,       /* http or https; trailing slashes are kept */
     CONFIG_FILE,      /* the path of a readable file */
     CONFIG_COUNT,     /* an integer from 1 to 1,000,000 */

@@ -7,6 +7,7 @@
 
 #define MAX_VALUE_FILE_BYTES 65536
 #define MAX_COUNT 1000000
+#define CREDENTIAL_NAMES "auth|cookie|credential|key|pass|secret|session|signature|token"
 
 static char *value_from_file(const struct section *section, const char *key, const char *path)
 {
@@ -133,7 +134,8 @@ static void apply_value(struct section *section, const struct config_key *key, c
     else if (text && !value)
         config_error(section, name, "%s must be %s", name, expected);
     if (value && is_reference(written) && (key->type == CONFIG_SECRET || key->type == CONFIG_SENSITIVE))
-        secret_remember(text);
+        secret_remember(text, key->type == CONFIG_SECRET ||
+                                  g_regex_match_simple(CREDENTIAL_NAMES, name, G_REGEX_CASELESS, 0));
 
     if (is_prefix(key) && !json_object_get(section->settings, key->name))
         json_object_set_new(section->settings, key->name, json_object());

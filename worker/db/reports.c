@@ -30,11 +30,15 @@ struct submission *submission_new(size_t copies, bool is_repeat, report_callback
 static void encode(struct report *report, const json_t *element)
 {
     const json_t *result = json_object_get(element, "result");
+    bool is_data = word_in(json_text_at(element, "outcome"), "succeeded pending");
     json_t *scrubbed = must(json_copy((json_t *)element));
 
     /* Only the result: an id may well contain a masked value, such as a tenant's name from a header. */
     if (result)
-        json_object_set_new(scrubbed, "result", json_scrubbed(result));
+        json_object_set_new(scrubbed, "result", json_scrubbed(result, is_data));
+    if (result && is_data && !json_equal(result, json_object_get(scrubbed, "result")))
+        log_event(LEVEL_WARN, "a credential was masked in a result", "saga_id",
+                  json_text_at(element, "saga_id"), "command", json_text_at(element, "command"));
     free(report->text);
     report->text = json_take_text(scrubbed);
 }

@@ -82,7 +82,7 @@ static void apply_properties(rd_kafka_conf_t *conf, const struct section *kafka,
         else if (is_secret(name) && text_equal(written, json_string_value(value)))
             config_error(kafka, key, "%s is a secret: write env:VARIABLE or file:PATH", key);
         else if (is_secret(name))
-            secret_remember(json_string_value(value));
+            secret_remember(json_string_value(value), true);
     }
 }
 

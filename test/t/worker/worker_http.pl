@@ -87,6 +87,7 @@ subtest 'answers' => sub {
     start_saga($node, 'plain', 'later', { status => 429, headers => { 'Retry-After' => 600 } });
     start_saga($node, 'plain', 'echoed', { status => 403, echo => 'authorization' }, {});
     start_saga($node, 'plain', 'corner-shop/1');
+    start_saga($node, 'plain', 'ids', { body => qq[{"outcome": "succeeded", "result": {"id": "corner-shop-17", "by": "tok\\u005f4f9a1c77"}}] });
     start_saga($node, 'plain', 'torn', { body => 'x', hang_up => 1 }, {});
     eventually_is($node, outcomes_of('refused'), 'rejected',                'an explicit refusal');
     eventually_is($node, outcomes_of('flaky'),   'retry unknown succeeded', '404, 500, 200');
@@ -95,6 +96,8 @@ subtest 'answers' => sub {
     eventually_is($node, "SELECT attempt, due_at > now() + '9 min' FROM saga_outbox WHERE saga_id = 'later'", '1|t', 'Retry-After');
     eventually_is($node, data_of('echoed', "data ->> 'body'"), q{*} x length "Bearer $token", 'an echoed secret is masked');
     eventually_is($node, outcomes_of('corner-shop/1'), 'succeeded', 'but an id is reported whole');
+    eventually_is($node, data_of('ids', "data ->> 'id', data ->> 'by'"), 'corner-shop-17|************', 'a success loses only credentials');
+    like($worker->output, qr/a credential was masked in a result.*"ids"/, 'and the log says so');
     eventually_is($node, outcomes_of('torn'), 'unknown succeeded', 'a hang-up is doubt');
 };
 
