@@ -7,6 +7,7 @@
 
 #define LONGEST_MARGIN_MS 1000
 #define MAX_CONNECTING 32
+#define UNDO_WAIT_MS 1000
 #define BURST_SECONDS 0.1
 
 const struct config_key queue_keys[] = {
@@ -125,6 +126,7 @@ static void end_call(struct call *call)
 
     call_set_connecting(call, false);
     queue->running--;
+    queue->undoing -= call->command.undo;
     metric_add(&in_flight, -1, queue->name, NULL);
     metric_add(&call_seconds, (double)(clock_ms() - call->started_ms) / 1000, queue->name, NULL);
     call_free(call);
@@ -173,8 +175,18 @@ static void start_call(struct queue *queue, struct call *call)
     queue->running++;
     queue->tokens--;
     call->started_ms = clock_ms();
+    if (call->command.undo) {
+        queue->undoing++;
+        queue->undo_started_ms = call->started_ms;
+    }
     metric_add(&in_flight, 1, queue->name, NULL);
     queue->transport->start(call);
+}
+
+/* Undos come in bursts, and if they hang, new orders must not wait for their leases to end. */
+static bool exceeds_undo_share(const struct queue *queue, const struct call *call)
+{
+    return call->command.undo && queue->undoing >= queue->concurrency - queue->concurrency / 4;
 }
 
 static void take_turn(void *arg)
@@ -183,10 +195,15 @@ static void take_turn(void *arg)
 
     for (struct call *call; (call = g_queue_peek_head(&queue->backlog));) {
         bool late = clock_ms() > call->start_by_ms;
+        int64_t wait_ms = queue->undo_started_ms + UNDO_WAIT_MS - clock_ms();
 
         if (!late && queue->breaker.provider != PROVIDER_DOWN &&
             (free_slots(queue) <= 0 || queue->connecting >= MAX_CONNECTING))
             break;
+        if (exceeds_undo_share(queue, call) && wait_ms > 0) {
+            timer_start(&queue->turn, wait_ms, take_turn, queue);
+            break;
+        }
         g_queue_pop_head(&queue->backlog);
         if (late)
             hand_back(call, "the lease ended before the call could start", FREE_RETRY_MS);
@@ -195,6 +212,8 @@ static void take_turn(void *arg)
         else if (breaker_refuses(&call->queue->breaker, call))
             hand_back(call, "this action is failing, and has all the calls that it may",
                       sparing_delay_ms(call));
+        else if (exceeds_undo_share(queue, call))
+            hand_back(call, "undos have all the calls that they may", sparing_delay_ms(call));
         else
             start_call(queue, call);
     }

@@ -14,9 +14,11 @@ struct queue {
     int64_t concurrency;
     int64_t running;
     int64_t connecting; /* of those running */
-    int64_t reserved;   /* asked of a database that has not answered yet */
-    GQueue backlog;     /* calls that are claimed, and have not started */
-    double tokens;      /* of the rate limit */
+    int64_t undoing;    /* likewise */
+    int64_t undo_started_ms;
+    int64_t reserved; /* asked of a database that has not answered yet */
+    GQueue backlog;   /* calls that are claimed, and have not started */
+    double tokens;    /* of the rate limit */
     int64_t refilled_ms;
     struct timer turn;
 

@@ -46,6 +46,23 @@ SQL
     };
 }
 
+subtest '100 refunds that hang for their whole lease' => sub {
+    define_step($node, 'pay_hang', action => 'authorize');
+    sql(<<"SQL");
+SELECT saga_define('refund_hang', '{"steps": [{"name": "call", "queue": "pay_hang", "undo": "refund", "timeout": "1 hour"},
+                                              {"name": "ship", "wait": "1 hour"}]}');
+SELECT saga_start('refund_hang', id, ${\ literal({ refund => [ { hold => 1 } ] })}), saga_advance(id, 'call', 'succeeded'), saga_cancel(id)
+FROM generate_series(1, 100) n, concat('hung-', n) id;
+SQL
+    my $worker = start_ready_worker($node, "[queue pay_hang]\nurl = $url\nconcurrency = 8");
+    poll('the refunds', sub { $service->calls(qr/^hung-/) >= 6 });
+    start_sagas($node, 'pay_hang', 'unhindered', 100);
+    eventually_is($node, completed('unhindered'), 100, 'stop no payment');
+    is(scalar $service->calls(qr/^hung-/), 6, 'since they get three quarters of the calls');
+    is(sql(q{SELECT count(*) FROM saga_instances WHERE saga_id LIKE 'hung-%' AND status = 'COMPENSATING'}), 100, 'none is given up');
+    $worker->kill9;
+};
+
 define_step($node, $_, timeout => '10 minutes') for qw(q other);
 my $queues = "[queue q]\nurl = $url\n[queue other]\nurl = $url\n";
 my $worker = start_ready_worker($node, $queues);
