@@ -1,10 +1,7 @@
 /* libpq's connection strings. */
-#ifndef CONNINFO_H
-#define CONNINFO_H
+#pragma once
 
 #include <stdbool.h>
 
 /* Whether libpq can read it. Its message is withheld, as it may quote a password. */
 bool conninfo_valid(const char *conninfo);
-
-#endif

@@ -1,6 +1,5 @@
 /* JSON that PostgreSQL will take, and in which no number changes. */
-#ifndef JSON_H
-#define JSON_H
+#pragma once
 
 #include "text.h"
 
@@ -22,5 +21,3 @@ bool json_is_text(const json_t *value);
 /* Follows a dotted path, such as "data.object.id". NULL if anything on the way is missing. */
 json_t *json_at(const json_t *root, const char *path);
 const char *json_text_at(const json_t *root, const char *path);
-
-#endif

@@ -1,6 +1,5 @@
 /* One JSON object a line, on standard error. */
-#ifndef LOG_H
-#define LOG_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -21,5 +20,3 @@ void log_write(enum log_level level, const char *message, ...) __attribute__((se
 
 void log_set_level(const char *name);
 bool log_wants(enum log_level level);
-
-#endif

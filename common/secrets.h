@@ -1,6 +1,5 @@
 /* Text and JSON that are fit to log or store: valid UTF-8, with no NUL and no secret. */
-#ifndef SECRETS_H
-#define SECRETS_H
+#pragma once
 
 #include "json.h"
 
@@ -17,5 +16,3 @@ json_t *json_scrubbed(const json_t *value, bool is_data);
 /* {"error": an excerpt of the message} */
 json_t *error_result(const char *format, ...) PRINTF_LIKE(1);
 json_t *error_vresult(const char *format, va_list args) G_GNUC_PRINTF(1, 0);
-
-#endif

@@ -1,6 +1,5 @@
 /* What GLib lacks for strings. Allocation never fails here: the process ends instead, which loses nothing. */
-#ifndef TEXT_H
-#define TEXT_H
+#pragma once
 
 #include <glib.h>
 #include <stdbool.h>
@@ -35,5 +34,3 @@ char **text_split(const char *text, const char *separators);
 
 /* Whether `word` is one of `words`, which have WORD_SEPARATORS between them. False if either is NULL. */
 bool word_in(const char *word, const char *words);
-
-#endif

@@ -1,6 +1,5 @@
 /* The files of assets/, which the Makefile turns into C. */
-#ifndef ASSETS_H
-#define ASSETS_H
+#pragma once
 
 struct asset {
     const char *path; /* NULL after the last */
@@ -8,5 +7,3 @@ struct asset {
 };
 
 extern const struct asset assets[];
-
-#endif

@@ -1,6 +1,5 @@
 /* Every statement that a browser can ask for. Each returns one JSON value. */
-#ifndef QUERIES_H
-#define QUERIES_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -16,5 +15,3 @@ struct query {
 
 /* NULL if there is none of that name. */
 const struct query *query_named(const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* The answer to a call of the API. */
-#ifndef REPLY_H
-#define REPLY_H
+#pragma once
 
 #include "common/secrets.h"
 
@@ -14,5 +13,3 @@ struct reply reply_json(unsigned status, json_t *value);
 
 /* {"error": MESSAGE} */
 struct reply reply_error(unsigned status, const char *format, ...) PRINTF_LIKE(2);
-
-#endif

@@ -1,6 +1,5 @@
 /* HTTP: which requests are let in, and the headers that confine the page. */
-#ifndef SERVER_H
-#define SERVER_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -10,5 +9,3 @@ void server_allow_host(const char *name);
 /* Logs the address that it listens on, or why it cannot. Port 0 is any free one. */
 bool server_start(const char *address, long port);
 void server_stop(void);
-
-#endif

@@ -2,8 +2,7 @@
  * A session is a database connection under a person's own role, and a random token that leads to it.
  * The password is not kept here, so a session that loses its connection is over.
  */
-#ifndef SESSION_H
-#define SESSION_H
+#pragma once
 
 #include <libpq-fe.h>
 #include <stdbool.h>
@@ -25,5 +24,3 @@ void session_release(struct session *session, bool end);
 
 /* Closes the connections of expired sessions, or of all. */
 void sessions_reap(bool all);
-
-#endif

@@ -1,6 +1,5 @@
 /* Turns a role and a password into a session, if the database agrees. */
-#ifndef SIGN_IN_H
-#define SIGN_IN_H
+#pragma once
 
 #include "reply.h"
 
@@ -8,5 +7,3 @@
 void sign_in_configure(const char *database);
 
 struct reply sign_in(const char *role, const char *password);
-
-#endif

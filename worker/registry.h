@@ -1,6 +1,5 @@
 /* The connectors, transports and services that are linked in, and the configuration that they read. */
-#ifndef REGISTRY_H
-#define REGISTRY_H
+#pragma once
 
 #include "core/service.h"
 #include "queue/transport.h"
@@ -13,5 +12,3 @@ const struct transport *transport_of(const struct section *queue);
 
 /* In the order of starting, ending with NULL. */
 extern const struct service *const services[];
-
-#endif

@@ -3,8 +3,7 @@
  * responses so far and the time, it decides on the next request or on the outcome. It does no I/O and
  * keeps no state, so it is tested from tables.
  */
-#ifndef CONNECTOR_H
-#define CONNECTOR_H
+#pragma once
 
 #include "core/command.h"
 #include "core/config.h"
@@ -104,5 +103,3 @@ void decide_failure(struct decision *decision, const struct command *command,
 void decide_error(struct decision *decision, const char *format, ...) PRINTF_LIKE(2);
 
 void decision_free(struct decision *decision);
-
-#endif

@@ -3,8 +3,7 @@
  * and is run again from the top whenever a response arrives. A helper that returns NULL has made the
  * decision, a request or an outcome, and its caller just returns.
  */
-#ifndef DIALOGUE_H
-#define DIALOGUE_H
+#pragma once
 
 #include "connector.h"
 
@@ -83,5 +82,3 @@ bool status_in(const json_t *object, const char *statuses);
 
 /* Whether there is a value other than null at `path`. */
 bool json_has(const json_t *root, const char *path);
-
-#endif

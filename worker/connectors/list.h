@@ -1,6 +1,5 @@
 /* Every connector. A new one is named here and in list.c. */
-#ifndef LIST_H
-#define LIST_H
+#pragma once
 
 #include "connector.h"
 
@@ -13,5 +12,3 @@ extern const struct connector toss_connector;
 extern const struct connector *const connectors[];
 
 const struct connector *connector_find(const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* Money is a whole number of a currency's minor units, as ISO 4217 counts them. It is never a float. */
-#ifndef MONEY_H
-#define MONEY_H
+#pragma once
 
 #include <jansson.h>
 #include <stdbool.h>
@@ -24,5 +23,3 @@ bool money_from_decimal(const char *decimal, const char *currency, struct money 
 bool money_is_in(const struct money *money, const char *currency);
 
 int money_decimals(const struct money *money);
-
-#endif

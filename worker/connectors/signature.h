@@ -1,6 +1,5 @@
 /* Webhook signatures. Comparisons take constant time, and a signature is good for five minutes either way. */
-#ifndef SIGNATURE_H
-#define SIGNATURE_H
+#pragma once
 
 #include "connector.h"
 
@@ -13,5 +12,3 @@ const char *signature_check_standard(const struct webhook *webhook, const char *
 
 /* The webhook-signature header of Standard Webhooks, or NULL if a secret is not whsec_BASE64. */
 char *signature_sign_standard(const char *secrets, const char *id, time_t now, const char *body, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the Stripe connector's files share. stripe.c explains the design. */
-#ifndef STRIPE_H
-#define STRIPE_H
+#pragma once
 
 #include "dialogue.h"
 #include "money.h"
@@ -78,5 +77,3 @@ bool stripe_conclude(struct payment *payment, enum outcome outcome, const json_t
 
 void stripe_undo(struct dialogue *dialogue);
 void stripe_webhook(const struct webhook *webhook, struct decision *decision);
-
-#endif

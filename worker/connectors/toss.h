@@ -1,6 +1,5 @@
 /* What Toss's commands and its webhooks share. */
-#ifndef TOSS_H
-#define TOSS_H
+#pragma once
 
 #include "dialogue.h"
 
@@ -30,5 +29,3 @@ const json_t *toss_payment_in(const struct http_response *response, const char *
 json_t *toss_result(const json_t *payment);
 
 void toss_webhook(const struct webhook *webhook, struct decision *decision);
-
-#endif

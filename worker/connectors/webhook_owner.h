@@ -2,8 +2,7 @@
  * The saga that a webhook is about. Only our database can say whose a payment is, and whether the saga counts
  * it as made: a provider's object looks the same to every shop on the account, whoever changed it.
  */
-#ifndef WEBHOOK_OWNER_H
-#define WEBHOOK_OWNER_H
+#pragma once
 
 #include "dialogue.h"
 
@@ -34,5 +33,3 @@ void owner_look_up(struct dialogue *dialogue, const struct owner *owner, bool un
 
 /* For an event that a running attempt may have missed, and that can be judged once it has reported. */
 void owner_ask_again(struct dialogue *dialogue);
-
-#endif

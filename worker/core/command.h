@@ -1,6 +1,5 @@
 /* What comes from saga_claim() and what goes to saga_advance(). */
-#ifndef COMMAND_H
-#define COMMAND_H
+#pragma once
 
 #include "common/secrets.h"
 
@@ -84,5 +83,3 @@ json_t *report_new(const char *saga_id, const char *command, enum outcome outcom
 
 /* The attempt that another party names, as a number or as digits. 0 if it names none that could be one. */
 int64_t attempt_echoed(const json_t *echo);
-
-#endif

@@ -1,6 +1,5 @@
 /* The configuration file: INI sections, each checked against a table of keys. */
-#ifndef CONFIG_H
-#define CONFIG_H
+#pragma once
 
 #include "common/secrets.h"
 
@@ -74,5 +73,3 @@ struct section *config_add(const char *kind, const char *name, int line);
 
 /* Removes, in place, the white space and then a pair of quotes around the whole text. */
 char *config_unquote(char *text);
-
-#endif

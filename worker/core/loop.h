@@ -1,6 +1,5 @@
 /* The one event loop, which is libevent's. Everything runs on its thread, and nothing on it may block. */
-#ifndef LOOP_H
-#define LOOP_H
+#pragma once
 
 #include "common/text.h"
 
@@ -34,5 +33,3 @@ bool timer_running(const struct timer *timer);
 
 /* For what blocks: calls `work` on a new thread, and then `done` on the loop's. */
 void run_in_thread(void (*work)(void *arg), void (*done)(void *arg), void *arg);
-
-#endif

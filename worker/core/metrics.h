@@ -1,6 +1,5 @@
 /* Counters and gauges for /metrics. */
-#ifndef METRICS_H
-#define METRICS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -19,5 +18,3 @@ void metric_set(struct metric *metric, double value, const char *first, const ch
 
 /* Prometheus's text format. The caller frees it. */
 char *metrics_render(void);
-
-#endif

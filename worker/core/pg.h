@@ -1,6 +1,5 @@
 /* A PostgreSQL connection that never blocks the loop. It connects when it has a query and no connection. */
-#ifndef PG_H
-#define PG_H
+#pragma once
 
 #include <libpq-fe.h>
 #include <stdbool.h>
@@ -49,5 +48,3 @@ void pg_renew(struct pg *pg);
 
 /* A serialization failure or a deadlock: run the transaction again. */
 bool pg_should_retry(const struct pg_reply *reply);
-
-#endif

@@ -1,6 +1,5 @@
 /* A part of the worker with sections of its own, or a life of its own. registry.c lists them. */
-#ifndef SERVICE_H
-#define SERVICE_H
+#pragma once
 
 #include "config.h"
 
@@ -14,5 +13,3 @@ struct service {
     bool (*busy)(void);  /* while true, a draining worker waits, up to drain_timeout */
     void (*stop)(void);  /* at exit; no callback follows */
 };
-
-#endif

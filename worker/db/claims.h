@@ -1,6 +1,5 @@
 /* How many commands to ask a database for, and when to sleep in saga_wait() instead. */
-#ifndef CLAIMS_H
-#define CLAIMS_H
+#pragma once
 
 #include "database.h"
 
@@ -26,5 +25,3 @@ void claims_renew(struct claims *claims);
 
 /* Sleeps in saga_wait() for the queues that had no more commands. */
 void claims_watch(struct claims *claims);
-
-#endif

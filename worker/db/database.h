@@ -1,6 +1,5 @@
 /* The [database] sections, and their health. */
-#ifndef DATABASE_H
-#define DATABASE_H
+#pragma once
 
 #include "core/pg.h"
 #include "core/service.h"
@@ -22,5 +21,3 @@ struct pg *database_connect(const struct database *database);
 
 /* `error` is NULL when all is well. */
 void database_note_health(struct database *database, const char *error);
-
-#endif

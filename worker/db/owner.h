@@ -1,6 +1,5 @@
 /* One owner for each object at a provider, among the sagas of all this worker's databases. */
-#ifndef OWNER_H
-#define OWNER_H
+#pragma once
 
 #include "core/service.h"
 #include "queue/call.h"
@@ -18,5 +17,3 @@ typedef void owner_callback(void *arg, const char *owner);
 
 /* `done` is called once, later. */
 void owner_find(const char *object, owner_callback *done, void *arg);
-
-#endif

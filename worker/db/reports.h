@@ -1,6 +1,5 @@
 /* Reports on their way to saga_advance_many(). */
-#ifndef REPORTS_H
-#define REPORTS_H
+#pragma once
 
 #include "core/command.h"
 #include "core/loop.h"
@@ -47,5 +46,3 @@ void reports_refuse_submitted(GQueue *list, const char *why);
 
 /* Moves up to `most` reports, and a few megabytes at most, into `batch`. Returns them as a JSON array. */
 char *reports_batch(GQueue *list, size_t most, GQueue *batch);
-
-#endif

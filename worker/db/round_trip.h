@@ -1,6 +1,5 @@
 /* The statements that report to each [database] and claim from it. No database waits for another. */
-#ifndef ROUND_TRIP_H
-#define ROUND_TRIP_H
+#pragma once
 
 #include "core/service.h"
 #include "reports.h"
@@ -14,5 +13,3 @@ extern const struct service round_trip_service;
  */
 void report_submit(const void *origin, const json_t *report, bool is_repeat, report_callback *done,
                    void *arg);
-
-#endif

@@ -1,6 +1,5 @@
 /* Sends HTTP requests, through libcurl on the loop. */
-#ifndef CLIENT_H
-#define CLIENT_H
+#pragma once
 
 #include "message.h"
 
@@ -15,5 +14,3 @@ struct http_options {
 
 /* The request's body must live until `done` is called. */
 void http_send(const struct http_request *request, const struct http_options *options);
-
-#endif

@@ -1,6 +1,5 @@
 /* HTTP requests and responses as values. No I/O. */
-#ifndef MESSAGE_H
-#define MESSAGE_H
+#pragma once
 
 #include "common/secrets.h"
 
@@ -51,5 +50,3 @@ const char *response_header(const struct http_response *response, const char *lo
 
 /* {"status", "body"} with a long body cut, or {"error"}: a result that shows what went wrong. */
 json_t *response_summary(const struct http_response *response);
-
-#endif

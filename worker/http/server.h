@@ -1,6 +1,5 @@
 /* A small HTTP server on the loop, with limits on a request's size and time. */
-#ifndef HTTP_SERVER_H
-#define HTTP_SERVER_H
+#pragma once
 
 #include "message.h"
 
@@ -28,5 +27,3 @@ void http_respond_message(struct incoming *request, unsigned status, const char 
 
 /* Whether a handler has a request whose answer has not been sent. */
 bool http_server_busy(void);
-
-#endif

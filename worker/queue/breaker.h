@@ -2,8 +2,7 @@
  * What a queue's failures mean. If the provider is down, nothing is claimed until it is back. If it is up
  * and one action fails, as refunds may, that action's commands stand aside and the others go on.
  */
-#ifndef BREAKER_H
-#define BREAKER_H
+#pragma once
 
 #include "call.h"
 #include "core/loop.h"
@@ -58,5 +57,3 @@ bool breaker_spares_attempt(struct breaker *breaker, const struct call *call);
 int64_t breaker_delay_ms(struct breaker *breaker, const struct call *call);
 
 bool breaker_has_failing_action(const struct breaker *breaker);
-
-#endif

@@ -1,6 +1,5 @@
 /* One claimed command, from its claim until its report. */
-#ifndef CALL_H
-#define CALL_H
+#pragma once
 
 #include "core/command.h"
 
@@ -18,5 +17,3 @@ struct call {
     const struct database *database; /* that it was claimed from */
     int64_t started_ms;
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* A [queue]: its limits and its calls in flight. */
-#ifndef QUEUE_H
-#define QUEUE_H
+#pragma once
 
 #include "breaker.h"
 #include "transport.h"
@@ -58,5 +57,3 @@ void call_release(struct call *call);
 
 /* Optional. Handshakes cost time and memory, so a queue starts no call while many are connecting. */
 void call_set_connecting(struct call *call, bool connecting);
-
-#endif

@@ -2,8 +2,7 @@
  * How a way of delivering commands plugs into the worker. The worker claims, limits, watches for outages and
  * reports; a transport only carries calls. registry.c lists them.
  */
-#ifndef TRANSPORT_H
-#define TRANSPORT_H
+#pragma once
 
 #include "call.h"
 #include "core/config.h"
@@ -18,5 +17,3 @@ struct transport {
     void (*probe)(
         struct queue *queue); /* asks whether an outage is over, without a command: see queue_probed() */
 };
-
-#endif

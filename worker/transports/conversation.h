@@ -1,6 +1,5 @@
 /* Carries out the requests and owner queries that a connector decides on, until it decides something else. */
-#ifndef CONVERSATION_H
-#define CONVERSATION_H
+#pragma once
 
 #include "connectors/connector.h"
 #include "http/client.h"
@@ -14,5 +13,3 @@ typedef void conversation_step(void *arg, const struct http_response *responses,
  */
 void conversation_start(const struct http_options *options, conversation_step *decide,
                         conversation_step *finish);
-
-#endif

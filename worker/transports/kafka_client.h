@@ -1,6 +1,5 @@
 /* librdkafka's handles: configured from a [kafka] section, and served by the event loop. */
-#ifndef KAFKA_CLIENT_H
-#define KAFKA_CLIENT_H
+#pragma once
 
 #include "core/config.h"
 #include "core/loop.h"
@@ -28,5 +27,3 @@ void clients_await(void);
 /* Has a timer that has been started fire whenever the queue stops being empty; NULL ends that. Takes over the
  * reference to the queue. */
 void client_watch(rd_kafka_queue_t *queue, struct timer *timer);
-
-#endif

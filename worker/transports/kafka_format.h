@@ -1,6 +1,5 @@
 /* Commands and replies as Kafka records. Pure; `settings` are a [kafka] section's. */
-#ifndef KAFKA_FORMAT_H
-#define KAFKA_FORMAT_H
+#pragma once
 
 #include "core/command.h"
 
@@ -21,5 +20,3 @@ json_t *reply_report(const json_t *settings, const char *value, size_t size, con
 
 bool topic_name_valid(const char *name);
 bool format_is_spring(const json_t *settings);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a [kafka] section runs besides its queues. Neither takes new work while the worker drains. */
-#ifndef KAFKA_PARTS_H
-#define KAFKA_PARTS_H
+#pragma once
 
 #include "core/config.h"
 
@@ -9,8 +8,6 @@ void replies_open(const struct section *kafka);
 bool replies_busy(void);  /* until all that was read is settled */
 void replies_close(void); /* commits the offsets and leaves the groups */
 
-/* Publishes the topic's saga_emit() events, of every database: at least once, in order for each key. */
+/* Publishes these topics' saga_emit() events, of every database: at least once, in order for each key. */
 void relay_open(const struct section *kafka, char **topics);
 bool relay_busy(void); /* until the databases know of all that was published */
-
-#endif

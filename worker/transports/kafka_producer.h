@@ -1,6 +1,5 @@
 /* A producer that says of each record whether it arrived, and sends none after its deadline. */
-#ifndef KAFKA_PRODUCER_H
-#define KAFKA_PRODUCER_H
+#pragma once
 
 #include "kafka_client.h"
 
@@ -40,5 +39,3 @@ void producer_probe(struct producer *producer, const char *topic, void (*done)(v
 
 /* At exit: nothing more is sent by any producer. */
 void producers_stop(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The transaction that runs one command in a participant's database, as a pure state machine. */
-#ifndef POSTGRES_TRANSACTION_H
-#define POSTGRES_TRANSACTION_H
+#pragma once
 
 #include "core/command.h"
 
@@ -45,5 +44,3 @@ void transaction_advance(struct transaction *transaction, const struct statement
 
 /* Whether it is `name` or `schema.name` in SQL's syntax, and so fit to be put in a statement. */
 bool function_name_valid(const char *name);
-
-#endif

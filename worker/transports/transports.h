@@ -1,6 +1,5 @@
 /* What this folder offers to registry.c and listener.c. */
-#ifndef TRANSPORTS_H
-#define TRANSPORTS_H
+#pragma once
 
 #include "core/service.h"
 #include "http/server.h"
@@ -13,5 +12,3 @@ extern const struct service kafka_service;
 
 /* POST /webhooks/QUEUE: the queue's connector judges it, and 200 follows the commit. */
 void webhook_handle(struct incoming *request);
-
-#endif

@@ -1,6 +1,5 @@
 /* A webhook from its arrival until its report is committed, which may be long after we have answered. */
-#ifndef WEBHOOK_REPORT_H
-#define WEBHOOK_REPORT_H
+#pragma once
 
 #include "http/server.h"
 #include "queue/queue.h"
@@ -15,5 +14,3 @@ void webhook_record(struct incoming *request, const struct queue *queue, json_t 
 
 /* How many webhooks were turned away and have not been applied since. */
 size_t webhooks_unapplied(void);
-
-#endif
