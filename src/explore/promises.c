@@ -143,9 +143,8 @@ static void CheckStep(World *world, int step)
     const SagaPlan *plan = &world->model->plan;
     const Command *command = &world->saga.steps[step].forward;
     const Ledger *ledger = &world->ledgers[step];
-    bool isUncertain = command->doubt.isUnknown || command->doubt.isPending;
 
-    for (int earlier = 0; earlier < plan->steps[step].stage && !isUncertain; earlier++) {
+    for (int earlier = 0; earlier < plan->steps[step].stage && !command->doubt.isPending; earlier++) {
         Promise(world, IsInForce(world, earlier), "The saga moved on past a step that had not taken effect.");
         Promise(world, !HAS_CASE(&world->saga.steps[earlier].forward, CASE_CONFLICT),
                 "The saga moved on past a conflict.");

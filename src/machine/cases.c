@@ -101,6 +101,10 @@ static void SyncForwardCases(Transition *transition, int step)
         SetCase(transition, step, false, CASE_OUTCOME_UNKNOWN,
                 step == transition->plan->pivot && command->phase == PHASE_FAILED &&
                     PivotIsUndecided(transition->plan, saga));
+    /* It may not be sent again, and the saga cannot turn back without its outcome. */
+    if (step == transition->plan->pivot && command->blocked && IsUncertain(command) &&
+        saga->backCause != CAUSE_NONE)
+        OpenCase(transition, step, false, CASE_OUTCOME_UNKNOWN);
     SetCase(transition, step, false, CASE_STEP_FAILED, cannotGoOn);
     SetCase(transition, step, false, CASE_ERROR, command->phase == PHASE_BROKEN);
     if (LateEffectIsSettled(transition, step))

@@ -125,6 +125,8 @@ static Disposition ResolveRetry(Transition *transition, int step, Command *comma
         return Refuse(transition, "A completed saga sends no more commands.");
     if (isForward && transition->saga->turnedBack && command->phase != PHASE_OPEN)
         return Refuse(transition, "The saga has turned back, so it executes no step again.");
+    if (isForward && command->blocked && IsUncertain(command))
+        return Refuse(transition, "An earlier step is not in effect, so this one is not sent again.");
 
     RecordResolution(transition, step, holding);
     if (command->issuedVersion == 0) {

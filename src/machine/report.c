@@ -39,10 +39,10 @@ static Disposition ReportConflict(Transition *transition)
     return DISPOSITION_CONFLICT;
 }
 
-static bool WaitIsAhead(const Transition *transition, const Command *command)
+static bool IsAhead(const Transition *transition, const Command *command)
 {
-    return transition->plan->steps[transition->event->step].kind == STEP_WAIT &&
-           command->issuedVersion == 0 && command->phase != PHASE_SKIPPED && !transition->saga->turnedBack;
+    return command->issuedVersion == 0 && command->phase != PHASE_SKIPPED && !transition->event->undo &&
+           !transition->saga->turnedBack;
 }
 
 /* The first final answer is kept, as it would be had the saga been waiting. */
@@ -66,7 +66,7 @@ static Disposition ReportEarly(Transition *transition)
     }
     if (outcome == step->earlyOutcome)
         return DISPOSITION_DUPLICATE;
-    if (outcome == OUTCOME_SUCCEEDED || outcome == OUTCOME_REVERSED)
+    if (outcome == OUTCOME_SUCCEEDED)
         return ReportConflict(transition);
     return DISPOSITION_STALE;
 }
@@ -184,7 +184,10 @@ Disposition HandleReport(Transition *transition)
 
     if (event->key == KEY_FOREIGN || event->key > command->keys.current + 1)
         return ReportUnexpected(transition, command);
-    if (WaitIsAhead(transition, command))
+    /* Money that was paid ahead of its step can be taken back ahead of it too. */
+    if (IsAhead(transition, command) && event->outcome == OUTCOME_REVERSED)
+        return ReportConflict(transition);
+    if (IsAhead(transition, command) && transition->plan->steps[event->step].kind == STEP_WAIT)
         return ReportEarly(transition);
     if (command->issuedVersion == 0)
         return ReportUnexpected(transition, command);

@@ -110,8 +110,10 @@ static bool AdvanceStep(Transition *transition, int step, bool mustWait)
         Issue(transition, step);
     else if (command->phase == PHASE_PREPARING && mustWait) /* only in a halted saga does that last */
         command->phase = PHASE_NONE;
+    /* Asking after it is harmless. Sending it again is not, unless the provider is known to have it. */
     if (command->phase == PHASE_OPEN)
-        command->blocked = mustWait && !IsUncertain(command);
+        command->blocked = mustWait && !command->doubt.isPending &&
+                           !NextIsLookup(&transition->plan->steps[step].forward, command);
     return IsFinished(command) && !(command->cases & CASE_BIT(CASE_CONFLICT));
 }
 

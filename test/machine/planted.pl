@@ -57,6 +57,11 @@ my @plants = (
 		'order', 'undo ran before that of a later step'
 	],
 	[
+		'a step in doubt is sent again past a reversal', 'settle.c',
+		'mustWait && !command->doubt.isPending', 'mustWait && !IsUncertain(command)',
+		'parallel', 'The saga moved on past'
+	],
+	[
 		'on_undo_failure is ignored', 'settle.c',
 		'transition->plan->stopOnUndoFailure &&', 'false &&',
 		'tour_stop', 'against the policy'

@@ -1,6 +1,6 @@
 -- Reports that come after the saga has moved on, or contradict what it knows.
 \ir include/harness.sql
-SELECT plan(172);
+SELECT plan(207);
 
 SELECT scenario('a step that was given up succeeds');
 SELECT reaches('payment');
@@ -170,6 +170,46 @@ SELECT provider_receives('shipping#1');
 SELECT provider_reverses('payment#1');
 SELECT reports('payment#1', 'reversed', 'conflict %');
 SELECT claims_and_answers('shipping#2?', 'applied NEEDS_REVIEW payment_reversed');
+SELECT claims('');
+
+SELECT scenario('a later step in doubt that has no lookup is not sent again', changed('shipping', '{"lookup": null}'));
+SELECT reaches('shipping');
+SELECT claims_and_reports('shipping#1', 'unknown', 'applied SHIPPING_UNKNOWN');
+SELECT provider_reverses('payment#1');
+SELECT notifies('payment', 'reversed', 'conflict NEEDS_REVIEW payment_reversed');
+SELECT time_passes('10 minutes');
+SELECT claims('');
+SELECT resolves('payment', 'rejected', 'applied NEEDS_REVIEW %');
+SELECT cases_are('(conflict:payment) outcome_unknown:shipping');
+SELECT claims('');
+SELECT cannot_resolve('shipping', 'retry');
+SELECT resolves('shipping', 'rejected', 'applied COMPENSATING%');
+SELECT ledger_is('payment(reversed)');
+
+SELECT scenario('it is sent again once the order is paid anew', changed('shipping', '{"lookup": null}'));
+SELECT reaches('shipping');
+SELECT claims_and_reports('shipping#1', 'unknown', 'applied SHIPPING_UNKNOWN');
+SELECT provider_reverses('payment#1');
+SELECT notifies('payment', 'reversed', 'conflict %');
+SELECT resolves('payment', 'retry', 'applied %');
+SELECT time_passes('3 minutes');
+SELECT claims_and_answers('payment#2', 'applied %');
+SELECT claims_and_answers('shipping#2', 'applied SHIPPING_CREATED');
+
+SELECT scenario('a reversal and its success both come before their wait',
+                steps('{"name": "review", "wait": "1 hour"}', '{"name": "deposit", "wait": "1 hour"}', booking('ship')));
+SELECT starts('applied %');
+SELECT notifies('deposit', 'reversed', 'conflict %');
+SELECT notifies('deposit', 'succeeded', 'deferred %');
+SELECT notifies('review', 'succeeded', 'applied NEEDS_REVIEW %');
+SELECT cases_are('conflict:deposit');
+SELECT claims('');
+
+SELECT scenario('a reversal comes before its queue step', steps(booking('first'), booking('pay'), booking('ship')));
+SELECT starts('applied %');
+SELECT notifies('pay', 'reversed', 'conflict %');
+SELECT claims_and_answers('first#1', 'applied %');
+SELECT claims_and_answers('pay#1', 'applied NEEDS_REVIEW %');
 SELECT claims('');
 
 SELECT scenario('a completed saga only gains the case');
