@@ -50,7 +50,7 @@ static void LeaseFromQueues(Claim *claim, char *const *queues, int queueCount)
 
         if (admissions[queue].isCrowded)
             NoteAdmitted(queues[queue], LeaseNewest(claim, queues[queue], admissions[queue].room,
-                                                    admissions[queue].heldDefinitions));
+                                                    admissions[queue].laterQueues));
     }
 }
 

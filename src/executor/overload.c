@@ -17,7 +17,6 @@
 
 typedef struct Verdict {
     char queue[MAX_ID_BYTES + 1];
-    List *laterQueues;
     Admission admission;
     TimestampTz reachedAt;
     TimestampTz standsUntil;
@@ -42,58 +41,55 @@ static Verdict *VerdictOn(const char *queue)
         List *laterQueues = FindLaterQueues(queue, CatalogContext());
 
         verdict = CacheAdd(&cache, queue);
-        verdict->laterQueues = laterQueues;
-        verdict->admission = (Admission){0};
+        verdict->admission = (Admission){.laterQueues = laterQueues};
         verdict->reachedAt = verdict->standsUntil = 0;
     }
     return verdict;
 }
 
-/* How many more sagas the queue can be sent. */
-static int64 RoomIn(const char *queue, TimestampTz now)
+/* How many more sagas the queue can be sent. Those that would not get through its backlog are held. */
+static int64 RoomIn(LaterQueue *queue, TimestampTz now)
 {
     Offer oldest;
 
-    if (!FindLongestWaiting((Lane){.queue = queue}, now, &oldest) || !IsBehind(&oldest, now))
+    queue->heldBefore = DT_NOBEGIN;
+    if (!FindLongestWaiting((Lane){.queue = queue->name}, now, &oldest) || !IsBehind(&oldest, now))
         return MAX_BATCH;
 
     /* Only claims made while that one waited count: a queue that is worked once a night is not slow. */
-    Pace pace = PaceSince(queue, oldest.dueAt);
+    Pace pace = PaceSince(queue->name, oldest.dueAt);
+    int64 time = TimeOf(&oldest);
 
-    if (pace.micros == 0 || pace.micros < Min(TimeOf(&oldest) / BEHIND_SHARE, USECS_PER_SEC))
+    if (pace.micros == 0 || pace.micros < Min(time / BEHIND_SHARE, USECS_PER_SEC))
         return MAX_BATCH;
 
-    int64 capacity = (int64)Min(
-        (double)pace.claimed / (double)pace.micros * (double)TimeOf(&oldest) / BACKLOG_SHARE, PG_INT32_MAX);
+    double microsPerSaga = (double)pace.micros / (double)pace.claimed * queue->calls;
+    int64 capacity = (int64)Min((double)time / microsPerSaga / BACKLOG_SHARE, PG_INT32_MAX);
+    int64 backlog = CountBacklog(queue->name, oldest.dueAt, now, capacity);
 
-    return capacity - CountBacklog(queue, oldest.dueAt, now, capacity);
+    queue->heldBefore = backlog >= capacity
+                            ? DT_NOEND
+                            : now - (time - (int64)((double)backlog * microsPerSaga)) / BACKLOG_SHARE;
+    return capacity - backlog;
 }
 
 static void Reconsider(Verdict *verdict, TimestampTz now)
 {
     TimestampTz began = GetCurrentTimestamp();
-    Admission admission = {.room = MAX_BATCH};
+    Admission admission = {.room = MAX_BATCH, .laterQueues = verdict->admission.laterQueues};
     ListCell *cell;
     Offer oldest;
 
-    foreach (cell, verdict->laterQueues) {
-        const LaterQueue *later = lfirst(cell);
-        int64 room = RoomIn(later->name, now);
+    foreach (cell, admission.laterQueues) {
+        LaterQueue *later = lfirst(cell);
+        int64 room = RoomIn(later, now);
 
-        if (room <= 0)
-            admission.heldDefinitions = list_concat(admission.heldDefinitions, later->definitionIds);
-        else if (room < admission.room)
+        if (room > 0 && room < admission.room)
             admission.room = (int)room;
+        admission.isCrowded |= room < MAX_BATCH;
     }
-    admission.isCrowded = admission.room < MAX_BATCH || admission.heldDefinitions != NIL ||
-                          (FindLongestWaiting((Lane){verdict->queue, true}, now, &oldest) &&
-                           now - oldest.dueAt > TimeOf(&oldest) / CROWDED_SHARE);
-
-    MemoryContext previous = MemoryContextSwitchTo(CatalogContext());
-
-    admission.heldDefinitions = list_copy(admission.heldDefinitions);
-    MemoryContextSwitchTo(previous);
-    list_free(verdict->admission.heldDefinitions);
+    if (!admission.isCrowded && FindLongestWaiting((Lane){verdict->queue, true}, now, &oldest))
+        admission.isCrowded = now - oldest.dueAt > TimeOf(&oldest) / CROWDED_SHARE;
     verdict->admission = admission;
     verdict->reachedAt = now;
     verdict->standsUntil =

@@ -10,9 +10,9 @@
 
 /* What a claim does with a queue's first calls. */
 typedef struct Admission {
-    bool isCrowded;        /* if not, it takes the oldest, and the rest does not apply */
-    int room;              /* it takes at most that many of the newest, */
-    List *heldDefinitions; /* and none of these, which need a later queue that is full */
+    bool isCrowded;    /* if not, it takes the oldest, and the rest does not apply */
+    int room;          /* it takes at most that many of the newest, */
+    List *laterQueues; /* and none that one of these holds back */
 } Admission;
 
 extern Admission AdmissionTo(const char *queue, TimestampTz now);

@@ -31,8 +31,8 @@ static Micros LatestStart(const SagaPlan *plan, const Saga *saga, int step, int 
     for (int next = step; next < end; next++) {
         StepKind kind = plan->steps[next].kind;
 
-        calls += kind == STEP_QUEUE;
-        if (kind == STEP_QUEUE || kind == STEP_SLEEP)
+        calls += kind == STEP_QUEUE || kind == STEP_WAIT;
+        if (kind == STEP_QUEUE || kind == STEP_WAIT || kind == STEP_SLEEP)
             needed += plan->steps[next].duration;
     }
 

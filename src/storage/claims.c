@@ -3,6 +3,7 @@
 #include "executor/executor.h"
 
 #include "pg/record.h"
+#include "storage/definitions.h"
 
 #define DUE_IN(columns, lane, isFirst, head)                                                                 \
     "SELECT " columns " FROM saga.outbox WHERE lane = " lane " AND is_first_call = " isFirst                 \
@@ -22,8 +23,14 @@
     "meta) "                                                                                                 \
     "FROM saga.history WHERE ordinal = o.ordinal AND saga_id = o.saga_id AND version = 1)"
 
-/* How far back a crowded queue is searched for first calls that are not held. */
-#define NEWEST_SEARCHED "1000"
+/* While any first calls are held, only the newest thousand are searched for one that is not. */
+#define SEARCHED_FROM                                                                                        \
+    "coalesce((SELECT due_at FROM saga.outbox WHERE $6 <> '{}' AND lane = $4 AND is_first_call "             \
+    "AND due_at BETWEEN $5 AND $1 ORDER BY due_at DESC OFFSET 1000 LIMIT 1), $5)"
+#define IS_NOT_HELD                                                                                          \
+    "($6 = '{}' OR NOT EXISTS (SELECT FROM unnest($6, $7) AS held (id, before) WHERE outbox.due_at < "       \
+    "held.before "                                                                                           \
+    "AND held.id = (SELECT definition_id FROM saga.saga WHERE saga_id = outbox.saga_id)))"
 
 static Micros LimitOf(Value value)
 {
@@ -151,25 +158,33 @@ void LeaseOldest(Claim *claim, const Lane *lanes, int laneCount)
     }
 }
 
-int LeaseNewest(Claim *claim, const char *queue, int limit, const List *exceptDefinitions)
+int LeaseNewest(Claim *claim, const char *queue, int limit, const List *laterQueues)
 {
     static KeptQuery query = {
-        .sql = LEASE(DUE_IN(
-            "ctid", "$4", "true",
-            "coalesce((SELECT due_at FROM saga.outbox WHERE $6 <> '{}' AND lane = $4 AND is_first_call "
-            "AND due_at BETWEEN $5 AND $1 ORDER BY due_at DESC OFFSET " NEWEST_SEARCHED
-            " LIMIT 1), $5)") " AND ($6 = '{}' OR (SELECT definition_id FROM saga.saga WHERE saga_id = "
-                              "outbox.saga_id) <> ALL ($6))"
-                              " ORDER BY due_at DESC LIMIT $2 FOR UPDATE SKIP LOCKED")};
-    int count = list_length(exceptDefinitions);
-    Datum *ids = palloc(sizeof(Datum) * count);
+        .sql = LEASE(DUE_IN("ctid", "$4", "true",
+                            SEARCHED_FROM) " AND " IS_NOT_HELD
+                                           " ORDER BY due_at DESC LIMIT $2 FOR UPDATE SKIP LOCKED")};
+    Datum *ids = palloc(0);
+    Datum *times = palloc(0);
+    int count = 0;
+    ListCell *cell;
 
-    for (int i = 0; i < count; i++)
-        ids[i] = Int32GetDatum(list_nth_int(exceptDefinitions, i));
-    return AddDeliveries(
-        claim, RUN(&query, TimeValue(claim->now), BigintValue(Min(claim->limit - claim->count, limit)),
-                   TextValue(claim->worker), TextValue(queue),
-                   TimeValue(LaneHead((Lane){queue, true}, claim->now)), ArrayValue(ids, count, INT4OID)));
+    foreach (cell, laterQueues) {
+        const LaterQueue *later = lfirst(cell);
+        int held = later->heldBefore == DT_NOBEGIN ? 0 : list_length(later->definitionIds);
+
+        ids = repalloc(ids, sizeof(Datum) * (count + held));
+        times = repalloc(times, sizeof(Datum) * (count + held));
+        for (int i = 0; i < held; i++) {
+            ids[count] = Int32GetDatum(list_nth_int(later->definitionIds, i));
+            times[count++] = TimestampTzGetDatum(later->heldBefore);
+        }
+    }
+    return AddDeliveries(claim,
+                         RUN(&query, TimeValue(claim->now),
+                             BigintValue(Min(claim->limit - claim->count, limit)), TextValue(claim->worker),
+                             TextValue(queue), TimeValue(LaneHead((Lane){queue, true}, claim->now)),
+                             ArrayValue(ids, count, INT4OID), ArrayValue(times, count, TIMESTAMPTZOID)));
 }
 
 /* Only for the commands that have more than a small input. */
@@ -245,7 +260,7 @@ int64 CountBacklog(const char *queue, TimestampTz from, TimestampTz now, int64 l
             "SELECT (SELECT count(*) FROM (SELECT FROM saga.outbox WHERE lane = $1 AND NOT is_first_call "
             "AND due_at BETWEEN $2 AND $3 LIMIT $4) waiting) + "
             "(SELECT count(*) FROM saga.outbox o WHERE " IS_LEASE " AND due_at > $3 AND NOT undo AND EXISTS ("
-            "SELECT FROM saga.step WHERE queue = $1 AND step_number > o.step_number "
+            "SELECT FROM saga.step WHERE queue = $1 AND step_number >= o.step_number "
             "AND definition_id = (SELECT definition_id FROM saga.saga WHERE saga_id = o.saga_id)))"};
 
     return ResultBigint(RUN(&backlog, TextValue(queue), TimeValue(from), TimeValue(now), BigintValue(limit)),

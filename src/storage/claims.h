@@ -39,8 +39,8 @@ typedef struct Claim {
  * last. */
 extern void LeaseOldest(Claim *claim, const Lane *lanes, int laneCount);
 
-/* Adds up to that many of a queue's first calls, but none of these definition ids. Returns how many. */
-extern int LeaseNewest(Claim *claim, const char *queue, int limit, const List *exceptDefinitions);
+/* Adds up to that many of a queue's first calls, but none that a LaterQueue holds back. Returns how many. */
+extern int LeaseNewest(Claim *claim, const char *queue, int limit, const List *laterQueues);
 
 extern void ReadPayloads(Claim *claim);
 
@@ -50,5 +50,5 @@ extern TimestampTz EarliestDue(Lane lane, TimestampTz now);
 /* The command that has waited longest, of those that can run out of time. */
 extern bool FindLongestWaiting(Lane lane, TimestampTz now, Offer *offer);
 
-/* The queue's commands due in that span, up to the limit, and the leases of sagas on their way to it. */
+/* The queue's commands due in that span, up to the limit, and the leases of sagas at it or on their way. */
 extern int64 CountBacklog(const char *queue, TimestampTz from, TimestampTz now, int64 limit);

@@ -57,6 +57,8 @@ extern char *ListQueuesUnlessUsed(const char *queue);
 typedef struct LaterQueue {
     const char *name;
     List *definitionIds;
+    int calls;              /* the most that one of them makes to it */
+    TimestampTz heldBefore; /* the caller's to set: their first calls that were due earlier must wait */
 } LaterQueue;
 
 extern List *FindLaterQueues(const char *queue, MemoryContext context);

@@ -77,6 +77,9 @@ SELECT check_throughput('twelve calls', 1);
 CALL run_ticks('apart', 8, '{"pay": 32, "tax": 4, "ship": 99}');
 SELECT check_throughput('a slow second provider', 4);
 SELECT matches((TABLE seen), 'Queue "tax" is behind', 'saga_health names the slow one');
+SELECT saga_define('thrice', purchase('{pay,tax,tax,tax}'));
+CALL run_ticks('thrice', 4, '{"pay": 32, "tax": 6, "ship": 99}');
+SELECT check_throughput('three calls to a slow second provider', 2);
 CALL run_ticks('one', 8, '{"pay": 32, "ship": 4}');
 SELECT check_throughput('a slow carrier', 4);
 CALL run_ticks('one', 20, '{"pay": 32, "ship": 4}');
@@ -90,6 +93,14 @@ SELECT saga_advance('begun', 'a', 'succeeded'), saga_advance('undone', 'a', 'suc
        saga_advance('doubted', 'a', 'unknown');
 SELECT is(ARRAY(SELECT saga_id FROM saga_claim('{q}', 4)), '{begun,undone,doubted,new1}',
           'later steps, undos and lookups go before new sagas, which go oldest first');
+
+-- A wait between the charge and the confirm needs time too.
+SELECT saga_define('reviewed', jsonb_insert(purchase('{card}'), '{steps,2}', '{"name": "review", "wait": "80 seconds"}'));
+SELECT place('reviewed', 2);
+CALL elapse('25 seconds');
+SELECT is(count(*), 1::bigint, 'a charge goes out while the wait has its share of the hold') FROM saga_claim('{card}', 1);
+CALL elapse('15 seconds');
+SELECT is(count(*), 0::bigint, 'and not after') FROM saga_claim('{card}', 1);
 
 -- A carrier that is served once a night is not an overloaded one.
 SELECT saga_define('nightly', '{"deadline": "30 hours", "steps": [{"name": "a", "queue": "day", "undo": "refund"},
