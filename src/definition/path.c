@@ -32,28 +32,53 @@ static char *TakeKey(const char **text)
     return pnstrdup(start, *text - 1 - start);
 }
 
-/* From just after a $, as far as the way into the document is plain. */
-static List *ReadRoute(const char *text)
+/* In a route, these stand for the wildcards. */
+static char AnyKey[] = ".*";
+static char AnyDepth[] = ".**";
+
+static const char *NoteRoutes(SagaPath *path, const char *text, const List *current);
+
+/* From just after a $ or an @, as far as it leads into the document. Returns where it stopped. */
+static const char *NoteRoute(SagaPath *path, const char *text, List *route, const List *current)
 {
-    List *route = NIL;
-
     for (;;) {
-        char *key = TakeKey(&text);
-        size_t subscript = *text == '[' ? 1 + strcspn(text + 1, "[]\"") : 0;
-
-        if (key == NULL && (subscript == 0 || text[subscript] != ']'))
+        if (StartsWith(text, ".\"")) {
+            route = lappend(route, TakeKey(&text));
+        } else if (StartsWith(text, AnyKey)) {
+            route = lappend(route, StartsWith(text, AnyDepth) ? AnyDepth : AnyKey);
+            text += strlen(llast(route));
+        } else if (*text == '[') {
+            route = lappend(route, NULL);
+            text = NoteRoutes(path, text + 1, current);
+        } else if (StartsWith(text, "?(")) {
+            text = NoteRoutes(path, text + 2, route);
+        } else {
             break;
-        route = lappend(route, key);
-        if (key == NULL)
-            text += subscript + 1;
+        }
     }
-
-    bool filtersByKey = *text == '?' && (strstr(text, "@.\"") != NULL || strstr(text, "@[") != NULL);
-
-    if (filtersByKey || *text == '[' || StartsWith(text, ".*") || StartsWith(text, ".size()") ||
-        StartsWith(text, ".keyvalue()"))
+    if (StartsWith(text, ".size()") || StartsWith(text, ".keyvalue()"))
         route = lappend(route, NULL);
-    return route;
+    path->routes = lappend(path->routes, route);
+    return text;
+}
+
+/* Reads to just past the closing bracket. Current is the route to what @ stands for. */
+static const char *NoteRoutes(SagaPath *path, const char *text, const List *current)
+{
+    check_stack_depth();
+    while (*text != '\0' && *text != ')' && *text != ']') {
+        if (*text == '"')
+            text = SkipQuoted(text);
+        else if (*text == '$' || *text == '@')
+            text = NoteRoute(path, text + 1, *text == '@' ? list_copy(current) : NIL, current);
+        else if (StartsWith(text, "?(")) /* on a computed value, to which no route leads */
+            text = NoteRoutes(path, text + 2, list_make1(NULL));
+        else if (*text == '(' || *text == '[')
+            text = NoteRoutes(path, text + 1, current);
+        else
+            text++;
+    }
+    return text + (*text != '\0');
 }
 
 /* Finds what the path reads, in the form that PostgreSQL prints, where every key is quoted. */
@@ -61,6 +86,7 @@ static const char *NoteReferences(SagaPath *path)
 {
     const char *text = DatumGetCString(DirectFunctionCall1(jsonpath_out, path->compiled));
 
+    NoteRoutes(path, text, NIL);
     while (*text != '\0') {
         if (*text == '"') {
             text = SkipQuoted(text);
@@ -70,7 +96,6 @@ static const char *NoteReferences(SagaPath *path)
             continue;
         if (*text == '"')
             return "uses a variable, and there are none";
-        path->routes = lappend(path->routes, ReadRoute(text));
 
         char *root = TakeKey(&text);
 
@@ -167,25 +192,25 @@ static bool EntersEncodedJson(const JsonbValue *value, const List *route, int pl
         return JsonIsEncodedTwice(value);
 
     const char *key = list_nth(route, place);
+    JsonbValue inner;
 
     check_stack_depth();
-    if (JsonIsObject(value) && key == NULL)
-        return EntersEncodedJson(value, route, place + 1);
+    if (JsonIsObject(value) && key != AnyKey && key != AnyDepth)
+        return EntersEncodedJson(
+            key == NULL ? value
+                        : getKeyJsonValueFromContainer(value->val.binary.data, key, (int)strlen(key), &inner),
+            route, place + 1);
 
-    bool isObject = JsonIsObject(value);
-    int count = isObject ? 1 : JsonLength(value);
-    int next = isObject || key == NULL ? place + 1 : place;
-    bool enters = false;
+    int next = key == NULL || (key == AnyKey && JsonIsObject(value)) ? place + 1 : place;
+    JsonbIterator *iterator = JsonbIteratorInit(value->val.binary.data);
+    JsonbIteratorToken token;
 
-    for (int i = 0; i < count && !enters && next < list_length(route); i++) {
-        JsonbValue *inner = isObject ? JsonField(value, key) : JsonElement(value, i);
-
+    while ((token = JsonbIteratorNext(&iterator, &inner, true)) != WJB_DONE) {
         CHECK_FOR_INTERRUPTS();
-        enters = EntersEncodedJson(inner, route, next);
-        if (inner != NULL)
-            pfree(inner);
+        if ((token == WJB_VALUE || token == WJB_ELEM) && EntersEncodedJson(&inner, route, next))
+            return true;
     }
-    return enters;
+    return false;
 }
 
 static bool BeginsAt(const List *route, const char *root)

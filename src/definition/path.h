@@ -20,7 +20,7 @@ typedef struct SagaPath {
     bool readsAnyResult; /* one that it does not name */
     List *resultNames;
     List *enteredResults; /* those of them in which it reads a key */
-    List *routes;         /* for each $, a list of the keys that follow it, with NULL for any other way in */
+    List *routes;         /* for each $ and @, the keys from the root on, with NULL for a subscript */
 } SagaPath;
 
 typedef struct Template {

@@ -86,7 +86,7 @@ SELECT saga_define('review', '{"steps": [
 SELECT saga_define('plain', '{"steps": [{"name": "a", "queue": "plain", "undo": null}]}');
 CREATE FUNCTION twice(once text) RETURNS jsonb LANGUAGE sql RETURN to_jsonb(once);
 CREATE FUNCTION started(definition text, input jsonb) RETURNS text LANGUAGE sql
-RETURN outcome_of(format('SELECT saga_start(%L, %L, %L)', definition, definition || input::text, input));
+RETURN outcome_of(format('SELECT saga_start(%L, %L, %L)', definition, md5(definition || input::text), input));
 
 SELECT matches(started(definition, input), '^SG006 .*encoded twice', format('%s refuses %s', definition, input))
 FROM (VALUES ('review', twice('{"order": {"review": true}}')), ('plain', twice(' [1]')),
@@ -98,6 +98,18 @@ SELECT matches(started('review', '"[object Object]"'), '^SG006 .*the input is a 
 SELECT is(started(definition, input), 'ok', format('%s takes %s', definition, input))
 FROM (VALUES ('plain', '"order 17"'::jsonb), ('plain', '"{not json"'), ('plain', '17'),
              ('review', jsonb_build_object('note', '{"typed": "by a customer"}', 'order', 'none'))) good (definition, input);
+CREATE TABLE paths AS SELECT path, saga_define(md5(path), jsonb_build_object('steps', jsonb_build_array(
+    jsonb_build_object('name', 'review', 'wait', '1 hour', 'when', format('lax exists(%s)', path)))))
+FROM unnest(ARRAY['$.input.o ? (@.risk.high == true)', '$.input.o ? (@.n == 1).risk.high', '$ ? (@.input.o.risk.high == true)',
+                  '$.input ? (exists(@.o ? (@.n > 0) ? ((@.n + 1) * 2 > 0 && @.risk.high == true)))',
+                  '$.input.o ? (exists($.input ? (@.n == 1)) || @.risk.high == true)',
+                  '$.input.o[$.input.o.n - 1].risk.high', '$.input.* ? (@.risk.high == true)', '$.input.**.high']) path;
+SELECT matches(started(md5(path), jsonb_build_object('o', jsonb_build_object('n', 1, 'risk', twice('{"high": true}')))),
+               '^SG006 .*encoded twice', path || ' reads into it') FROM paths;
+SELECT is(started(md5(path), '{"o": {"n": 1, "risk": {"high": true}}}'), 'ok', path || ' takes the object') FROM paths;
+SELECT saga_define('filter', '{"steps": [{"name": "review", "wait": "1 hour",
+    "when": "lax exists($.input ? (@.note == \"@.note.a\" || exists(@.o ? (@.note.a == 1))))"}]}');
+SELECT is(started('filter', jsonb_build_object('note', twice('{"a": 1}'))), 'ok', 'a filter may compare such a string');
 SELECT matches(reason, 'encoded twice', 'a batch gives the cause')
 FROM saga_start_many(jsonb_build_array(jsonb_build_object('definition', 'plain', 'saga_id', 'x', 'input', twice('{}'))));
 
