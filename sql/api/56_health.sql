@@ -101,6 +101,19 @@ FROM saga_cases
 WHERE closed_at IS NULL AND owner IS NULL
 HAVING count(*) > 0;
 
+-- One table that cannot be read must not silence the other checks. The error's message could quote a row.
+CREATE FUNCTION saga.stale_row_problem(relation oid, definition text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT format('Rows of table %s that do not show their saga''s state: %s. The first is of "%s".',
+                          relation::regclass, count(*), min(saga_id))
+            FROM saga.stale_rows(relation, definition) saga_id
+            HAVING count(*) > 0);
+EXCEPTION WHEN OTHERS THEN
+    RETURN format('Table %s cannot be compared with the states of "%s" (SQLSTATE %s), as after an enum label is renamed.',
+                  relation::regclass, definition, SQLSTATE);
+END $$;
+
 -- A function, so that the reader needs no right to the tables or their schemas.
 CREATE FUNCTION saga.attachment_problem() RETURNS text
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -117,10 +130,7 @@ BEGIN
             SELECT format('A trigger that attaches table %s to "%s" is dropped or disabled.', relation::regclass, definition)
             FROM attachment WHERE NOT is_whole
             UNION ALL
-            SELECT format('Rows of table %s that do not show their saga''s state: %s. The first is of "%s".',
-                          relation::regclass, count(*), min(saga_id))
-            FROM attachment CROSS JOIN saga.stale_rows(relation, definition) saga_id
-            GROUP BY relation
+            SELECT saga.stale_row_problem(relation, definition) FROM attachment
         )
         SELECT string_agg(problem, ' ' ORDER BY problem) FROM problems);
 END $$;
@@ -171,7 +181,10 @@ FROM (SELECT sku
           OR sum(reserved) <> sum(held) OR sum(confirmed) < 0) wrong
 HAVING count(*) > 0;
 
-CREATE VIEW saga_health AS
+-- A function, to switch JIT off: on tables without statistics, compiling takes far longer than the checks.
+CREATE FUNCTION saga.health() RETURNS TABLE (check_name text, ok boolean, detail text)
+LANGUAGE sql STABLE SECURITY DEFINER ROWS 15 SET search_path = pg_catalog, pg_temp SET jit = off
+BEGIN ATOMIC
 SELECT check_name, problem IS NULL AS ok, coalesce(problem || ' ' || advice, all_clear) AS detail
 FROM (VALUES
     ('sweep', (SELECT problem FROM saga.sweep_problem),
@@ -220,6 +233,9 @@ FROM (VALUES
      'Something other than saga_ext wrote its tables, or a restore was partial. Compare saga_stock with saga_holds before selling more.',
      'Stock adds up, and matches the holds.')
 ) checks (check_name, problem, advice, all_clear);
+END;
+
+CREATE VIEW saga_health AS SELECT check_name, ok, detail COLLATE "C" AS detail FROM saga.health();
 
 COMMENT ON VIEW saga_health IS 'One row for each check. Alert on WHERE NOT ok.';
 COMMENT ON COLUMN saga_health.check_name IS 'Which check it is, such as sweep, queues or stock.';

@@ -28,6 +28,14 @@ FROM unnest(ARRAY[
 
 SELECT cmp_ok(reads($$SELECT * FROM saga_instances WHERE reason = 'deadline'$$), '>', 10000::numeric, 'a full scan shows');
 
+SET jit = on;
+SET jit_above_cost = 1000;
+CREATE FUNCTION plan_of(query text) RETURNS SETOF text LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY EXECUTE 'EXPLAIN ' || query; END $$;
+SELECT is_empty($$SELECT * FROM plan_of('TABLE saga_health') line WHERE line ~ 'JIT|Scan on (saga|outbox)'$$, 'saga_health is not compiled');
+SELECT ok('jit=off' = ANY (proconfig), 'nor are its checks') FROM pg_proc WHERE oid = to_regproc('saga.health');
+RESET jit_above_cost;
+RESET jit;
+
 -- With a backlog, the planner is tempted to join whole tables.
 CALL shop.start_many(1500);
 ANALYZE;
