@@ -140,7 +140,7 @@ Datum saga_attach(PG_FUNCTION_ARGS)
     relation_close(table, NoLock);
     TendPartitions();
     RememberAttachedNames();
-    CatchUpAllRows(attachment.definition);
+    CatchUpAllRows(attachment.definition, CallEndsTransaction(fcinfo));
     EngineLeave(&engine);
     PG_RETURN_VOID();
 }

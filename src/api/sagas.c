@@ -85,7 +85,7 @@ static Datum CallOne(FunctionCallInfo fcinfo, Executor execute, Request *request
 
     RaiseIfProblem(request->problem);
     EngineEnter(&engine);
-    execute(request, 1, (CallOptions){0});
+    execute(request, 1, (CallOptions){.endsTransaction = CallEndsTransaction(fcinfo)});
     RaiseIfProblem(request->problem);
 
     MemoryContextSwitchTo(engine.callerContext);
@@ -124,7 +124,9 @@ static Datum CallMany(FunctionCallInfo fcinfo, const char *what, ElementReader r
         else
             Note(&requests[i], WrongType("each element", "an object", element, NULL));
     }
-    ExecuteDespiteRefusals(execute, requests, count, (CallOptions){.skipsLocked = SkipsLocked});
+    ExecuteDespiteRefusals(
+        execute, requests, count,
+        (CallOptions){.skipsLocked = SkipsLocked, .endsTransaction = CallEndsTransaction(fcinfo)});
 
     bool tookEvent = false;
 

@@ -57,7 +57,7 @@ Datum saga_sweep(PG_FUNCTION_ARGS)
     int limit = CountArgument(fcinfo, 0, "max_count");
 
     RefuseInsideStepFunction("saga_sweep");
-    PG_RETURN_INT32(SweepSome(limit));
+    PG_RETURN_INT32(SweepSome(limit, CallEndsTransaction(fcinfo)));
 }
 
 PG_FUNCTION_INFO_V1(saga_sweep_loop);

@@ -12,8 +12,21 @@ extern bool AttachExists(const char *definition);
  */
 extern void AttachLockRows(const SagaState *sagas, int count, bool *areBusy);
 
+typedef struct StateWrites {
+    const SagaState *sagas;
+    int count;
+    bool checksDeferred; /* fires the tables' deferred constraints now, rather than at the commit */
+} StateWrites;
+
 /* Runs after the sagas are stored, so a user's trigger on the table may call saga functions. */
-extern void AttachWriteStates(const SagaState *sagas, int count);
+extern void AttachWriteStates(StateWrites writes);
+extern bool AttachWriteStatesWork(void *writes); /* the same, for TryEverything */
+
+/* Writes those that their rows will take. Returns for each saga its row's refusal, or NULL. */
+extern ErrorData **AttachTryStates(StateWrites writes);
+
+/* Raises the error again without what could quote a row. The table may be NULL. */
+extern void RaiseWithoutRow(ErrorData *error, const char *table, bool callerMayRead);
 
 /* After a new version is stored: raises an error if an attached table cannot hold one of its states. */
 extern void AttachCheckStates(const char *definition, int version);

@@ -185,6 +185,9 @@ Attachment *AttachmentRead(Relation table, const char *definition)
     for (int i = FIXED_ARGUMENTS; i < record->tgnargs; i++)
         attachment->states = lappend(attachment->states, pstrdup(record->tgargs[i]));
     attachment->mayDivertWrites = MayDivertWrites(table);
+    attachment->mayDeferChecks = attachment->isPartitioned;
+    for (int i = 0; i < table->trigdesc->numtriggers; i++)
+        attachment->mayDeferChecks |= table->trigdesc->triggers[i].tginitdeferred;
     attachment->idType =
         getBaseType(TupleDescAttr(RelationGetDescr(table), attachment->idColumn - 1)->atttypid);
     return attachment;

@@ -29,6 +29,7 @@ typedef struct Attachment {
     bool isPartitioned;
     bool isInherited;
     bool mayDivertWrites; /* a trigger or a rule of the user's could keep an UPDATE from a row */
+    bool mayDeferChecks;
     AttrNumber idColumn;
     AttrNumber stateColumn; /* or InvalidAttrNumber */
     Oid idType;             /* under any domain */
@@ -92,10 +93,18 @@ extern const char *AnySagaWithRow(const Attachment *attachment, const SagaState 
 
 extern List *SagasWithStaleRows(const Attachment *attachment, const SagaState *sagas,
                                 int count); /* their ids */
-extern void CatchUpAllRows(const char *definition);
 
 /* Writes the present state of those of the sagas that exist, and keeps them still until the commit. */
 extern void CatchUpRows(const char *definition, const List *sagaIds);
+
+/* ---- refusals.c: inside the engine ---- */
+
+/* RunAsTableOwner, for a statement that fires the table's triggers and constraints. */
+extern void RunHidingRows(const Attachment *attachment, const char *sql, const Value *values, int count);
+extern void CheckDeferredConstraints(const Attachment *attachment);
+
+/* Passes over the rows of finished sagas that refuse, with a warning. */
+extern void CatchUpAllRows(const char *definition, bool checksDeferred);
 
 /* ---- old_rows.c ---- */
 
@@ -103,7 +112,8 @@ extern void CatchUpRows(const char *definition, const List *sagaIds);
 typedef enum RowAge {
     ROW_NEW,
     ROW_UNDER_WAY, /* a provider has been called for it */
-    ROW_FINISHED
+    ROW_FINISHED,
+    ROW_NO_STATE /* AgeOfRow gives ROW_NEW for it */
 } RowAge;
 
 extern RowAge AgeOfRow(Attachment *attachment, TupleTableSlot *row);

@@ -48,6 +48,11 @@ static bool IsBlank(const Shown *shown, Attachment *attachment)
     return shown->output == F_BOOLOUT && strcmp(shown->value, "f") == 0;
 }
 
+static bool ShowsStepState(const Shown *shown, const StepPlan *step, const char *suffix)
+{
+    return ShowsState(shown, psprintf("%s_%s", asc_toupper(step->name, strlen(step->name)), suffix));
+}
+
 /* A value that several states share counts as the earliest of them. */
 static RowAge AgeShown(const Shown *shown, const SagaPlan *plan)
 {
@@ -59,20 +64,33 @@ static RowAge AgeShown(const Shown *shown, const SagaPlan *plan)
         return ROW_NEW;
     for (int index = 0; index < plan->stepCount; index++) {
         const StepPlan *step = &plan->steps[index];
+        bool isPending = ShowsStepState(shown, step, "PENDING");
+        bool isDone = ShowsState(shown, step->state);
 
-        if (!hasCalledOut &&
-            ShowsState(shown, psprintf("%s_PENDING", asc_toupper(step->name, strlen(step->name)))))
+        if (isPending && !hasCalledOut)
             return ROW_NEW;
         hasCalledOut |= step->kind == STEP_QUEUE || step->kind == STEP_FUNCTION;
-        if (!ShowsState(shown, step->state))
-            continue;
-        if (!hasCalledOut && step->kind != STEP_PARALLEL)
+        if (isDone && !hasCalledOut && step->kind != STEP_PARALLEL)
             return ROW_NEW;
-        isUnderWay = true;
+        isUnderWay |= isPending || isDone || ShowsStepState(shown, step, "UNKNOWN");
     }
     if (ShowsState(shown, StatusNames[STATUS_COMPLETED]) || ShowsState(shown, StatusNames[STATUS_CANCELLED]))
         return ROW_FINISHED;
-    return isUnderWay ? ROW_UNDER_WAY : ROW_NEW;
+    return isUnderWay ? ROW_UNDER_WAY : ROW_NO_STATE;
+}
+
+/* The latest version that has the state decides. */
+static RowAge AgeInAnyVersion(const Shown *shown)
+{
+    const Definition *latest = LatestDefinition(shown->attachment->definition);
+    RowAge age = latest == NULL ? ROW_NEW : AgeShown(shown, &latest->plan);
+    ListCell *cell;
+
+    if (age == ROW_NO_STATE && latest->row.version > 1)
+        foreach (cell, FindEarlierDefinitionIds(&latest->row))
+            if (age == ROW_NO_STATE)
+                age = AgeShown(shown, &DefinitionById(lfirst_int(cell))->plan);
+    return age == ROW_NO_STATE ? ROW_NEW : age;
 }
 
 RowAge AgeOfRow(Attachment *attachment, TupleTableSlot *row)
@@ -89,11 +107,12 @@ RowAge AgeOfRow(Attachment *attachment, TupleTableSlot *row)
         return ROW_NEW;
     getTypeOutputInfo(get_atttype(attachment->relation, attachment->stateColumn), &shown.output, &isVarlena);
     shown.value = OidOutputFunctionCall(shown.output, value);
+    if (IsBlank(&shown, attachment))
+        return ROW_NEW;
     EngineEnter(&engine);
 
-    const Definition *definition = LatestDefinition(attachment->definition);
-    RowAge age = definition == NULL ? ROW_NEW : AgeShown(&shown, &definition->plan);
+    RowAge age = AgeInAnyVersion(&shown);
 
     EngineLeave(&engine);
-    return age == ROW_NEW || IsBlank(&shown, attachment) ? ROW_NEW : age;
+    return age;
 }

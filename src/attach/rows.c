@@ -4,14 +4,10 @@
 #include "access/table.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
-#include "utils/rls.h"
 
 #include "attach/attachment.h"
-#include "pg/engine.h"
-#include "pg/errors.h"
 #include "pg/problem.h"
 
 #define EQUALS "OPERATOR(pg_catalog.=)"
@@ -186,53 +182,14 @@ static List *FindStaleRows(const Attachment *attachment, const RowKeys *keys, co
     return sagaIds;
 }
 
-/*
- * The statement ran as the table's owner, so its error may quote the row: a constraint's detail does, and
- * a trigger's message can. The caller and the log get only what names the cause.
- */
-static void RaiseWithoutRow(const Attachment *attachment, const char *table, bool callerMayRead,
-                            ErrorData *error)
-{
-    bool isConstraint = error->constraint_name != NULL || error->sqlerrcode == ERRCODE_NOT_NULL_VIOLATION;
-    bool isRaisedByUser = error->funcname == NULL || strcmp(error->funcname, "exec_stmt_raise") == 0;
-    bool isOurs = ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TO_CATEGORY(ERRCODE_SAGA_NOT_FOUND);
-
-    if (IsCallersBusiness(error))
-        ReThrowError(error);
-    if (!callerMayRead && (isRaisedByUser || !(isConstraint || isOurs)))
-        error->message = psprintf("a trigger or constraint of table \"%s\" raised an error with SQLSTATE %s",
-                                  table, unpack_sql_state(error->sqlerrcode));
-    error->detail = error->detail_log = error->hint = error->internalquery = NULL;
-    error->context = psprintf("writing the state of a saga of definition \"%s\" to its attached table",
-                              attachment->definition);
-    ReThrowError(error);
-}
-
 static void WriteValue(const Attachment *attachment, const RowKeys *keys, const char *value)
 {
-    MemoryContext context = CurrentMemoryContext;
-    const char *table = get_rel_name(attachment->relation);
-    bool callerMayRead = pg_class_aclcheck(attachment->relation, GetUserId(), ACL_SELECT) == ACLCHECK_OK &&
-                         check_enable_rls(attachment->relation, InvalidOid, true) != RLS_ENABLED;
     Value parameters[2];
     char *sql = psprintf("UPDATE %s SET %s = $1 WHERE %s", TableSql(attachment),
                          ColumnSql(attachment, attachment->stateColumn),
                          StaleRowsSql(attachment, keys, value, parameters));
 
-    PG_TRY();
-    {
-        RunAsTableOwner(attachment, sql, parameters, lengthof(parameters));
-    }
-    PG_CATCH();
-    {
-        MemoryContextSwitchTo(context);
-
-        ErrorData *error = CopyErrorData();
-
-        FlushErrorState();
-        RaiseWithoutRow(attachment, table, callerMayRead, error);
-    }
-    PG_END_TRY();
+    RunHidingRows(attachment, sql, parameters, lengthof(parameters));
 }
 
 static void CheckWritten(const Attachment *attachment, const RowKeys *keys, const char *value)
@@ -323,44 +280,37 @@ static bool WriteAllTables(const SagaState *sagas, int count)
     return true;
 }
 
-void AttachWriteStates(const SagaState *sagas, int count)
+void AttachWriteStates(StateWrites writes)
 {
-    if (count > 0)
+    ListCell *table;
+    ListCell *attachment;
+
+    if (writes.count > 0)
         writeCalls++;
-    while (!WriteAllTables(sagas, count)) {
+    while (!WriteAllTables(writes.sagas, writes.count)) {
         List *ids = NIL;
 
         CHECK_FOR_INTERRUPTS();
-        for (int i = 0; i < count; i++)
-            ids = lappend(ids, unconstify(char *, sagas[i].sagaId));
-        sagas = StatesOfSagas(ids, &count);
+        for (int i = 0; i < writes.count; i++)
+            ids = lappend(ids, unconstify(char *, writes.sagas[i].sagaId));
+        writes.sagas = StatesOfSagas(ids, &writes.count);
     }
+    if (writes.checksDeferred)
+        foreach (table, AttachedTables(writes.sagas, writes.count))
+            foreach (attachment, OpenAttachments(lfirst_oid(table)))
+                CheckDeferredConstraints(lfirst(attachment));
+}
+
+bool AttachWriteStatesWork(void *writes)
+{
+    AttachWriteStates(*(StateWrites *)writes);
+    return true;
 }
 
 void CatchUpRows(const char *definition, const List *sagaIds)
 {
-    int count;
-    const SagaState *sagas = LockStatesOfSagas(sagaIds, definition, &count);
+    StateWrites writes = {0};
 
-    AttachWriteStates(sagas, count);
-}
-
-/* A page at a time, since finished sagas may be many. */
-void CatchUpAllRows(const char *definition)
-{
-    char last[MAX_ID_BYTES + 1] = "";
-    int count;
-
-    do {
-        Engine engine;
-
-        EngineEnter(&engine);
-
-        const SagaState *sagas = StatesOfSagasAfter(last, definition, 1000, &count);
-
-        if (count > 0)
-            strlcpy(last, sagas[count - 1].sagaId, sizeof(last));
-        AttachWriteStates(sagas, count);
-        EngineLeave(&engine);
-    } while (count > 0);
+    writes.sagas = LockStatesOfSagas(sagaIds, definition, &writes.count);
+    AttachWriteStates(writes);
 }

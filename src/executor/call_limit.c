@@ -1,4 +1,4 @@
-/* Bounds the time that a sweep gives to function steps, together and each. */
+/* Bounds the time that a sweep gives to users' code: function steps, and the triggers of business rows. */
 #include "executor/sweep.h"
 
 #include <signal.h>
@@ -7,23 +7,45 @@
 #include "storage/latch.h"
 #include "utils/timeout.h"
 
+#include "pg/errors.h"
+
 #define CALL_LIMIT (30 * USECS_PER_SEC)
 
 static TimeoutId Timeout = MAX_TIMEOUTS;
 static volatile sig_atomic_t IsReached;
 
-/* A statement_timeout would end the whole sweep and record nothing, so a call is cut off before it. */
-static int64 TimeForCall(TimestampTz now)
+/* Without a statement_timeout, any that is long enough not to matter. */
+static int64 StatementTime(void)
 {
     if (!get_timeout_active(STATEMENT_TIMEOUT))
-        return CALL_LIMIT;
+        return USECS_PER_DAY;
+    return get_timeout_finish_time(STATEMENT_TIMEOUT) - get_timeout_start_time(STATEMENT_TIMEOUT);
+}
 
-    TimestampTz end = get_timeout_finish_time(STATEMENT_TIMEOUT);
-    int64 whole = end - get_timeout_start_time(STATEMENT_TIMEOUT);
-    int64 left = Min(end - whole / 5 - now, CALL_LIMIT);
+/* A statement_timeout would end the whole sweep and record nothing, so users' code is cut off before it. */
+static int64 TimeLeft(void)
+{
+    if (!get_timeout_active(STATEMENT_TIMEOUT))
+        return USECS_PER_DAY;
+    return get_timeout_finish_time(STATEMENT_TIMEOUT) - GetCurrentTimestamp();
+}
+
+static int64 ShortTime(void)
+{
+    return Min(StatementTime() / 10, USECS_PER_SEC);
+}
+
+bool SweepIsOutOfTime(void)
+{
+    return TimeLeft() <= ShortTime();
+}
+
+static int64 TimeForCall(void)
+{
+    int64 left = Min(TimeLeft() - StatementTime() / 5, CALL_LIMIT);
 
     /* Being cut off costs an attempt, which is not fair to a call that hardly had time. */
-    return left >= Min(whole, CALL_LIMIT) / 4 ? left : 0;
+    return left >= Min(StatementTime(), CALL_LIMIT) / 4 ? left : 0;
 }
 
 int64 SweepCallLimit(Sweep *sweep, const Batch *batch)
@@ -33,7 +55,7 @@ int64 SweepCallLimit(Sweep *sweep, const Batch *batch)
     if (sweep->callsUntil == 0 || (sweep->calls > 0 && (now >= sweep->callsUntil || BatchIsFull(batch))))
         return 0;
 
-    int64 limit = TimeForCall(now);
+    int64 limit = TimeForCall();
 
     sweep->calls += limit > 0;
     return limit;
@@ -45,19 +67,43 @@ static void OnTimeout(void)
     SetLatch(MyLatch);
 }
 
-void CallLimitStart(int64 micros)
+ErrorData *TryWithin(int64 micros, bool (*work)(void *), void *argument, bool *wasCutOff)
 {
+    ErrorData *volatile error = NULL;
+
     if (Timeout == MAX_TIMEOUTS)
         Timeout = RegisterTimeout(USER_TIMEOUT, OnTimeout);
     IsReached = false;
     enable_timeout_at(Timeout, GetCurrentTimestamp() + micros);
+    PG_TRY();
+    {
+        error = TryEverything(work, argument);
+    }
+    PG_FINALLY();
+    {
+        disable_timeout(Timeout, false);
+        /* The work may have ended before it noticed. */
+        if (IsReached)
+            QueryCancelPending = false;
+    }
+    PG_END_TRY();
+    *wasCutOff = IsReached && error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED;
+    return error;
 }
 
-bool CallLimitStop(void)
+/* Only a saga that had all of its time to itself gets an error that halts it. */
+void SweepWriteStates(StateWrites writes, bool isAlone)
 {
-    disable_timeout(Timeout, false);
-    /* The function may have returned before it noticed. */
-    if (IsReached)
-        QueryCancelPending = false;
-    return IsReached;
+    int64 wanted = isAlone ? Min(StatementTime() / 2, CALL_LIMIT) : ShortTime();
+    int64 limit = Max(Min(wanted, TimeLeft() - ShortTime()), ShortTime() / 2);
+    bool wasCutOff;
+    ErrorData *error = TryWithin(limit, AttachWriteStatesWork, &writes, &wasCutOff);
+
+    if (wasCutOff)
+        ereport(ERROR,
+                errcode(isAlone && limit == wanted ? ERRCODE_PROGRAM_LIMIT_EXCEEDED : ERRCODE_QUERY_CANCELED),
+                errmsg("the sweep cancelled the write to the business row after %.1f seconds",
+                       (double)limit / USECS_PER_SEC));
+    if (error != NULL)
+        ReThrowError(error);
 }

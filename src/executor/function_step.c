@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
 #include "executor/actions.h"
@@ -28,6 +29,7 @@ typedef struct Call {
     int64 timeLimit; /* or 0 */
     Jsonb *command;
     Jsonb *result;
+    bool readsAsRefusal;
 } Call;
 
 static int CompareIdWithSaga(const void *id, const void *locked)
@@ -60,6 +62,37 @@ void RefuseInsideStepFunction(const char *function)
         ereport(ERROR, errcode(ERRCODE_SAGA_REENTRY), errmsg("a function step cannot call %s()", function));
 }
 
+static bool IsWord(const char *string, const char *word)
+{
+    return string != NULL && pg_strcasecmp(string, word) == 0;
+}
+
+/* As a function that was written for HTTP would say it. The worker's postgres connector has the same rule. */
+static bool ReadsAsRefusal(const JsonbValue *result)
+{
+    const char *string = JsonString(result);
+    JsonbIterator *members = JsonIsObject(result) ? JsonbIteratorInit(result->val.binary.data) : NULL;
+    char *key;
+    JsonbValue value;
+    Datum decoded = 0;
+
+    while (members != NULL && JsonNextField(&members, &key, &value)) {
+        if (IsWord(key, "outcome") && !IsWord(JsonString(&value), OutcomeNames[OUTCOME_SUCCEEDED]))
+            return true;
+        if ((IsWord(key, "success") || IsWord(key, "ok")) &&
+            !(value.type == jbvBool ? value.val.boolean : IsWord(JsonString(&value), "true")))
+            return true;
+    }
+    if (string == NULL)
+        return result->type == jbvBool && !result->val.boolean;
+    for (int outcome = OUTCOME_SUCCEEDED + 1; outcome < OUTCOMES; outcome++)
+        if (IsWord(string, OutcomeNames[outcome]))
+            return true;
+    return strchr("{\"f", string[strspn(string, " \t\r\n")]) != NULL &&
+           TryFunctionCall(jsonb_in, 1, &(Datum){CStringGetDatum(string)}, &decoded) == NULL &&
+           ReadsAsRefusal(JsonRoot(DatumGetJsonbP(decoded)));
+}
+
 static bool Invoke(void *argument)
 {
     Call *call = argument;
@@ -82,29 +115,28 @@ static bool Invoke(void *argument)
     ImpersonationEnd(&impersonation);
     PopActiveSnapshot();
     RaiseIfProblem(CheckJson("the function's result", call->result));
-    return true;
+    call->readsAsRefusal = call->result != NULL && ReadsAsRefusal(JsonRoot(call->result));
+    return !call->readsAsRefusal;
 }
 
 static ErrorData *InvokeFor(const Batch *batch, const LockedSaga *locked, Call *call)
 {
     Caller caller = {.batch = batch, .locked = locked, .outer = Callers};
     ErrorData *volatile error = NULL;
-    volatile bool wasCutOff = false;
+    bool wasCutOff = false;
 
     Callers = &caller;
-    if (call->timeLimit > 0)
-        CallLimitStart(call->timeLimit);
     PG_TRY();
     {
-        error = TryEverything(Invoke, call);
+        error = call->timeLimit > 0 ? TryWithin(call->timeLimit, Invoke, call, &wasCutOff)
+                                    : TryEverything(Invoke, call);
     }
     PG_FINALLY();
     {
         Callers = caller.outer;
-        wasCutOff = call->timeLimit > 0 && CallLimitStop();
     }
     PG_END_TRY();
-    if (error != NULL && wasCutOff && error->sqlerrcode == ERRCODE_QUERY_CANCELED) {
+    if (wasCutOff) {
         error->message = psprintf("the sweep cancelled the function after %.1f seconds",
                                   (double)call->timeLimit / USECS_PER_SEC);
         return error;
@@ -141,6 +173,11 @@ Answer CallStepFunction(Batch *batch, LockedSaga *locked, Action action, Jsonb *
     pfree(call.command);
     if (error != NULL && batch->sweep != NULL)
         SweepNoteError(batch->sweep, error);
+    if (call.readsAsRefusal) {
+        *data = ErrorBody("the function's result reads as a refusal, so it was rolled back; to refuse, call "
+                          "saga_reject(), and otherwise rename the field");
+        return ANSWER_BROKEN;
+    }
     *data = error == NULL ? call.result : BodyOfError(error);
     if (error == NULL)
         return ANSWER_DONE;

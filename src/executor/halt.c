@@ -3,7 +3,6 @@
 
 #include "miscadmin.h"
 
-#include "attach/attach.h"
 #include "executor/journal.h"
 #include "executor/sweep.h"
 #include "machine/pack.h"
@@ -26,7 +25,7 @@ static bool WriteBusinessRow(void *argument)
 
     AttachLockRows(&write->saga, 1, &isBusy);
     if (!isBusy)
-        AttachWriteStates(&write->saga, 1);
+        SweepWriteStates((StateWrites){&write->saga, 1, write->sweep->endsTransaction}, false);
     SweepCheckDeferred(write->sweep);
     return true;
 }

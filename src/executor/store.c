@@ -5,8 +5,8 @@
 #include "executor/batch.h"
 #include "executor/journal.h"
 #include "executor/offers.h"
+#include "executor/sweep.h"
 #include "machine/pack.h"
-#include "pg/errors.h"
 
 /* Only the sweep moves wake_at later. An early wake is harmless, and an unchanged index keeps the update
  * heap-only. */
@@ -54,38 +54,25 @@ static void UpdateChangedSagas(const Batch *batch)
     UpdateSagas(rows, count);
 }
 
-typedef struct StateWrites {
-    const SagaState *sagas;
-    int count;
-} StateWrites;
-
-static bool WriteStates(void *argument)
+static List *FindRefusals(StateWrites writes)
 {
-    const StateWrites *writes = argument;
+    ErrorData **errors = AttachTryStates(writes);
+    List *refusals = NIL;
 
-    AttachWriteStates(writes->sagas, writes->count);
-    return true;
-}
+    for (int i = 0; i < writes.count; i++) {
+        if (errors[i] == NULL)
+            continue;
 
-static List *FindRefusals(const SagaState *sagas, int count)
-{
-    const ErrorData *error = TryInSubtransaction(WriteStates, &(StateWrites){sagas, count});
+        const SagaState *saga = &writes.sagas[i];
+        Refusal *refusal = palloc(sizeof(Refusal));
 
-    if (error == NULL)
-        return NIL;
-    if (count > 1) {
-        List *first = FindRefusals(sagas, count / 2);
-
-        return list_concat(first, FindRefusals(sagas + count / 2, count - count / 2));
+        *refusal = (Refusal){.sagaId = saga->sagaId,
+                             .problem = MakeProblem(errors[i]->sqlerrcode, NULL, NULL,
+                                                    "the business row of saga \"%s\" refused state %s: %s",
+                                                    saga->sagaId, saga->state, Excerpt(errors[i]->message))};
+        refusals = lappend(refusals, refusal);
     }
-
-    Refusal *refusal = palloc(sizeof(Refusal));
-
-    *refusal = (Refusal){.sagaId = sagas->sagaId,
-                         .problem = MakeProblem(error->sqlerrcode, NULL, NULL,
-                                                "the business row of saga \"%s\" refused state %s: %s",
-                                                sagas->sagaId, sagas->state, Excerpt(error->message))};
-    return list_make1(refusal);
+    return refusals;
 }
 
 static void WriteBusinessRows(const Batch *batch)
@@ -105,10 +92,17 @@ static void WriteBusinessRows(const Batch *batch)
                                            .definition = locked->definition->row.name,
                                            .state = locked->row.state};
     }
-    if (count > 0 && batch->options.refusals != NULL)
-        *batch->options.refusals = FindRefusals(changed, count);
-    else if (count > 0)
-        AttachWriteStates(changed, count);
+    if (count == 0)
+        return;
+
+    StateWrites writes = {changed, count, batch->options.endsTransaction};
+
+    if (batch->sweep != NULL)
+        SweepWriteStates(writes, batch->sweep->hasOneSaga);
+    else if (batch->options.refusals != NULL)
+        *batch->options.refusals = FindRefusals(writes);
+    else
+        AttachWriteStates(writes);
 }
 
 void StoreBatch(Batch *batch)

@@ -7,11 +7,13 @@
 #include "storage/queues.h"
 
 #define CALLS_BUDGET USECS_PER_SEC
+#define MAX_PAGE 1000
 
 void SweepBegin(Sweep *sweep)
 {
     *sweep = (Sweep){.context = sweep->context,
                      .searchPath = sweep->searchPath,
+                     .endsTransaction = sweep->endsTransaction,
                      .hasTimedOutOnLock = sweep->hasTimedOutOnLock && sweep->hasLeftWork,
                      .dueBy = EngineNow(),
                      .position = DT_NOBEGIN};
@@ -35,28 +37,29 @@ static void MovePast(Sweep *sweep, const DueSaga *due, int count)
     MemoryContextSwitchTo(previous);
 }
 
-static int SweepInIdOrder(Sweep *sweep, char **ids, int count)
+static int SweepInIdOrder(Sweep *sweep, char **ids, int count, int limit)
 {
+    sweep->room = limit;
     qsort(ids, count, sizeof(char *), pg_qsort_strcmp);
     return SweepSagas(sweep, ids, (int)qunique(ids, count, sizeof(char *), pg_qsort_strcmp));
 }
 
-int SweepTimers(Sweep *sweep, int limit)
+int SweepTimers(Sweep *sweep, int page, int limit)
 {
     int changed = -1;
     Engine engine;
 
     EngineEnter(&engine);
 
-    DueSaga *due = palloc(sizeof(DueSaga) * limit);
-    int count = FindDueSagas(sweep->position, sweep->dueBy, sweep->tried, limit, due);
+    DueSaga *due = palloc(sizeof(DueSaga) * page);
+    int count = SweepIsOutOfTime() ? 0 : FindDueSagas(sweep->position, sweep->dueBy, sweep->tried, page, due);
     char **ids = palloc(sizeof(char *) * count);
 
     for (int i = 0; i < count; i++)
         ids[i] = due[i].id;
     if (count > 0) {
         MovePast(sweep, due, count);
-        changed = SweepInIdOrder(sweep, ids, count);
+        changed = SweepInIdOrder(sweep, ids, count, limit);
     }
     EngineLeave(&engine);
     return changed;
@@ -78,7 +81,7 @@ int SweepCalls(Sweep *sweep, int first, int count)
     for (int i = 0; i < count; i++)
         ids[i] = list_nth(sweep->postponed, first + i);
 
-    int changed = SweepInIdOrder(sweep, ids, count);
+    int changed = SweepInIdOrder(sweep, ids, count, count);
 
     EngineLeave(&engine);
     return changed;
@@ -100,18 +103,21 @@ int SweepHolds(int limit)
 }
 
 /* A saga that is locked, or woke with nothing to do, does not count. */
-int SweepSome(int limit)
+int SweepSome(int limit, bool endsTransaction)
 {
-    Sweep sweep = {.context = CurrentMemoryContext};
+    Sweep sweep = {.context = CurrentMemoryContext, .endsTransaction = endsTransaction};
     int changed = 0;
 
     SweepBegin(&sweep);
-    while (changed + list_length(sweep.postponed) < limit) {
-        int more = SweepTimers(&sweep, limit - changed - list_length(sweep.postponed));
+    for (int room = limit, page = limit; room > 0;) {
+        int more = SweepTimers(&sweep, page, room);
 
         if (more < 0)
             break;
         changed += more;
+        room = limit - changed - list_length(sweep.postponed);
+        /* Pages grow while they yield nothing, so that a small limit gets past many locked sagas. */
+        page = Max(room, more == 0 ? Min(2 * page, MAX_PAGE) : 0);
     }
     SweepBeginCalls(&sweep, 0);
     if (sweep.postponed != NIL)

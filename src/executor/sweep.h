@@ -6,11 +6,13 @@
 
 #include "postgres.h"
 
+#include "attach/attach.h"
 #include "executor/batch.h"
 
 typedef struct Sweep {
     MemoryContext context;  /* for what must outlive a transaction */
     const char *searchPath; /* under which saga_sweep_loop commits; NULL in saga_sweep */
+    bool endsTransaction;   /* as in CallOptions */
     bool hasTimedOutOnLock; /* many sagas may want that lock, so the rest hardly wait */
 
     TimestampTz dueBy;
@@ -21,17 +23,19 @@ typedef struct Sweep {
     TimestampTz callsUntil; /* by the real clock; 0 while it fires timers */
     int calls;
 
+    int room;         /* how many more sagas SweepSagas may change or postpone */
+    bool hasOneSaga;  /* in the batch that it is trying */
     bool hasLeftWork; /* which the next sweep can do at once */
 } Sweep;
 
 /* saga_sweep, which returns how many sagas and holds it changed, and saga_sweep_loop, which commits. */
-extern int SweepSome(int limit);
+extern int SweepSome(int limit, bool endsTransaction);
 extern void SweepFor(int64 micros);
 
 /* sweep.c */
 extern void SweepBegin(Sweep *sweep);
-/* Tries up to that many more sagas. Returns how many it changed, or -1 once none is left. */
-extern int SweepTimers(Sweep *sweep, int limit);
+/* Tries a page of sagas, and changes at most limit. Returns how many, or -1 once none is left. */
+extern int SweepTimers(Sweep *sweep, int page, int limit);
 extern void SweepBeginCalls(Sweep *sweep, int64 micros);
 /* Calls the functions of the postponed sagas from that place on. Returns how many it changed. */
 extern int SweepCalls(Sweep *sweep, int first, int count);
@@ -48,5 +52,6 @@ extern bool HaltSaga(const Sweep *sweep, const char *id, const ErrorData *error)
 
 /* call_limit.c: for how long a function may run if it is called now, or 0 to postpone it. */
 extern int64 SweepCallLimit(Sweep *sweep, const Batch *batch);
-extern void CallLimitStart(int64 micros);
-extern bool CallLimitStop(void); /* returns whether the limit was reached */
+extern ErrorData *TryWithin(int64 micros, bool (*work)(void *), void *argument, bool *wasCutOff);
+extern void SweepWriteStates(StateWrites writes, bool isAlone);
+extern bool SweepIsOutOfTime(void); /* its statement_timeout is near */

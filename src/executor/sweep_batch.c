@@ -22,7 +22,7 @@ typedef struct Attempt {
     int count;
     const ErrorData *error; /* to halt its one saga for */
 
-    int tried; /* less than the count if memory ran short */
+    int tried; /* less than the count if memory ran short, and 0 if there was no room for all */
     int changed;
 } Attempt;
 
@@ -61,7 +61,7 @@ void SweepCheckDeferred(const Sweep *sweep)
     ErrorData *error = IsLoop(sweep) ? TryEverything(FireDeferredChecks, unconstify(Sweep *, sweep)) : NULL;
 
     if (error != NULL)
-        ReThrowError(error);
+        RaiseWithoutRow(error, error->table_name, false);
 }
 
 static void NoteOutcome(Attempt *attempt, const LockedSaga *locked)
@@ -73,6 +73,7 @@ static void NoteOutcome(Attempt *attempt, const LockedSaga *locked)
 
         sweep->postponed = lappend(sweep->postponed, pstrdup(locked->row.id));
         MemoryContextSwitchTo(previous);
+        sweep->room--;
         return;
     }
     sweep->hasLeftWork |= locked->hasPostponedCall && sweep->calls > 0;
@@ -89,13 +90,20 @@ static bool SweepAttempt(void *argument)
     /* Entered anew, so that each batch gives its memory back. */
     EngineEnter(&engine);
     LimitLockWaits(attempt->sweep);
-    BatchBegin(&batch, attempt->count, (CallOptions){.skipsLocked = true});
+    BatchBegin(&batch, attempt->count,
+               (CallOptions){.skipsLocked = true, .endsTransaction = attempt->sweep->endsTransaction});
     for (int i = 0; i < attempt->count; i++)
         batch.sagas[batch.count++] = (LockedSaga){.row.id = attempt->ids[i], .isMoving = true};
     LoadSagas(&batch);
 
     int loaded = batch.count;
 
+    /* Rolled back, so that it keeps no lock on sagas that it will not get to. */
+    if (loaded > attempt->sweep->room) {
+        EngineLeave(&engine);
+        return false;
+    }
+    attempt->sweep->hasOneSaga = attempt->count == 1;
     batch.sweep = attempt->sweep;
     batch.memoryLimit = MemoryContextMemAllocated(CurrentMemoryContext, true) + MEMORY_BUDGET;
     batch.now = EngineNow();
@@ -134,8 +142,10 @@ static int SetAside(Attempt *attempt, ErrorData *error)
     attempt->error = error;
     if (!IsPassingError(error))
         error = TryEverything(HaltAttempt, attempt);
-    if (error == NULL)
+    if (error == NULL) {
+        attempt->sweep->room -= attempt->changed;
         return attempt->changed;
+    }
     PassOnToCaller(attempt->sweep, error);
     ereport(LOG, errcode(error->sqlerrcode),
             IsLostRace(error) ? errmsg("the sweep lost a race for saga \"%s\"", attempt->ids[0])
@@ -145,25 +155,30 @@ static int SetAside(Attempt *attempt, ErrorData *error)
     return 0;
 }
 
+static int SweepInParts(const Attempt *attempt, int size)
+{
+    int changed = 0;
+
+    for (int first = 0; first < attempt->count; first += size)
+        changed += SweepSagas(attempt->sweep, attempt->ids + first, Min(size, attempt->count - first));
+    return changed;
+}
+
 static int SweepAfterError(Attempt *attempt, ErrorData *error)
 {
-    int half = attempt->count / 2;
-
     PassOnToCaller(attempt->sweep, error);
     SweepNoteError(attempt->sweep, error);
-    if (half == 0)
+    if (attempt->count == 1)
         return SetAside(attempt, error);
-
-    int changed = SweepSagas(attempt->sweep, attempt->ids, half);
-
-    return changed + SweepSagas(attempt->sweep, attempt->ids + half, attempt->count - half);
+    /* Halving would wait for a slow row again and again. */
+    return SweepInParts(attempt, error->sqlerrcode == ERRCODE_QUERY_CANCELED ? 1 : (attempt->count + 1) / 2);
 }
 
 int SweepSagas(Sweep *sweep, char **ids, int count)
 {
     int changed = 0;
 
-    for (int first = 0; first < count;) {
+    for (int first = 0; first < count && sweep->room > 0 && !SweepIsOutOfTime();) {
         Attempt attempt = {.sweep = sweep, .ids = ids + first, .count = count - first};
         int calls = sweep->calls;
         ErrorData *error = TryEverything(SweepAttempt, &attempt);
@@ -172,7 +187,10 @@ int SweepSagas(Sweep *sweep, char **ids, int count)
             sweep->calls = calls;
             return changed + SweepAfterError(&attempt, error);
         }
+        if (attempt.tried == 0)
+            return changed + SweepInParts(&attempt, (attempt.count + 1) / 2);
         changed += attempt.changed;
+        sweep->room -= attempt.changed;
         first += attempt.tried;
     }
     return changed;

@@ -29,7 +29,7 @@ static bool FireTimers(void *argument)
 {
     Loop *loop = argument;
 
-    loop->changed = SweepTimers(&loop->sweep, SAGAS_A_COMMIT);
+    loop->changed = SweepTimers(&loop->sweep, SAGAS_A_COMMIT, SAGAS_A_COMMIT);
     /* After the sagas, which may wait for stock. */
     loop->sweep.hasLeftWork |= SweepHolds(SAGAS_A_COMMIT) == SAGAS_A_COMMIT;
     return true;
@@ -132,7 +132,9 @@ void SweepFor(int64 micros)
 
     SPI_connect_ext(SPI_OPT_NONATOMIC);
 
-    Loop loop = {.sweep = {.context = NewContext(), .searchPath = pstrdup(namespace_search_path)},
+    Loop loop = {.sweep = {.context = NewContext(),
+                           .searchPath = pstrdup(namespace_search_path),
+                           .endsTransaction = true},
                  .scratch = NewContext(),
                  .end = end};
 

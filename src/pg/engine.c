@@ -4,6 +4,8 @@
 #include "catalog/namespace.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
+#include "tcop/pquery.h"
+#include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
@@ -117,6 +119,17 @@ char *CallerSearchPath(void)
 bool IsRestoringDump(void)
 {
     return !check_function_bodies && namespace_search_path[0] == '\0';
+}
+
+/* A cursor of PL/pgSQL is a portal too, but has another text than the client sent. */
+bool CallEndsTransaction(FunctionCallInfo fcinfo)
+{
+    const QueryDesc *query = ActivePortal != NULL ? ActivePortal->queryDesc : NULL;
+
+    return !IsTransactionBlock() && !IsSubTransaction() && query != NULL &&
+           ActivePortal->strategy == PORTAL_ONE_SELECT &&
+           query->estate->es_query_cxt == fcinfo->flinfo->fn_mcxt && debug_query_string != NULL &&
+           strcmp(debug_query_string, query->sourceText) == 0;
 }
 
 void MakeCommitDurable(void)

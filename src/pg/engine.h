@@ -40,3 +40,6 @@ extern bool IsRestoringDump(void);
  * synchronous standby, whatever synchronous_commit says. Call it after EngineLeave.
  */
 extern void MakeCommitDurable(void);
+
+/* Whether the client's own SELECT makes this call, outside a transaction block, so the commit is next. */
+extern bool CallEndsTransaction(FunctionCallInfo fcinfo);

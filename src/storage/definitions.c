@@ -59,6 +59,19 @@ int32 FindLatestDefinitionId(const char *name)
     return ResultInt(RUN(&query, TextValue(name)), 0, 0);
 }
 
+List *FindEarlierDefinitionIds(const DefinitionRow *row)
+{
+    static KeptQuery query = {.sql = "SELECT definition_id FROM saga.definition WHERE name = $1 AND version "
+                                     "< $2 ORDER BY version DESC",
+                              .readsLatest = true};
+    QueryResult found = RUN(&query, TextValue(row->name), IntValue(row->version));
+    List *ids = NIL;
+
+    for (uint64 i = 0; i < found.count; i++)
+        ids = lappend_int(ids, ResultInt(found, i, 0));
+    return ids;
+}
+
 int32 FindLastVersion(const char *name)
 {
     static KeptQuery query = {.sql = "SELECT max(version) FROM saga.definition WHERE name = $1"};

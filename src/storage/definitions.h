@@ -29,9 +29,10 @@ typedef struct StepRow {
     Micros staleAfter; /* or 0 */
 } StepRow;
 
-/* Both see all that is committed, at any isolation level. */
+/* These see all that is committed, at any isolation level. */
 extern DefinitionRow FindDefinition(int32 id);
-extern int32 FindLatestDefinitionId(const char *name); /* or 0 */
+extern int32 FindLatestDefinitionId(const char *name);           /* or 0 */
+extern List *FindEarlierDefinitionIds(const DefinitionRow *row); /* latest first */
 
 /* The name's last version, and of DefinitionRow those that have this JSON, oldest first. */
 extern int32 FindLastVersion(const char *name);

@@ -45,8 +45,8 @@ SELECT results_eq('SELECT fault, left(error, 5) FROM errors ORDER BY 1',
                   'each refusal keeps its SQLSTATE, and a trigger cannot swallow the state');
 SELECT is_empty($$SELECT error FROM errors WHERE error ~ 'kim@'$$, 'none shows the row');
 SELECT matches(error, 'check constraint "frozen"', 'a constraint is named') FROM errors WHERE fault = 'check';
-SELECT matches(error_of($$SELECT report('3', 'payment', 'succeeded')$$, 'none'), '^P0001 frozen:',
-               'whoever may read the table gets its trigger''s own words');
+SELECT matches(error_of($$SELECT report('3', 'payment', 'succeeded')$$, 'none'), '^P0001 a trigger of table "orders" raised SQLSTATE P0001 frozen:',
+               'whoever may read the table gets its trigger''s own words, as the detail');
 
 SET ROLE shop;
 CREATE TEMP TABLE results AS SELECT * FROM saga_advance_many((
@@ -111,7 +111,17 @@ INSERT INTO orders (id, state) VALUES (901, 'COMPLETED'), (902, NULL), (903, 'ca
 SELECT is(started('90'), '902 904 905', 'a row that says it has finished starts no saga');
 SELECT is(state, 'COMPLETED', 'and keeps its value') FROM orders WHERE id = 901;
 SELECT throws_ok(format('INSERT INTO orders (id, state) VALUES (906, %L)', state), 'SG008', NULL, 'one that says ' || state || ' is refused')
-FROM unnest('{PAID,COMPENSATING,NEEDS_REVIEW}'::text[]) state;
+FROM unnest('{PAID,COMPENSATING,NEEDS_REVIEW,SHIPPING_PENDING,PAYMENT_UNKNOWN,SHIPPING_UNKNOWN}'::text[]) state;
+
+SELECT saga_define('renamed', format('{"steps": [{"name": "look", "wait": "1 day", "state": "SEEN_%1$s"},
+    {"name": "pay", "queue": "payments", "undo": "refund", "state": "PAID_%1$s"},
+    {"name": "ship_%1$s", "queue": "shipping", "pivot": true}]}', n)::jsonb) FROM generate_series(1, 3) n;
+CREATE TABLE imports (id int PRIMARY KEY, state text);
+SELECT saga_attach('imports', 'renamed', 'id', 'state', id_prefix => 'i', start_on_insert => true);
+SELECT throws_ok(format('INSERT INTO imports VALUES (1, %L)', state), 'SG008', NULL, state || ' of an earlier version is refused')
+FROM unnest('{PAID_1,PAID_2,SHIP_1_PENDING}'::text[]) state;
+INSERT INTO imports VALUES (2, 'SEEN_1'), (3, 'PAY_PENDING'), (4, 'new');
+SELECT is(started('i'), 'i2 i3 i4', 'but not a state from before the first call');
 
 CREATE TABLE archive AS SELECT * FROM orders WHERE id = 4;
 DELETE FROM orders WHERE id = 4;
@@ -129,5 +139,25 @@ SELECT is(started('m'), 'm1', 'a mapped value counts too, unless it is the defau
 SELECT saga_attach('mapped', 'purchase', 'id', 'is_paid', '{"COMPLETED": true, "CANCELLED": false}', 'b', true);
 INSERT INTO mapped (id, is_paid) VALUES (3, false), (4, true);
 SELECT is(started('b'), 'b3', 'or false');
+
+SELECT saga_attach('mapped', 'purchase', 'id', 'stage', '{"PAID": "paid"}', 'm');
+SELECT report('m1', 'payment', 'succeeded');
+ALTER TYPE stage RENAME VALUE 'paid' TO 'charged';
+ALTER TABLE imports DISABLE TRIGGER saga_renamed_row;
+SELECT matches(problem(), 'public.imports .* Table public.mapped cannot be compared .*22P02', 'a renamed label silences no other problem');
+SELECT saga_detach('mapped', 'purchase');
+SET client_min_messages = error;
+
+-- Finished rows that are frozen
+CREATE TABLE frozen (id int PRIMARY KEY, fault text, state text, email text DEFAULT 'kim@example.com');
+INSERT INTO frozen VALUES (1, 'skip', 'ARCHIVED'), (2, NULL, 'DELIVERED'), (3, 'raise', 'ARCHIVED'), (4, 'raise', NULL);
+CREATE TRIGGER apply_fault BEFORE UPDATE ON frozen FOR EACH ROW EXECUTE FUNCTION apply_fault();
+SELECT saga_start('purchase', 'f' || n) FROM generate_series(1, 4) n;
+SELECT complete('f' || n) FROM generate_series(1, 3) n;
+PREPARE attach AS SELECT saga_attach('frozen', 'purchase', 'id', 'state', id_prefix => 'f');
+SELECT throws_like('attach', '%"frozen" raised%', 'the row of an unfinished saga must take its state');
+UPDATE frozen SET fault = NULL WHERE id = 4;
+SELECT lives_ok('attach', 'that of a finished one need not');
+SELECT is(string_agg(state, ' ' ORDER BY id), 'ARCHIVED COMPLETED ARCHIVED ACCEPTED', 'and the others are written') FROM frozen;
 
 SELECT * FROM finish();
