@@ -70,16 +70,17 @@ static char *mark_numbers(const char *text)
 {
     GString *marked = g_string_sized_new(strlen(text));
 
-    for (size_t length; *text; text += length) {
-        size_t digits = json_number_length(text);
+    for (const char *at = text; *at;) {
+        size_t length = json_number_length(at);
 
-        length = digits ? digits : *text == '"' ? json_quoted_length(text) : 1;
-        if (digits && !is_small_integer(text, length))
-            g_string_append_printf(marked, EXACT_NUMBER_MARK "%.*s\"", (int)length, text);
-        else
-            g_string_append_len(marked, text, length);
+        if (length && !is_small_integer(at, length)) {
+            g_string_append_len(marked, text, at - text);
+            g_string_append_printf(marked, EXACT_NUMBER_MARK "%.*s\"", (int)length, at);
+            text = at + length;
+        }
+        at += length ? length : *at == '"' ? json_quoted_length(at) : 1;
     }
-    return g_string_free(marked, false);
+    return g_string_free(g_string_append(marked, text), false);
 }
 
 json_t *json_from_bytes(const char *bytes, size_t size)

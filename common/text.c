@@ -23,15 +23,18 @@ bool text_equal(const char *a, const char *b)
 
 char *percent_encode(const char *text, const char *also, bool beyond_ascii)
 {
-    GString *encoded = g_string_new(NULL);
+    char *encoded = g_malloc(strlen(text) * 3 + 1);
+    char *end = encoded;
 
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        if (g_ascii_iscntrl(*at) || strchr(also, *at) || (beyond_ascii && *at >= 0x80))
-            g_string_append_printf(encoded, "%%%02X", *at);
+        if (!g_ascii_isalnum(*at) &&
+            (g_ascii_iscntrl(*at) || strchr(also, *at) || (beyond_ascii && *at >= 0x80)))
+            end += snprintf(end, 4, "%%%02X", *at);
         else
-            g_string_append_c(encoded, *at);
+            *end++ = (char)*at;
     }
-    return g_string_free(encoded, false);
+    *end = '\0';
+    return encoded;
 }
 
 char **text_split(const char *text, const char *separators)

@@ -31,12 +31,11 @@ static void check(const struct section *queue)
 }
 
 /* CloudEvents percent-encodes all but printable ASCII, and also the quote and the percent sign. */
-static void event_header(struct http_request *request, const char *name, const char *prefix,
-                         const char *value)
+static void event_header(struct http_request *request, const char *name, const char *value)
 {
     g_autofree char *encoded = percent_encode(value, " \"%", true);
 
-    request_header(request, name, "%s%s", prefix, encoded);
+    json_object_set_new(request->headers, name, json_string(encoded));
 }
 
 /* Takes over `body`. */
@@ -52,6 +51,7 @@ static void post(const struct exchange *exchange, const char *url, char *body, s
     g_autofree char *id = command->lookup ? g_strdup_printf("%s-lookup-%lld", command->idempotency_key,
                                                             (long long)command->attempt)
                                           : g_strdup(command->idempotency_key);
+    g_autofree char *type = g_strconcat("saga.command.", command->action, NULL);
 
     request->body = body;
     request_header(request, "Content-Type", "application/json");
@@ -60,11 +60,11 @@ static void post(const struct exchange *exchange, const char *url, char *body, s
         request_header(request, "traceparent", "%s", traceparent);
 
     request_header(request, "ce-specversion", "1.0");
-    event_header(request, "ce-id", "", id);
-    event_header(request, "ce-source", "", setting_text(exchange->settings, "source"));
-    event_header(request, "ce-type", "saga.command.", command->action);
-    event_header(request, "ce-subject", "", command->saga_id);
-    event_header(request, "ce-effectid", "", command->effect_id);
+    event_header(request, "ce-id", id);
+    event_header(request, "ce-source", setting_text(exchange->settings, "source"));
+    event_header(request, "ce-type", type);
+    event_header(request, "ce-subject", command->saga_id);
+    event_header(request, "ce-effectid", command->effect_id);
 
     if (secret) {
         g_autofree char *signature =

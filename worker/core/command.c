@@ -57,7 +57,8 @@ const char *command_traceparent(const struct command *command)
     if (!valid)
         valid = g_regex_new("^(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}\\z",
                             G_REGEX_RAW, 0, NULL);
-    return g_regex_match(valid, command->traceparent, 0, NULL) ? command->traceparent : NULL;
+    return *command->traceparent && g_regex_match(valid, command->traceparent, 0, NULL) ? command->traceparent
+                                                                                        : NULL;
 }
 
 int64_t command_backoff_ms(const struct command *command)
