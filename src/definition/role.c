@@ -15,7 +15,6 @@
 
 #include "pg/engine.h"
 #include "pg/json.h"
-#include "pg/problem.h"
 
 #define MARKER_NAME_BYTES 24
 

@@ -9,7 +9,6 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 
 #include "pg/catalog.h"
 #include "pg/compat.h"

@@ -8,7 +8,6 @@
 #include "utils/datetime.h"
 #include "utils/numeric.h"
 
-#include "pg/engine.h"
 #include "pg/json.h"
 #include "pg/spelling.h"
 
@@ -147,7 +146,7 @@ double IntervalMicros(const Interval *interval)
     return days * USECS_PER_DAY + (double)interval->time;
 }
 
-Problem *CheckDuration(const char *what, const Interval *interval, int64 least, int64 *micros)
+static Problem *CheckDuration(const char *what, const Interval *interval, int64 least, int64 *micros)
 {
     double length = IntervalMicros(interval);
     const char *hint = least > 0 ? "A duration is 1 millisecond to 5 years." : "It can be 0 to 5 years.";

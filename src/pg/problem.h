@@ -55,7 +55,6 @@ extern Problem *CheckId(const char *what, const char *id);      /* required, 1 t
 extern Problem *CheckNote(const char *what, const char *note);  /* may be NULL */
 extern Problem *CheckJson(const char *what, const Jsonb *json); /* may be NULL */
 extern Problem *CheckCount(const char *what, int64 count);      /* 0 to MAX_BATCH */
-extern Problem *CheckDuration(const char *what, const Interval *interval, int64 least, int64 *micros);
 
 /* The first takes any interval, for text that is already stored. The second takes only what is clear. */
 extern Problem *DecodeDuration(const char *what, const char *string, int64 least, int64 *micros);

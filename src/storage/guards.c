@@ -4,7 +4,6 @@
 #include "commands/trigger.h"
 #include "utils/rel.h"
 
-#include "machine/pack.h"
 #include "machine/words.h"
 #include "pg/catalog.h"
 #include "pg/problem.h"

@@ -1,7 +1,6 @@
 #include "storage/stock.h"
 
 #include "pg/errors.h"
-#include "pg/problem.h"
 #include "pg/query.h"
 
 #define MAX_BUCKETS 64
