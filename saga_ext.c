@@ -1,5 +1,4 @@
 /* Loads the module. The SQL-callable functions are in src/api. */
-#include "api/sagas.h"
 #include "pg/catalog.h"
 #include "pg/engine.h"
 #include "storage/definitions.h"
@@ -11,6 +10,5 @@ PGDLLEXPORT void _PG_init(void); // NOLINT(bugprone-reserved-identifier): Postgr
 void _PG_init(void)
 {
     CatalogWatch(FindDefinitionTable);
-    DefineBatchSettings();
     EngineDefineSettings();
 }

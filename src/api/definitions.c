@@ -27,7 +27,7 @@ Datum saga_define(PG_FUNCTION_ARGS)
     int32 version = StoreDefinition(name, json, searchPath, &isNew);
 
     if (isNew)
-        AttachCheckStates(name, version);
+        AttachCheckStates(name, &DecodeDefinition(json)->plan);
     EngineLeave(&engine);
     PG_RETURN_INT32(version);
 }
@@ -54,7 +54,7 @@ Datum saga_mark_role(PG_FUNCTION_ARGS)
         TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ? trigger->tg_newtuple : trigger->tg_trigtuple;
     TupleDesc columns = RelationGetDescr(trigger->tg_relation);
     DefinitionRow row = DefinitionOfTuple(tuple, columns);
-    const char *marker = MarkArrivingRow(&row);
+    const char *marker = MarkLoadedRow(&row);
 
     return PointerGetDatum(marker == NULL ? tuple : WithRoleMarker(tuple, columns, marker));
 }

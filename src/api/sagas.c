@@ -1,8 +1,7 @@
 /* The SQL-callable functions that return saga_result: arguments in, requests to the executor, rows out. */
-#include "api/sagas.h"
+#include "postgres.h"
 
 #include "utils/builtins.h"
-#include "utils/guc.h"
 
 #include "executor/requests.h"
 #include "pg/engine.h"
@@ -12,15 +11,6 @@
 #define RESULT_COLUMNS 6
 
 typedef void (*ElementReader)(const JsonbValue *element, Request *request);
-
-static bool SkipsLocked;
-
-void DefineBatchSettings(void)
-{
-    DefineCustomBoolVariable("saga.skip_locked",
-                             "Makes saga_advance_many refuse a report on a locked saga rather than wait.",
-                             NULL, &SkipsLocked, false, PGC_USERSET, 0, NULL, NULL, NULL);
-}
 
 /* Keeps a request's first problem. */
 static void Note(Request *request, Problem *problem)

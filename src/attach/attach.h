@@ -1,8 +1,7 @@
 /* What the executor and saga_define need of attached business tables. */
 #pragma once
 
-#include "postgres.h"
-
+#include "machine/plan.h"
 #include "storage/states.h"
 
 /* From the cache. With NULL: whether any definition is attached. */
@@ -29,4 +28,4 @@ extern ErrorData **AttachTryStates(StateWrites writes);
 extern void RaiseWithoutRow(ErrorData *error, const char *table, bool callerMayRead);
 
 /* After a new version is stored: raises an error if an attached table cannot hold one of its states. */
-extern void AttachCheckStates(const char *definition, int version);
+extern void AttachCheckStates(const char *definition, const SagaPlan *plan);

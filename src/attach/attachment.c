@@ -11,6 +11,7 @@
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
+#include "pg/engine.h"
 
 /* The record's arguments. They are in users' dumps, so their order is permanent. */
 enum {
@@ -243,4 +244,14 @@ const char *AttachmentValue(const Attachment *attachment, const char *state)
         if (strcmp(list_nth(attachment->states, i), state) == 0)
             return list_nth(attachment->states, i + 1);
     return NULL;
+}
+
+void TendPartitions(void)
+{
+    static KeptQuery tend = {.sql = "SELECT saga.tend_partitions()"};
+    Engine engine;
+
+    EngineEnter(&engine);
+    QueryRun(&tend, NULL, 0);
+    EngineLeave(&engine);
 }

@@ -8,8 +8,8 @@
 #include "utils/lsyscache.h"
 
 #include "attach/attachment.h"
+#include "definition/definition.h"
 #include "pg/problem.h"
-#include "storage/definitions.h"
 
 static Form_pg_attribute Column(Relation table, AttrNumber column)
 {
@@ -203,11 +203,37 @@ static void CheckIdsDiffer(Relation table, const Attachment *attachment)
     }
 }
 
+static List *WithState(List *states, const char *state)
+{
+    return state == NULL ? states : list_append_unique(states, makeString(pstrdup(state)));
+}
+
+static int CompareStates(const ListCell *left, const ListCell *right)
+{
+    return strcmp(strVal(lfirst(left)), strVal(lfirst(right)));
+}
+
+static List *WithStatesOf(List *states, const SagaPlan *plan)
+{
+    char label[LABEL_SIZE];
+
+    for (int status = STATUS_RUNNING; status <= STATUS_CANCELLED; status++)
+        states = WithState(states, status == STATUS_RUNNING ? FIRST_STATE : StatusNames[status]);
+    for (const StepPlan *step = plan->steps; step < plan->steps + plan->stepCount; step++) {
+        states = WithState(states, step->state);
+        states = WithState(states, MachineStepState(step, false, label));
+        states = WithState(states, MachineStepState(step, true, label));
+    }
+    list_sort(states, CompareStates);
+    return states;
+}
+
 void CheckAttachment(Relation table, const Attachment *attachment)
 {
-    List *states = PossibleStates(attachment->definition, 1);
+    const Definition *latest = LatestDefinition(attachment->definition);
+    ListCell *cell;
 
-    if (states == NIL)
+    if (latest == NULL)
         ereport(ERROR, errcode(ERRCODE_SAGA_DEFINITION_NOT_FOUND),
                 errmsg("saga definition \"%s\" does not exist", attachment->definition));
     CheckTable(table);
@@ -216,12 +242,16 @@ void CheckAttachment(Relation table, const Attachment *attachment)
     if (attachment->stateColumn == InvalidAttrNumber)
         return;
 
+    List *states = WithStatesOf(NIL, &latest->plan);
+
+    foreach (cell, FindEarlierDefinitionIds(&latest->row))
+        states = WithStatesOf(states, &DefinitionById(lfirst_int(cell))->plan);
     CheckStateColumn(table, attachment);
     CheckStatesExist(attachment, states);
     CheckValues(attachment, states);
 }
 
-void AttachCheckStates(const char *definition, int version)
+void AttachCheckStates(const char *definition, const SagaPlan *plan)
 {
     ListCell *cell;
 
@@ -236,6 +266,6 @@ void AttachCheckStates(const char *definition, int version)
         table_close(table, NoLock);
         /* A map omits the new states, and they leave the column alone. */
         if (attachment && attachment->stateColumn != InvalidAttrNumber && !attachment->mapsStates)
-            CheckValues(attachment, PossibleStates(definition, version));
+            CheckValues(attachment, WithStatesOf(NIL, plan));
     }
 }

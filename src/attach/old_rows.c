@@ -5,7 +5,6 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/fmgroids.h"
-#include "utils/formatting.h"
 #include "utils/lsyscache.h"
 
 #include "attach/attachment.h"
@@ -48,23 +47,19 @@ static bool IsBlank(const Shown *shown, Attachment *attachment)
     return shown->output == F_BOOLOUT && strcmp(shown->value, "f") == 0;
 }
 
-static bool ShowsStepState(const Shown *shown, const StepPlan *step, const char *suffix)
-{
-    return ShowsState(shown, psprintf("%s_%s", asc_toupper(step->name, strlen(step->name)), suffix));
-}
-
 /* A value that several states share counts as the earliest of them. */
 static RowAge AgeShown(const Shown *shown, const SagaPlan *plan)
 {
+    char label[LABEL_SIZE];
     bool hasCalledOut = false;
     bool isUnderWay = ShowsState(shown, StatusNames[STATUS_COMPENSATING]) ||
                       ShowsState(shown, StatusNames[STATUS_NEEDS_REVIEW]);
 
-    if (ShowsState(shown, "ACCEPTED"))
+    if (ShowsState(shown, FIRST_STATE))
         return ROW_NEW;
     for (int index = 0; index < plan->stepCount; index++) {
         const StepPlan *step = &plan->steps[index];
-        bool isPending = ShowsStepState(shown, step, "PENDING");
+        bool isPending = ShowsState(shown, MachineStepState(step, false, label));
         bool isDone = ShowsState(shown, step->state);
 
         if (isPending && !hasCalledOut)
@@ -72,7 +67,7 @@ static RowAge AgeShown(const Shown *shown, const SagaPlan *plan)
         hasCalledOut |= step->kind == STEP_QUEUE || step->kind == STEP_FUNCTION;
         if (isDone && !hasCalledOut && step->kind != STEP_PARALLEL)
             return ROW_NEW;
-        isUnderWay |= isPending || isDone || ShowsStepState(shown, step, "UNKNOWN");
+        isUnderWay |= isPending || isDone || ShowsState(shown, MachineStepState(step, true, label));
     }
     if (ShowsState(shown, StatusNames[STATUS_COMPLETED]) || ShowsState(shown, StatusNames[STATUS_CANCELLED]))
         return ROW_FINISHED;

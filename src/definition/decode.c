@@ -266,6 +266,8 @@ static void ReadKindKeys(Parser *parser, int index)
             RefuseKey(reader, "parallel", "cannot be nested",
                       "List all the branches in the outer parallel step.");
         break;
+    case STEP_KINDS:
+        break;
     }
 }
 

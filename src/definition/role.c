@@ -143,7 +143,7 @@ static bool IsAppliedChange(void)
     return SPI_processed > 0;
 }
 
-const char *MarkArrivingRow(const DefinitionRow *row)
+const char *MarkLoadedRow(const DefinitionRow *row)
 {
     const char *marker =
         row->roleMarker != NULL ? row->roleMarker : RoleMarkerName(row->name, row->version, row->json);

@@ -24,4 +24,4 @@ extern Oid MarkedRole(const char *marker, const char *definedBy);
  * Makes the marker for a row that comes without one: from release 0.1.0, which kept only the role's name,
  * or through logical replication, which carries no DDL. Returns its name, or NULL if it needs none.
  */
-extern const char *MarkArrivingRow(const DefinitionRow *row);
+extern const char *MarkLoadedRow(const DefinitionRow *row);

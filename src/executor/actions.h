@@ -1,8 +1,6 @@
 /* Does what the machine asks for inside the transaction, and hands it the answer. */
 #pragma once
 
-#include "postgres.h"
-
 #include "executor/batch.h"
 
 /* Returns false if the saga must wait for ServeStock. */

@@ -1,8 +1,6 @@
 /* Every call that moves sagas is a batch: lock and load, decide, write. A single call is a batch of one. */
 #pragma once
 
-#include "postgres.h"
-
 #include "executor/locked_saga.h"
 #include "stock/pending.h"
 #include "storage/history.h"

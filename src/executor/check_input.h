@@ -1,7 +1,5 @@
 #pragma once
 
-#include "postgres.h"
-
 #include "definition/definition.h"
 
 /* Whether the input has what the unconditional steps will read. */

@@ -9,6 +9,7 @@
 static void NotePace(const Claim *claim, char *const *queues, int queueCount)
 {
     bool isAnyBehind = false;
+    Rows loads = {0};
 
     for (int i = 0; i < claim->count; i++)
         isAnyBehind |= IsBehind(&claim->deliveries[i].offer, claim->now);
@@ -26,24 +27,25 @@ static void NotePace(const Claim *claim, char *const *queues, int queueCount)
             count++;
         }
         if (isBehind)
-            NoteLoad(queues[queue], claim->now, count, 0);
+            AddLoad(&loads, queues[queue], claim->now, count, 0);
     }
+    WriteLoads(&loads);
 }
 
 static void LeaseFromQueues(Claim *claim, char *const *queues, int queueCount)
 {
     static unsigned rotation; /* so that no crowded queue always comes last */
     Admission *admissions = palloc(sizeof(Admission) * queueCount);
-    Lane *lanes = palloc(sizeof(Lane) * 2 * queueCount);
-    int laneCount = 0;
+    QueuePart *parts = palloc(sizeof(QueuePart) * 2 * queueCount);
+    int partCount = 0;
 
     for (int i = 0; i < queueCount; i++) {
         admissions[i] = AdmissionTo(queues[i], claim->now);
-        lanes[laneCount++] = (Lane){queues[i], false};
+        parts[partCount++] = (QueuePart){queues[i], false};
         if (!admissions[i].isCrowded)
-            lanes[laneCount++] = (Lane){queues[i], true};
+            parts[partCount++] = (QueuePart){queues[i], true};
     }
-    LeaseOldest(claim, lanes, laneCount);
+    LeaseOldest(claim, parts, partCount);
     rotation++;
     for (int i = 0; i < queueCount && claim->count < claim->limit; i++) {
         int queue = (int)((rotation + i) % queueCount);

@@ -1,8 +1,6 @@
 /* Takes what the machine has offered. It decides nothing about a saga. */
 #pragma once
 
-#include "postgres.h"
-
 #include "storage/claims.h"
 
 /* Fills in the claim's deliveries. It leaves out paused queues, and may change the array. */

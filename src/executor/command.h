@@ -1,8 +1,6 @@
 /* A command as workers and functions see it. */
 #pragma once
 
-#include "postgres.h"
-
 #include "executor/locked_saga.h"
 #include "storage/claims.h"
 

@@ -86,9 +86,9 @@ bool HaltSaga(const Sweep *sweep, const char *id, const ErrorData *error)
 
     row.version = saga.version;
     row.status = saga.status;
-    row.state = StatusNames[saga.status];
+    row.state = MachineState(NULL, &saga, NULL);
     row.halted = saga.halted;
-    row.wakeAt = NEVER;
+    row.wakeAt = MachineWakeAt(NULL, &saga);
     row.updatedAt = EngineNow();
     UpdateSagas(&(SagaRow *){&row}, 1);
     AddHistory(&history, &row,

@@ -1,8 +1,6 @@
 /* Rows of an attached table that come to have a key. */
 #pragma once
 
-#include "postgres.h"
-
 #include "attach/attachment.h"
 
 extern void InsertsBegin(const Attachment *attachment);

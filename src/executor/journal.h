@@ -1,8 +1,6 @@
 /* Puts each event to the machine, and turns its decision into history, cases and published events. */
 #pragma once
 
-#include "postgres.h"
-
 #include "executor/batch.h"
 
 /* The command that a halted saga's case is filed under. */

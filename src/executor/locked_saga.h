@@ -1,8 +1,6 @@
 /* One saga, for the length of a call. */
 #pragma once
 
-#include "postgres.h"
-
 #include "definition/definition.h"
 #include "executor/requests.h"
 #include "storage/holds.h"

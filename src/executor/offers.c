@@ -48,7 +48,7 @@ static bool KeepRow(OutboxChanges *changes, const LockedSaga *locked, OutboxRow 
     return entry.queue != NULL;
 }
 
-static void CollectChanges(OutboxChanges *changes, const LockedSaga *locked, TimestampTz now)
+static void CollectChanges(OutboxChanges *changes, Rows *loads, const LockedSaga *locked, TimestampTz now)
 {
     bool hasRow[MAX_STEPS][2] = {0};
     List *spare = NIL;
@@ -62,7 +62,7 @@ static void CollectChanges(OutboxChanges *changes, const LockedSaga *locked, Tim
             continue;
         spare = lappend(spare, row);
         if (row->entry.queue != NULL && locked->saga.turnedBack && !MachineMayClaim(&row->entry.offer, now))
-            NoteLoad(row->entry.queue, now, 0, 1);
+            AddLoad(loads, row->entry.queue, now, 0, 1);
     }
     for (int index = 0; index < 2 * locked->definition->plan.stepCount; index++) {
         int step = index / 2;
@@ -86,8 +86,10 @@ static void CollectChanges(OutboxChanges *changes, const LockedSaga *locked, Tim
 void StoreOffers(const Batch *batch)
 {
     OutboxChanges changes = {0};
+    Rows loads = {0};
 
     for (int i = 0; i < batch->count; i++)
-        CollectChanges(&changes, &batch->sagas[i], batch->now);
+        CollectChanges(&changes, &loads, &batch->sagas[i], batch->now);
     WriteOutbox(&changes);
+    WriteLoads(&loads);
 }

@@ -1,8 +1,6 @@
 /* Keeps the outbox equal to what the machine offers. */
 #pragma once
 
-#include "postgres.h"
-
 #include "executor/batch.h"
 #include "storage/outbox.h"
 

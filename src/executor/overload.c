@@ -53,7 +53,7 @@ static int64 RoomIn(LaterQueue *queue, TimestampTz now)
     Offer oldest;
 
     queue->heldBefore = DT_NOBEGIN;
-    if (!FindLongestWaiting((Lane){.queue = queue->name}, now, &oldest) || !IsBehind(&oldest, now))
+    if (!FindLongestWaiting((QueuePart){.queue = queue->name}, now, &oldest) || !IsBehind(&oldest, now))
         return MAX_BATCH;
 
     /* Only claims made while that one waited count: a queue that is worked once a night is not slow. */
@@ -88,7 +88,7 @@ static void Reconsider(Verdict *verdict, TimestampTz now)
             admission.room = (int)room;
         admission.isCrowded |= room < MAX_BATCH;
     }
-    if (!admission.isCrowded && FindLongestWaiting((Lane){verdict->queue, true}, now, &oldest))
+    if (!admission.isCrowded && FindLongestWaiting((QueuePart){verdict->queue, true}, now, &oldest))
         admission.isCrowded = now - oldest.dueAt > TimeOf(&oldest) / CROWDED_SHARE;
     verdict->admission = admission;
     verdict->reachedAt = now;

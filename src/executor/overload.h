@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include "postgres.h"
-
 #include "storage/claims.h"
 
 /* What a claim does with a queue's first calls. */

@@ -36,7 +36,7 @@ void InsertBatch(Batch *batch)
         rows[i] = FinishRow(batch, &batch->sagas[i]);
     InsertSagas(rows, batch->count);
     for (int i = 0; i < batch->count; i++) {
-        if (ItemPointerIsValid(&rows[i]->tid))
+        if (SagaIsLocked(rows[i]))
             batch->sagas[kept++] = batch->sagas[i];
     }
     batch->count = kept;

@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include "postgres.h"
-
 #include "attach/attach.h"
 #include "executor/batch.h"
 

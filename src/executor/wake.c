@@ -102,7 +102,7 @@ static TimestampTz EarliestDueIn(char *const *queues, int count, TimestampTz now
 
     for (int i = 0; i < 2 * count && earliest > now; i++) {
         TimestampTz due =
-            QueueIsPaused(queues[i / 2]) ? DT_NOEND : EarliestDue((Lane){queues[i / 2], i % 2}, now);
+            QueueIsPaused(queues[i / 2]) ? DT_NOEND : EarliestDue((QueuePart){queues[i / 2], i % 2}, now);
 
         earliest = Min(earliest, due);
     }
@@ -146,7 +146,7 @@ static bool SleepUntilDue(char *const *queues, int count, int64 maxWait)
 
         for (int i = 0; i < 2 * count; i++) {
             if (!QueueIsPaused(queues[i / 2]))
-                sleep = Min(sleep, LaneBlindFor((Lane){queues[i / 2], i % 2}));
+                sleep = Min(sleep, QueueHeadHidesFor((QueuePart){queues[i / 2], i % 2}));
         }
         if (!SleepFor(sleep) && due > end && now + sleep == end)
             return false;

@@ -1,4 +1,6 @@
 /* Takes an event to its handler. */
+#include <string.h>
+
 #include "transition.h"
 
 /* Makes the event a version of the saga. */
@@ -40,14 +42,11 @@ static Disposition Handle(Transition *transition)
     return DISPOSITION_APPLIED;
 }
 
-/* Field by field, since the list of case changes is long. */
+/* All but the list of case changes, which is long. */
 static void ClearDecision(Decision *decision)
 {
-    decision->disposition = DISPOSITION_APPLIED;
-    decision->refusal = decision->entry = NULL;
+    memset(decision, 0, offsetof(Decision, caseChanges));
     decision->step = NO_STEP;
-    decision->undo = decision->wasLookup = false;
-    decision->attempt = decision->caseChangeCount = 0;
 }
 
 void MachineDecide(const SagaPlan *plan, Saga *saga, const Event *event, Decision *decision)

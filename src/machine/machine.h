@@ -25,7 +25,8 @@ typedef enum Resolution {
 
 /* Work that is done inside the transaction. */
 typedef enum ActionKind {
-    ACTION_PREPARE, /* evaluate the condition, then fix the payload */
+    ACTION_PREPARE, /* evaluate the condition, then fix the payload; once turned back, refuse only if it is
+                       known false */
     ACTION_CALL,
     ACTION_HOLD,
     ACTION_REHOLD,
@@ -169,7 +170,8 @@ extern Micros MachineWakeAt(const SagaPlan *plan, const Saga *saga);
 
 /*
  * Stops a saga that the sweep could not process, unless it has finished or is halted already.
- * It needs no plan and no steps, since reading those may be what failed.
+ * It needs no plan and no steps, since reading those may be what failed. Nor do MachineState and
+ * MachineWakeAt afterwards.
  */
 extern void MachineHalt(Saga *saga, Decision *decision);
 

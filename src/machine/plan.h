@@ -19,7 +19,8 @@ typedef enum StepKind {
     STEP_CONFIRM,
     STEP_WAIT,
     STEP_SLEEP,
-    STEP_PARALLEL
+    STEP_PARALLEL,
+    STEP_KINDS
 } StepKind;
 
 typedef enum OnLost {

@@ -2,8 +2,8 @@
 
 #include "transition.h"
 
-const char *const StepKindNames[STEP_PARALLEL + 1] = {"queue", "function", "hold",    "confirm",
-                                                      "wait",  "sleep",    "parallel"};
+const char *const StepKindNames[STEP_KINDS] = {"queue", "function", "hold",    "confirm",
+                                               "wait",  "sleep",    "parallel"};
 
 const char *const StatusNames[STATUS_CANCELLED + 1] = {"RUNNING", "COMPENSATING", "NEEDS_REVIEW", "COMPLETED",
                                                        "CANCELLED"};
@@ -26,9 +26,11 @@ const char *const CaseKindNames[CASE_KINDS] = {
     "outcome_unknown", "step_failed", "undo_failed",        "conflict",       "error",
     "hold_lost",       "late_effect", "unexpected_success", "cancel_too_late"};
 
-static const char *StepState(const char *name, const char *suffix, char buffer[LABEL_SIZE])
+const char *MachineStepState(const StepPlan *step, bool isUnknown, char buffer[LABEL_SIZE])
 {
-    (void)snprintf(buffer, LABEL_SIZE, "%s_%s", name, suffix);
+    if (step->kind != STEP_QUEUE && (isUnknown || (step->kind != STEP_FUNCTION && step->kind != STEP_WAIT)))
+        return NULL;
+    (void)snprintf(buffer, LABEL_SIZE, "%s_%s", step->name, isUnknown ? "UNKNOWN" : "PENDING");
     /* Not toupper(), which in a Turkish locale leaves the "i" alone. */
     for (char *letter = buffer; *letter != '\0'; letter++) {
         if (*letter >= 'a' && *letter <= 'z')
@@ -39,7 +41,7 @@ static const char *StepState(const char *name, const char *suffix, char buffer[L
 
 const char *MachineState(const SagaPlan *plan, const Saga *saga, char buffer[LABEL_SIZE])
 {
-    const char *reached = "ACCEPTED";
+    const char *reached = FIRST_STATE;
     int pending = NO_STEP;
 
     if (saga->status != STATUS_RUNNING)
@@ -50,7 +52,7 @@ const char *MachineState(const SagaPlan *plan, const Saga *saga, char buffer[LAB
         const Command *command = &saga->steps[index].forward;
 
         if (command->phase == PHASE_OPEN && command->doubt.isUnknown)
-            return StepState(step->name, "UNKNOWN", buffer);
+            return MachineStepState(step, true, buffer);
         if (command->phase == PHASE_OPEN && (command->doubt.isPending || command->retrying) &&
             pending == NO_STEP)
             pending = index;
@@ -63,7 +65,7 @@ const char *MachineState(const SagaPlan *plan, const Saga *saga, char buffer[LAB
 
         reached = stageSpeaks ? stage->state : step->state;
     }
-    return pending == NO_STEP ? reached : StepState(plan->steps[pending].name, "PENDING", buffer);
+    return pending == NO_STEP ? reached : MachineStepState(&plan->steps[pending], false, buffer);
 }
 
 static const char *CauseInWords(const SagaPlan *plan, const Saga *saga, Cause cause, int step,

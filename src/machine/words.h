@@ -4,16 +4,20 @@
 #include "machine.h"
 
 #define LABEL_SIZE 64
+#define FIRST_STATE "ACCEPTED"
 
 /* Both return a constant or the buffer. The reason is NULL while there is none. */
 extern const char *MachineState(const SagaPlan *plan, const Saga *saga, char buffer[LABEL_SIZE]);
 extern const char *MachineReason(const SagaPlan *plan, const Saga *saga, char buffer[LABEL_SIZE]);
 extern StepStatus MachineStepStatus(const Step *step);
 
+/* The state while a step is in doubt, or else pending. NULL if no step of its kind can be. */
+extern const char *MachineStepState(const StepPlan *step, bool isUnknown, char buffer[LABEL_SIZE]);
+
 /* For the customer's screen. Of the plan it needs only the number of steps and the pivot. */
 extern const char *MachineCustomerPhase(const SagaPlan *plan, const Saga *saga);
 
-extern const char *const StepKindNames[STEP_PARALLEL + 1];
+extern const char *const StepKindNames[STEP_KINDS];
 extern const char *const StatusNames[STATUS_CANCELLED + 1];
 extern const char *const StepStatusNames[STEP_STATUSES];
 extern const char *const OutcomeNames[OUTCOMES];

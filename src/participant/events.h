@@ -1,8 +1,6 @@
 /* The transactional outbox for events, inside the engine. */
 #pragma once
 
-#include "postgres.h"
-
 #include "storage/events.h"
 
 /* The headers may be NULL. */

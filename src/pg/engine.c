@@ -18,6 +18,7 @@
 
 #define MAX_TIME_SHIFT (MAX_DURATION * 4.0)
 
+bool SkipsLocked;
 static char *TimeShiftSetting;
 static int64 TimeShift;
 
@@ -87,6 +88,9 @@ void EngineDefineSettings(void)
     DefineCustomStringVariable("saga.time_shift",
                                "Added to the clock of saga_ext, so that tests can skip time.", NULL,
                                &TimeShiftSetting, "0", PGC_SUSET, 0, CheckTimeShift, AssignTimeShift, NULL);
+    DefineCustomBoolVariable("saga.skip_locked",
+                             "Makes saga_advance_many refuse a report on a locked saga rather than wait.",
+                             NULL, &SkipsLocked, false, PGC_USERSET, 0, NULL, NULL, NULL);
     MarkGUCPrefixReserved("saga");
 }
 

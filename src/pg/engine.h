@@ -19,6 +19,7 @@ extern void EngineLeave(Engine *engine);
 extern TimestampTz EngineNow(void);
 
 extern void EngineDefineSettings(void);
+extern bool SkipsLocked; /* saga.skip_locked */
 
 /* Users' code runs as a role of theirs, under a search_path that the caller cannot choose. */
 typedef struct Impersonation {

@@ -219,11 +219,6 @@ Value ResultValue(QueryResult result, uint64 row, int column)
     return value;
 }
 
-bool ResultIsNull(QueryResult result, uint64 row, int column)
-{
-    return heap_attisnull(result.table->vals[row], column + 1, result.table->tupdesc);
-}
-
 Datum ResultDatum(QueryResult result, uint64 row, int column)
 {
     Value value = ResultValue(result, row, column);
@@ -257,15 +252,6 @@ Value ArrayValue(Datum *elements, int count, Oid type)
     get_typlenbyvalalign(type, &length, &isByValue, &alignment);
     return DatumValue(get_array_type(type),
                       PointerGetDatum(construct_array(elements, count, type, length, isByValue, alignment)));
-}
-
-Value BigintArrayValue(const int64 *numbers, int count)
-{
-    Datum *datums = palloc(sizeof(Datum) * count);
-
-    for (int i = 0; i < count; i++)
-        datums[i] = Int64GetDatum(numbers[i]);
-    return ArrayValue(datums, count, INT8OID);
 }
 
 Value TextArrayValue(char *const *strings, int count)

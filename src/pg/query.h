@@ -64,18 +64,17 @@ extern bool QueryIsRunning(void);
 
 /* Rows and columns count from 0. Values live until ResultFree or EngineLeave. */
 extern Value ResultValue(QueryResult result, uint64 row, int column);
-extern bool ResultIsNull(QueryResult result, uint64 row, int column);
 extern Datum ResultDatum(QueryResult result, uint64 row, int column);  /* 0 for NULL */
 extern char *ResultText(QueryResult result, uint64 row, int column);   /* a copy, or NULL */
 extern Jsonb *ResultJsonb(QueryResult result, uint64 row, int column); /* or NULL */
 extern void ResultFree(QueryResult result);
 
+#define ResultIsNull(result, row, column) (ResultValue(result, row, column).isNull)
 #define ResultInt(result, row, column) DatumGetInt32(ResultDatum(result, row, column))
 #define ResultBigint(result, row, column) DatumGetInt64(ResultDatum(result, row, column)) /* or a time */
 #define ResultBool(result, row, column) DatumGetBool(ResultDatum(result, row, column))
 
 extern Value ArrayValue(Datum *elements, int count, Oid type);
-extern Value BigintArrayValue(const int64 *numbers, int count);
 extern Value TextListValue(const List *strings);
 extern Value TextArrayValue(char *const *strings, int count);
 

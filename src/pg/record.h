@@ -5,8 +5,6 @@
  */
 #pragma once
 
-#include "postgres.h"
-
 #include "pg/query.h"
 
 #define MAX_RECORD_COLUMNS 64

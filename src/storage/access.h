@@ -5,8 +5,6 @@
  */
 #pragma once
 
-#include "postgres.h"
-
 #include "pg/query.h"
 
 #define ACCESS_HINT "Use saga_grant(role, kind) and saga_revoke(role, kind)."

@@ -5,6 +5,7 @@
 
 #include "pg/engine.h"
 #include "pg/query.h"
+#include "storage/history.h"
 
 void InsertCase(const SagaRow *saga, const char *command, const char *kind)
 {
@@ -31,7 +32,7 @@ Datum saga_note_reopened(PG_FUNCTION_ARGS)
 {
     static KeptQuery note = {
         .sql =
-            "INSERT INTO saga.reopened SELECT saga_id FROM saga.history WHERE version = 1 AND data IS NULL "
+            "INSERT INTO saga.reopened SELECT saga_id FROM saga.history WHERE " IS_START " AND data IS NULL "
             "AND ordinal = (SELECT ordinal FROM saga.saga WHERE saga_id = $1) AND saga_id = $1 ON CONFLICT "
             "DO NOTHING"};
 

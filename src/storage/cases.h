@@ -1,8 +1,6 @@
 /* The cases of a saga. Both are for its version as it now stands. */
 #pragma once
 
-#include "postgres.h"
-
 #include "storage/sagas.h"
 
 extern void InsertCase(const SagaRow *saga, const char *command, const char *kind);

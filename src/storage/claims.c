@@ -4,9 +4,10 @@
 
 #include "pg/record.h"
 #include "storage/definitions.h"
+#include "storage/history.h"
 
-#define DUE_IN(columns, lane, isFirst, head)                                                                 \
-    "SELECT " columns " FROM saga.outbox WHERE lane = " lane " AND is_first_call = " isFirst                 \
+#define DUE_IN(columns, part, isFirst, head)                                                                 \
+    "SELECT " columns " FROM saga.outbox WHERE lane = " part " AND is_first_call = " isFirst                 \
     " AND due_at BETWEEN " head " AND $1 AND " CLAIMABLE_AT("$1")
 #define OLDEST " ORDER BY due_at LIMIT $2 FOR UPDATE SKIP LOCKED"
 
@@ -21,7 +22,7 @@
     "WHERE ctid = ANY (ARRAY(" due ")) "                                                                     \
     "RETURNING o, (SELECT ROW(definition_id, token, CASE WHEN pg_column_size(data) < 1000 THEN data END, "   \
     "meta) "                                                                                                 \
-    "FROM saga.history WHERE ordinal = o.ordinal AND saga_id = o.saga_id AND version = 1)"
+    "FROM saga.history WHERE ordinal = o.ordinal AND saga_id = o.saga_id AND " IS_START ")"
 
 /* While any first calls are held, only the newest thousand are searched for one that is not. */
 #define SEARCHED_FROM                                                                                        \
@@ -90,34 +91,34 @@ static int AddDeliveries(Claim *claim, QueryResult result)
     return (int)result.count;
 }
 
-static QueryResult LeaseFromHeads(const Claim *claim, const Lane *lanes, int count)
+static QueryResult LeaseFromHeads(const Claim *claim, const QueuePart *parts, int count)
 {
     static KeptQuery oneQueue = {.sql = LEASE("SELECT * FROM (" DUE_IN("ctid", "$4", "false", "$5") OLDEST
                                               ") begun UNION ALL "
                                               "SELECT * FROM (" DUE_IN("ctid", "$4", "true", "$6") OLDEST
                                               ") first LIMIT $2")};
-    static KeptQuery manyLanes = {
+    static KeptQuery manyParts = {
         .sql = LEASE(
             "SELECT due.ctid FROM (SELECT unnest($4), unnest($5), unnest($6)) AS q (name, is_first, head), "
             "LATERAL (" DUE_IN("ctid, due_at", "q.name", "q.is_first", "q.head") OLDEST
             ") due "
             "ORDER BY q.is_first, due.due_at LIMIT $2")};
 
-    if (count == 2 && lanes[1].hasFirstCalls)
+    if (count == 2 && parts[1].hasFirstCalls)
         return RUN(&oneQueue, TimeValue(claim->now), BigintValue(claim->limit), TextValue(claim->worker),
-                   TextValue(lanes[0].queue), TimeValue(LaneHead(lanes[0], claim->now)),
-                   TimeValue(LaneHead(lanes[1], claim->now)));
+                   TextValue(parts[0].queue), TimeValue(QueueHead(parts[0], claim->now)),
+                   TimeValue(QueueHead(parts[1], claim->now)));
 
     Datum *names = palloc(sizeof(Datum) * count);
     Datum *areFirst = palloc(sizeof(Datum) * count);
     Datum *heads = palloc(sizeof(Datum) * count);
 
     for (int i = 0; i < count; i++) {
-        names[i] = CStringGetTextDatum(lanes[i].queue);
-        areFirst[i] = BoolGetDatum(lanes[i].hasFirstCalls);
-        heads[i] = TimestampTzGetDatum(LaneHead(lanes[i], claim->now));
+        names[i] = CStringGetTextDatum(parts[i].queue);
+        areFirst[i] = BoolGetDatum(parts[i].hasFirstCalls);
+        heads[i] = TimestampTzGetDatum(QueueHead(parts[i], claim->now));
     }
-    return RUN(&manyLanes, TimeValue(claim->now), BigintValue(claim->limit), TextValue(claim->worker),
+    return RUN(&manyParts, TimeValue(claim->now), BigintValue(claim->limit), TextValue(claim->worker),
                ArrayValue(names, count, TEXTOID), ArrayValue(areFirst, count, BOOLOID),
                ArrayValue(heads, count, TIMESTAMPTZOID));
 }
@@ -137,14 +138,14 @@ static int CompareDeliveries(const void *left, const void *right)
     return order != 0 ? order : first->step - second->step;
 }
 
-void LeaseOldest(Claim *claim, const Lane *lanes, int laneCount)
+void LeaseOldest(Claim *claim, const QueuePart *parts, int partCount)
 {
-    QueryResult result = LeaseFromHeads(claim, lanes, laneCount);
+    QueryResult result = LeaseFromHeads(claim, parts, partCount);
     bool mayHaveMissed = false;
 
-    for (int i = 0; result.count == 0 && i < laneCount; i++)
-        mayHaveMissed |= LaneReconsider(lanes[i]);
-    AddDeliveries(claim, mayHaveMissed ? LeaseFromHeads(claim, lanes, laneCount) : result);
+    for (int i = 0; result.count == 0 && i < partCount; i++)
+        mayHaveMissed |= ForgetQueueHead(parts[i]);
+    AddDeliveries(claim, mayHaveMissed ? LeaseFromHeads(claim, parts, partCount) : result);
     qsort(claim->deliveries, claim->count, sizeof(Delivery), CompareDeliveries);
 
     /* A full claim that has no first call may not have looked at any. */
@@ -152,9 +153,9 @@ void LeaseOldest(Claim *claim, const Lane *lanes, int laneCount)
 
     for (int i = claim->count - 1; i >= 0; i--)
         oldest[claim->deliveries[i].offer.isFirstCall] = claim->deliveries[i].offer.dueAt;
-    for (int i = 0; i < laneCount; i++) {
-        if (oldest[lanes[i].hasFirstCalls] != DT_NOBEGIN)
-            LaneIsClearUpTo(lanes[i], oldest[lanes[i].hasFirstCalls]);
+    for (int i = 0; i < partCount; i++) {
+        if (oldest[parts[i].hasFirstCalls] != DT_NOBEGIN)
+            AdvanceQueueHead(parts[i], oldest[parts[i].hasFirstCalls]);
     }
 }
 
@@ -183,7 +184,7 @@ int LeaseNewest(Claim *claim, const char *queue, int limit, const List *laterQue
     return AddDeliveries(claim,
                          RUN(&query, TimeValue(claim->now),
                              BigintValue(Min(claim->limit - claim->count, limit)), TextValue(claim->worker),
-                             TextValue(queue), TimeValue(LaneHead((Lane){queue, true}, claim->now)),
+                             TextValue(queue), TimeValue(QueueHead((QueuePart){queue, true}, claim->now)),
                              ArrayValue(ids, count, INT4OID), ArrayValue(times, count, TIMESTAMPTZOID)));
 }
 
@@ -194,7 +195,7 @@ void ReadPayloads(Claim *claim)
         .sql =
             "SELECT r.n, (SELECT payload FROM saga.payload WHERE saga_id = r.id AND step_number = r.step), "
             "(SELECT data FROM saga.history WHERE r.lacks_input AND ordinal = r.ordinal AND saga_id = r.id "
-            "AND version = 1), "
+            "AND " IS_START "), "
             "(SELECT data FROM saga.history WHERE ordinal = r.ordinal AND saga_id = r.id AND version = "
             "r.result_version) "
             "FROM %s AS r (n, ordinal, id, step, lacks_input, result_version)"};
@@ -225,10 +226,10 @@ void ReadPayloads(Claim *claim)
     "SELECT due_at, deadline, hold_expires_at FROM saga.outbox WHERE lane = $1 AND is_first_call = $2 "      \
     "AND due_at >= $3 AND " CLAIMABLE_AT("$4") condition " ORDER BY due_at LIMIT 1"
 
-static bool FindFirst(KeptQuery *query, Lane lane, TimestampTz now, Offer *offer)
+static bool FindFirst(KeptQuery *query, QueuePart part, TimestampTz now, Offer *offer)
 {
-    QueryResult found = RUN(query, TextValue(lane.queue), BoolValue(lane.hasFirstCalls),
-                            TimeValue(LaneHead(lane, now)), TimeValue(now));
+    QueryResult found = RUN(query, TextValue(part.queue), BoolValue(part.hasFirstCalls),
+                            TimeValue(QueueHead(part, now)), TimeValue(now));
 
     if (found.count == 1)
         *offer = (Offer){.dueAt = ResultBigint(found, 0, 0),
@@ -238,19 +239,19 @@ static bool FindFirst(KeptQuery *query, Lane lane, TimestampTz now, Offer *offer
     return found.count == 1;
 }
 
-TimestampTz EarliestDue(Lane lane, TimestampTz now)
+TimestampTz EarliestDue(QueuePart part, TimestampTz now)
 {
     static KeptQuery query = {.sql = FIRST_IN_LANE(""), .readsLatest = true};
     Offer offer;
 
-    return FindFirst(&query, lane, now, &offer) ? offer.dueAt : DT_NOEND;
+    return FindFirst(&query, part, now, &offer) ? offer.dueAt : DT_NOEND;
 }
 
-bool FindLongestWaiting(Lane lane, TimestampTz now, Offer *offer)
+bool FindLongestWaiting(QueuePart part, TimestampTz now, Offer *offer)
 {
     static KeptQuery query = {.sql = FIRST_IN_LANE(" AND due_at <= $4 AND deadline IS NOT NULL")};
 
-    return FindFirst(&query, lane, now, offer);
+    return FindFirst(&query, part, now, offer);
 }
 
 int64 CountBacklog(const char *queue, TimestampTz from, TimestampTz now, int64 limit)

@@ -1,8 +1,6 @@
 /* Leasing the commands that are on offer. It leaves the sagas' rows alone. */
 #pragma once
 
-#include "postgres.h"
-
 #include "machine/machine.h"
 #include "pg/query.h"
 #include "storage/queue_head.h"
@@ -35,20 +33,20 @@ typedef struct Claim {
     int count;
 } Claim;
 
-/* Comes first, with each queue's lane of other commands ahead of any of its first calls. Those are taken
+/* Comes first, with each queue's part of other commands ahead of any of its first calls. Those are taken
  * last. */
-extern void LeaseOldest(Claim *claim, const Lane *lanes, int laneCount);
+extern void LeaseOldest(Claim *claim, const QueuePart *parts, int partCount);
 
 /* Adds up to that many of a queue's first calls, but none that a LaterQueue holds back. Returns how many. */
 extern int LeaseNewest(Claim *claim, const char *queue, int limit, const List *laterQueues);
 
 extern void ReadPayloads(Claim *claim);
 
-/* When the lane next has a command that may be claimed, counting all that is committed; or DT_NOEND. */
-extern TimestampTz EarliestDue(Lane lane, TimestampTz now);
+/* When the part next has a command that may be claimed, counting all that is committed; or DT_NOEND. */
+extern TimestampTz EarliestDue(QueuePart part, TimestampTz now);
 
 /* The command that has waited longest, of those that can run out of time. */
-extern bool FindLongestWaiting(Lane lane, TimestampTz now, Offer *offer);
+extern bool FindLongestWaiting(QueuePart part, TimestampTz now, Offer *offer);
 
 /* The queue's commands due in that span, up to the limit, and the leases of sagas at it or on their way. */
 extern int64 CountBacklog(const char *queue, TimestampTz from, TimestampTz now, int64 limit);

@@ -149,23 +149,6 @@ HeapTuple WithRoleMarker(HeapTuple tuple, TupleDesc columns, const char *marker)
                                      (bool[]){false});
 }
 
-List *PossibleStates(const char *name, int32 version)
-{
-    static KeptQuery find = {
-        .sql = "SELECT DISTINCT possible.state COLLATE \"C\""
-               " FROM saga.definition d JOIN saga.step s USING (definition_id), unnest(ARRAY["
-               "   'ACCEPTED', 'COMPENSATING', 'NEEDS_REVIEW', 'COMPLETED', 'CANCELLED', s.state,"
-               "   CASE WHEN s.kind IN ('queue', 'function', 'wait') THEN upper(s.name) || '_PENDING' END,"
-               "   CASE WHEN s.kind = 'queue' THEN upper(s.name) || '_UNKNOWN' END]) possible (state)"
-               " WHERE d.name = $1 AND d.version >= $2 AND possible.state IS NOT NULL ORDER BY 1"};
-    QueryResult found = RUN(&find, TextValue(name), IntValue(version));
-    List *states = NIL;
-
-    for (uint64 row = 0; row < found.count; row++)
-        states = lappend(states, makeString(ResultText(found, row, 0)));
-    return states;
-}
-
 char *ListQueuesUnlessUsed(const char *queue)
 {
     static KeptQuery query = {.sql = "SELECT coalesce(string_agg(DISTINCT queue, ', ' ORDER BY queue), '') "

@@ -48,9 +48,6 @@ extern void UpdateDefiner(int32 id, const char *definedBy, const char *searchPat
 extern DefinitionRow DefinitionOfTuple(HeapTuple tuple, TupleDesc columns);
 extern HeapTuple WithRoleMarker(HeapTuple tuple, TupleDesc columns, const char *marker);
 
-/* Every state that a saga of that version, or a later one, can show, as String nodes. */
-extern List *PossibleStates(const char *name, int32 version);
-
 /* NULL if a definition uses the queue, and else all that are used. */
 extern char *ListQueuesUnlessUsed(const char *queue);
 

@@ -49,7 +49,12 @@ OutgoingEvent *LeaseEvents(const int64 *ids, int *count, TimestampTz until)
     static KeptQuery lease = {
         .sql = "WITH leased AS (UPDATE saga.event SET leased_until = $2 WHERE id = ANY ($1)"
                " RETURNING id, topic, key, payload, headers) SELECT * FROM leased ORDER BY id"};
-    QueryResult leased = RUN(&lease, BigintArrayValue(ids, *count), TimeValue(until));
+    Datum *datums = palloc(sizeof(Datum) * *count);
+
+    for (int i = 0; i < *count; i++)
+        datums[i] = Int64GetDatum(ids[i]);
+
+    QueryResult leased = RUN(&lease, ArrayValue(datums, *count, INT8OID), TimeValue(until));
     OutgoingEvent *events = palloc(sizeof(OutgoingEvent) * leased.count);
 
     for (*count = 0; (uint64)*count < leased.count; ++*count)

@@ -1,8 +1,6 @@
 /* The events that no relay has acknowledged. */
 #pragma once
 
-#include "postgres.h"
-
 #include "pg/query.h"
 
 typedef struct OutgoingEvent {

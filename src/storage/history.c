@@ -2,8 +2,6 @@
 
 #include "machine/words.h"
 
-#define START_VERSION 1 /* its row has the input, the meta, the token and the definition */
-
 #define SELECT_ENTRY(column)                                                                                 \
     "SELECT " column " FROM saga.history WHERE ordinal = $1 AND saga_id = $2 AND version = $3"
 

@@ -1,10 +1,12 @@
 /* A saga's history, with its input and results, and the payloads of its steps. */
 #pragma once
 
-#include "postgres.h"
-
 #include "pg/query.h"
 #include "storage/sagas.h"
+
+/* The row with the input, the meta, the token and the definition. */
+#define START_VERSION 1
+#define IS_START "version = " CppAsString2(START_VERSION)
 
 /* What a history row says beside the saga's own row. Any of it but the first three may be NULL or 0. */
 typedef struct HistoryEntry {

@@ -88,7 +88,7 @@ void DeleteOutboxRow(OutboxChanges *changes, OutboxRow *row)
 void ParkOutboxRow(OutboxChanges *changes, OutboxRow *row, bool isParked)
 {
     if (row->isParked != isParked)
-        ADD_ROW(&changes->parked, Tid(row), TextValue(isParked ? NULL : LEASE_LANE.queue));
+        ADD_ROW(&changes->parked, Tid(row), TextValue(isParked ? NULL : ALL_LEASES.queue));
 }
 
 static void Apply(KeptQuery *query, const Rows *rows)

@@ -1,8 +1,6 @@
 /* The rows of saga.outbox, as the holder of their saga's lock sees and changes them. */
 #pragma once
 
-#include "postgres.h"
-
 #include "machine/machine.h"
 #include "pg/query.h"
 #include "storage/sagas.h"

@@ -26,19 +26,19 @@ typedef struct Head {
 
 typedef struct QueueHeads {
     char queue[MAX_ID_BYTES + 1];
-    Head heads[2]; /* by Lane.hasFirstCalls */
+    Head heads[2]; /* by QueuePart.hasFirstCalls */
 } QueueHeads;
 
-static Head *HeadOf(Lane lane)
+static Head *HeadOf(QueuePart part)
 {
     static Cache cache = {.entrySize = sizeof(QueueHeads)};
-    QueueHeads *entry = CacheFind(&cache, lane.queue);
+    QueueHeads *entry = CacheFind(&cache, part.queue);
 
     if (entry == NULL) {
-        entry = CacheAdd(&cache, lane.queue);
+        entry = CacheAdd(&cache, part.queue);
         entry->heads[false] = entry->heads[true] = (Head){.dueAt = DT_NOBEGIN};
     }
-    return &entry->heads[lane.hasFirstCalls];
+    return &entry->heads[part.hasFirstCalls];
 }
 
 static int64 BuffersUsed(void)
@@ -46,7 +46,7 @@ static int64 BuffersUsed(void)
     return pgBufferUsage.shared_blks_hit + pgBufferUsage.shared_blks_read;
 }
 
-static void FindTrueHead(Lane lane, Head *head, TimestampTz now)
+static void FindTrueHead(QueuePart part, Head *head, TimestampTz now)
 {
     static KeptQuery query = {
         .sql = "SELECT due_at FROM saga.outbox WHERE lane = $1 AND is_first_call = $3 AND due_at <= $2 AND "
@@ -55,7 +55,7 @@ static void FindTrueHead(Lane lane, Head *head, TimestampTz now)
     bool isMeasured = query.plan != NULL && SPI_plan_is_valid(query.plan);
     TimestampTz began = GetCurrentTimestamp();
     int64 before = BuffersUsed();
-    QueryResult first = RUN(&query, TextValue(lane.queue), TimeValue(now), BoolValue(lane.hasFirstCalls));
+    QueryResult first = RUN(&query, TextValue(part.queue), TimeValue(now), BoolValue(part.hasFirstCalls));
     TimestampTz ended = GetCurrentTimestamp();
     TimestampTz dueAt = first.count == 1 ? DatumGetTimestampTz(ResultDatum(first, 0, 0)) : now;
 
@@ -66,33 +66,33 @@ static void FindTrueHead(Lane lane, Head *head, TimestampTz now)
     ResultFree(first);
 }
 
-TimestampTz LaneHead(Lane lane, TimestampTz now)
+TimestampTz QueueHead(QueuePart part, TimestampTz now)
 {
-    Head *head = HeadOf(lane);
+    Head *head = HeadOf(part);
 
     if (GetCurrentTimestamp() >= head->lookAgainAt || head->dueAt > now)
-        FindTrueHead(lane, head, now);
+        FindTrueHead(part, head, now);
     return head->dueAt;
 }
 
-int64 LaneBlindFor(Lane lane)
+int64 QueueHeadHidesFor(QueuePart part)
 {
-    const Head *head = HeadOf(lane);
+    const Head *head = HeadOf(part);
 
     return head->dueAt == DT_NOBEGIN ? PG_INT64_MAX : Max(head->lookAgainAt - GetCurrentTimestamp(), 0);
 }
 
-void LaneIsClearUpTo(Lane lane, TimestampTz time)
+void AdvanceQueueHead(QueuePart part, TimestampTz time)
 {
-    Head *head = HeadOf(lane);
+    Head *head = HeadOf(part);
 
     if (head->dueAt != DT_NOBEGIN)
         head->dueAt = Max(head->dueAt, time - COMMIT_LAG);
 }
 
-bool LaneReconsider(Lane lane)
+bool ForgetQueueHead(QueuePart part)
 {
-    Head *head = HeadOf(lane);
+    Head *head = HeadOf(part);
 
     if (head->dueAt == DT_NOBEGIN || head->buffers > AFFORDABLE_BUFFERS)
         return false;

@@ -2,7 +2,6 @@
 
 #include "pg/catalog.h"
 #include "pg/problem.h"
-#include "pg/query.h"
 
 #define LOAD_KEPT_FOR (15 * USECS_PER_MINUTE)
 
@@ -40,12 +39,18 @@ bool ResumeQueue(const char *queue)
     return RUN(&query, TextValue(queue)).count > 0;
 }
 
-void NoteLoad(const char *queue, TimestampTz now, int claimed, int shed)
+void AddLoad(Rows *loads, const char *queue, TimestampTz now, int claimed, int shed)
+{
+    ADD_ROW(loads, TextValue(queue), TimeValue(now), IntValue(claimed), IntValue(shed));
+}
+
+void WriteLoads(const Rows *loads)
 {
     static KeptQuery query = {
-        .sql = "INSERT INTO saga.queue_load (queue, noted_at, claimed, shed) VALUES ($1, $2, $3, $4)"};
+        .sql = "INSERT INTO saga.queue_load (queue, noted_at, claimed, shed) SELECT queue, at, sum(claimed), "
+               "sum(shed) FROM %s AS r (queue, at, claimed, shed) GROUP BY 1, 2"};
 
-    RUN(&query, TextValue(queue), TimeValue(now), IntValue(claimed), IntValue(shed));
+    QueryRunRows(&query, loads);
 }
 
 Pace PaceSince(const char *queue, TimestampTz time)

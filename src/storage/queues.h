@@ -1,9 +1,7 @@
 /* Paused queues, the load on those that are behind, and when the last sweep ran. */
 #pragma once
 
-#include "postgres.h"
-
-#include "utils/timestamp.h"
+#include "pg/query.h"
 
 extern bool QueueIsPaused(const char *queue); /* from the cache */
 
@@ -12,7 +10,8 @@ extern bool PauseQueue(const char *queue, const char *actor, TimestampTz now);
 extern bool ResumeQueue(const char *queue);
 
 /* How many commands were claimed while the queue was behind, and how many ran out of time. */
-extern void NoteLoad(const char *queue, TimestampTz now, int claimed, int shed);
+extern void AddLoad(Rows *loads, const char *queue, TimestampTz now, int claimed, int shed);
+extern void WriteLoads(const Rows *loads);
 
 /* How many were claimed between the first and the last claim since then. */
 typedef struct Pace {

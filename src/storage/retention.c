@@ -1,6 +1,7 @@
 #include "storage/retention.h"
 
 #include "pg/query.h"
+#include "storage/history.h"
 
 #define NEEDS_NOBODY                                                                                         \
     "NOT EXISTS (SELECT FROM saga.review_case c WHERE c.saga_id = s.saga_id AND c.closed_at IS NULL) "       \
@@ -85,7 +86,7 @@ bool EraseSaga(const SagaRow *saga)
 {
     static KeptQuery keepDigest = {
         .sql = "INSERT INTO saga.erased_input SELECT saga_id, saga.input_digest(token, data) "
-               "FROM saga.history WHERE ordinal = $2 AND saga_id = $1 AND version = 1 AND data IS NOT NULL"};
+               "FROM saga.history WHERE ordinal = $2 AND saga_id = $1 AND " IS_START " AND data IS NOT NULL"};
     uint64 blanked = 0;
 
     RUN(&keepDigest, TextValue(saga->id), BigintValue(saga->ordinal));

@@ -1,8 +1,6 @@
 /* Removing and blanking what is no longer needed, in all tables. */
 #pragma once
 
-#include "postgres.h"
-
 #include "storage/sagas.h"
 
 /* It passes over whatever another transaction has locked, so it never waits for live work. Returns how many.

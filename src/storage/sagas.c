@@ -197,14 +197,14 @@ int FindDueSagas(TimestampTz from, TimestampTz until, const List *exceptIds, int
     bool isFromStart = from == DT_NOBEGIN;
 
     if (isFromStart)
-        LaneReconsider(LEASE_LANE);
+        ForgetQueueHead(ALL_LEASES);
 
     QueryResult found = RUN(&query, TimeValue(until), BigintValue(limit), TextListValue(exceptIds),
-                            TimeValue(isFromStart ? LaneHead(LEASE_LANE, until) : from), TimeValue(from));
+                            TimeValue(isFromStart ? QueueHead(ALL_LEASES, until) : from), TimeValue(from));
 
     for (uint64 row = 0; row < found.count; row++)
         due[row] = (DueSaga){ResultText(found, row, 0), ResultBigint(found, row, 1)};
     if (isFromStart)
-        LaneIsClearUpTo(LEASE_LANE, found.count == 0 ? until : due[0].dueAt);
+        AdvanceQueueHead(ALL_LEASES, found.count == 0 ? until : due[0].dueAt);
     return (int)found.count;
 }

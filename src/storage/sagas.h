@@ -31,9 +31,11 @@ typedef struct SagaRow {
     List *outbox;        /* of OutboxRow, as of before the lock */
 } SagaRow;
 
+#define SagaIsLocked(row) ItemPointerIsValid(&(row)->tid)
+
 /* Each takes its rows in id order. */
 
-/* They start at their updatedAt. A row whose id is taken, or was purged, is left without a tid. */
+/* They start at their updatedAt. A row whose id is taken, or was purged, is left unlocked. */
 extern void InsertSagas(SagaRow **rows, int count);
 
 /* Fills in the rows of these ids, but for those that are missing or are skipped. */

@@ -31,7 +31,7 @@ struct pg {
     struct event *writable;
     PGresult *result;
     GQueue queries; /* only the first may have been sent */
-    struct timer turn;
+    struct timer timer;
     const char *frequent_sql;
     bool prepared; /* frequent_sql is, in this session */
     bool needs_renewal;
@@ -122,7 +122,7 @@ static void complete_query(struct pg *pg)
     struct query *query = g_queue_pop_head(&pg->queries);
 
     pg->result = NULL;
-    timer_start(&pg->turn, 0, advance, pg);
+    timer_start(&pg->timer, 0, advance, pg);
     query->done(query->arg, &(struct pg_reply){
                                 .rows = ok ? result : NULL,
                                 .error = ok ? NULL : result_error(result),
@@ -324,7 +324,7 @@ void pg_query(struct pg *pg, const char *sql, int count, const char *const *para
         g_ptr_array_add(query->params, g_strdup(params[i]));
     g_queue_push_tail(&pg->queries, query);
     timer_start(&query->deadline, deadline_ms - clock_ms(), on_deadline, query);
-    timer_start(&pg->turn, 0, advance, pg);
+    timer_start(&pg->timer, 0, advance, pg);
 }
 
 bool pg_should_retry(const struct pg_reply *reply)

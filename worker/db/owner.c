@@ -35,7 +35,7 @@ struct request {
     struct call *call;
     const char *object;
     void (*owned)(struct call *call);
-    size_t offers; /* how many databases have had their turn */
+    size_t offers; /* how many databases have been asked */
     struct question *question;
     struct timer timeout;
 };
@@ -53,7 +53,7 @@ struct connection {
     GQueue waiting;
     struct question *batch[MAX_BATCH];
     size_t count;
-    struct timer turn;
+    struct timer timer;
     char *lock_key;
 };
 
@@ -106,7 +106,7 @@ static void ask(struct request *request, struct connection *connection, enum mod
     g_queue_push_tail(&connection->waiting, question);
     request->question = question;
     timer_start(&request->timeout, wait_ms, on_timeout, request);
-    timer_start(&connection->turn, 0, send_batch, connection);
+    timer_start(&connection->timer, 0, send_batch, connection);
 }
 
 static void offer_to_next(struct request *request)
@@ -174,7 +174,7 @@ static void on_reply(void *arg, const struct pg_reply *reply)
         free(question);
     }
     connection->count = 0;
-    timer_start(&connection->turn, 0, send_batch, connection);
+    timer_start(&connection->timer, 0, send_batch, connection);
 }
 
 static void send_batch(void *arg)

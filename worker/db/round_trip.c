@@ -33,15 +33,15 @@
  */
 #define NO_COMMAND                                                                                           \
     "NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL::bool, NULL::bigint, NULL::float8"
-#define IF_READY " WHERE (SELECT state = 'ready' FROM turn)"
+#define IF_READY " WHERE (SELECT state = 'ready' FROM readiness)"
 static const char round_trip_sql[] =
-    "WITH turn AS MATERIALIZED (SELECT CASE WHEN current_setting('transaction_read_only')::bool"
+    "WITH readiness AS MATERIALIZED (SELECT CASE WHEN current_setting('transaction_read_only')::bool"
     "  THEN 'read only'"
     "  WHEN pg_try_advisory_xact_lock($4::bigint) THEN 'ready' ELSE 'stuck' END AS state,"
     "  set_config('lock_timeout', $5::text, true), set_config('saga.skip_locked', 'on', true),"
     "  CASE WHEN current_setting('synchronous_commit') IN ('off', 'local')"
     "  THEN set_config('synchronous_commit', 'on', true) END)"
-    " SELECT state, NULL, " NO_COMMAND " FROM turn"
+    " SELECT state, NULL, " NO_COMMAND " FROM readiness"
     " UNION ALL SELECT disposition, reason, " NO_COMMAND " FROM saga_advance_many($1::jsonb)" IF_READY
     " UNION ALL SELECT c.queue, to_json(c)::text, coalesce(c.payload::text, 'null'),"
     " c.saga_id, c.command, c.step, c.action, c.effect_id,"

@@ -13,7 +13,7 @@
 struct server {
     struct MHD_Daemon *daemon;
     http_handler *handler;
-    struct timer turn;
+    struct timer timer;
     struct event *watch;
 };
 
@@ -62,10 +62,10 @@ static void run(void *arg)
     struct server *server = arg;
     MHD_UNSIGNED_LONG_LONG delay_ms;
 
-    timer_stop(&server->turn);
+    timer_stop(&server->timer);
     MHD_run(server->daemon);
-    if (!timer_running(&server->turn) && MHD_get_timeout(server->daemon, &delay_ms) == MHD_YES)
-        timer_start(&server->turn, (int64_t)delay_ms, run, server);
+    if (!timer_running(&server->timer) && MHD_get_timeout(server->daemon, &delay_ms) == MHD_YES)
+        timer_start(&server->timer, (int64_t)delay_ms, run, server);
 }
 
 static void on_ready(int fd, short events, void *arg)
@@ -108,7 +108,7 @@ void http_respond(struct incoming *request, unsigned status, const char *content
     timer_start(time_limit(whole->connection), RECEIVE_TIMEOUT_MS, hang_up, whole->connection);
     if (whole->suspended) {
         MHD_resume_connection(whole->connection);
-        timer_start(&whole->server->turn, 0, run, whole->server);
+        timer_start(&whole->server->timer, 0, run, whole->server);
     }
 }
 

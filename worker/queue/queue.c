@@ -31,7 +31,7 @@ size_t queue_count;
 static void (*send_report)(const struct call *call, json_t *report);
 static void (*announce_room)(void *unused);
 
-static void take_turn(void *arg);
+static void start_ready_calls(void *arg);
 
 /* How many calls the limits let start now. Sets the timer if the rate is what holds the next one back. */
 static int64_t free_slots(struct queue *queue)
@@ -46,8 +46,9 @@ static int64_t free_slots(struct queue *queue)
 
         queue->tokens = fmin(most, queue->tokens + (double)(now - queue->refilled_ms) * rate / 1000);
         queue->refilled_ms = now;
-        if (queue->tokens < 1 && !timer_running(&queue->turn))
-            timer_start(&queue->turn, (int64_t)ceil((1 - queue->tokens) * 1000 / rate), take_turn, queue);
+        if (queue->tokens < 1 && !timer_running(&queue->timer))
+            timer_start(&queue->timer, (int64_t)ceil((1 - queue->tokens) * 1000 / rate), start_ready_calls,
+                        queue);
         slots = MIN(slots, (int64_t)queue->tokens);
     }
     if (queue->breaker.provider != PROVIDER_UP)
@@ -64,7 +65,7 @@ int64_t queue_room(struct queue *queue)
 
 static void schedule_turn(void *queue)
 {
-    timer_start(&((struct queue *)queue)->turn, 0, take_turn, queue);
+    timer_start(&((struct queue *)queue)->timer, 0, start_ready_calls, queue);
 }
 
 /* Naming a delay spares the attempt. A lookup has none to spare, and the saga spaces those out itself. */
@@ -189,7 +190,7 @@ static bool exceeds_undo_share(const struct queue *queue, const struct call *cal
     return call->command.undo && queue->undoing >= queue->concurrency - queue->concurrency / 4;
 }
 
-static void take_turn(void *arg)
+static void start_ready_calls(void *arg)
 {
     struct queue *queue = arg;
 
@@ -201,7 +202,7 @@ static void take_turn(void *arg)
             (free_slots(queue) <= 0 || queue->connecting >= MAX_CONNECTING))
             break;
         if (exceeds_undo_share(queue, call) && wait_ms > 0) {
-            timer_start(&queue->turn, wait_ms, take_turn, queue);
+            timer_start(&queue->timer, wait_ms, start_ready_calls, queue);
             break;
         }
         g_queue_pop_head(&queue->backlog);

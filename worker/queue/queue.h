@@ -19,7 +19,7 @@ struct queue {
     GQueue backlog;   /* calls that are claimed, and have not started */
     double tokens;    /* of the rate limit */
     int64_t refilled_ms;
-    struct timer turn;
+    struct timer timer;
 
     struct breaker breaker;
 };

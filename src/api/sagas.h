@@ -1,5 +1,0 @@
-#pragma once
-
-#include "postgres.h"
-
-extern void DefineBatchSettings(void);
