@@ -25,6 +25,7 @@ static const Caller *Callers;
 typedef struct Call {
     Oid role;
     Oid function;
+    bool undo;
     const char *searchPath;
     int64 timeLimit; /* or 0 */
     Jsonb *command;
@@ -67,8 +68,15 @@ static bool IsWord(const char *string, const char *word)
     return string != NULL && pg_strcasecmp(string, word) == 0;
 }
 
+/* A function may pass on what one of the hold functions said. */
+static bool NamesSuccess(const char *outcome, bool undo)
+{
+    return IsWord(outcome, OutcomeNames[OUTCOME_SUCCEEDED]) ||
+           (undo ? IsWord(outcome, "released") : IsWord(outcome, "held") || IsWord(outcome, "confirmed"));
+}
+
 /* As a function that was written for HTTP would say it. The worker's postgres connector has the same rule. */
-static bool ReadsAsRefusal(const JsonbValue *result)
+static bool ReadsAsRefusal(const JsonbValue *result, bool undo)
 {
     const char *string = JsonString(result);
     JsonbIterator *members = JsonIsObject(result) ? JsonbIteratorInit(result->val.binary.data) : NULL;
@@ -77,7 +85,7 @@ static bool ReadsAsRefusal(const JsonbValue *result)
     Datum decoded = 0;
 
     while (members != NULL && JsonNextField(&members, &key, &value)) {
-        if (IsWord(key, "outcome") && !IsWord(JsonString(&value), OutcomeNames[OUTCOME_SUCCEEDED]))
+        if (IsWord(key, "outcome") && !NamesSuccess(JsonString(&value), undo))
             return true;
         if ((IsWord(key, "success") || IsWord(key, "ok")) &&
             !(value.type == jbvBool ? value.val.boolean : IsWord(JsonString(&value), "true")))
@@ -90,7 +98,7 @@ static bool ReadsAsRefusal(const JsonbValue *result)
             return true;
     return strchr("{\"f", string[strspn(string, " \t\r\n")]) != NULL &&
            TryFunctionCall(jsonb_in, 1, &(Datum){CStringGetDatum(string)}, &decoded) == NULL &&
-           ReadsAsRefusal(JsonRoot(DatumGetJsonbP(decoded)));
+           ReadsAsRefusal(JsonRoot(DatumGetJsonbP(decoded)), undo);
 }
 
 static bool Invoke(void *argument)
@@ -115,7 +123,7 @@ static bool Invoke(void *argument)
     ImpersonationEnd(&impersonation);
     PopActiveSnapshot();
     RaiseIfProblem(CheckJson("the function's result", call->result));
-    call->readsAsRefusal = call->result != NULL && ReadsAsRefusal(JsonRoot(call->result));
+    call->readsAsRefusal = call->result != NULL && ReadsAsRefusal(JsonRoot(call->result), call->undo);
     return !call->readsAsRefusal;
 }
 
@@ -150,7 +158,7 @@ static ErrorData *InvokeFor(const Batch *batch, const LockedSaga *locked, Call *
 Answer CallStepFunction(Batch *batch, LockedSaga *locked, Action action, Jsonb **data)
 {
     const Definition *definition = locked->definition;
-    Call call = {.searchPath = definition->row.searchPath};
+    Call call = {.undo = action.undo, .searchPath = definition->row.searchPath};
     const char *complaint =
         ResolveStepFunction(definition, action.step, action.undo, &call.role, &call.function);
 

@@ -14,10 +14,11 @@ RETURN concat_ws(' ', (SELECT status FROM saga_instances WHERE saga_id = id),
 CREATE TABLE results (result jsonb, refuses boolean);
 INSERT INTO results
 SELECT unnest(ARRAY['false', '"rejected"', '"Pending"', '{"success": false}', '{"Success": "false"}', '{"ok": 0}', '{"ok": null}',
-                    '{"outcome": "rejected"}', '{"outcome": "declined"}', '{"outcome": "succeeded", "ok": false}']::jsonb[]), true
+                    '{"outcome": "rejected"}', '{"outcome": "declined"}', '{"outcome": "released"}', '{"outcome": "insufficient_stock"}',
+                    '{"outcome": "succeeded", "ok": false}']::jsonb[]), true
 UNION ALL
 SELECT unnest(ARRAY['true', 'null', '0', '""', '"succeeded"', '"fine"', '"{oops"', '[false]', '{}', '{"ok": true}', '{"success": "true"}',
-                    '{"outcome": "succeeded"}', '{"detail": {"ok": false}}']::jsonb[]), false;
+                    '{"outcome": "succeeded"}', '{"outcome": "held"}', '{"outcome": "confirmed"}', '{"detail": {"ok": false}}']::jsonb[]), false;
 INSERT INTO results SELECT to_jsonb(result::text), refuses FROM results;
 
 SELECT saga_start('echo', result::text, jsonb_build_object('pay', result)) FROM results;
@@ -28,5 +29,7 @@ SELECT matches(data ->> 'message', 'saga_reject.*rename', 'the case says what to
 
 SELECT saga_start('echo', 'undone', '{"pay.undo": {"success": false}}'), report('undone', 'ship', 'rejected');
 SELECT matches(standing('undone'), '^NEEDS_REVIEW \w+:pay.undo 1$', 'an undo is held to the same rule');
+SELECT saga_start('echo', 'released', '{"pay.undo": {"outcome": "released"}}'), report('released', 'ship', 'rejected');
+SELECT is(standing('released'), 'CANCELLED 2', 'but may pass on what saga_hold_release said');
 
 SELECT * FROM finish();

@@ -146,6 +146,7 @@ static void start_call(struct call *call)
     session->call = call;
     session->transaction = (struct transaction){
         .lookup = call->command.lookup,
+        .undo = call->command.undo,
         .has_function = function_for(session->participant->settings, call->command.action) != NULL,
     };
     send_statement(session);

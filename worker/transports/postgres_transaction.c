@@ -80,8 +80,16 @@ static bool is_yes(const json_t *value)
     return json_is_true(value) || text_equal(json_string_value(value), "true");
 }
 
+/* A function may pass on what one of the hold functions said. */
+static bool names_success(const char *outcome, bool undo)
+{
+    return !strcasecmp(outcome, "succeeded") ||
+           (undo ? !strcasecmp(outcome, "released")
+                 : !strcasecmp(outcome, "held") || !strcasecmp(outcome, "confirmed"));
+}
+
 /* As a function that was written for HTTP would say it. An outcome that we do not know is no success. */
-static bool reads_as_refusal(json_t *result)
+static bool reads_as_refusal(json_t *result, bool undo)
 {
     const char *key;
     json_t *value;
@@ -91,12 +99,12 @@ static bool reads_as_refusal(json_t *result)
         json_auto_t *encoded = json_from_bytes(json_string_value(result), json_string_length(result));
         enum outcome outcome;
 
-        return outcome_parse(word, &outcome) ? outcome != OUTCOME_SUCCEEDED : reads_as_refusal(encoded);
+        return outcome_parse(word, &outcome) ? outcome != OUTCOME_SUCCEEDED : reads_as_refusal(encoded, undo);
     }
     json_object_foreach (result, key, value) {
         if ((strcasecmp(key, "success") == 0 || strcasecmp(key, "ok") == 0) && !is_yes(value))
             return true;
-        if (strcasecmp(key, "outcome") == 0 && strcasecmp(json_string_value(value) ?: "", "succeeded") != 0)
+        if (strcasecmp(key, "outcome") == 0 && !names_success(json_string_value(value) ?: "", undo))
             return true;
     }
     return json_is_false(result);
@@ -105,7 +113,7 @@ static bool reads_as_refusal(json_t *result)
 static void after_call(struct transaction *transaction, const struct statement_answer *answer)
 {
     conclude(transaction, OUTCOME_SUCCEEDED, parsed_result(answer), STAGE_COMMIT);
-    if (reads_as_refusal(transaction->result))
+    if (reads_as_refusal(transaction->result, transaction->undo))
         conclude(transaction, OUTCOME_ERROR,
                  error_result("the function's result reads as a refusal, so it was rolled back; to refuse, "
                               "call saga_reject()"),

@@ -27,10 +27,11 @@ struct statement_answer {
     const char *result;  /* JSON text or NULL; also the function's value */
 };
 
-/* Starts zeroed but for the first two fields. From STAGE_DONE, the last four are what to report. */
+/* Starts zeroed but for the first three fields. From STAGE_DONE, the last four are what to report. */
 struct transaction {
     bool lookup;
     bool has_function;
+    bool undo;
     enum stage stage;
     int reruns;
     bool rerun_wanted;
