@@ -13,7 +13,7 @@
 
 #define DEFAULT_FAULTS 3
 #define SEEDS 100
-#define MAX_BYTES ((size_t)4000 * 1000 * 1000)
+#define MAX_BYTES ((size_t)6000 * 1000 * 1000)
 
 static void *Resize(void *block, size_t size)
 {

@@ -8,7 +8,7 @@ const char *config_path = "";
 static struct section *sections;
 static int error_count;
 
-static void print_error(int line, const char *format, va_list args)
+G_GNUC_PRINTF(2, 0) static void print_error(int line, const char *format, va_list args)
 {
     g_autofree char *message = g_strdup_vprintf(format, args);
 
