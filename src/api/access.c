@@ -14,6 +14,7 @@
 
 #include "pg/catalog.h"
 #include "pg/engine.h"
+#include "pg/problem.h"
 #include "pg/query.h"
 #include "storage/access.h"
 
@@ -34,20 +35,16 @@ static void CheckIsAdmin(const char *function)
         aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, function);
 }
 
-static Value ArgumentValue(FunctionCallInfo fcinfo, int position, Oid type)
-{
-    return NullIf(PG_ARGISNULL(position), DatumValue(type, PG_GETARG_DATUM(position)));
-}
-
 static Datum ChangeAccess(FunctionCallInfo fcinfo, bool isGiven)
 {
+    const char *grantee = PG_ARGISNULL(0) ? NULL : NameStr(*PG_GETARG_NAME(0));
     Engine engine;
 
     EngineEnter(&engine);
     LockRecord();
     CheckIsAdmin(isGiven ? "saga_grant" : "saga_revoke");
-    RecordAccess(ArgumentValue(fcinfo, 0, NAMEOID), ArgumentValue(fcinfo, 1, TEXTOID), isGiven);
-    AlignPrivileges(DatumValue(OIDOID, ObjectIdGetDatum(get_role_oid(NameStr(*PG_GETARG_NAME(0)), false))));
+    RecordAccess(grantee, TextArgument(fcinfo, 1), isGiven);
+    AlignPrivileges(&(Oid){get_role_oid(grantee, false)});
     EngineLeave(&engine);
     PG_RETURN_VOID();
 }
@@ -128,15 +125,15 @@ static bool MayChangeOurPrivileges(const Node *statement)
 }
 
 /* NULL unless the statement names just one role, as each in a dump does. */
-static Value OnlyGranteeOf(const Node *statement)
+static const Oid *OnlyGranteeOf(const Node *statement, Oid *id)
 {
     if (!IsA(statement, GrantStmt) || list_length(((const GrantStmt *)statement)->grantees) != 1)
-        return NullValue(OIDOID);
+        return NULL;
 
     const RoleSpec *role = linitial_node(RoleSpec, ((const GrantStmt *)statement)->grantees);
 
-    return DatumValue(OIDOID,
-                      role->roletype == ROLESPEC_PUBLIC ? ACL_ID_PUBLIC : get_rolespec_oid(role, false));
+    *id = role->roletype == ROLESPEC_PUBLIC ? ACL_ID_PUBLIC : get_rolespec_oid(role, false);
+    return id;
 }
 
 /*
@@ -186,7 +183,7 @@ Datum saga_privileges_change(PG_FUNCTION_ARGS)
 
     EngineEnter(&engine);
 
-    const char *roles = AlignPrivileges(OnlyGranteeOf(event->parsetree));
+    const char *roles = AlignPrivileges(OnlyGranteeOf(event->parsetree, &(Oid){0}));
 
     if (roles != NULL && !isRestoring)
         ereport(WARNING, errcode(ERRCODE_WARNING_PRIVILEGE_NOT_GRANTED),

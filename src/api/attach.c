@@ -15,7 +15,6 @@
 #include "pg/engine.h"
 #include "pg/json.h"
 #include "pg/problem.h"
-#include "storage/attached_names.h"
 
 static void CheckOwnsTable(Oid relation)
 {

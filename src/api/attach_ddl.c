@@ -11,27 +11,17 @@
 #include "utils/syscache.h"
 
 #include "attach/attachment.h"
+#include "pg/catalog.h"
 #include "pg/engine.h"
-#include "storage/attached_names.h"
-
-static bool OwnsTable(Oid relation)
-{
-    HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
-
-    if (tuple == NULL)
-        return false;
-
-    Oid owner = ((Form_pg_class)GETSTRUCT(tuple))->relowner;
-
-    ReleaseSysCache(tuple);
-    return has_privs_of_role(GetUserId(), owner);
-}
 
 /* Whatever else is wrong with the statement is for PostgreSQL to say. */
 static void CheckRemoval(const RangeVar *name, const char *action)
 {
     Oid relation = RangeVarGetRelid(name, NoLock, true);
-    Relation table = OwnsTable(relation) ? try_relation_open(relation, AccessShareLock) : NULL;
+    Oid owner = OwnerOfRelation(relation);
+    Relation table = OidIsValid(owner) && has_privs_of_role(GetUserId(), owner)
+                         ? try_relation_open(relation, AccessShareLock)
+                         : NULL;
     ListCell *cell;
 
     if (table == NULL)

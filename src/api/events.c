@@ -8,7 +8,6 @@
 #include "pg/json.h"
 #include "pg/problem.h"
 #include "pg/result.h"
-#include "storage/inboxes.h"
 
 PG_FUNCTION_INFO_V1(saga_emit);
 Datum saga_emit(PG_FUNCTION_ARGS)
@@ -48,7 +47,7 @@ Datum saga_claim_events(PG_FUNCTION_ARGS)
 
     for (const OutgoingEvent *event = events; event < events + count; event++)
         RETURN_NEXT(fcinfo, BigintValue(event->id), TextValue(event->topic), TextValue(event->key),
-                    event->payload, event->headers);
+                    JsonbDatumValue(event->payload), JsonbDatumValue(event->headers));
     EngineLeave(&engine);
     /* This flushes the events too, so that none is delivered and then lost with the work that it tells of. */
     if (count > 0)
@@ -63,11 +62,12 @@ Datum saga_ack_events(PG_FUNCTION_ARGS)
 
     RaiseIfProblem(CheckGiven("ids", !PG_ARGISNULL(0)));
     ArrayType *ids = PG_GETARG_ARRAYTYPE_P(0);
-    RaiseIfProblem(CheckCount("the number of ids", ArrayGetNItems(ARR_NDIM(ids), ARR_DIMS(ids))));
+    int given = ArrayGetNItems(ARR_NDIM(ids), ARR_DIMS(ids));
+    RaiseIfProblem(CheckCount("the number of ids", given));
     RaiseIfProblem(CheckGiven("an element of ids", !array_contains_nulls(ids)));
 
     EngineEnter(&engine);
-    int count = DeleteEvents(DatumValue(INT8ARRAYOID, PointerGetDatum(ids)));
+    int count = DeleteEvents((const int64 *)ARR_DATA_PTR(ids), given);
     EngineLeave(&engine);
     PG_RETURN_INT32(count);
 }

@@ -9,7 +9,7 @@
 #include "pg/problem.h"
 #include "storage/definitions.h"
 #include "storage/queues.h"
-#include "storage/retention.h"
+#include "storage/sagas.h"
 
 /* A misspelt name would leave an operator believing that the calls have stopped. */
 static Datum SetPaused(FunctionCallInfo fcinfo, bool isPaused)

@@ -74,7 +74,8 @@ static bool LockOwnHold(PendingStock *stock, const char *id, Hold *hold)
 static bool InsertOrLock(PendingStock *stock, Hold *hold)
 {
     for (;;) {
-        if (HoldInsert(hold))
+        InsertHolds(&hold, 1);
+        if (hold->isStored)
             return true;
         if (LockOwnHold(stock, hold->id, hold))
             return false;
@@ -157,14 +158,16 @@ Datum saga_hold_renew(PG_FUNCTION_ARGS)
     Engine engine;
 
     EngineEnter(&engine);
-    if (!LockOwnHold(&stock, id, &hold) || hold.generation != generation)
+    if (!LockOwnHold(&stock, id, &hold) || hold.generation != generation) {
         outcome = LOST;
-    else if (hold.status == HOLD_HELD)
-        HoldExtend(&hold, EngineNow() + ttl);
-    else if (hold.status == HOLD_EXPIRED && Reserve(&stock, hold.items))
+    } else if (hold.status == HOLD_HELD) {
+        hold.expiresAt = EngineNow() + ttl;
+        UpdateHolds(&(Hold *){&hold}, 1);
+    } else if (hold.status == HOLD_EXPIRED && Reserve(&stock, hold.items)) {
         HoldGrantAnew(&hold, EngineNow() + ttl);
-    else if (hold.status == HOLD_EXPIRED)
+    } else if (hold.status == HOLD_EXPIRED) {
         outcome = INSUFFICIENT;
+    }
     StockWrite(&stock);
     EngineLeave(&engine);
     return HoldResult(fcinfo, outcome, &hold);

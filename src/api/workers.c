@@ -1,7 +1,7 @@
 /* What workers and schedulers call: saga_claim, saga_wait and the sweep. */
 #include "postgres.h"
 
-#include "executor/actions.h"
+#include "executor/batch.h"
 #include "executor/claim.h"
 #include "executor/command.h"
 #include "executor/sweep.h"

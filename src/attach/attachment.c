@@ -11,6 +11,8 @@
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
+
+#include "pg/catalog.h"
 #include "pg/engine.h"
 
 /* The record's arguments. They are in users' dumps, so their order is permanent. */
@@ -194,11 +196,6 @@ Attachment *AttachmentRead(Relation table, const char *definition)
     return attachment;
 }
 
-static int CompareNames(const ListCell *a, const ListCell *b)
-{
-    return strcmp(lfirst(a), lfirst(b));
-}
-
 List *AttachmentReadAll(Relation table)
 {
     List *definitions = NIL;
@@ -211,7 +208,7 @@ List *AttachmentReadAll(Relation table)
         if (trigger->tgnattr > 0)
             definitions = lappend(definitions, pstrdup(trigger->tgargs[ARGUMENT_DEFINITION]));
     }
-    list_sort(definitions, CompareNames);
+    list_sort(definitions, CompareStrings);
     foreach (cell, definitions) {
         Attachment *attachment = AttachmentRead(table, lfirst(cell));
 

@@ -1,4 +1,4 @@
-#include "executor/actions.h"
+#include "executor/batch.h"
 
 #include "executor/command.h"
 #include "executor/journal.h"
@@ -184,7 +184,8 @@ bool Perform(Batch *batch, LockedSaga *locked, Action action)
     return true;
 }
 
-static void Grant(Batch *batch, LockedSaga *locked)
+/* Returns whether that made a new hold, which is yet to be inserted. */
+static bool Grant(Batch *batch, LockedSaga *locked)
 {
     Action action = locked->stock.action;
     Hold *hold = &locked->stock.hold;
@@ -196,20 +197,20 @@ static void Grant(Batch *batch, LockedSaga *locked)
         JsonPutText(&body, "message", "insufficient stock");
         JsonPutText(&body, "sku", shortSku);
         Tell(batch, locked, action, ANSWER_REFUSED, JsonFinish(&body));
-        return;
+        return false;
     }
 
     hold->expiresAt = batch->now + locked->definition->plan.steps[action.step].duration;
     if (action.kind == ACTION_REHOLD)
         HoldGrantAnew(hold, hold->expiresAt);
-    else if (!HoldInsert(hold))
-        ereport(ERROR, errcode(ERRCODE_SAGA_STOCK),
-                errmsg("hold id \"%s\" of saga \"%s\" is taken", hold->id, locked->row.id));
     Tell(batch, locked, action, ANSWER_DONE, NULL);
+    return action.kind == ACTION_HOLD;
 }
 
 void ServeStock(Batch *batch, List *sagas)
 {
+    Hold **holds = palloc(sizeof(Hold *) * list_length(sagas));
+    int count = 0;
     ListCell *cell;
 
     foreach (cell, sagas)
@@ -217,6 +218,16 @@ void ServeStock(Batch *batch, List *sagas)
     StockFetch(&batch->stock);
     /* That may have waited, and a hold's time starts now. */
     batch->now = EngineNow();
-    foreach (cell, sagas)
-        Grant(batch, lfirst(cell));
+    foreach (cell, sagas) {
+        LockedSaga *locked = lfirst(cell);
+
+        if (Grant(batch, locked))
+            holds[count++] = &locked->stock.hold;
+    }
+    InsertHolds(holds, count);
+    for (int i = 0; i < count; i++) {
+        if (!holds[i]->isStored)
+            ereport(ERROR, errcode(ERRCODE_SAGA_STOCK),
+                    errmsg("hold id \"%s\" of saga \"%s\" is taken", holds[i]->id, holds[i]->sagaId));
+    }
 }

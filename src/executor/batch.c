@@ -4,7 +4,6 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "executor/actions.h"
 #include "executor/journal.h"
 
 void BatchBegin(Batch *batch, int capacity, CallOptions options)

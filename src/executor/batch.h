@@ -4,6 +4,7 @@
 #include "executor/locked_saga.h"
 #include "stock/pending.h"
 #include "storage/history.h"
+#include "storage/outbox.h"
 
 typedef struct Batch {
     LockedSaga *sagas; /* in id order */
@@ -39,3 +40,20 @@ extern Request **RequestsInIdOrder(Request *requests, int *count); /* those with
 /* requests.c */
 extern void AnswerRequest(Request *request, const SagaRow *row);
 extern void ApplyRequest(Batch *batch, LockedSaga *locked, Request *request);
+
+/* check_input.c: whether the input has what the unconditional steps will read. */
+extern Problem *CheckInput(const Definition *definition, const char *sagaId, Jsonb *input);
+
+/* actions.c: does what the machine asks for inside the transaction, and hands it the answer. */
+/* Returns false if the saga must wait for ServeStock. */
+extern bool Perform(Batch *batch, LockedSaga *locked, Action action);
+extern void ServeStock(Batch *batch, List *sagas);
+
+/* function_step.c */
+extern Answer CallStepFunction(Batch *batch, LockedSaga *locked, Action action, Jsonb **data);
+extern Problem *CheckNotReentered(const char *sagaId);
+extern void RefuseInsideStepFunction(const char *function);
+
+/* offers.c: keeps the outbox equal to what the machine offers. The entry's queue is NULL if none is. */
+extern OutboxEntry OutboxEntryOf(const LockedSaga *locked, int step, bool undo);
+extern void StoreOffers(const Batch *batch);

@@ -1,5 +1,5 @@
 /* Refuses at the start an input that would open a case in the middle. */
-#include "executor/check_input.h"
+#include "executor/batch.h"
 
 #include "pg/json.h"
 #include "stock/items.h"

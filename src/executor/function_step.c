@@ -5,7 +5,7 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "executor/actions.h"
+#include "executor/batch.h"
 #include "executor/command.h"
 #include "executor/journal.h"
 #include "executor/sweep.h"

@@ -10,7 +10,6 @@
 #include "pg/engine.h"
 #include "pg/errors.h"
 #include "pg/json.h"
-#include "storage/cases.h"
 #include "storage/outbox.h"
 
 typedef struct RowWrite {
@@ -56,7 +55,7 @@ static void WithdrawOffers(SagaRow *saga)
     OutboxChanges changes = {0};
     ListCell *cell;
 
-    LockOutboxRows(&saga, 1);
+    ReadOutboxRows(&saga, 1);
     foreach (cell, saga->outbox) {
         if (((OutboxRow *)lfirst(cell))->claimedAt == 0)
             DeleteOutboxRow(&changes, lfirst(cell));
@@ -97,8 +96,8 @@ bool HaltSaga(const Sweep *sweep, const char *id, const ErrorData *error)
                                .stepChanges = cstring_to_text_with_len(
                                    (char *)changes, (int)MachinePackChanges(&saga, 0, NULL, changes)),
                                .data = BodyOfError(error)});
+    AddCaseChange(&history, &row, WHOLE_SAGA, CaseKindNames[decision.caseChanges[0].kind], NULL);
     WriteHistory(&history);
-    InsertCase(&row, WHOLE_SAGA, CaseKindNames[decision.caseChanges[0].kind]);
     WithdrawOffers(&row);
     if (isNewState)
         Announce(sweep, &row);

@@ -5,11 +5,10 @@
 #include "miscadmin.h"
 
 #include "executor/command.h"
-#include "executor/offers.h"
+#include "executor/batch.h"
 #include "machine/pack.h"
 #include "participant/events.h"
 #include "pg/json.h"
-#include "storage/cases.h"
 
 typedef struct PendingEvent {
     const char *topic;
@@ -63,16 +62,13 @@ static const char *CommandName(const LockedSaga *locked, int step, bool undo)
     return step == NO_STEP ? NULL : CommandSpecOf(locked->definition, step, undo)->name;
 }
 
-/* Cases are rare, and one may open and close in a single call, so each is written at once. */
-static void WriteCaseChange(Batch *batch, LockedSaga *locked, const Event *event, CaseChange change)
+static void NoteCaseChange(Batch *batch, LockedSaga *locked, const Event *event, CaseChange change)
 {
     const char *command = change.step == NO_STEP ? WHOLE_SAGA : CommandName(locked, change.step, change.undo);
+    const char *resolution = change.byOperator ? ResolutionNames[event->resolution] : "settled";
 
-    if (change.opens)
-        InsertCase(&locked->row, command, CaseKindNames[change.kind]);
-    else
-        CloseCase(&locked->row, command, CaseKindNames[change.kind],
-                  change.byOperator ? ResolutionNames[event->resolution] : "settled");
+    AddCaseChange(&batch->history, &locked->row, command, CaseKindNames[change.kind],
+                  change.opens ? NULL : resolution);
     if (change.opens && change.kind == CASE_UNDO_FAILED && locked->definition->deadLetterTopic != NULL)
         Publish(batch, locked, locked->definition->deadLetterTopic,
                 CommandJson(locked, change.step, true, locked->saga.steps[change.step].undo.attempt));
@@ -147,7 +143,7 @@ void Journal(Batch *batch, LockedSaga *locked, const Event *event, const Request
         Publish(batch, locked, locked->definition->publishTopic,
                 StateEvent(&locked->row, locked->definition->row.name));
     for (int i = 0; i < decision->caseChangeCount; i++)
-        WriteCaseChange(batch, locked, event, decision->caseChanges[i]);
+        NoteCaseChange(batch, locked, event, decision->caseChanges[i]);
 }
 
 void Decide(Batch *batch, LockedSaga *locked, Event event, const Request *request, Jsonb *data,

@@ -4,7 +4,6 @@
 #include "attach/attach.h"
 #include "executor/batch.h"
 #include "executor/command.h"
-#include "executor/offers.h"
 #include "machine/pack.h"
 
 void LockBusinessRows(const Batch *batch, bool skipsLocked)
@@ -27,28 +26,27 @@ void LockBusinessRows(const Batch *batch, bool skipsLocked)
         batch->sagas[i].isBusy = areBusy[i];
 }
 
-/* The rows of the sagas that meet a condition, and how many. */
-static SagaRow **RowsWhere(const Batch *batch, bool (*condition)(const LockedSaga *), int *count)
-{
-    SagaRow **rows = palloc(sizeof(SagaRow *) * batch->count);
-
-    *count = 0;
-    for (int i = 0; i < batch->count; i++) {
-        if (condition(&batch->sagas[i]))
-            rows[(*count)++] = &batch->sagas[i].row;
-    }
-    return rows;
-}
-
 static bool IsYetToLock(const LockedSaga *locked)
 {
     return !locked->isBusy && locked->row.definitionId == 0;
 }
 
+static SagaRow **RowsToLock(const Batch *batch, int *count)
+{
+    SagaRow **rows = palloc(sizeof(SagaRow *) * batch->count);
+
+    *count = 0;
+    for (int i = 0; i < batch->count; i++) {
+        if (IsYetToLock(&batch->sagas[i]))
+            rows[(*count)++] = &batch->sagas[i].row;
+    }
+    return rows;
+}
+
 static void FindDefinitions(const Batch *batch)
 {
     int count;
-    SagaRow **rows = RowsWhere(batch, IsYetToLock, &count);
+    SagaRow **rows = RowsToLock(batch, &count);
     const int32 *ids = FindDefinitionIds(rows, count);
 
     for (int i = 0; i < batch->count; i++) {
@@ -76,6 +74,23 @@ static void RefuseRequests(const LockedSaga *locked, bool isBusy)
     }
 }
 
+static List *OpenQueueCommands(const LockedSaga *locked)
+{
+    List *commands = NIL;
+
+    for (int index = 0; index < 2 * locked->definition->plan.stepCount; index++) {
+        const Command *command = CommandOf(&locked->saga, index / 2, index % 2);
+
+        if (command->phase == PHASE_OPEN && locked->definition->plan.steps[index / 2].kind == STEP_QUEUE) {
+            OpenCommand *open = palloc(sizeof(OpenCommand));
+
+            *open = (OpenCommand){index / 2, index % 2, command->attempt + !command->lease.isHeld};
+            commands = lappend(commands, open);
+        }
+    }
+    return commands;
+}
+
 static void Unpack(LockedSaga *locked)
 {
     const SagaRow *row = &locked->row;
@@ -93,52 +108,12 @@ static void Unpack(LockedSaga *locked)
                        VARSIZE_ANY_EXHDR(row->steps)))
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
                 errmsg("the stored state of saga \"%s\" is unreadable", row->id));
+    locked->row.openCommands = OpenQueueCommands(locked);
     locked->loadedVersion = row->version;
     locked->shownState = row->halted ? NULL : row->state; /* a halt may have left the business row behind */
     locked->stepStatuses = palloc(stepCount);
     for (int step = 0; step < stepCount; step++)
         locked->stepStatuses[step] = (uint8)MachineStepStatus(&locked->saga.steps[step]);
-}
-
-static const Command *CommandOfRow(const LockedSaga *locked, const OutboxRow *row)
-{
-    CheckStepExists(locked->definition, locked->row.id, row->step);
-    return CommandOf(&locked->saga, row->step, row->undo);
-}
-
-static int CountOpenQueueCommands(const LockedSaga *locked)
-{
-    int count = 0;
-
-    for (int step = 0; step < locked->definition->plan.stepCount; step++) {
-        const Step *state = &locked->saga.steps[step];
-
-        if (locked->definition->plan.steps[step].kind == STEP_QUEUE)
-            count += (state->forward.phase == PHASE_OPEN) + (state->undo.phase == PHASE_OPEN);
-    }
-    return count;
-}
-
-/*
- * The outbox was read as of before the saga's lock. A leased row changes only
- * under that lock, so if each open command has its latest lease there, that is
- * the truth. Otherwise a claim may be under way, and the rows must be locked.
- */
-static bool OutboxIsUncertain(const LockedSaga *locked)
-{
-    ListCell *cell;
-
-    if (locked->saga.halted || list_length(locked->row.outbox) != CountOpenQueueCommands(locked))
-        return true;
-    foreach (cell, locked->row.outbox) {
-        const OutboxRow *row = lfirst(cell);
-        const Command *command = CommandOfRow(locked, row);
-
-        if (row->claimedAt == 0 || row->isParked || command->phase != PHASE_OPEN ||
-            row->attempt != command->attempt + !command->lease.isHeld)
-            return true;
-    }
-    return false;
 }
 
 static void NoteClaims(LockedSaga *locked)
@@ -147,7 +122,10 @@ static void NoteClaims(LockedSaga *locked)
 
     foreach (cell, locked->row.outbox) {
         OutboxRow *row = lfirst(cell);
-        const Command *command = CommandOfRow(locked, row);
+
+        CheckStepExists(locked->definition, locked->row.id, row->step);
+
+        const Command *command = CommandOf(&locked->saga, row->step, row->undo);
 
         if (row->claimedAt == 0)
             row->entry = OutboxEntryOf(locked, row->step, row->undo);
@@ -166,7 +144,7 @@ void LoadSagas(Batch *batch)
         FindDefinitions(batch);
     LockBusinessRows(batch, batch->options.skipsLocked);
 
-    SagaRow **rows = RowsWhere(batch, IsYetToLock, &count);
+    SagaRow **rows = RowsToLock(batch, &count);
 
     LockSagas(rows, count, batch->options.skipsLocked);
     /* SKIP LOCKED does not tell a locked saga from a missing one. */
@@ -179,12 +157,12 @@ void LoadSagas(Batch *batch)
             continue;
         }
         Unpack(&batch->sagas[i]);
-        batch->sagas[kept++] = batch->sagas[i];
+        batch->sagas[kept] = batch->sagas[i];
+        rows[kept] = &batch->sagas[kept].row;
+        kept++;
     }
     batch->count = kept;
-
-    rows = RowsWhere(batch, OutboxIsUncertain, &count);
-    LockOutboxRows(rows, count);
+    ReadOutboxRows(rows, kept);
     for (int i = 0; i < batch->count; i++)
         NoteClaims(&batch->sagas[i]);
 }

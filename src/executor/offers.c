@@ -1,4 +1,4 @@
-#include "executor/offers.h"
+#include "executor/batch.h"
 
 #include "executor/wake.h"
 #include "storage/queues.h"

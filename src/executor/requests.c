@@ -5,7 +5,7 @@
 #include "executor/command.h"
 #include "executor/journal.h"
 #include "pg/engine.h"
-#include "storage/inboxes.h"
+#include "storage/events.h"
 
 static bool TakesReports(const StepPlan *step, bool undo)
 {
@@ -38,8 +38,9 @@ static Problem *NoSuchCommand(const LockedSaga *locked, const Request *request)
         "saga \"%s\" has no command \"%s\"", locked->row.id, request->command);
 }
 
-static Problem *FindCommand(const LockedSaga *locked, const Request *request, Event *event)
+static Problem *FindCommand(const LockedSaga *locked, Request *request)
 {
+    Event *event = &request->event;
     const SagaPlan *plan = &locked->definition->plan;
     const char *dot = strchr(request->command, '.');
 
@@ -65,9 +66,6 @@ static void ApplyReport(Batch *batch, LockedSaga *locked, const Request *request
     uint8 before[sizeof(Command)];
 
     event.key = KeyNamedBy(locked, event.step, event.undo, request->idempotencyKey);
-    event.hasEventId = request->eventId != NULL;
-    event.seenBefore =
-        event.hasEventId && !ReceiveReport(request->sagaId, request->command, request->eventId, batch->now);
     memcpy(before, command, sizeof(before));
     Decide(batch, locked, event, request, request->data, decision);
     /* Even a duplicate can tell which attempt succeeded. */
@@ -87,8 +85,6 @@ void ApplyRequest(Batch *batch, LockedSaga *locked, Request *request)
     Event event = request->event;
     Decision decision;
 
-    if (request->command != NULL)
-        request->problem = FindCommand(locked, request, &event);
     if (request->problem != NULL)
         return;
 
@@ -103,6 +99,27 @@ void ApplyRequest(Batch *batch, LockedSaga *locked, Request *request)
                                        "The views saga_cases and saga_steps show where the saga stands.",
                                        "cannot resolve \"%s\" of saga \"%s\" as \"%s\"", request->command,
                                        locked->row.id, ResolutionNames[event.resolution]);
+}
+
+/* Finds each request's command, and whether its event_id is new. Neither depends on where the saga stands. */
+static void ReceiveRequests(const Batch *batch, int requestCount)
+{
+    Receipt *receipts = palloc(sizeof(Receipt) * requestCount);
+    int count = 0;
+
+    for (const LockedSaga *locked = batch->sagas; locked < batch->sagas + batch->count; locked++) {
+        for (int i = 0; i < locked->requests.count; i++) {
+            Request *request = locked->requests.all[i];
+
+            if (request->command != NULL)
+                request->problem = FindCommand(locked, request);
+            request->event.hasEventId = request->eventId != NULL;
+            if (request->problem == NULL && request->event.hasEventId)
+                receipts[count++] = (Receipt){request->sagaId, request->command, request->eventId,
+                                              &request->event.seenBefore};
+        }
+    }
+    ReceiveReports(receipts, count, batch->now);
 }
 
 void MoveSagas(Request *requests, int count, CallOptions options)
@@ -120,6 +137,7 @@ void MoveSagas(Request *requests, int count, CallOptions options)
 
     LoadSagas(&batch);
     batch.now = EngineNow();
+    ReceiveRequests(&batch, count);
     RunBatch(&batch);
     StoreBatch(&batch);
 }

@@ -2,7 +2,6 @@
 #include "postgres.h"
 
 #include "executor/batch.h"
-#include "executor/check_input.h"
 #include "executor/journal.h"
 #include "pg/engine.h"
 

@@ -4,7 +4,6 @@
 #include "attach/attach.h"
 #include "executor/batch.h"
 #include "executor/journal.h"
-#include "executor/offers.h"
 #include "executor/sweep.h"
 #include "machine/pack.h"
 

@@ -6,6 +6,7 @@
 #include "participant/events.h"
 
 #include "access/xact.h"
+#include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
@@ -14,7 +15,6 @@
 #include "utils/snapmgr.h"
 
 #include "pg/engine.h"
-#include "storage/event_backlog.h"
 
 #define EVENT_LEASE (30 * USECS_PER_SEC)
 
@@ -54,9 +54,11 @@ static void PutInCommitOrder(void)
 
     PushActiveSnapshot(GetTransactionSnapshot());
     EngineEnter(&engine);
-    Value ids = DatumValue(INT8ARRAYOID, makeMdArrayResult(emittedIds, 1, &emittedIds->nelems, (int[]){1},
-                                                           CurrentMemoryContext, false));
-    RenumberIfOvertaken(ids);
+    int64 *ids = palloc(sizeof(int64) * emittedIds->nelems);
+
+    for (int i = 0; i < emittedIds->nelems; i++)
+        ids[i] = DatumGetInt64(emittedIds->dvalues[i]);
+    RenumberIfOvertaken(ids, emittedIds->nelems);
     EngineLeave(&engine);
     PopActiveSnapshot();
 }
@@ -78,11 +80,7 @@ void EmitEvent(const char *topic, const char *key, const Jsonb *payload, const J
         isRegistered = true;
     }
 
-    int64 id = InsertEvent(&(OutgoingEvent){.topic = topic,
-                                            .key = key,
-                                            .payload = JsonbDatumValue(payload),
-                                            .headers = JsonbDatumValue(headers)},
-                           EngineNow());
+    int64 id = InsertEvent(topic, key, payload, headers, EngineNow());
 
     emittedIds = accumArrayResult(emittedIds, Int64GetDatum(id), false, INT8OID, TopTransactionContext);
 }

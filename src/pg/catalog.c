@@ -6,6 +6,7 @@
 #include "commands/extension.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
@@ -16,9 +17,10 @@
  * Changes are announced as invalidations of saga.definition. PostgreSQL sends
  * those at commit, replays them locally on rollback, and ships them to standbys.
  */
+#define WATCHED_TABLE "definition"
+
 #define MAX_ENTRIES 2000
 
-static Oid (*FindWatchedTable)(void);
 static Oid WatchedTable;
 static Oid Owner;
 static bool IsFresh;
@@ -32,17 +34,21 @@ static void OnInvalidation(Datum argument pg_attribute_unused(), Oid relation)
         IsFresh = false;
 }
 
-void CatalogWatch(Oid (*findTable)(void))
+Oid FindOwnRelation(const char *name)
 {
-    FindWatchedTable = findTable;
+    Oid relation = get_relname_relid(name, get_namespace_oid("saga", false));
+
+    if (!OidIsValid(relation))
+        elog(ERROR, "relation saga.%s does not exist", name);
+    return relation;
 }
 
-static Oid OwnerOf(Oid table)
+Oid OwnerOfRelation(Oid relation)
 {
-    HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(table));
+    HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
 
     if (!HeapTupleIsValid(tuple))
-        elog(ERROR, "cache lookup failed for relation %u", table);
+        return InvalidOid;
 
     Oid owner = ((Form_pg_class)GETSTRUCT(tuple))->relowner;
 
@@ -86,13 +92,27 @@ void CatalogRefresh(void)
     Context = NULL;
     Context = AllocSetContextCreate(CacheMemoryContext, "saga_ext catalog", ALLOCSET_SMALL_SIZES);
 
-    WatchedTable = FindWatchedTable();
+    WatchedTable = FindOwnRelation(WATCHED_TABLE);
     LockRelationOid(WatchedTable, AccessShareLock);
-    Owner = OwnerOf(WatchedTable);
+    Owner = OwnerOfRelation(WatchedTable);
+    if (!OidIsValid(Owner))
+        elog(ERROR, "cache lookup failed for relation %u", WatchedTable);
     if (creating_extension)
         return;
     CheckSchemaVersion();
     IsVerified = true;
+}
+
+HTAB *TableByName(Size entrySize, MemoryContext context)
+{
+    HASHCTL options = {.keysize = MAX_ID_BYTES + 1, .entrysize = entrySize, .hcxt = context};
+
+    return hash_create("saga_ext names", 16, &options, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+}
+
+int CompareStrings(const ListCell *left, const ListCell *right)
+{
+    return strcmp(lfirst(left), lfirst(right));
 }
 
 void *CacheFind(Cache *cache, const void *key)
@@ -129,5 +149,5 @@ Oid CatalogOwner(void)
 
 void CatalogAnnounceChange(void)
 {
-    CacheInvalidateRelcacheByRelid(FindWatchedTable());
+    CacheInvalidateRelcacheByRelid(FindOwnRelation(WATCHED_TABLE));
 }

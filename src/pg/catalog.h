@@ -7,6 +7,7 @@
 
 #include "postgres.h"
 
+#include "nodes/pg_list.h"
 #include "utils/hsearch.h"
 
 /* Entries that begin with their key: a name, or with isById an int32. Starts out with only the first two
@@ -25,9 +26,12 @@ extern void *CacheAdd(Cache *cache, const void *key);  /* the caller sets all bu
  */
 extern MemoryContext CatalogContext(void);
 
-/* Changes are announced as invalidations of this table, and its owner runs our queries. */
-extern void CatalogWatch(Oid (*findTable)(void));
+/* A hash table of entries that begin with an id, and an order for a list of them or of strings. */
+extern HTAB *TableByName(Size entrySize, MemoryContext context);
+extern int CompareStrings(const ListCell *left, const ListCell *right);
 
-extern Oid CatalogOwner(void);
+extern Oid FindOwnRelation(const char *name); /* in the schema saga */
+extern Oid OwnerOfRelation(Oid relation);     /* or InvalidOid */
+extern Oid CatalogOwner(void);                /* who runs our queries */
 extern void CatalogRefresh(void);
 extern void CatalogAnnounceChange(void);

@@ -270,6 +270,14 @@ Problem *CheckChoice(const char *what, const char *string, const char *const *na
                        Excerpt(string));
 }
 
+int ChoiceOf(const char *what, const char *string, const char *const *names, int count)
+{
+    int choice = 0;
+
+    RaiseIfProblem(CheckChoice(what, string, names, count, &choice));
+    return choice;
+}
+
 char *TextArgument(FunctionCallInfo fcinfo, int position)
 {
     return PG_ARGISNULL(position) ? NULL : TextDatumGetCString(PG_GETARG_DATUM(position));

@@ -73,6 +73,8 @@ extern double IntervalMicros(const Interval *interval); /* as extract(epoch) cou
 /* Finds the string among the names, of which some may be NULL. */
 extern Problem *CheckChoice(const char *what, const char *string, const char *const *names, int count,
                             int *choice);
+extern int ChoiceOf(const char *what, const char *string, const char *const *names,
+                    int count); /* or raises */
 
 /* Arguments of SQL-callable functions; NULL gives NULL. */
 extern char *TextArgument(FunctionCallInfo fcinfo, int position);

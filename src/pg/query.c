@@ -211,6 +211,12 @@ QueryResult QueryRunRows(KeptQuery *query, const Rows *rows)
     return result;
 }
 
+void ChangeLockedRows(KeptQuery *query, const Rows *rows)
+{
+    if (QueryRunRows(query, rows).count != (uint64)rows->count)
+        elog(ERROR, "a locked row changed before \"%s\"", query->sql);
+}
+
 Value ResultValue(QueryResult result, uint64 row, int column)
 {
     Value value = {.type = TupleDescAttr(result.table->tupdesc, column)->atttypid};
@@ -254,13 +260,13 @@ Value ArrayValue(Datum *elements, int count, Oid type)
                       PointerGetDatum(construct_array(elements, count, type, length, isByValue, alignment)));
 }
 
-Value TextArrayValue(char *const *strings, int count)
+Value BigintArrayValue(const int64 *numbers, int count)
 {
     Datum *datums = palloc(sizeof(Datum) * count);
 
     for (int i = 0; i < count; i++)
-        datums[i] = CStringGetTextDatum(strings[i]);
-    return ArrayValue(datums, count, TEXTOID);
+        datums[i] = Int64GetDatum(numbers[i]);
+    return ArrayValue(datums, count, INT8OID);
 }
 
 Value TextListValue(const List *strings)

@@ -57,6 +57,7 @@ extern QueryResult QueryRun(KeptQuery *query, const Value *values, int count);
 
 /* The query names the rows as "%s AS r (a, b)". With no rows it is not run. */
 extern QueryResult QueryRunRows(KeptQuery *query, const Rows *rows);
+extern void ChangeLockedRows(KeptQuery *query, const Rows *rows); /* an error unless it changes each */
 extern void RowsAdd(Rows *rows, const Value *values, int width);
 
 /* True while one of these queries runs; the guard triggers let nothing else write. */
@@ -72,11 +73,12 @@ extern void ResultFree(QueryResult result);
 #define ResultIsNull(result, row, column) (ResultValue(result, row, column).isNull)
 #define ResultInt(result, row, column) DatumGetInt32(ResultDatum(result, row, column))
 #define ResultBigint(result, row, column) DatumGetInt64(ResultDatum(result, row, column)) /* or a time */
+#define ResultTid(result, row, column) (*(ItemPointer)DatumGetPointer(ResultDatum(result, row, column)))
 #define ResultBool(result, row, column) DatumGetBool(ResultDatum(result, row, column))
 
 extern Value ArrayValue(Datum *elements, int count, Oid type);
 extern Value TextListValue(const List *strings);
-extern Value TextArrayValue(char *const *strings, int count);
+extern Value BigintArrayValue(const int64 *numbers, int count);
 
 static inline char *StringOf(Value value) /* a copy, or NULL */
 {
@@ -103,9 +105,19 @@ static inline Value TextValue(const char *string)
     return string ? DatumValue(TEXTOID, CStringGetTextDatum(string)) : NullValue(TEXTOID);
 }
 
-static inline Value JsonbDatumValue(const Jsonb *json)
+static inline Value JsonbDatumValue(const void *json) /* toasted or not */
 {
     return json ? DatumValue(JSONBOID, PointerGetDatum(json)) : NullValue(JSONBOID);
+}
+
+static inline Value OidValue(Oid value)
+{
+    return DatumValue(OIDOID, ObjectIdGetDatum(value));
+}
+
+static inline Value TidValue(ItemPointer tid)
+{
+    return DatumValue(TIDOID, PointerGetDatum(tid));
 }
 
 static inline Value BoolValue(bool value)

@@ -2,6 +2,7 @@
 
 #include "common/int.h"
 
+#include "pg/catalog.h"
 #include "pg/engine.h"
 #include "storage/stock.h"
 
@@ -12,16 +13,17 @@ typedef struct SkuChange {
     int64 wanted;
 } SkuChange;
 
+typedef struct SettledHold {
+    char id[MAX_ID_BYTES + 1];
+    Hold hold;
+} SettledHold;
+
 static SkuChange *ChangeOf(PendingStock *stock, const char *sku)
 {
     bool isKnown;
 
-    if (stock->changes == NULL) {
-        HASHCTL options = {
-            .keysize = MAX_ID_BYTES + 1, .entrysize = sizeof(SkuChange), .hcxt = CurrentMemoryContext};
-
-        stock->changes = hash_create("saga_ext stock", 8, &options, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
-    }
+    if (stock->changes == NULL)
+        stock->changes = TableByName(sizeof(SkuChange), CurrentMemoryContext);
 
     SkuChange *entry = hash_search(stock->changes, sku, HASH_ENTER, &isKnown);
 
@@ -32,24 +34,32 @@ static SkuChange *ChangeOf(PendingStock *stock, const char *sku)
     return entry;
 }
 
-static int CompareSkus(const ListCell *left, const ListCell *right)
+/* Each begins with its name, and they come in that order. */
+static List *EntriesOf(HTAB *table)
 {
-    return strcmp(((const SkuChange *)lfirst(left))->sku, ((const SkuChange *)lfirst(right))->sku);
+    List *entries = NIL;
+    HASH_SEQ_STATUS scan;
+    void *entry;
+
+    if (table == NULL)
+        return NIL;
+    hash_seq_init(&scan, table);
+    while ((entry = hash_seq_search(&scan)) != NULL)
+        entries = lappend(entries, entry);
+    list_sort(entries, CompareStrings);
+    return entries;
 }
 
-static List *ChangesInOrder(const PendingStock *stock)
+static void WriteSettledHolds(PendingStock *stock)
 {
-    List *changes = NIL;
-    HASH_SEQ_STATUS scan;
-    SkuChange *entry;
+    List *settled = EntriesOf(stock->settled);
+    Hold **holds = palloc(sizeof(Hold *) * list_length(settled));
 
-    if (stock->changes == NULL)
-        return NIL;
-    hash_seq_init(&scan, stock->changes);
-    while ((entry = hash_seq_search(&scan)) != NULL)
-        changes = lappend(changes, entry);
-    list_sort(changes, CompareSkus);
-    return changes;
+    for (int i = 0; i < list_length(settled); i++)
+        holds[i] = &((SettledHold *)list_nth(settled, i))->hold;
+    UpdateHolds(holds, list_length(settled));
+    hash_destroy(stock->settled);
+    stock->settled = NULL;
 }
 
 static int64 *CounterOf(StockChange *change, HoldStatus status)
@@ -90,12 +100,12 @@ void StockWant(PendingStock *stock, Items items)
 
 void StockFetch(PendingStock *stock)
 {
-    List *changes = ChangesInOrder(stock);
-    char **shortSkus = palloc(sizeof(char *) * list_length(changes));
-    int shortCount = 0;
+    List *shortSkus = NIL;
     ListCell *cell;
 
-    foreach (cell, changes) {
+    /* Or one that this call has settled could be expired below as well. */
+    WriteSettledHolds(stock);
+    foreach (cell, EntriesOf(stock->changes)) {
         SkuChange *entry = lfirst(cell);
         int64 missing = entry->wanted - entry->change.available;
         int64 taken = missing > 0 ? BucketsTake(entry->sku, missing) : 0;
@@ -104,11 +114,11 @@ void StockFetch(PendingStock *stock)
         entry->change.available += taken;
         entry->change.reserved -= taken;
         if (taken < missing)
-            shortSkus[shortCount++] = entry->sku;
+            shortSkus = lappend(shortSkus, entry->sku);
     }
     /* Last, because whoever has locked holds must not wait for stock. */
-    if (shortCount > 0)
-        GiveBack(stock, ExpireHoldRows(shortSkus, shortCount, PG_INT32_MAX));
+    if (shortSkus != NIL)
+        GiveBack(stock, ExpireHoldRows(shortSkus, PG_INT32_MAX));
 }
 
 const char *StockReserve(PendingStock *stock, Items items)
@@ -133,10 +143,10 @@ void StockWriteOff(PendingStock *stock, Items reserved)
 
 void StockWrite(PendingStock *stock)
 {
-    List *changes = ChangesInOrder(stock);
     ListCell *cell;
 
-    foreach (cell, changes) {
+    WriteSettledHolds(stock);
+    foreach (cell, EntriesOf(stock->changes)) {
         SkuChange *entry = lfirst(cell);
 
         if (entry->change.available != 0 || entry->change.reserved != 0 || entry->change.confirmed != 0)
@@ -147,7 +157,15 @@ void StockWrite(PendingStock *stock)
 
 bool HoldLock(PendingStock *stock, const char *id, Hold *hold)
 {
-    if (!LockHoldRow(id, hold))
+    const SettledHold *settled =
+        stock->settled == NULL ? NULL : hash_search(stock->settled, id, HASH_FIND, NULL);
+
+    hold->id = id;
+    if (settled != NULL)
+        *hold = settled->hold;
+    else
+        LockHolds(&hold, 1);
+    if (!hold->isStored)
         return false;
     if (hold->status == HOLD_HELD && hold->expiresAt <= EngineNow())
         HoldSettle(stock, hold, HOLD_EXPIRED);
@@ -160,10 +178,13 @@ void HoldSettle(PendingStock *stock, Hold *hold, HoldStatus status)
     if (hold->status == status)
         return;
     StockMove(stock, hold->items, hold->status, status);
-    HoldSetStatus(hold, status);
+    hold->status = status;
+    if (stock->settled == NULL)
+        stock->settled = TableByName(sizeof(SettledHold), CurrentMemoryContext);
+    ((SettledHold *)hash_search(stock->settled, hold->id, HASH_ENTER, NULL))->hold = *hold;
 }
 
 int ExpireHolds(PendingStock *stock, int limit)
 {
-    return GiveBack(stock, ExpireHoldRows(NULL, 0, limit));
+    return GiveBack(stock, ExpireHoldRows(NIL, limit));
 }

@@ -1,4 +1,4 @@
-/* One call's dealings with stock and holds. Moves add up here, and each SKU is written once. */
+/* One call's dealings with stock and holds. Moves add up here, and each SKU and hold is written once. */
 #pragma once
 
 #include "postgres.h"
@@ -10,7 +10,8 @@
 
 /* Starts out zeroed. */
 typedef struct PendingStock {
-    HTAB *changes;
+    HTAB *changes; /* by SKU */
+    HTAB *settled; /* locked holds whose status has changed */
 } PendingStock;
 
 /* To reserve: say what every buyer wants, fetch once, which locks SKUs in order, then serve each. */

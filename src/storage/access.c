@@ -9,12 +9,13 @@
 
 #include "pg/catalog.h"
 #include "pg/engine.h"
+#include "pg/query.h"
 
 static bool IsChanging;
 
 Oid RecordTable(void)
 {
-    return get_relname_relid("access", get_namespace_oid("saga", false));
+    return FindOwnRelation("access");
 }
 
 /* PostgreSQL fails the second of two transactions that change one object's privileges, so they take turns. */
@@ -44,7 +45,7 @@ static void RunStatements(QueryResult statements)
     ImpersonationEnd(&saved);
 }
 
-char *AlignPrivileges(Value role)
+char *AlignPrivileges(const Oid *onlyRole)
 {
     /* Revoking on a table revokes on its columns too, so what is due is granted again. */
     static KeptQuery findChanges = {
@@ -58,6 +59,7 @@ char *AlignPrivileges(Value role)
             " FROM (SELECT object, due, NOT held <@ due AS revokes, string_agg(role, ', ') AS roles"
             "  FROM wrong GROUP BY 1, 2, 3) change ORDER BY revokes DESC",
         .readsLatest = true};
+    Value role = onlyRole == NULL ? NullValue(OIDOID) : OidValue(*onlyRole);
     QueryResult changes = RUN(&findChanges, role);
 
     if (changes.count == 0)
@@ -88,11 +90,11 @@ bool IsRecordedAdmin(Oid role)
            ACLCHECK_OK;
 }
 
-void RecordAccess(Value grantee, Value kind, bool isGiven)
+void RecordAccess(const char *grantee, const char *kind, bool isGiven)
 {
-    static KeptQuery query = {.sql = "SELECT saga.record_access($1, $2, $3)"};
+    static KeptQuery query = {.sql = "SELECT saga.record_access($1::name, $2, $3)"};
 
-    RUN(&query, grantee, kind, BoolValue(isGiven));
+    RUN(&query, TextValue(grantee), TextValue(kind), BoolValue(isGiven));
 }
 
 /* Only on objects from before the update: nobody can be relying on a new one. */
@@ -133,6 +135,6 @@ void SealPrivileges(void)
     /* After an error, PostgreSQL ends the script and clears this itself. */
     creating_extension = false;
     RunStatements(record);
-    AlignPrivileges(NullValue(OIDOID));
+    AlignPrivileges(NULL);
     creating_extension = true;
 }

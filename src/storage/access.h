@@ -5,17 +5,17 @@
  */
 #pragma once
 
-#include "pg/query.h"
+#include "postgres.h"
 
 #define ACCESS_HINT "Use saga_grant(role, kind) and saga_revoke(role, kind)."
 
 extern Oid RecordTable(void);
 extern void LockRecord(void);
 extern bool IsRecordedAdmin(Oid role);
-extern void RecordAccess(Value grantee, Value kind, bool isGiven);
+extern void RecordAccess(const char *grantee, const char *kind, bool isGiven); /* it refuses NULL */
 
 /* Makes a role's privileges equal to the record, or with NULL everyone's. Returns whose were not, or NULL. */
-extern char *AlignPrivileges(Value role);
+extern char *AlignPrivileges(const Oid *onlyRole);
 extern bool IsChangingPrivileges(void);
 
 /* Takes back every privilege, and gives those of the record as if from outside the running script. */

@@ -2,7 +2,7 @@
  * An attachment stays with its table, so a copy that is swapped in under the table's name has none.
  * The names are remembered so that saga_health can tell.
  */
-#include "storage/attached_names.h"
+#include "storage/states.h"
 
 #include "pg/engine.h"
 #include "pg/query.h"

@@ -1,29 +1,37 @@
-#include "storage/cases.h"
+#include "storage/history.h"
 
 #include "commands/trigger.h"
 #include "utils/rel.h"
 
 #include "pg/engine.h"
 #include "pg/query.h"
-#include "storage/history.h"
 
-void InsertCase(const SagaRow *saga, const char *command, const char *kind)
+void AddCaseChange(PendingHistory *pending, const SagaRow *saga, const char *command, const char *kind,
+                   const char *resolution)
 {
-    static KeptQuery query = {.sql = "INSERT INTO saga.review_case (saga_id, command, kind, opened_version, "
-                                     "opened_at) VALUES ($1, $2, $3, $4, $5)"};
-
-    RUN(&query, TextValue(saga->id), TextValue(command), TextValue(kind), BigintValue(saga->version),
-        TimeValue(saga->updatedAt));
+    /* A case may open and close in one call. */
+    if (resolution != NULL && pending->openedCases.count > 0)
+        WriteCases(pending);
+    ADD_ROW(resolution == NULL ? &pending->openedCases : &pending->closedCases, TextValue(saga->id),
+            TextValue(command), TextValue(kind), BigintValue(saga->version), TimeValue(saga->updatedAt),
+            TextValue(resolution));
 }
 
-void CloseCase(const SagaRow *saga, const char *command, const char *kind, const char *resolution)
+void WriteCases(PendingHistory *pending)
 {
-    static KeptQuery query = {
-        .sql = "UPDATE saga.review_case SET closed_version = $4, closed_at = $5, resolution = $6 "
-               "WHERE saga_id = $1 AND command = $2 AND kind = $3 AND closed_version IS NULL"};
+    static KeptQuery closing = {
+        .sql =
+            "UPDATE saga.review_case c SET closed_version = r.version, closed_at = r.at, resolution = r.how "
+            "FROM %s AS r (id, command, kind, version, at, how), LATERAL (SELECT ctid FROM saga.review_case "
+            "WHERE saga_id = r.id AND command = r.command AND kind = r.kind AND closed_version IS NULL "
+            "OFFSET 0) o WHERE c.ctid = o.ctid"};
+    static KeptQuery opening = {
+        .sql = "INSERT INTO saga.review_case (saga_id, command, kind, opened_version, opened_at, resolution) "
+               "SELECT * FROM %s AS r"};
 
-    RUN(&query, TextValue(saga->id), TextValue(command), TextValue(kind), BigintValue(saga->version),
-        TimeValue(saga->updatedAt), TextValue(resolution));
+    QueryRunRows(&closing, &pending->closedCases);
+    QueryRunRows(&opening, &pending->openedCases);
+    pending->closedCases = pending->openedCases = (Rows){0};
 }
 
 /* Fires for each new case: every late report that matters opens one. */

@@ -10,15 +10,6 @@
 
 #define SELECT_ROWS "SELECT d FROM saga.definition d WHERE "
 
-Oid FindDefinitionTable(void)
-{
-    Oid table = get_relname_relid("definition", get_namespace_oid("saga", false));
-
-    if (!OidIsValid(table))
-        elog(ERROR, "table saga.definition does not exist");
-    return table;
-}
-
 static DefinitionRow ReadRow(Datum record)
 {
     static KeptColumns wanted = {.names = {"definition_id", "name", "version", "definition", "defined_by",

@@ -60,5 +60,3 @@ typedef struct LaterQueue {
 } LaterQueue;
 
 extern List *FindLaterQueues(const char *queue, MemoryContext context);
-
-extern Oid FindDefinitionTable(void);

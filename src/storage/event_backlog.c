@@ -6,7 +6,7 @@
  * ids, so emitters and relays need no lock to agree on it. The indexes are read directly, since the
  * planner would take others for a table that one key has filled.
  */
-#include "storage/event_backlog.h"
+#include "storage/events.h"
 
 #include "access/genam.h"
 #include "access/htup_details.h"
@@ -27,6 +27,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "pg/catalog.h"
 #include "pg/problem.h"
 
 #define SHALLOW_EVENTS 16
@@ -79,15 +80,6 @@ static AttrNumber ColumnNumber(Relation table, const char *name)
     if (number <= 0)
         elog(ERROR, "table \"%s\" has no column \"%s\"", RelationGetRelationName(table), name);
     return (AttrNumber)number;
-}
-
-static Oid FindRelation(const char *name)
-{
-    Oid relation = get_relname_relid(name, get_namespace_oid("saga", false));
-
-    if (!OidIsValid(relation))
-        elog(ERROR, "relation saga.%s does not exist", name);
-    return relation;
 }
 
 static Datum Column(Relation table, HeapTuple row, AttrNumber number)
@@ -216,11 +208,9 @@ static bool IsBlocked(TopicScan *scan, const Event *event, TimestampTz now)
 static int FindInTopic(const EventTable *table, const char *topic, TimestampTz now, int64 bound, int maxCount,
                        int64 *ids)
 {
-    HASHCTL options = {.keysize = MAX_ID_BYTES + 1, .entrysize = sizeof(Key), .hcxt = CurrentMemoryContext};
-    TopicScan scan = {
-        .table = table,
-        .topic = CStringGetTextDatum(topic),
-        .keys = hash_create("saga_ext event keys", 64, &options, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT)};
+    TopicScan scan = {.table = table,
+                      .topic = CStringGetTextDatum(topic),
+                      .keys = TableByName(sizeof(Key), CurrentMemoryContext)};
     int count = 0;
 
     scan.shallowScan = BeginById(table, scan.topic, false);
@@ -243,11 +233,11 @@ static int FindInTopic(const EventTable *table, const char *topic, TimestampTz n
 
 static EventTable OpenEventTable(void)
 {
-    Relation rows = table_open(FindRelation("event"), AccessShareLock);
+    Relation rows = table_open(FindOwnRelation("event"), AccessShareLock);
 
     return (EventTable){.rows = rows,
-                        .ofTopic = index_open(FindRelation("event_of_topic"), AccessShareLock),
-                        .deep = index_open(FindRelation("event_deep"), AccessShareLock),
+                        .ofTopic = index_open(FindOwnRelation("event_of_topic"), AccessShareLock),
+                        .deep = index_open(FindOwnRelation("event_deep"), AccessShareLock),
                         .id = ColumnNumber(rows, "id"),
                         .topic = ColumnNumber(rows, "topic"),
                         .key = ColumnNumber(rows, "key"),
@@ -287,16 +277,18 @@ int FindFreeEvents(char *const *topics, int topicCount, TimestampTz now, int max
     return count;
 }
 
-int64 CountEventsFrom(Datum topic, Datum key, int64 firstId)
+int64 CountEventsFrom(const char *topic, const char *key, int64 firstId)
 {
-    Relation table = table_open(FindRelation("event"), AccessShareLock);
-    Relation index = index_open(FindRelation("event_of_key"), AccessShareLock);
+    Relation table = table_open(FindOwnRelation("event"), AccessShareLock);
+    Relation index = index_open(FindOwnRelation("event_of_key"), AccessShareLock);
     Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
     ScanKeyData conditions[3];
     int64 count = 0;
 
-    ScanKeyInit(&conditions[0], ColumnNumber(table, "key"), BTEqualStrategyNumber, F_TEXTEQ, key);
-    ScanKeyInit(&conditions[1], ColumnNumber(table, "topic"), BTEqualStrategyNumber, F_TEXTEQ, topic);
+    ScanKeyInit(&conditions[0], ColumnNumber(table, "key"), BTEqualStrategyNumber, F_TEXTEQ,
+                CStringGetTextDatum(key));
+    ScanKeyInit(&conditions[1], ColumnNumber(table, "topic"), BTEqualStrategyNumber, F_TEXTEQ,
+                CStringGetTextDatum(topic));
     ScanKeyInit(&conditions[2], ColumnNumber(table, "id"), BTGreaterEqualStrategyNumber, F_INT8GE,
                 Int64GetDatum(firstId));
 
@@ -314,7 +306,7 @@ int64 CountEventsFrom(Datum topic, Datum key, int64 firstId)
 /* Counts index entries, live or not, so that neither dead rows nor other emitters can make it slow. */
 static bool KeyIsDeep(Relation table, HeapTuple row)
 {
-    Relation index = index_open(FindRelation("event_of_key"), AccessShareLock);
+    Relation index = index_open(FindOwnRelation("event_of_key"), AccessShareLock);
     AttrNumber key = ColumnNumber(table, "key");
     AttrNumber topic = ColumnNumber(table, "topic");
     ScanKeyData conditions[2];
@@ -340,7 +332,7 @@ Datum saga_mark_deep_event(PG_FUNCTION_ARGS)
     const TriggerData *trigger = (TriggerData *)fcinfo->context;
 
     if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ||
-        RelationGetRelid(trigger->tg_relation) != FindRelation("event"))
+        RelationGetRelid(trigger->tg_relation) != FindOwnRelation("event"))
         elog(ERROR, "saga.mark_deep_event must fire for each row of saga.event");
 
     Relation table = trigger->tg_relation;

@@ -4,14 +4,15 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
-#include "storage/event_backlog.h"
+#include "pg/query.h"
 
-int64 InsertEvent(const OutgoingEvent *event, TimestampTz now)
+int64 InsertEvent(const char *topic, const char *key, const Jsonb *payload, const Jsonb *headers,
+                  TimestampTz now)
 {
     static KeptQuery insert = {.sql = "INSERT INTO saga.event (id, emitted_at, topic, key, payload, headers)"
                                       " VALUES (nextval('saga.event_id'), $1, $2, $3, $4, $5) RETURNING id"};
-    QueryResult inserted = RUN(&insert, TimeValue(now), TextValue(event->topic), TextValue(event->key),
-                               event->payload, event->headers);
+    QueryResult inserted = RUN(&insert, TimeValue(now), TextValue(topic), TextValue(key),
+                               JsonbDatumValue(payload), JsonbDatumValue(headers));
     int64 id = ResultBigint(inserted, 0, 0);
 
     ResultFree(inserted);
@@ -27,21 +28,22 @@ static bool IsOvertaken(Value ids)
 
     for (uint64 row = 0; row < mine.count; row++) {
         CHECK_FOR_INTERRUPTS();
-        if (CountEventsFrom(ResultDatum(mine, row, 0), ResultDatum(mine, row, 1),
-                            ResultBigint(mine, row, 2)) > ResultBigint(mine, row, 3))
+        if (CountEventsFrom(ResultText(mine, row, 0), ResultText(mine, row, 1), ResultBigint(mine, row, 2)) >
+            ResultBigint(mine, row, 3))
             return true;
     }
     return false;
 }
 
-void RenumberIfOvertaken(Value ids)
+void RenumberIfOvertaken(const int64 *ids, int count)
 {
     static KeptQuery renumber = {
         .sql = "WITH drawn AS MATERIALIZED (SELECT id, nextval('saga.event_id') AS new_id FROM unnest($1) id)"
                " UPDATE saga.event e SET id = new_id FROM drawn WHERE e.id = drawn.id"};
+    Value array = BigintArrayValue(ids, count);
 
-    if (IsOvertaken(ids))
-        RUN(&renumber, ids);
+    if (IsOvertaken(array))
+        RUN(&renumber, array);
 }
 
 OutgoingEvent *LeaseEvents(const int64 *ids, int *count, TimestampTz until)
@@ -49,26 +51,22 @@ OutgoingEvent *LeaseEvents(const int64 *ids, int *count, TimestampTz until)
     static KeptQuery lease = {
         .sql = "WITH leased AS (UPDATE saga.event SET leased_until = $2 WHERE id = ANY ($1)"
                " RETURNING id, topic, key, payload, headers) SELECT * FROM leased ORDER BY id"};
-    Datum *datums = palloc(sizeof(Datum) * *count);
-
-    for (int i = 0; i < *count; i++)
-        datums[i] = Int64GetDatum(ids[i]);
-
-    QueryResult leased = RUN(&lease, ArrayValue(datums, *count, INT8OID), TimeValue(until));
+    QueryResult leased = RUN(&lease, BigintArrayValue(ids, *count), TimeValue(until));
     OutgoingEvent *events = palloc(sizeof(OutgoingEvent) * leased.count);
 
     for (*count = 0; (uint64)*count < leased.count; ++*count)
         events[*count] = (OutgoingEvent){ResultBigint(leased, *count, 0), ResultText(leased, *count, 1),
-                                         ResultText(leased, *count, 2), ResultValue(leased, *count, 3),
-                                         ResultValue(leased, *count, 4)};
+                                         ResultText(leased, *count, 2),
+                                         (struct varlena *)DatumGetPointer(ResultDatum(leased, *count, 3)),
+                                         (struct varlena *)DatumGetPointer(ResultDatum(leased, *count, 4))};
     return events;
 }
 
-int DeleteEvents(Value ids)
+int DeleteEvents(const int64 *ids, int count)
 {
     static KeptQuery query = {.sql = "DELETE FROM saga.event WHERE id = ANY ($1)"};
 
-    return (int)RUN(&query, ids).count;
+    return (int)RUN(&query, BigintArrayValue(ids, count)).count;
 }
 
 bool EventsExist(void)

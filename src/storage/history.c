@@ -26,7 +26,7 @@ void AddPayload(PendingHistory *pending, const SagaRow *saga, int step, Jsonb *p
             JsonbDatumValue(payload));
 }
 
-void WriteHistory(const PendingHistory *pending)
+void WriteHistory(PendingHistory *pending)
 {
     static KeptQuery history = {
         .sql = "INSERT INTO saga.history (ordinal, version, occurred_at, claimed_at, token, definition_id, "
@@ -36,6 +36,7 @@ void WriteHistory(const PendingHistory *pending)
     static KeptQuery payloads = {
         .sql = "INSERT INTO saga.payload (saga_id, step_number, version, payload) SELECT * FROM %s AS r"};
 
+    WriteCases(pending);
     QueryRunRows(&history, &pending->entries);
     QueryRunRows(&payloads, &pending->payloads);
 }

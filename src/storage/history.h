@@ -1,4 +1,4 @@
-/* A saga's history, with its input and results, and the payloads of its steps. */
+/* A saga's history, with its input and results, the payloads of its steps, and its cases. */
 #pragma once
 
 #include "pg/query.h"
@@ -28,12 +28,17 @@ typedef struct HistoryEntry {
 typedef struct PendingHistory {
     Rows entries;
     Rows payloads;
+    Rows openedCases;
+    Rows closedCases;
 } PendingHistory;
 
-/* Both are for the saga's version as it now stands. */
+/* These are for the saga's version as it now stands. */
 extern void AddHistory(PendingHistory *pending, const SagaRow *saga, const HistoryEntry *entry);
 extern void AddPayload(PendingHistory *pending, const SagaRow *saga, int step, Jsonb *payload);
-extern void WriteHistory(const PendingHistory *pending);
+extern void AddCaseChange(PendingHistory *pending, const SagaRow *saga, const char *command, const char *kind,
+                          const char *resolution); /* NULL opens it */
+extern void WriteHistory(PendingHistory *pending);
+extern void WriteCases(PendingHistory *pending); /* a part of that */
 
 /* Each is NULL if there is none, or it was erased. */
 extern Jsonb *ReadInput(const SagaRow *saga);

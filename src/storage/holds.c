@@ -10,11 +10,11 @@ const char *const HoldStatusNames[HOLD_RELEASED + 1] = {"held", "confirmed", "ex
 
 static Value SkusValue(Items items)
 {
-    char **skus = palloc(sizeof(char *) * items.count);
+    List *skus = NIL;
 
     for (int i = 0; i < items.count; i++)
-        skus[i] = items.lines[i].sku;
-    return TextArrayValue(skus, items.count);
+        skus = lappend(skus, items.lines[i].sku);
+    return TextListValue(skus);
 }
 
 static Value QuantitiesValue(Items items)
@@ -48,52 +48,71 @@ static Items ItemsOfArrays(Datum skuArray, Datum quantityArray)
     return items;
 }
 
-bool LockHoldRow(const char *id, Hold *hold)
+void LockHolds(Hold **holds, int count)
 {
     static KeptQuery query = {
-        .sql = "SELECT saga_id, status, generation, expires_at, skus, quantities FROM saga.hold "
-               "WHERE hold_id = $1 FOR NO KEY UPDATE"};
-    QueryResult result = RUN(&query, TextValue(id));
-    int status;
+        .sql = "SELECT r.n, h.* FROM %s AS r (n, id), LATERAL (SELECT saga_id, status, generation, "
+               "expires_at, skus, quantities, ctid FROM saga.hold WHERE hold_id = r.id FOR NO KEY UPDATE) h"};
+    Rows ids = {0};
 
-    if (result.count == 0)
-        return false;
-    RaiseIfProblem(CheckChoice("hold status", ResultText(result, 0, 1), HoldStatusNames,
-                               lengthof(HoldStatusNames), &status));
-    *hold = (Hold){.id = id,
-                   .sagaId = ResultText(result, 0, 0),
-                   .status = (HoldStatus)status,
-                   .generation = ResultBigint(result, 0, 2),
-                   .expiresAt = DatumGetTimestampTz(ResultDatum(result, 0, 3)),
-                   .items = ItemsOfArrays(ResultDatum(result, 0, 4), ResultDatum(result, 0, 5))};
-    ResultFree(result);
+    for (int i = 0; i < count; i++) {
+        holds[i]->isStored = false;
+        ADD_ROW(&ids, IntValue(i), TextValue(holds[i]->id));
+    }
 
-    return true;
+    QueryResult found = QueryRunRows(&query, &ids);
+
+    for (uint64 row = 0; row < found.count; row++) {
+        Hold *hold = holds[ResultInt(found, row, 0)];
+
+        *hold = (Hold){.id = hold->id,
+                       .sagaId = ResultText(found, row, 1),
+                       .status = ChoiceOf("hold status", ResultText(found, row, 2), HoldStatusNames,
+                                          lengthof(HoldStatusNames)),
+                       .generation = ResultBigint(found, row, 3),
+                       .expiresAt = ResultBigint(found, row, 4),
+                       .items = ItemsOfArrays(ResultDatum(found, row, 5), ResultDatum(found, row, 6)),
+                       .isStored = true,
+                       .tid = ResultTid(found, row, 7)};
+    }
+    ResultFree(found);
 }
 
-static bool TakeGeneration(Hold *hold, QueryResult result)
+void InsertHolds(Hold **holds, int count)
 {
-    bool isStored = result.count == 1;
+    static KeptQuery query = {
+        .sql = "INSERT INTO saga.hold (hold_id, saga_id, status, expires_at, updated_at, skus, quantities, "
+               "generation) SELECT *, CASE WHEN status = 'held' THEN nextval('saga.hold_generation') END "
+               "FROM %s AS r (id, saga_id, status) ON CONFLICT DO NOTHING RETURNING hold_id"};
+    Rows rows = {0};
 
-    if (isStored)
-        hold->generation = ResultBigint(result, 0, 0);
-    ResultFree(result);
-    return isStored;
+    for (int i = 0; i < count; i++)
+        ADD_ROW(&rows, TextValue(holds[i]->id), TextValue(holds[i]->sagaId),
+                TextValue(HoldStatusNames[holds[i]->status]), TimeOrNull(holds[i]->expiresAt),
+                TimeValue(EngineNow()), SkusValue(holds[i]->items), QuantitiesValue(holds[i]->items));
+
+    /* The rows come back in the order in which they went in. */
+    QueryResult inserted = QueryRunRows(&query, &rows);
+    uint64 next = 0;
+
+    for (int i = 0; i < count; i++) {
+        holds[i]->isStored =
+            next < inserted.count && strcmp(holds[i]->id, ResultText(inserted, next, 0)) == 0;
+        next += holds[i]->isStored;
+    }
 }
 
-bool HoldInsert(Hold *hold)
+void UpdateHolds(Hold **holds, int count)
 {
-    static KeptQuery query = {.sql = "INSERT INTO saga.hold (hold_id, saga_id, status, generation, "
-                                     "expires_at, updated_at, skus, quantities) "
-                                     "VALUES ($1, $2, $3, CASE WHEN $4 IS NOT NULL THEN "
-                                     "nextval('saga.hold_generation') END, $4, $5, $6, $7) "
-                                     "ON CONFLICT DO NOTHING RETURNING generation"};
+    static KeptQuery query = {
+        .sql = "UPDATE saga.hold h SET status = r.status, expires_at = r.expires_at, updated_at = r.now "
+               "FROM %s AS r (tid, status, expires_at, now) WHERE h.ctid = r.tid"};
+    Rows rows = {0};
 
-    return TakeGeneration(hold,
-                          RUN(&query, TextValue(hold->id), TextValue(hold->sagaId),
-                              TextValue(HoldStatusNames[hold->status]),
-                              NullIf(hold->status != HOLD_HELD, TimeValue(hold->expiresAt)),
-                              TimeValue(EngineNow()), SkusValue(hold->items), QuantitiesValue(hold->items)));
+    for (int i = 0; i < count; i++)
+        ADD_ROW(&rows, TidValue(&holds[i]->tid), TextValue(HoldStatusNames[holds[i]->status]),
+                TimeOrNull(holds[i]->expiresAt), TimeValue(EngineNow()));
+    ChangeLockedRows(&query, &rows);
 }
 
 void HoldDelete(const Hold *hold)
@@ -111,24 +130,8 @@ void HoldGrantAnew(Hold *hold, TimestampTz expiresAt)
 
     hold->status = HOLD_HELD;
     hold->expiresAt = expiresAt;
-    TakeGeneration(hold, RUN(&query, TextValue(hold->id), TimeValue(expiresAt), TimeValue(EngineNow())));
-}
-
-void HoldExtend(Hold *hold, TimestampTz expiresAt)
-{
-    static KeptQuery query = {.sql =
-                                  "UPDATE saga.hold SET expires_at = $2, updated_at = $3 WHERE hold_id = $1"};
-
-    hold->expiresAt = expiresAt;
-    RUN(&query, TextValue(hold->id), TimeValue(expiresAt), TimeValue(EngineNow()));
-}
-
-void HoldSetStatus(Hold *hold, HoldStatus status)
-{
-    static KeptQuery query = {.sql = "UPDATE saga.hold SET status = $2, updated_at = $3 WHERE hold_id = $1"};
-
-    hold->status = status;
-    RUN(&query, TextValue(hold->id), TextValue(HoldStatusNames[status]), TimeValue(EngineNow()));
+    hold->generation =
+        ResultBigint(RUN(&query, TextValue(hold->id), TimeValue(expiresAt), TimeValue(EngineNow())), 0, 0);
 }
 
 #define EXPIRE(rest)                                                                                         \
@@ -136,12 +139,12 @@ void HoldSetStatus(Hold *hold, HoldStatus status)
     "SELECT hold_id FROM saga.hold WHERE status = 'held' AND expires_at <= $1 " rest                         \
     " FOR NO KEY UPDATE SKIP LOCKED)) RETURNING skus, quantities"
 
-List *ExpireHoldRows(char *const *skus, int skuCount, int limit)
+List *ExpireHoldRows(const List *skus, int limit)
 {
     static KeptQuery oldest = {.sql = EXPIRE("ORDER BY expires_at LIMIT $2")};
     static KeptQuery ofSkus = {.sql = EXPIRE("AND skus && $3 LIMIT $2")};
-    QueryResult expired = RUN(skus == NULL ? &oldest : &ofSkus, TimeValue(EngineNow()), BigintValue(limit),
-                              TextArrayValue(skus, skuCount));
+    QueryResult expired =
+        RUN(skus == NIL ? &oldest : &ofSkus, TimeValue(EngineNow()), BigintValue(limit), TextListValue(skus));
     Items *items = palloc(sizeof(Items) * expired.count);
     List *all = NIL;
 

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "nodes/pg_list.h"
+#include "storage/itemptr.h"
 #include "utils/timestamp.h"
 
 typedef struct Line {
@@ -33,20 +34,18 @@ typedef struct Hold {
     int64 generation; /* 0 for a release that came first */
     TimestampTz expiresAt;
     Items items;
+    bool isStored;
+    ItemPointerData tid; /* from LockHolds, until it is written */
 } Hold;
 
-/* Returns false if there is none. */
-extern bool LockHoldRow(const char *id, Hold *hold);
-
-/* Returns false if the id is taken. A held hold gets its generation. */
-extern bool HoldInsert(Hold *hold);
+/* Fills in those whose ids exist, and locks them in the order given. Both say in isStored which they did. */
+extern void LockHolds(Hold **holds, int count);
+extern void InsertHolds(Hold **holds, int count); /* but for those whose id is taken */
+extern void UpdateHolds(Hold **holds, int count); /* the status and expiry of locked ones */
 extern void HoldDelete(const Hold *hold);
 
 /* Its stock must be reserved. */
 extern void HoldGrantAnew(Hold *hold, TimestampTz expiresAt);
-extern void HoldExtend(Hold *hold, TimestampTz expiresAt);
-extern void HoldSetStatus(Hold *hold, HoldStatus status);
 
-/* Of those with one of these SKUs, or with NULL of any. It passes over locked holds, and returns their Items.
- */
-extern List *ExpireHoldRows(char *const *skus, int skuCount, int limit);
+/* Those with one of these SKUs, or with NIL any. Passes over locked holds. Returns their Items. */
+extern List *ExpireHoldRows(const List *skus, int limit);

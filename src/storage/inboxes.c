@@ -1,13 +1,30 @@
-#include "storage/inboxes.h"
+#include "storage/events.h"
 
 #include "pg/query.h"
 
-bool ReceiveReport(const char *sagaId, const char *command, const char *eventId, TimestampTz now)
+void ReceiveReports(const Receipt *receipts, int count, TimestampTz now)
 {
-    static KeptQuery query = {.sql = "INSERT INTO saga.report_inbox (saga_id, command, event_id, "
-                                     "received_at) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"};
+    static KeptQuery query = {
+        .sql =
+            "INSERT INTO saga.report_inbox (saga_id, command, event_id, received_at) SELECT * FROM %s AS r "
+            "ON CONFLICT DO NOTHING RETURNING saga_id, command, event_id"};
+    Rows rows = {0};
 
-    return RUN(&query, TextValue(sagaId), TextValue(command), TextValue(eventId), TimeValue(now)).count > 0;
+    for (const Receipt *receipt = receipts; receipt < receipts + count; receipt++)
+        ADD_ROW(&rows, TextValue(receipt->sagaId), TextValue(receipt->command), TextValue(receipt->eventId),
+                TimeValue(now));
+
+    /* The new ones come back in the order in which they went in. */
+    QueryResult inserted = QueryRunRows(&query, &rows);
+    uint64 next = 0;
+
+    for (const Receipt *receipt = receipts; receipt < receipts + count; receipt++) {
+        *receipt->wasSeen = next == inserted.count ||
+                            strcmp(receipt->sagaId, ResultText(inserted, next, 0)) != 0 ||
+                            strcmp(receipt->command, ResultText(inserted, next, 1)) != 0 ||
+                            strcmp(receipt->eventId, ResultText(inserted, next, 2)) != 0;
+        next += !*receipt->wasSeen;
+    }
 }
 
 bool ReceiveEvent(const char *consumer, const char *eventId, TimestampTz now)

@@ -28,7 +28,38 @@ void AddOutboxRow(SagaRow *saga, Datum tid, Datum record)
     saga->outbox = lappend(saga->outbox, row);
 }
 
-void LockOutboxRows(SagaRow **sagas, int count)
+static bool IsLatestLease(const OutboxRow *row, const List *openCommands)
+{
+    ListCell *cell;
+
+    foreach (cell, openCommands) {
+        const OpenCommand *open = lfirst(cell);
+
+        if (open->step == row->step && open->undo == row->undo)
+            return row->claimedAt != 0 && !row->isParked && row->attempt == open->attempt;
+    }
+    return false;
+}
+
+/*
+ * LockSagas read the outbox as of before the saga's lock. A leased row changes only
+ * under that lock, so if each open command has its latest lease there, that is
+ * the truth. Otherwise a claim may be under way, and the rows must be locked.
+ */
+static bool IsCertain(const SagaRow *saga)
+{
+    ListCell *cell;
+
+    foreach (cell, saga->outbox) {
+        const OutboxRow *row = lfirst(cell);
+
+        if (!IsLatestLease(row, saga->openCommands))
+            return false;
+    }
+    return !saga->halted && list_length(saga->outbox) == list_length(saga->openCommands);
+}
+
+void ReadOutboxRows(SagaRow **sagas, int count)
 {
     static KeptQuery query = {
         .sql = "SELECT r.n, o.* FROM %s AS r (n, ordinal, id), LATERAL (SELECT o.ctid, o "
@@ -36,6 +67,8 @@ void LockOutboxRows(SagaRow **sagas, int count)
     Rows ids = {0};
 
     for (int i = 0; i < count; i++) {
+        if (IsCertain(sagas[i]))
+            continue;
         sagas[i]->outbox = NIL;
         ADD_ROW(&ids, IntValue(i), BigintValue(sagas[i]->ordinal), TextValue(sagas[i]->id));
     }
@@ -45,11 +78,6 @@ void LockOutboxRows(SagaRow **sagas, int count)
     for (uint64 row = 0; row < result.count; row++)
         AddOutboxRow(sagas[ResultInt(result, row, 0)], ResultDatum(result, row, 1),
                      ResultDatum(result, row, 2));
-}
-
-static Value Tid(OutboxRow *row)
-{
-    return DatumValue(TIDOID, PointerGetDatum(&row->tid));
 }
 
 void PutOutboxEntry(OutboxChanges *changes, const SagaRow *saga, int step, bool undo,
@@ -75,26 +103,20 @@ void PutOutboxEntry(OutboxChanges *changes, const SagaRow *saga, int step, bool 
                       TimeOrNull(0),
                       BoolValue(offer->isFirstCall),
                       BoolValue(false),
-                      old == NULL ? NullValue(TIDOID) : Tid(old)};
+                      old == NULL ? NullValue(TIDOID) : TidValue(&old->tid)};
 
     RowsAdd(old == NULL ? &changes->inserted : &changes->replaced, values, lengthof(values) - (old == NULL));
 }
 
 void DeleteOutboxRow(OutboxChanges *changes, OutboxRow *row)
 {
-    ADD_ROW(&changes->deleted, Tid(row));
+    ADD_ROW(&changes->deleted, TidValue(&row->tid));
 }
 
 void ParkOutboxRow(OutboxChanges *changes, OutboxRow *row, bool isParked)
 {
     if (row->isParked != isParked)
-        ADD_ROW(&changes->parked, Tid(row), TextValue(isParked ? NULL : ALL_LEASES.queue));
-}
-
-static void Apply(KeptQuery *query, const Rows *rows)
-{
-    if (QueryRunRows(query, rows).count != (uint64)rows->count)
-        elog(ERROR, "a locked saga's command changed during the call");
+        ADD_ROW(&changes->parked, TidValue(&row->tid), TextValue(isParked ? NULL : ALL_LEASES.queue));
 }
 
 void WriteOutbox(const OutboxChanges *changes)
@@ -112,8 +134,8 @@ void WriteOutbox(const OutboxChanges *changes)
     static KeptQuery park = {
         .sql = "UPDATE saga.outbox o SET lane = r.lane FROM %s AS r (tid, lane) WHERE o.ctid = r.tid"};
 
-    Apply(&delete, &changes->deleted);
-    Apply(&replace, &changes->replaced);
-    Apply(&insert, &changes->inserted);
-    Apply(&park, &changes->parked);
+    ChangeLockedRows(&delete, &changes->deleted);
+    ChangeLockedRows(&replace, &changes->replaced);
+    ChangeLockedRows(&insert, &changes->inserted);
+    ChangeLockedRows(&park, &changes->parked);
 }

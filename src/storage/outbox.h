@@ -35,8 +35,15 @@ typedef struct OutboxChanges {
     Rows parked;
 } OutboxChanges;
 
-/* Reads each saga's rows anew, and keeps them from being claimed. */
-extern void LockOutboxRows(SagaRow **sagas, int count);
+/* A queue's command that the saga's stored state has open. */
+typedef struct OpenCommand {
+    int step;
+    bool undo;
+    int32 attempt; /* of its lease, if a worker has it now */
+} OpenCommand;
+
+/* Gives locked sagas their rows, which no claim can change from then on. */
+extern void ReadOutboxRows(SagaRow **sagas, int count);
 
 /* In place of the old row, unless that is NULL. */
 extern void PutOutboxEntry(OutboxChanges *changes, const SagaRow *saga, int step, bool undo,

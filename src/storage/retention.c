@@ -1,4 +1,4 @@
-#include "storage/retention.h"
+#include "storage/sagas.h"
 
 #include "pg/query.h"
 #include "storage/history.h"

@@ -72,7 +72,7 @@ void InsertSagas(SagaRow **rows, int count)
 
     for (int i = 0; i < count && next < inserted.count; i++) {
         if (inserted.count == (uint64)count || strcmp(rows[i]->id, ResultText(inserted, next, 0)) == 0)
-            rows[i]->tid = *(ItemPointer)DatumGetPointer(ResultDatum(inserted, next++, 1));
+            rows[i]->tid = ResultTid(inserted, next++, 1);
     }
     TakeBackPurgedIds(rows, count);
 }
@@ -129,7 +129,7 @@ void LockSagas(SagaRow **rows, int count, bool skipsLocked)
 
         if (row->definitionId == 0)
             ReadSagaRow(ResultDatum(result, found, 2), row);
-        row->tid = *(ItemPointer)DatumGetPointer(ResultDatum(result, found, 1));
+        row->tid = ResultTid(result, found, 1);
         if (!ResultIsNull(result, found, 3))
             AddOutboxRow(row, ResultDatum(result, found, 3), ResultDatum(result, found, 4));
     }
@@ -149,14 +149,12 @@ void UpdateSagas(SagaRow **rows, int count)
     for (int i = 0; i < count; i++) {
         SagaRow *row = rows[i];
 
-        ADD_ROW(&values, DatumValue(TIDOID, PointerGetDatum(&row->tid)), TimeOrNull(row->wakeAt),
-                TimeOrNull(row->finishedAt), TimeValue(row->updatedAt), BigintValue(row->version),
-                BoolValue(row->halted), TextValue(StatusNames[row->status]), TextValue(row->state),
-                TextValue(row->reason), TextValue(row->owner),
-                DatumValue(BYTEAOID, PointerGetDatum(row->steps)));
+        ADD_ROW(&values, TidValue(&row->tid), TimeOrNull(row->wakeAt), TimeOrNull(row->finishedAt),
+                TimeValue(row->updatedAt), BigintValue(row->version), BoolValue(row->halted),
+                TextValue(StatusNames[row->status]), TextValue(row->state), TextValue(row->reason),
+                TextValue(row->owner), DatumValue(BYTEAOID, PointerGetDatum(row->steps)));
     }
-    if (QueryRunRows(&query, &values).count != (uint64)count)
-        elog(ERROR, "a locked saga changed during the call");
+    ChangeLockedRows(&query, &values);
 }
 
 int32 *FindDefinitionIds(SagaRow **rows, int count)

@@ -28,7 +28,8 @@ typedef struct SagaRow {
     bytea *steps;
 
     ItemPointerData tid; /* valid while it is locked */
-    List *outbox;        /* of OutboxRow, as of before the lock */
+    List *openCommands;  /* of OpenCommand; the caller's to set, for ReadOutboxRows */
+    List *outbox;        /* of OutboxRow, after ReadOutboxRows */
 } SagaRow;
 
 #define SagaIsLocked(row) ItemPointerIsValid(&(row)->tid)
@@ -55,3 +56,11 @@ typedef struct DueSaga {
 
 /* The earliest whose timer or lease is due in that span, but for these ids. Returns how many. */
 extern int FindDueSagas(TimestampTz from, TimestampTz until, const List *exceptIds, int limit, DueSaga *due);
+
+/* retention.c: removing and blanking what is no longer needed, in all tables. */
+
+/* Passes over what another transaction has locked, so it never waits for live work. Returns how many. */
+extern int Purge(TimestampTz cutoff, int maxCount);
+
+/* The saga must be locked. Returns whether anything was left to blank. */
+extern bool EraseSaga(const SagaRow *saga);

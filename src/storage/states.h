@@ -19,3 +19,7 @@ extern SagaState *LockStatesOfSagas(const List *ids, const char *definition, int
 extern SagaState *StatesOfRecentSagas(const char *definition, int finished,
                                       int *count); /* and of all unfinished */
 extern SagaState *StatesOfSagasAfter(const char *id, const char *definition, int limit, int *count);
+
+/* attached_names.c: the names that attached tables have had. Both enter the engine themselves. */
+extern void RememberAttachedNames(void);
+extern bool ForgetAttachedName(Oid table, const char *definition); /* false if it was not remembered */

@@ -17,7 +17,7 @@ SELECT unnest(ARRAY['false', '"rejected"', '"Pending"', '{"success": false}', '{
                     '{"outcome": "rejected"}', '{"outcome": "declined"}', '{"outcome": "released"}', '{"outcome": "insufficient_stock"}',
                     '{"outcome": "succeeded", "ok": false}']::jsonb[]), true
 UNION ALL
-SELECT unnest(ARRAY['true', 'null', '0', '""', '"succeeded"', '"fine"', '"{oops"', '[false]', '{}', '{"ok": true}', '{"success": "true"}',
+SELECT unnest(ARRAY['true', 'null', '0', '""', '"succeeded"', '"fine"', '"{oops"', '[false]', '{}', '{"ok": true}', '{"success": "true"}', '{"OK": "True"}',
                     '{"outcome": "succeeded"}', '{"outcome": "held"}', '{"outcome": "confirmed"}', '{"detail": {"ok": false}}']::jsonb[]), false;
 INSERT INTO results SELECT to_jsonb(result::text), refuses FROM results;
 
