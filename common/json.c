@@ -1,7 +1,5 @@
 #include "json.h"
 
-#include <errno.h>
-
 #define EXACT_NUMBER_MARK "\"\\u0000"
 
 /* 0 unless the text begins with a number. */
@@ -78,12 +76,12 @@ static char *mark_numbers(const char *text)
             g_string_append_printf(marked, EXACT_NUMBER_MARK "%.*s\"", (int)length, at);
             text = at + length;
         }
-        at += length ? length : *at == '"' ? json_quoted_length(at) : 1;
+        at += length ?: *at == '"' ? json_quoted_length(at) : 1;
     }
     return g_string_free(g_string_append(marked, text), false);
 }
 
-json_t *json_from_bytes(const char *bytes, size_t size)
+json_t *json_from_bytes(const char *bytes, ssize_t size)
 {
     g_autofree char *text = g_utf8_make_valid(bytes, size);
 
@@ -150,4 +148,14 @@ char *json_take_text(json_t *value)
     json_auto_t *taken = must(value);
 
     return json_to_text(taken);
+}
+
+bool json_text_is(const json_t *root, const char *path, const char *text)
+{
+    return text_equal(json_text_at(root, path), text);
+}
+
+int64_t json_integer_at(const json_t *root, const char *path)
+{
+    return json_integer_value(json_at(root, path));
 }

@@ -2,8 +2,6 @@
 
 #include "secrets.h"
 
-#include <stdio.h>
-
 static const char *const level_names[] = {"debug", "info", "warn", "error"};
 static enum log_level threshold = LEVEL_INFO;
 
@@ -21,13 +19,10 @@ bool log_wants(enum log_level level)
 
 static json_t *timestamp(void)
 {
-    struct timespec now;
-    struct tm utc;
-    char seconds[32];
+    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
+    g_autofree char *text = g_date_time_format(now, "%FT%T.%f");
 
-    clock_gettime(CLOCK_REALTIME, &now);
-    (void)strftime(seconds, sizeof(seconds), "%FT%T", gmtime_r(&now.tv_sec, &utc));
-    return json_sprintf("%s.%03ldZ", seconds, now.tv_nsec / 1000000);
+    return json_sprintf("%.23sZ", text);
 }
 
 void log_write(enum log_level level, const char *message, ...)
@@ -36,7 +31,7 @@ void log_write(enum log_level level, const char *message, ...)
         return;
 
     json_t *entry = must(json_pack("{s:o, s:s, s:o}", "time", timestamp(), "level", level_names[level],
-                                   "message", text_excerpt(message, strlen(message))));
+                                   "message", text_excerpt(message, -1)));
     va_list args;
 
     va_start(args, message);
@@ -44,7 +39,7 @@ void log_write(enum log_level level, const char *message, ...)
         const char *value = va_arg(args, const char *);
 
         if (value)
-            json_object_set_new(entry, name, text_excerpt(value, strlen(value)));
+            json_object_set_new(entry, name, text_excerpt(value, -1));
     }
     va_end(args);
 

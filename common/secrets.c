@@ -41,7 +41,7 @@ static bool is_in_word(char letter)
 }
 
 /* Masks in place and byte for byte, so the text never grows. */
-static char *scrubbed_text(const char *bytes, size_t size, bool is_data)
+static char *scrubbed_text(const char *bytes, ssize_t size, bool is_data)
 {
     char *text = g_utf8_make_valid(bytes, size);
 
@@ -56,7 +56,7 @@ static char *scrubbed_text(const char *bytes, size_t size, bool is_data)
     return text;
 }
 
-json_t *text_excerpt(const char *bytes, size_t size)
+json_t *text_excerpt(const char *bytes, ssize_t size)
 {
     g_autofree char *text = scrubbed_text(bytes, size, false);
     const char *end;
@@ -65,21 +65,14 @@ json_t *text_excerpt(const char *bytes, size_t size)
     return must(json_stringn(text, end - text));
 }
 
-json_t *error_vresult(const char *format, va_list args)
-{
-    g_autofree char *message = g_strdup_vprintf(format, args);
-
-    return must(json_pack("{s:o}", "error", text_excerpt(message, strlen(message))));
-}
-
 json_t *error_result(const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
-    json_t *result = error_vresult(format, args);
+    g_autofree char *message = g_strdup_vprintf(format, args);
     va_end(args);
-    return result;
+    return must(json_pack("{s:o}", "error", text_excerpt(message, -1)));
 }
 
 json_t *json_scrubbed(const json_t *value, bool is_data)
@@ -94,11 +87,11 @@ json_t *json_scrubbed(const json_t *value, bool is_data)
 
         copy = must(json_string(text));
     } else if (json_is_array(value)) {
-        copy = must(json_array());
+        copy = json_array();
         json_array_foreach (value, index, member)
             json_array_append_new(copy, json_scrubbed(member, is_data));
     } else if (json_is_object(value)) {
-        copy = must(json_object());
+        copy = json_object();
         json_object_foreach ((json_t *)value, key, member) {
             g_autofree char *name = scrubbed_text(key, strlen(key), is_data);
 

@@ -6,8 +6,8 @@
 /* Names a value that must reach no log and no error. A credential must reach no other result either. */
 void secret_remember(const char *secret, bool is_credential);
 
-/* A JSON string of the first 2,000 bytes. */
-json_t *text_excerpt(const char *bytes, size_t size);
+/* A JSON string of the first 2,000 bytes. A size of -1 reads up to the NUL. */
+json_t *text_excerpt(const char *bytes, ssize_t size);
 
 /* A copy, with its keys and values made fit. In data, whose ids later steps use, only credentials are masked.
  */
@@ -15,4 +15,3 @@ json_t *json_scrubbed(const json_t *value, bool is_data);
 
 /* {"error": an excerpt of the message} */
 json_t *error_result(const char *format, ...) PRINTF_LIKE(1);
-json_t *error_vresult(const char *format, va_list args) G_GNUC_PRINTF(1, 0);

@@ -1,7 +1,5 @@
 #include "text.h"
 
-#include <stdio.h>
-
 void *must(void *allocated)
 {
     if (!allocated) {
@@ -11,30 +9,9 @@ void *must(void *allocated)
     return allocated;
 }
 
-void *allocate(size_t size)
-{
-    return must(calloc(1, size));
-}
-
 bool text_equal(const char *a, const char *b)
 {
     return a && b && strcmp(a, b) == 0;
-}
-
-char *percent_encode(const char *text, const char *also, bool beyond_ascii)
-{
-    char *encoded = g_malloc(strlen(text) * 3 + 1);
-    char *end = encoded;
-
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        if (!g_ascii_isalnum(*at) &&
-            (g_ascii_iscntrl(*at) || strchr(also, *at) || (beyond_ascii && *at >= 0x80)))
-            end += snprintf(end, 4, "%%%02X", *at);
-        else
-            *end++ = (char)*at;
-    }
-    *end = '\0';
-    return encoded;
 }
 
 char **text_split(const char *text, const char *separators)
@@ -69,4 +46,12 @@ const char *after_prefix(const char *text, const char *prefix)
 const char *after_bom(const char *text)
 {
     return after_prefix(text, "\uFEFF") ?: text;
+}
+
+int64_t clock_ms(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }

@@ -1,12 +1,9 @@
 #include "api.h"
 
 #include "common/log.h"
-#include "queries.h"
 #include "session.h"
-#include "sign_in.h"
 
 #include <microhttpd.h>
-#include <string.h>
 
 /* Set for each transaction, so that a pooler may change the backend. No row means no extension. */
 #define SETTINGS                                                                                             \
@@ -14,11 +11,6 @@
     "SET LOCAL search_path = pg_catalog, pg_temp;"                                                           \
     "SELECT set_config('search_path', format('pg_catalog, %s, pg_temp', extnamespace::regnamespace), true)"  \
     " FROM pg_extension WHERE extname = 'saga_ext'"
-
-static const char *text_argument(const json_t *arguments, const char *name)
-{
-    return json_string_value(json_object_get(arguments, name));
-}
 
 static unsigned status_of(const char *sqlstate)
 {
@@ -33,7 +25,7 @@ static unsigned status_of(const char *sqlstate)
     };
 
     for (size_t i = 0; sqlstate && i < G_N_ELEMENTS(statuses); i++)
-        if (strncmp(sqlstate, statuses[i].prefix, strlen(statuses[i].prefix)) == 0)
+        if (after_prefix(sqlstate, statuses[i].prefix))
             return statuses[i].status;
     return MHD_HTTP_BAD_GATEWAY;
 }
@@ -45,13 +37,10 @@ static struct reply database_error(const PGconn *connection, const PGresult *res
         return reply_error(MHD_HTTP_UNAUTHORIZED, "The connection to the database was lost. Sign in again%s.",
                            query->writes ? ", and see in the timeline whether your change was recorded" : "");
 
-    const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
-    const char *detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
-    const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
-
     return reply_error(status_of(PQresultErrorField(result, PG_DIAG_SQLSTATE)), "%s\n%s\n%s",
-                       message ? message : PQerrorMessage(connection), detail ? detail : "",
-                       hint ? hint : "");
+                       PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY) ?: PQerrorMessage(connection),
+                       PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL) ?: "",
+                       PQresultErrorField(result, PG_DIAG_MESSAGE_HINT) ?: "");
 }
 
 static struct reply execute(PGconn *connection, const struct query *query, const char *const *values,
@@ -69,7 +58,7 @@ static struct reply execute(PGconn *connection, const struct query *query, const
     } else {
         result = PQexecParams(connection, query->sql, count, NULL, values, NULL, NULL, 0);
         if (PQresultStatus(result) == PGRES_TUPLES_OK && PQntuples(result) == 1)
-            reply = (struct reply){MHD_HTTP_OK, g_strdup(PQgetvalue(result, 0, 0))};
+            reply = reply_json(MHD_HTTP_OK, g_strdup(PQgetvalue(result, 0, 0)));
         else
             reply = database_error(connection, result, query);
     }
@@ -78,7 +67,7 @@ static struct reply execute(PGconn *connection, const struct query *query, const
     PGresult *ended = PQexec(connection, "COMMIT");
 
     if (reply.status == MHD_HTTP_OK && PQresultStatus(ended) != PGRES_COMMAND_OK) {
-        free(reply.json);
+        free(reply.body);
         reply = database_error(connection, ended, query);
     }
     PQclear(begun);
@@ -94,7 +83,7 @@ static struct reply run(PGconn *connection, const struct query *query, const jso
 
     for (; count < MAX_PARAMETERS && query->parameters[count]; count++) {
         const char *name = query->parameters[count];
-        const char *value = text_argument(arguments, name);
+        const char *value = json_text_at(arguments, name);
 
         if (!value && json_object_get(arguments, name))
             return reply_error(MHD_HTTP_BAD_REQUEST, "The %s must be a string.", name);
@@ -111,7 +100,7 @@ static struct reply run(PGconn *connection, const struct query *query, const jso
 struct reply api_call(const char *name, const json_t *arguments, const char *token, bool in_background)
 {
     if (text_equal(name, "sign-in"))
-        return sign_in(text_argument(arguments, "role"), text_argument(arguments, "password"));
+        return sign_in(json_text_at(arguments, "role"), json_text_at(arguments, "password"));
 
     const struct query *query = query_named(name);
 
@@ -127,7 +116,7 @@ struct reply api_call(const char *name, const json_t *arguments, const char *tok
         return reply_error(MHD_HTTP_UNAUTHORIZED, "Your session has ended. Sign in again.");
 
     PGconn *connection = session_connection(session);
-    struct reply reply = query ? run(connection, query, arguments) : reply_json(MHD_HTTP_OK, json_object());
+    struct reply reply = query ? run(connection, query, arguments) : reply_json(MHD_HTTP_OK, g_strdup("{}"));
 
     if (!query)
         log_event(LEVEL_INFO, "signed out", "role", PQuser(connection));

@@ -1,8 +1,8 @@
+#include "api.h"
 #include "common/conninfo.h"
 #include "common/log.h"
 #include "server.h"
 #include "session.h"
-#include "sign_in.h"
 
 #include <getopt.h>
 #include <signal.h>
@@ -113,6 +113,7 @@ int main(int argc, char **argv)
     sigaddset(&signals, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     (void)signal(SIGPIPE, SIG_IGN);
+    json_set_alloc_funcs(g_malloc, g_free);
     json_object_seed(0);
 
     sign_in_configure(database);

@@ -2,9 +2,7 @@
  * Statements are planned with their values, so a filter that is NULL costs nothing. A page begins after
  * the last row of the one before, and has one row more than is shown, to tell whether another follows.
  */
-#include "queries.h"
-
-#include "common/text.h"
+#include "api.h"
 
 #define ROWS(select) "(SELECT coalesce(json_agg(r), '[]') FROM (" select ") r)"
 #define PAGE " LIMIT 51"

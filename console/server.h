@@ -3,6 +3,12 @@
 
 #include <stdbool.h>
 
+/* The files of assets/, which the Makefile turns into C. The last has no path. */
+extern const struct asset {
+    const char *path;
+    const char *text;
+} assets[];
+
 /* Answers requests for this name, besides localhost and numeric addresses. */
 void server_allow_host(const char *name);
 

@@ -5,9 +5,6 @@
 #include <openssl/crypto.h>
 #include <openssl/rand.h>
 #include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
 
 #define MAX_SESSIONS 32
 #define MAX_SESSIONS_OF_ROLE 4
@@ -18,8 +15,8 @@ struct session {
     PGconn *connection; /* NULL in a free slot */
     char *token;
     char *role;
-    double opened_at;
-    double active_at;
+    int64_t opened_ms;
+    int64_t active_ms;
     bool busy;
     int waiting;
 };
@@ -27,27 +24,19 @@ struct session {
 static struct session sessions[MAX_SESSIONS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
-static double idle_limit;
-static double lifetime_limit;
+static int64_t idle_limit_ms;
+static int64_t lifetime_limit_ms;
 
 void sessions_configure(long idle_seconds, long lifetime_seconds)
 {
-    idle_limit = (double)idle_seconds;
-    lifetime_limit = (double)lifetime_seconds;
-}
-
-/* This clock runs on while a laptop sleeps. */
-static double now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_BOOTTIME, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+    idle_limit_ms = 1000 * idle_seconds;
+    lifetime_limit_ms = 1000 * lifetime_seconds;
 }
 
 static bool has_expired(const struct session *session)
 {
-    return now() - session->active_at > idle_limit || now() - session->opened_at > lifetime_limit;
+    return clock_ms() - session->active_ms > idle_limit_ms ||
+           clock_ms() - session->opened_ms > lifetime_limit_ms;
 }
 
 static void close_session(struct session *session)
@@ -70,7 +59,7 @@ static struct session *slot_for(const char *role)
             vacant = s;
         } else if (text_equal(s->role, role)) {
             owned++;
-            if (!s->busy && (!stalest || s->active_at < stalest->active_at))
+            if (!s->busy && (!stalest || s->active_ms < stalest->active_ms))
                 stalest = s;
         }
     }
@@ -86,10 +75,8 @@ char *session_open(PGconn *connection)
     unsigned char random[TOKEN_BYTES];
     char *token = NULL;
     /* The server's name for the role: it cuts a long one short. */
-    const char *role = PQparameterStatus(connection, "session_authorization");
+    const char *role = PQparameterStatus(connection, "session_authorization") ?: PQuser(connection);
 
-    if (!role)
-        role = PQuser(connection);
     if (RAND_bytes(random, sizeof(random)) != 1)
         abort();
 
@@ -101,8 +88,8 @@ char *session_open(PGconn *connection)
         *slot = (struct session){.connection = connection,
                                  .token = g_strdup(token),
                                  .role = g_strdup(role),
-                                 .opened_at = now(),
-                                 .active_at = now()};
+                                 .opened_ms = clock_ms(),
+                                 .active_ms = clock_ms()};
     }
     pthread_mutex_unlock(&lock);
 
@@ -140,7 +127,7 @@ struct session *session_acquire(const char *token, bool counts_as_activity, bool
         session->waiting--;
         session->busy = true;
         if (counts_as_activity)
-            session->active_at = now();
+            session->active_ms = clock_ms();
     }
     pthread_mutex_unlock(&lock);
     return session;

@@ -1,11 +1,10 @@
-#include "sign_in.h"
+#include "api.h"
 
 #include "common/log.h"
 #include "session.h"
 
 #include <microhttpd.h>
 #include <semaphore.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 /* A refusal keeps its turn for a second, so this is also how many guesses a second are answered. */
@@ -25,32 +24,26 @@ void sign_in_configure(const char *database)
 /* libpq reads only dbname as a connection string. It overrides what is before it, and not what follows. */
 static PGconn *connect_as(const char *role, const char *password)
 {
-    const char *const settings[][2] = {
-        {"fallback_application_name", "saga-console"},
-        {"connect_timeout", "10"},
-        {"keepalives_idle", "20"},
-        {"keepalives_interval", "5"},
-        {"tcp_user_timeout", "30000"},
-        {"dbname", configured_database},
-        {"client_encoding", "UTF8"},
-        {"user", role},
-        {"password", password},
-    };
-    const char *keywords[G_N_ELEMENTS(settings) + 1] = {0};
-    const char *values[G_N_ELEMENTS(settings) + 1] = {0};
+    const char *keywords[] = {"fallback_application_name",
+                              "connect_timeout",
+                              "keepalives_idle",
+                              "keepalives_interval",
+                              "tcp_user_timeout",
+                              "dbname",
+                              "client_encoding",
+                              "user",
+                              "password",
+                              NULL};
+    const char *values[] = {"saga-console",      "10",   "20", "5",      "30000",
+                            configured_database, "UTF8", role, password, NULL};
 
-    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++) {
-        keywords[i] = settings[i][0];
-        values[i] = settings[i][1];
-    }
     return must(PQconnectdbParams(keywords, values, true));
 }
 
 /* A notice may quote customer data, and libpq would print it. */
 static void ignore_notice(void *unused, const char *message)
 {
-    (void)unused;
-    (void)message;
+    (void)unused, (void)message;
 }
 
 static struct reply refuse(const PGconn *connection)
@@ -81,7 +74,7 @@ static struct reply admit(PGconn *connection, const char *role)
     if (!token)
         return reply_error(MHD_HTTP_SERVICE_UNAVAILABLE, "Too many people are signed in. Try again later.");
     log_event(LEVEL_INFO, "signed in", "role", role);
-    return reply_json(MHD_HTTP_OK, json_pack("{s:s}", "token", token));
+    return reply_json(MHD_HTTP_OK, json_take_text(json_pack("{s:s}", "token", token)));
 }
 
 struct reply sign_in(const char *role, const char *password)

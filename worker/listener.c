@@ -1,9 +1,9 @@
-#include "listener.h"
+/* The [worker] section, and the two ports that it may open: one for webhooks, one for health and metrics. */
+#include "registry.h"
 
 #include "core/metrics.h"
 #include "db/database.h"
 #include "transports/transports.h"
-#include "transports/webhook_report.h"
 
 static const struct config_key keys[] = {
     {.name = "name"},
@@ -17,8 +17,8 @@ static const struct config_key keys[] = {
 /* 200 while it can do any work at all: a restart would bring back neither a shard nor a provider. */
 static void answer_health(struct incoming *request)
 {
-    json_t *by_database = must(json_object());
-    json_t *by_queue = must(json_object());
+    json_t *by_database = json_object();
+    json_t *by_queue = json_object();
     bool any_database = false;
     bool everything = true;
 

@@ -7,7 +7,6 @@
 #include <getopt.h>
 #include <openssl/crypto.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/resource.h>
 
 #define DEFAULT_CONFIG "/etc/saga-worker.conf"
@@ -54,7 +53,7 @@ static void on_signal(int signal, short events, void *arg)
     }
     worker_is_draining = true;
     log_event(LEVEL_INFO, "draining");
-    timer_start(&drain_timer, setting_number(worker_settings(), "drain_timeout"), give_up, NULL);
+    timer_start(&drain_timer, json_integer_at(worker_settings(), "drain_timeout"), give_up, NULL);
 }
 
 static void prepare_process(void)
@@ -143,6 +142,7 @@ int main(int argc, char **argv)
 
     /* A thread may still be connecting when the process exits. */
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+    json_set_alloc_funcs(g_malloc, g_free);
     curl_global_init(CURL_GLOBAL_DEFAULT);
     if (!configure(path))
         return EXIT_USAGE;

@@ -1,11 +1,9 @@
 #include "registry.h"
 
-#include "connectors/list.h"
+#include "connectors/connector.h"
 #include "db/database.h"
 #include "db/owner.h"
-#include "db/round_trip.h"
-#include "listener.h"
-#include "queue/queue.h"
+#include "db/reports.h"
 #include "transports/transports.h"
 
 static const struct transport *const transports[] = {&kafka_transport, &postgres_transport, NULL};
@@ -16,9 +14,7 @@ const struct service *const services[] = {&database_service, &round_trip_service
 /* As written, since it decides which keys the section has. */
 static const char *connector_name(const struct section *queue)
 {
-    const char *name = json_text_at(queue->written, "connector.value");
-
-    return name ? name : "http";
+    return json_text_at(queue->written, "connector.value") ?: "http";
 }
 
 const struct transport *transport_of(const struct section *queue)
@@ -90,7 +86,7 @@ bool configure(const char *path)
         config_add("database", "", 0);
     for (struct section *section = config_next(NULL, NULL); section; section = section->next)
         apply_section(section);
-    if (config_error_count())
+    if (config_error_count)
         return false;
 
     /* Only now, so that a check may rely on every required setting. */
@@ -103,6 +99,6 @@ bool configure(const char *path)
             check(section);
     }
     if (!has_work)
-        config_error(NULL, NULL, "there is nothing to do: add a [queue NAME] section");
-    return !config_error_count();
+        config_error_at(0, "there is nothing to do: add a [queue NAME] section");
+    return !config_error_count;
 }

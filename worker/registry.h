@@ -12,3 +12,4 @@ const struct transport *transport_of(const struct section *queue);
 
 /* In the order of starting, ending with NULL. */
 extern const struct service *const services[];
+extern const struct service listener_service;

@@ -3,7 +3,7 @@ import { CASE_KINDS, assignButton, cancelButton, correctButton, resolveButton } 
 import { call, me } from './api.js';
 import {
   badge, card, duration, empty, h, heading, moment, muted, optional, plural, relative, reload, secondsBetween, stateTone, table,
-  toast, toneOf, words,
+  time, toast, toneOf, words,
 } from './ui.js';
 
 const TIMELINE_PAGE = 100;
@@ -12,6 +12,7 @@ const OPEN_STATUSES = ['running', 'pending', 'unknown'];
 const MARKS = { good: '✓', busy: '…', warn: '?', bad: '✕', back: '↩', plain: '' };
 
 const isUndoIssued = (step) => UNDO_STATUSES.includes(step.status);
+const forwardStatus = (step) => (isUndoIssued(step) ? (step.succeeded ? 'succeeded' : 'given_up') : step.status);
 
 function facts(saga) {
   const entries = {
@@ -42,7 +43,7 @@ function node(name, status, kind = '') {
 // Forward along the upper line, and back along the lower. Once a step's undo is issued, its status is the undo's.
 function diagram(steps, undos) {
   const undoOf = (step) => (step.kind === 'hold' ? 'release' : undos?.[step.step]?.replace(/.*\./, ''));
-  const forward = (step) => node(step.step, isUndoIssued(step) ? (step.succeeded ? 'succeeded' : 'given_up') : step.status);
+  const forward = (step) => node(step.step, forwardStatus(step));
   const backward = (step) => node(undoOf(step), isUndoIssued(step) ? step.status : 'not_issued', '.undo');
   const stages = steps.filter((step) => !step.branch_of).map((step) => {
     const members = step.kind === 'parallel' ? steps.filter(({ branch_of }) => branch_of === step.step) : [step];
@@ -66,7 +67,7 @@ function commands(saga, steps, outbox, openCases) {
   const issued = steps.filter((step) => step.kind !== 'parallel' && !['not_started', 'skipped'].includes(step.status));
   const rows = issued.flatMap((step) => [
     { ...step, command: step.step, open: OPEN_STATUSES.includes(step.status),
-      status: isUndoIssued(step) ? (step.succeeded ? 'succeeded' : 'given_up') : step.status },
+      status: forwardStatus(step) },
     ...(isUndoIssued(step) ? [{ ...step, command: `${step.step}.undo`, open: step.status === 'undoing', effect_id: null,
       executions: step.undo_executions, lookups: step.undo_lookups }] : []),
   ]);
@@ -106,7 +107,7 @@ function entry(saga, change, before, data) {
         change.state !== before?.state && badge(change.state, stateTone(change))),
       h('small', details.filter(Boolean).flatMap((detail, index) => [index > 0 && ' · ', h('bdi', detail)])),
       h('div.data', data.filter(({ version }) => version === change.version).map(datum))),
-    h('time', { datetime: change.occurred_at, title: change.occurred_at },
+    time(change.occurred_at,
       change.version === 1 ? moment(change.occurred_at).textContent : `+${duration(secondsBetween(saga.started_at, change.occurred_at))}`));
 }
 

@@ -60,16 +60,16 @@ export function duration(seconds) {
 }
 
 export const secondsBetween = (from, to) => (new Date(to) - new Date(from)) / 1000;
+export const time = (at, text) => h('time', { datetime: at, title: at }, text);
 
 export function moment(at) {
-  const text = new Date(at).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium', hourCycle: 'h23' });
-  return h('time', { datetime: at, title: at }, text);
+  return time(at, new Date(at).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium', hourCycle: 'h23' }));
 }
 
 export function relative(at) {
   const seconds = secondsBetween(at, Date.now());
   const text = Math.abs(seconds) < 1 ? 'now' : seconds > 0 ? `${duration(seconds)} ago` : `in ${duration(-seconds)}`;
-  return h('time', { datetime: at, title: at }, text);
+  return time(at, text);
 }
 
 export function heading(title, subtitle, ...beside) {

@@ -3,7 +3,7 @@
  * line is a response: a byte that picks its status, then its body. The first line is also sent as a webhook.
  */
 #include "connectors/dialogue.h"
-#include "connectors/list.h"
+#include "connectors/connector.h"
 
 #include <openssl/hmac.h>
 #include <stdio.h>
@@ -111,8 +111,9 @@ static void send_webhook(const char *connector, const struct exchange *exchange)
         (void)snprintf(hex + 2 * i, 3, "%02x", digest[i]);
 
     json_t *headers = json_pack("{ss+}", "stripe-signature", "t=0,v1=", hex);
-    struct webhook webhook = {
-        headers, body, strlen(body), exchange->settings, exchange->responses + 1, exchange->count - 1, 0};
+    struct exchange webhook = {
+        NULL, exchange->settings, exchange->responses + 1, exchange->count - 1, 0, headers,
+        body, strlen(body)};
     struct decision decision = {0};
 
     connector_find(connector)->webhook(&webhook, &decision);

@@ -1,6 +1,6 @@
 /* Feeds the worker's readers of outside bytes. test/fuzz/run builds and runs it. */
 #include "command_text.h"
-#include "connectors/list.h"
+#include "connectors/connector.h"
 #include "connectors/signature.h"
 #include "transports/kafka_format.h"
 
@@ -66,7 +66,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *line = g_utf8_make_valid(bytes, newline ? (size_t)(newline - bytes) : 0);
     json_t *headers = json_pack("{s:s, s:s, s:s, s:s}", "stripe-signature", line, "webhook-signature", line,
                                 "webhook-timestamp", line, "webhook-id", "m");
-    struct webhook webhook = {.headers = headers, .body = body, .size = body_size, .now = 1};
+    struct exchange webhook = {.headers = headers, .body = body, .size = body_size, .now = 1};
     struct http_response response =
         response_answered(statuses[size % G_N_ELEMENTS(statuses)], NULL, body, body_size);
     struct command command;
@@ -87,7 +87,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t count = 0; count <= 1; count++) {
         struct decision decision = {0};
 
-        connector_find("http")->next(&(struct exchange){&command, settings, &response, count, 1}, &decision);
+        connector_find("http")->next(&(struct exchange){&command, settings, &response, count, .now = 1},
+                                     &decision);
         require_plain_headers(decision.request.headers);
         if (decision.result)
             require_storable(decision.result);

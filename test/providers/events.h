@@ -35,7 +35,7 @@ static inline bool is_question(const struct decision *decision, const char *expe
 }
 
 /* An event that cannot be checked must be sent again. */
-static inline bool is_kept_in_silence(const struct connector *connector, struct webhook webhook,
+static inline bool is_kept_in_silence(const struct connector *connector, struct exchange webhook,
                                       struct http_response *responses)
 {
     struct decision decision = {0};
@@ -43,7 +43,7 @@ static inline bool is_kept_in_silence(const struct connector *connector, struct 
     responses[webhook.count++] = response_failed(HTTP_LOST, "no answer");
     connector->webhook(&webhook, &decision);
 
-    bool kept = decision.kind == DECIDED_REFUSAL && decision.status == 503;
+    bool kept = decision.kind == DECIDED_ANSWER && decision.status == 503;
 
     decision_free(&decision);
     response_free(&responses[webhook.count - 1]);
@@ -58,11 +58,9 @@ static inline void run_event(const struct connector *connector, const struct eve
     json_t *headers = sign ? sign(body) : NULL;
     json_t *settings = test_settings();
     struct http_response responses[G_N_ELEMENTS(event->turns)];
-    struct webhook webhook = {headers, body, strlen(body), settings, responses, 0, 1};
+    struct exchange webhook = {NULL, settings, responses, 0, 1, headers, body, strlen(body)};
     struct decision decision = {0};
-    enum decision_kind kind = event->report   ? DECIDED_REPORT
-                              : event->status ? DECIDED_REFUSAL
-                                              : DECIDED_IGNORE;
+    enum decision_kind kind = event->report ? DECIDED_REPORT : DECIDED_ANSWER;
     bool passed = true;
 
     connector->webhook(&webhook, &decision);
@@ -75,7 +73,8 @@ static inline void run_event(const struct connector *connector, const struct eve
 
     char *report = decision.report ? json_to_text(decision.report) : g_strdup_printf("none");
 
-    if (!tap_ok(passed && decision.kind == kind && decision.status == event->status &&
+    if (!tap_ok(passed && decision.kind == kind &&
+                    decision.status == (event->report || event->status ? event->status : 200) &&
                     has_members(decision.report, event->report) && !strstr(report, "hush") &&
                     !decision.report_if_stale == !event->report_if_stale &&
                     has_members(decision.report_if_stale, event->report_if_stale),

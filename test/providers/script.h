@@ -7,7 +7,6 @@
 
 #include "command_text.h"
 #include "connectors/dialogue.h"
-#include "connectors/list.h"
 #include "tap.h"
 
 /* A row names only what it needs. */

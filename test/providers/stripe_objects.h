@@ -12,7 +12,7 @@
     "', 'saga_effect_id': 'F-0123456789abcdef',"                                                             \
     " 'saga_amount': '1999', 'saga_currency': 'USD'}"
 #define MARKED MARK("payment", "K")
-#define NEW INTENT("requires_payment_method", "")
+#define FRESH INTENT("requires_payment_method", "")
 #define READY INTENT("requires_confirmation", MARKED)
 #define HELD INTENT("requires_capture", MARKED ", 'amount_capturable': 1999")
 #define PAID INTENT("succeeded", MARKED ", 'amount_received': 1999")

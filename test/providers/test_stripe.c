@@ -24,7 +24,7 @@
 
 /* clang-format off */
 static const struct script scripts[] = {
-    {"create confirms nothing", "create", {{CREATED("1999", "usd"), 200, NEW}}, "succeeded", "{'id': 'pi_1'}"},
+    {"create confirms nothing", "create", {{CREATED("1999", "usd"), 200, FRESH}}, "succeeded", "{'id': 'pi_1'}"},
     {"won go as they are", "create", {{CREATED("45000", "krw"), LOST}}, "retry", .payload = "{'amount': 45000, 'currency': 'KRW'}"},
     {"Icelandic kronur go times 100", "create", {{CREATED("50000", "isk"), LOST}}, "retry", .payload = "{'amount': 500, 'currency': 'ISK'}"},
     {"ariary go without decimals", "create", {{CREATED("5", "mga"), LOST}}, "retry", .payload = "{'amount': 500, 'currency': 'MGA'}"},
@@ -38,12 +38,12 @@ static const struct script scripts[] = {
     {"text stays text in a form", "create", {{CREATED("1999", "usd") "&description=%ED%95%9C%26confirm%3Dtrue%0A", LOST}}, "retry",
      .payload = "{'description': '한&confirm=true\\n', 'confirm': true}"},
     {"an intent for another amount is not used", "create", {{CREATE, 200, INTENT("requires_payment_method", ", 'amount': 19")}}, "retry"},
-    {"create gets past a stored 500", "create", {{CREATE " K", 500, "{}", REPLAYED}, {CREATE " K-2", 200, NEW}}, "succeeded", .attempt = 2},
+    {"create gets past a stored 500", "create", {{CREATE " K", 500, "{}", REPLAYED}, {CREATE " K-2", 200, FRESH}}, "succeeded", .attempt = 2},
     {"create is refused", "create", {{CREATE, 400, INVALID("amount_too_small")}}, "rejected", "{'code': 'amount_too_small'}"},
     {"a 401 does not quote the key", "create", {{CREATE, 401, "{'error': {'message': 'Bad key hush'}}"}}, "retry"},
 
     {"authorize marks the intent, then confirms it", "authorize",
-     {{GET, 200, NEW}, {UPDATE " " METADATA("payment", "1999") "&payment_method=pm_1", 200, READY}, {CONFIRM " K off_session=true", 200, HELD}},
+     {{GET, 200, FRESH}, {UPDATE " " METADATA("payment", "1999") "&payment_method=pm_1", 200, READY}, {CONFIRM " K off_session=true", 200, HELD}},
      "succeeded", "{'id': 'pi_1', 'amount': 1999}", "{'off_session': true}"},
     {"authorize needs an intent", "authorize", .outcome = "rejected", .payload = "{'payment_intent': null}"},
     {"an id stays one path segment", "authorize", {{"GET /v1/payment_intents/pi_1%2Fcapture%3F?expand%5B%5D=latest_charge", LOST}}, "retry", .payload = "{'payment_intent': 'pi_1/capture?'}"},
@@ -58,8 +58,8 @@ static const struct script scripts[] = {
      {{GET, 200, INTENT("succeeded", ", 'metadata': {}, 'amount': 5, 'amount_received': 5")}}, "reversed", "{'amount': 5}"},
     {"a refunded intent pays for nothing", "authorize", {{GET, 200, PAID_AND(", 'metadata': {}" CHARGE("'amount_refunded': 1"))}}, "reversed"},
     {"nor does a disputed one", "find_payment", {{GET, 200, PAID_AND(CHARGE("'disputed': true"))}}, "reversed"},
-    {"a lost mark is no doubt", "authorize", {{GET, 200, NEW}, {UPDATE, LOST}}, "retry"},
-    {"an unknown card is refused", "authorize", {{GET, 200, NEW}, {UPDATE, 400, INVALID("resource_missing")}, {GET, 200, NEW}, {CLOSE, 200, CANCELED}}, "rejected"},
+    {"a lost mark is no doubt", "authorize", {{GET, 200, FRESH}, {UPDATE, LOST}}, "retry"},
+    {"an unknown card is refused", "authorize", {{GET, 200, FRESH}, {UPDATE, 400, INVALID("resource_missing")}, {GET, 200, FRESH}, {CLOSE, 200, CANCELED}}, "rejected"},
     {"a decline", "authorize", {{GET, 200, READY}, {CONFIRM, 402, ERROR("card_error", "card_declined")}, {CLOSE, 200, CANCELED}}, "rejected", "{'code': 'card_declined'}"},
     {"a declined card is not tried again under its key", "authorize", {{GET, 200, FAILED}, {CLOSE, 200, CANCELED}}, "rejected", "{'code': 'card_declined', 'status': 'canceled'}"},
     {"a close that never left is a doubt", "authorize", {{GET, 200, FAILED}, {CLOSE, NOT_SENT}}, "unknown"},
@@ -93,7 +93,7 @@ static const struct script scripts[] = {
 
     {"a lookup finds it", "find_payment", {{GET, 200, HELD}}, "succeeded"},
     {"a lookup finds it unconfirmed", "find_payment", {{GET, 200, READY}}, "absent"},
-    {"a lookup finds it unmarked", "find_payment", {{GET, 200, NEW}}, "absent"},
+    {"a lookup finds it unmarked", "find_payment", {{GET, 200, FRESH}}, "absent"},
     {"a lookup finds it processing", "find_payment", {{GET, 200, INTENT("processing", MARKED)}}, "pending"},
     {"a lookup finds it declined, and closes it", "find_payment", {{GET, 200, FAILED}, {CLOSE, 200, CANCELED}}, "rejected"},
     {"an earlier key's decline is not this one's", "find_payment", {{GET, 200, INTENT("requires_payment_method", MARK("payment", "old") DECLINE)}}, "absent"},
@@ -109,7 +109,7 @@ static const struct script scripts[] = {
     {"capture of a lapsed hold", "capture", {{GET, 200, CANCELED}}, "rejected"},
     {"a partial capture records what was captured", "capture",
      {{GET, 200, HELD}, {"POST /v1/payment_intents/pi_1/capture K amount_to_capture=1000", 200, PAID_IN_PART("")}}, "succeeded", "{'amount': 1000}", "{'amount': 1000}"},
-    {"capture of an unpaid intent closes it", "capture", {{GET, 200, NEW}, {CLOSE, 200, CANCELED}}, "rejected"},
+    {"capture of an unpaid intent closes it", "capture", {{GET, 200, FRESH}, {CLOSE, 200, CANCELED}}, "rejected"},
     {"a capture that was refunded", "find_capture", {{GET, 200, PAID_AND(CHARGE("'amount_refunded': 1999"))}}, "reversed"},
     {"capture of another saga's intent", "capture", {{GET, 200, FOREIGN}}, "rejected"},
     {"capture in another currency", "capture", {{GET, 200, HELD}}, "rejected", .payload = "{'currency': 'EUR'}"},
@@ -119,7 +119,7 @@ static const struct script scripts[] = {
     {"capture never arrived", "find_capture", {{GET, 200, HELD}}, "absent"},
 
     {"an undo voids a hold", "refund", {{GET, 200, HELD}, {CANCEL, 200, CANCELED}}, "succeeded"},
-    {"an undo cancels an unconfirmed intent, as a tombstone", "refund", {{GET, 200, NEW}, {CANCEL, 200, CANCELED}}, "succeeded"},
+    {"an undo cancels an unconfirmed intent, as a tombstone", "refund", {{GET, 200, FRESH}, {CANCEL, 200, CANCELED}}, "succeeded"},
     {"an undo of a lapsed hold", "refund", {{GET, 200, CANCELED}}, "succeeded"},
     {"an undo leaves another saga's intent", "refund", {{GET, 200, FOREIGN}}, "absent"},
     {"an undo leaves what may be a stranger's money to a person", "refund", {{GET, 200, INTENT("succeeded", ", 'metadata': {}, 'amount': 5, 'amount_received': 5")}}, "rejected"},

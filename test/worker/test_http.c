@@ -1,6 +1,6 @@
 /* The HTTP connector, and the helpers that every connector builds its requests with. */
 #include "command_text.h"
-#include "connectors/list.h"
+#include "connectors/connector.h"
 #include "tap.h"
 
 #define EXECUTE "{\"mode\":\"execute\"}"
@@ -84,7 +84,7 @@ static struct decision decide(const char *row, const struct http_response *respo
     struct command command;
 
     command_parse(&command, row);
-    connector_find("http")->next(&(struct exchange){&command, settings, response, response ? 1 : 0, 1},
+    connector_find("http")->next(&(struct exchange){&command, settings, response, response ? 1 : 0, .now = 1},
                                  &decision);
     command_free(&command);
     json_decref(settings);
@@ -160,7 +160,7 @@ static void test_building(void)
     request_form(request, "metadata[id]", "a\n+b");
     request_form(request, "n", "1");
     request_header(request, "X", "%s", "a\r\nY: b");
-    request_basic_auth(request, "sk", NULL);
+    request_basic_auth(request, "sk");
     tap_text(request->url, "http://h/v1/a/..%2F%EC%A3%BC%3F%23?q=a%26b%3Dc&r=", "values stay data in a URL");
     tap_text(request->body, "metadata%5Bid%5D=a%0A%2Bb&n=1", "and in a form");
     tap_text(json_text_at(request->headers, "X"), "a%0D%0AY: b", "and in a header");

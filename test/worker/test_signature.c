@@ -45,12 +45,12 @@ static const struct example standard_examples[] = {
      "webhook-id, webhook-timestamp or webhook-signature is missing"},
 };
 
-static void expect(const struct example *example, const char *(*check)(const struct webhook *, const char *))
+static void expect(const struct example *example, const char *(*check)(const struct exchange *, const char *))
 {
     json_t *headers =
         json_pack("{s:s*, s:s*, s:s, s:s}", "stripe-signature", example->header, "webhook-signature",
                   example->header, "webhook-id", "m", "webhook-timestamp", "1");
-    struct webhook webhook = {
+    struct exchange webhook = {
         .headers = headers, .body = example->body, .size = strlen(example->body), .now = example->now};
 
     tap_text(check(&webhook, example->secrets), example->refusal, example->name);

@@ -12,13 +12,14 @@ struct http_request *decide_request(struct decision *decision, const char *metho
         g_string_append_c(url, *path);
     if (*path) {
         /* Bare dots would climb the path. */
-        g_autofree char *escaped =
-            word_in(id, ". ..") ? percent_encode(id, ".", false) : g_uri_escape_string(id, NULL, false);
-
-        g_string_append_printf(url, "%s%s", escaped, path + strlen("%s"));
+        if (word_in(id, ". .."))
+            g_string_append(url, id[1] ? "%2E%2E" : "%2E");
+        else
+            g_string_append_uri_escaped(url, id, NULL, false);
+        g_string_append(url, path + strlen("%s"));
     }
     decision->kind = DECIDED_REQUEST;
-    decision->request = (struct http_request){method, g_string_free(url, false), must(json_object()), NULL};
+    decision->request = (struct http_request){method, g_string_free(url, false), json_object(), NULL};
     return &decision->request;
 }
 
@@ -41,15 +42,9 @@ void decide_owner_query(struct decision *decision, const char *object)
     decision->object = g_strdup(object);
 }
 
-void decide_ignore(struct decision *decision, const char *reason)
+void decide_answer(struct decision *decision, unsigned status, const char *reason)
 {
-    decision->kind = DECIDED_IGNORE;
-    decision->reason = reason;
-}
-
-void decide_refusal(struct decision *decision, unsigned status, const char *reason)
-{
-    decision->kind = DECIDED_REFUSAL;
+    decision->kind = DECIDED_ANSWER;
     decision->status = status;
     decision->reason = reason;
 }
@@ -66,15 +61,6 @@ void decide_failure(struct decision *decision, const struct command *command,
     decision->retry_after_ms = response->retry_after_ms;
     if (!decision->retry_after_ms && (not_sent || status == 429))
         decision->retry_after_ms = FREE_RETRY_MS;
-}
-
-void decide_error(struct decision *decision, const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    decide_outcome(decision, OUTCOME_ERROR, error_vresult(format, args));
-    va_end(args);
 }
 
 void decision_free(struct decision *decision)

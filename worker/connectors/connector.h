@@ -9,27 +9,18 @@
 #include "core/config.h"
 #include "http/message.h"
 
-#include <time.h>
-
 #define MAX_REQUESTS 16 /* for one command or one webhook */
 
+/* What a connector decides from: a command, or a POST to /webhooks/QUEUE. */
 struct exchange {
     const struct command *command;
     const json_t *settings;
     const struct http_response *responses; /* one for each request decided so far */
     size_t count;
     time_t now;
-};
-
-/* A POST to /webhooks/QUEUE. */
-struct webhook {
-    const json_t *headers; /* lowercase name -> value */
-    const char *body;      /* the raw bytes, which signatures cover, followed by a NUL */
+    const json_t *headers; /* a webhook's: lowercase name -> value */
+    const char *body;      /* its raw bytes, which signatures cover, followed by a NUL */
     size_t size;
-    const json_t *settings;
-    const struct http_response *responses; /* to the confirming requests decided so far */
-    size_t count;
-    time_t now;
 };
 
 enum decision_kind {
@@ -37,8 +28,7 @@ enum decision_kind {
     DECIDED_REQUEST,
     DECIDED_OUTCOME,     /* commands only */
     DECIDED_REPORT,      /* webhooks only: 200 once it is committed */
-    DECIDED_IGNORE,      /* webhooks only: 200 */
-    DECIDED_REFUSAL,     /* webhooks only */
+    DECIDED_ANSWER,      /* webhooks only */
     DECIDED_OWNER_QUERY, /* webhooks only */
 };
 
@@ -57,13 +47,15 @@ struct decision {
     const char *reason;
 };
 
+typedef void decider(const struct exchange *exchange, struct decision *decision);
+
 struct connector {
     const char *name;              /* connector = NAME */
     const struct config_key *keys; /* its own keys in [queue]; must include "url", which outage probes GET */
     bool skips_payload;            /* it does not read command.payload, so that is not parsed */
     void (*check)(const struct section *queue); /* optional: further checks, through config_error() */
-    void (*next)(const struct exchange *exchange, struct decision *decision);
-    void (*webhook)(const struct webhook *webhook, struct decision *decision); /* optional */
+    decider *next;
+    decider *webhook; /* optional */
 
     /*
      * Optional. The id of the provider's object that the command acts on, or NULL if there is none. It points
@@ -72,6 +64,11 @@ struct connector {
      */
     const char *(*object)(const struct command *command);
 };
+
+/* A new connector is named here and in list.c. */
+extern const struct connector easypost_connector, http_connector, stripe_connector, toss_connector;
+extern const struct connector *const connectors[]; /* ends with NULL */
+const struct connector *connector_find(const char *name);
 
 /* A request to `base` followed by `path`, in which a %s is replaced by `id`, URL-escaped. */
 struct http_request *decide_request(struct decision *decision, const char *method, const char *base,
@@ -88,8 +85,8 @@ void decide_report(struct decision *decision, json_t *report);
 void decide_owner_query(struct decision *decision, const char *object);
 
 /* `reason` is a literal. Refuse with 400 or 401 for good, and with 503 to be sent the webhook again. */
-void decide_ignore(struct decision *decision, const char *reason);
-void decide_refusal(struct decision *decision, unsigned status, const char *reason);
+#define decide_ignore(decision, reason) decide_answer(decision, 200, reason)
+void decide_answer(struct decision *decision, unsigned status, const char *reason);
 
 /*
  * The outcome for a response that says nothing final. A failed lookup is `retry`. A failed execution is
@@ -100,6 +97,6 @@ void decide_failure(struct decision *decision, const struct command *command,
                     const struct http_response *response);
 
 /* The outcome `error`, for a command that this connector cannot send at all. Only before any request. */
-void decide_error(struct decision *decision, const char *format, ...) PRINTF_LIKE(2);
+#define decide_error(decision, ...) decide_outcome(decision, OUTCOME_ERROR, error_result(__VA_ARGS__))
 
 void decision_free(struct decision *decision);

@@ -1,10 +1,5 @@
 #include "dialogue.h"
 
-bool json_text_is(const json_t *root, const char *path, const char *text)
-{
-    return text_equal(json_text_at(root, path), text);
-}
-
 bool json_integer_is(const json_t *root, const char *path, int64_t number)
 {
     const json_t *value = json_at(root, path);
@@ -36,13 +31,9 @@ void dialogue_run(const struct exchange *exchange, struct decision *decision, co
                   const struct error_format *errors)
 {
     const struct command *command = exchange->command;
-    struct dialogue dialogue = {.command = command,
-                                .settings = exchange->settings,
-                                .responses = exchange->responses,
-                                .count = exchange->count,
-                                .decision = decision,
-                                .errors = errors};
+    struct dialogue dialogue = dialogue_of(exchange, decision);
 
+    dialogue.errors = errors;
     for (const struct action *action = actions; action->name; action++) {
         if (action->undo == command->undo &&
             text_equal(command->action, command->lookup ? action->lookup : action->name)) {
@@ -57,11 +48,9 @@ void dialogue_run(const struct exchange *exchange, struct decision *decision, co
                  command->action, keys[command->undo][command->lookup]);
 }
 
-struct dialogue dialogue_of_webhook(const struct webhook *webhook, struct decision *decision)
+struct dialogue dialogue_of(const struct exchange *exchange, struct decision *decision)
 {
-    return (struct dialogue){.settings = webhook->settings,
-                             .responses = webhook->responses,
-                             .count = webhook->count,
+    return (struct dialogue){exchange->command, exchange->settings, exchange->responses, exchange->count,
                              .decision = decision};
 }
 
@@ -73,7 +62,11 @@ const struct http_response *dialogue_take(struct dialogue *dialogue)
 struct http_request *dialogue_request(struct dialogue *dialogue, const char *method, const char *path,
                                       const char *id)
 {
-    return decide_request(dialogue->decision, method, setting_text(dialogue->settings, "url"), path, id);
+    struct http_request *request =
+        decide_request(dialogue->decision, method, setting_text(dialogue->settings, "url"), path, id);
+
+    request_basic_auth(request, setting_text(dialogue->settings, "api_key"));
+    return request;
 }
 
 bool dialogue_code_in(const struct dialogue *dialogue, const struct http_response *response,
@@ -99,12 +92,12 @@ json_t *dialogue_describe(const struct dialogue *dialogue, const struct http_res
     else if (message && details)
         result = error_result("%s (%s)", message, details);
     else if (message || details)
-        result = error_result("%s", message ? message : details);
+        result = error_result("%s", message ?: details);
     else
         result = error_result("the reply is not what this request should get");
     json_object_set_new(result, "status", json_integer(response->status));
     if (code)
-        json_object_set_new(result, "code", text_excerpt(code, strlen(code)));
+        json_object_set_new(result, "code", text_excerpt(code, -1));
     return result;
 }
 
@@ -137,8 +130,8 @@ bool dialogue_undoes_nothing(struct dialogue *dialogue, const char *key)
 bool dialogue_decide(struct dialogue *dialogue, enum outcome outcome, json_t *result, const char *error)
 {
     if (error) {
-        result = result ? result : json_object();
-        json_object_set_new(result, "error", text_excerpt(error, strlen(error)));
+        result = result ?: json_object();
+        json_object_set_new(result, "error", text_excerpt(error, -1));
     }
     decide_outcome(dialogue->decision, outcome, result);
     return true;

@@ -37,12 +37,13 @@ struct action {
 void dialogue_run(const struct exchange *exchange, struct decision *decision, const struct action *actions,
                   const struct error_format *errors);
 
-struct dialogue dialogue_of_webhook(const struct webhook *webhook, struct decision *decision);
+struct dialogue dialogue_of(const struct exchange *exchange, struct decision *decision);
 
 /* The next response, or NULL if its request is still to be decided. */
 const struct http_response *dialogue_take(struct dialogue *dialogue);
 
-/* Decides on a request to the queue's `url` followed by `path`, in which a %s stands for `id`. */
+/* Decides on a request to the queue's `url` followed by `path`, in which a %s stands for `id`, with `api_key`
+ * as its user. */
 struct http_request *dialogue_request(struct dialogue *dialogue, const char *method, const char *path,
                                       const char *id);
 
@@ -74,8 +75,7 @@ bool dialogue_decide(struct dialogue *dialogue, enum outcome outcome, json_t *re
 /* False if the request never left, or was turned away at the door with a 401, 403, 404 or 429. */
 bool response_may_have_acted(const struct http_response *response);
 
-/* Whether the value at `path` is exactly this text, or exactly this integer. */
-bool json_text_is(const json_t *root, const char *path, const char *text);
+/* Whether the value at `path` is exactly this integer. */
 bool json_integer_is(const json_t *root, const char *path, int64_t number);
 
 bool status_in(const json_t *object, const char *statuses);

@@ -12,13 +12,9 @@
 #define UNDECIDED_CODES                                                                                      \
     "SHIPMENT.PURCHASE.IN_PROGRESS SHIPMENT.POSTAGE.TIMED_OUT SHIPMENT.POSTAGE.NO_RESPONSE"
 
-static struct http_request *start_request(struct dialogue *dialogue, const char *method, const char *path)
+static const char *shipment_id(const struct dialogue *dialogue)
 {
-    struct http_request *request =
-        dialogue_request(dialogue, method, path, json_text_at(dialogue->command->payload, "shipment"));
-
-    request_basic_auth(request, setting_text(dialogue->settings, "api_key"), "");
-    return request;
+    return json_text_at(dialogue->command->payload, "shipment");
 }
 
 /* Takes over `body`. */
@@ -29,7 +25,7 @@ static const struct http_response *post(struct dialogue *dialogue, const char *p
     if (response)
         json_decref(body);
     else
-        request_json(start_request(dialogue, "POST", path), body);
+        request_json(dialogue_request(dialogue, "POST", path, shipment_id(dialogue)), body);
     return response;
 }
 
@@ -43,7 +39,7 @@ static bool is_refusal(const struct dialogue *dialogue, const struct http_respon
 
 static bool is_shipment_id(const char *id)
 {
-    return id && strncmp(id, "shp_", 4) == 0 && strlen(id) <= MAX_ID_BYTES;
+    return id && after_prefix(id, "shp_") && strlen(id) <= MAX_ID_BYTES;
 }
 
 static bool price_of(const json_t *rate, struct money *price)
@@ -95,8 +91,8 @@ static void add_reasons(char **text, const json_t *list, const char *subject_key
 
         g_autofree char *before = *text;
 
-        *text = g_strdup_printf("%s%s%s%s%s", before ? before : "", before ? "; " : "",
-                                subject ? subject : "", subject ? ": " : "", message);
+        *text = g_strdup_printf("%s%s%s%s%s", before ?: "", before ? "; " : "", subject ? subject : "",
+                                subject ? ": " : "", message);
     }
 }
 
@@ -121,7 +117,7 @@ static void conclude_without_rate(struct dialogue *dialogue, const json_t *shipm
 
     g_autofree char *error =
         g_strdup_printf("no rate was offered for this carrier and service (%s%soffered: %s)",
-                        messages ? messages : "", messages ? "; " : "", offers ? offers : "nothing");
+                        messages ? messages : "", messages ? "; " : "", offers ?: "nothing");
 
     conclude(dialogue, OUTCOME_RETRY, shipment, error);
 }
@@ -186,15 +182,13 @@ static void create(struct dialogue *dialogue)
 
 static const json_t *shipment_in(const struct dialogue *dialogue, const struct http_response *response)
 {
-    return response_ok(response) &&
-                   json_text_is(response->json, "id", json_text_at(dialogue->command->payload, "shipment"))
-               ? response->json
-               : NULL;
+    return response_ok(response) && json_text_is(response->json, "id", shipment_id(dialogue)) ? response->json
+                                                                                              : NULL;
 }
 
 static const json_t *fetch_shipment(struct dialogue *dialogue)
 {
-    if (!is_shipment_id(json_text_at(dialogue->command->payload, "shipment"))) {
+    if (!is_shipment_id(shipment_id(dialogue))) {
         dialogue_refuse(
             dialogue, "\"shipment\" must be the id that an earlier step with the action \"create\" returned");
         return NULL;
@@ -204,7 +198,7 @@ static const json_t *fetch_shipment(struct dialogue *dialogue)
     const json_t *shipment = response ? shipment_in(dialogue, response) : NULL;
 
     if (!response)
-        start_request(dialogue, "GET", "/v2/shipments/%s");
+        dialogue_request(dialogue, "GET", "/v2/shipments/%s", shipment_id(dialogue));
     else if (!shipment)
         dialogue_fail(dialogue, response);
     return shipment;

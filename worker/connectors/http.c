@@ -2,8 +2,6 @@
 #include "connector.h"
 #include "signature.h"
 
-#include <stdio.h>
-
 static const struct config_key keys[] = {
     {.name = "url", .type = CONFIG_URL, .required = true},
     {.name = "url.", .type = CONFIG_URL},
@@ -33,7 +31,7 @@ static void check(const struct section *queue)
 /* CloudEvents percent-encodes all but printable ASCII, and also the quote and the percent sign. */
 static void event_header(struct http_request *request, const char *name, const char *value)
 {
-    g_autofree char *encoded = percent_encode(value, " \"%", true);
+    g_autofree char *encoded = g_uri_escape_string(value, HEADER_PUNCTUATION, false);
 
     json_object_set_new(request->headers, name, json_string(encoded));
 }
@@ -80,9 +78,9 @@ static void send_command(const struct exchange *exchange, struct decision *decis
 {
     const struct command *command = exchange->command;
     const char *own_url = setting_text(json_object_get(exchange->settings, "url."), command->action);
-    const char *url = own_url ? own_url : setting_text(exchange->settings, "url");
+    const char *url = own_url ?: setting_text(exchange->settings, "url");
 
-    if (!text_equal(setting_text(exchange->settings, "body"), "payload")) {
+    if (!json_text_is(exchange->settings, "body", "payload")) {
         post(exchange, url, g_strdup(command->text), decision);
         return;
     }
@@ -160,7 +158,7 @@ static void read_reply(const struct exchange *exchange, struct decision *decisio
         decide_outcome(decision, OUTCOME_PENDING,
                        plain ? json_incref(response->json) : response_summary(response));
     } else if (bare && plain && response_ok(response) &&
-               text_equal(setting_text(exchange->settings, "success"), "status")) {
+               json_text_is(exchange->settings, "success", "status")) {
         decide_outcome(decision, OUTCOME_SUCCEEDED, json_incref(response->json));
     } else {
         decide_failure(decision, command, response);
@@ -185,7 +183,7 @@ static void next(const struct exchange *exchange, struct decision *decision)
         read_reply(exchange, decision);
 }
 
-static void read_webhook(const struct webhook *webhook, struct decision *decision)
+static void read_webhook(const struct exchange *webhook, struct decision *decision)
 {
     const char *forged = signature_check_standard(webhook, setting_text(webhook->settings, "webhook_secret"));
     json_auto_t *body = forged ? NULL : json_from_bytes(webhook->body, webhook->size);
@@ -194,10 +192,10 @@ static void read_webhook(const struct webhook *webhook, struct decision *decisio
     enum outcome outcome;
 
     if (forged) {
-        decide_refusal(decision, 401, forged);
+        decide_answer(decision, 401, forged);
     } else if (!saga_id || !command || !outcome_parse(json_text_at(body, "outcome"), &outcome)) {
-        decide_refusal(decision, 400,
-                       "the body must be a JSON object with saga_id, command and a valid outcome");
+        decide_answer(decision, 400,
+                      "the body must be a JSON object with saga_id, command and a valid outcome");
     } else {
         json_t *report = report_new(saga_id, command, outcome, json_incref(json_object_get(body, "result")));
         int64_t attempt = attempt_echoed(json_object_get(body, "attempt"));

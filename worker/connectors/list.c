@@ -1,4 +1,4 @@
-#include "list.h"
+#include "connector.h"
 
 const struct connector *const connectors[] = {&easypost_connector, &http_connector, &stripe_connector,
                                               &toss_connector, NULL};

@@ -28,7 +28,7 @@ static char *sign_stripe(const char *secret, const char *prefix, const char *bod
 static char *sign_standard(const char *secret, const char *prefix, const char *body, size_t size)
 {
     const char *encoded = after_prefix(secret, STANDARD_PREFIX) ?: "";
-    g_autofree unsigned char *key = allocate(strlen(encoded) + 1);
+    g_autofree unsigned char *key = (unsigned char *)g_strdup(encoded);
     int key_size = EVP_DecodeBlock(key, (const unsigned char *)encoded, (int)strlen(encoded)) -
                    (int)strlen(strchrnul(encoded, '='));
 
@@ -46,7 +46,7 @@ static char *sign_standard(const char *secret, const char *prefix, const char *b
 }
 
 /* `offered` are the items of the signature header. */
-static const char *check(signer *sign, const struct webhook *webhook, const char *secrets, char **offered,
+static const char *check(signer *sign, const struct exchange *webhook, const char *secrets, char **offered,
                          long long sent_at, const char *prefix)
 {
     g_auto(GStrv) list = text_split(secrets, WHITE_SPACE);
@@ -68,7 +68,7 @@ static const char *check(signer *sign, const struct webhook *webhook, const char
     return NULL;
 }
 
-const char *signature_check_stripe(const struct webhook *webhook, const char *secrets)
+const char *signature_check_stripe(const struct exchange *webhook, const char *secrets)
 {
     g_auto(GStrv) items = text_split(json_text_at(webhook->headers, "stripe-signature"), ", ");
     const char *stamp = NULL;
@@ -84,7 +84,7 @@ const char *signature_check_stripe(const struct webhook *webhook, const char *se
     return check(sign_stripe, webhook, secrets, items, sent_at, prefix);
 }
 
-const char *signature_check_standard(const struct webhook *webhook, const char *secrets)
+const char *signature_check_standard(const struct exchange *webhook, const char *secrets)
 {
     const char *id = json_text_at(webhook->headers, "webhook-id");
     const char *stamp = json_text_at(webhook->headers, "webhook-timestamp");

@@ -59,7 +59,7 @@ static const char *taken_back(const json_t *intent)
 {
     if (json_is_true(json_at(intent, "latest_charge.disputed")))
         return "the payment is disputed";
-    return json_integer_value(json_at(intent, "latest_charge.amount_refunded")) > 0
+    return json_integer_at(intent, "latest_charge.amount_refunded") > 0
                ? "the payment was refunded, in whole or in part"
                : NULL;
 }
@@ -150,14 +150,9 @@ static json_t *mark_and_confirm(struct payment *payment, const json_t *intent)
 static void authorize(struct dialogue *dialogue)
 {
     struct payment payment;
-    const json_t *intent =
-        stripe_read_payment(dialogue, &payment, true) ? stripe_fetch_intent(&payment) : NULL;
+    const json_t *intent = stripe_begin(dialogue, &payment, judge_authorization);
 
-    if (!intent || judge_authorization(&payment, intent))
-        return;
-    if (payment.command->lookup)
-        stripe_conclude(&payment, OUTCOME_ABSENT, intent, NULL);
-    else
+    if (intent)
         close_and_reject(&payment, mark_and_confirm(&payment, intent), judge_authorization);
 }
 
@@ -183,15 +178,9 @@ static bool judge_capture(struct payment *payment, const json_t *intent)
 static void capture(struct dialogue *dialogue)
 {
     struct payment payment;
-    const json_t *intent =
-        stripe_read_payment(dialogue, &payment, true) ? stripe_fetch_intent(&payment) : NULL;
 
-    if (!intent || judge_capture(&payment, intent))
+    if (!stripe_begin(dialogue, &payment, judge_capture))
         return;
-    if (payment.command->lookup) {
-        stripe_conclude(&payment, OUTCOME_ABSENT, intent, NULL);
-        return;
-    }
 
     json_t *form = json_pack("{so}", "amount_to_capture", stripe_number(payment.amount));
     const struct http_response *response =

@@ -45,6 +45,9 @@ const json_t *stripe_intent_in(const struct http_response *response, const char 
 
 const json_t *stripe_fetch_intent(struct payment *payment);
 
+/* Reads the payload and its intent. Returns the intent if the command has yet to act on it. */
+const json_t *stripe_begin(struct dialogue *dialogue, struct payment *payment, intent_judge *judge);
+
 /* Takes over `form`. `purpose` keeps the keys of one command's requests apart. */
 const struct http_response *stripe_post(struct payment *payment, const char *path, const char *purpose,
                                         json_t *form, enum risk risk);
@@ -76,4 +79,4 @@ json_t *stripe_result(const json_t *object);
 bool stripe_conclude(struct payment *payment, enum outcome outcome, const json_t *object, const char *error);
 
 void stripe_undo(struct dialogue *dialogue);
-void stripe_webhook(const struct webhook *webhook, struct decision *decision);
+void stripe_webhook(const struct exchange *webhook, struct decision *decision);

@@ -20,7 +20,7 @@ static int64_t to_stripe_units(const struct money *money)
 const char *stripe_object(const struct command *command)
 {
     const char *id = json_text_at(command->payload, "payment_intent");
-    bool is_id = id && strncmp(id, "pi_", 3) == 0 && strlen(id) <= MAX_ID_BYTES;
+    bool is_id = id && after_prefix(id, "pi_") && strlen(id) <= MAX_ID_BYTES;
 
     return is_id && !text_equal(command->action, "create") ? id : NULL;
 }
@@ -50,7 +50,8 @@ bool stripe_read_payment(struct dialogue *dialogue, struct payment *payment, boo
 struct http_request *stripe_request(struct dialogue *dialogue, const char *method, const char *path,
                                     const char *id)
 {
-    struct http_request *request = dialogue_request(dialogue, method, path, id);
+    struct http_request *request =
+        decide_request(dialogue->decision, method, setting_text(dialogue->settings, "url"), path, id);
 
     request_header(request, "Authorization", "Bearer %s", setting_text(dialogue->settings, "api_key"));
     request_header(request, "Stripe-Version", API_VERSION);
@@ -101,7 +102,7 @@ const json_t *stripe_fetch_intent(struct payment *payment)
 /* Stripe would answer this key with the same error for the rest of its life. */
 static bool key_is_spent(const struct http_response *response)
 {
-    if (text_equal(response_header(response, "idempotent-replayed"), "true"))
+    if (json_text_is(response->headers, "idempotent-replayed", "true"))
         return response->status == 400 || response->status >= 500;
     return response->status == 400 && json_text_is(response->json, "error.type", "idempotency_error");
 }
@@ -116,7 +117,7 @@ bool stripe_is_refusal(const struct payment *payment, const struct http_response
     return (response->status == 400 || response->status == 402) &&
            word_in(json_text_at(response->json, "error.type"), "card_error invalid_request_error") &&
            !is_throttled(payment, response) &&
-           !text_equal(response_header(response, "stripe-should-retry"), "true");
+           !json_text_is(response->headers, "stripe-should-retry", "true");
 }
 
 /* A spent key is replaced, which is safe because the intent's state lets none of these requests work twice.
@@ -261,4 +262,14 @@ json_t *stripe_result(const json_t *object)
 bool stripe_conclude(struct payment *payment, enum outcome outcome, const json_t *object, const char *error)
 {
     return dialogue_decide(payment->dialogue, outcome, stripe_result(object), error);
+}
+
+const json_t *stripe_begin(struct dialogue *dialogue, struct payment *payment, intent_judge *judge)
+{
+    const json_t *intent = stripe_read_payment(dialogue, payment, true) ? stripe_fetch_intent(payment) : NULL;
+
+    if (!intent || judge(payment, intent))
+        return NULL;
+    return dialogue->command->lookup && stripe_conclude(payment, OUTCOME_ABSENT, intent, NULL) ? NULL
+                                                                                               : intent;
 }

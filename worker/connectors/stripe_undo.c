@@ -1,19 +1,14 @@
 /* Stripe's undo: it cancels the intent, or refunds what was captured. */
 #include "stripe.h"
 
-static int64_t amount_at(const json_t *object, const char *path)
-{
-    return json_integer_value(json_at(object, path));
-}
-
 /*
  * A partial capture by a client of an API version before 2025-03-31 shows the released rest as a refund. So
  * the refunds of such a payment may have to add up to the authorized amount.
  */
 static bool is_all_refunded(const json_t *intent, int64_t refunded, bool one_is_ours)
 {
-    return refunded == amount_at(intent, "amount") ||
-           (refunded == amount_at(intent, "amount_received") &&
+    return refunded == json_integer_at(intent, "amount") ||
+           (refunded == json_integer_at(intent, "amount_received") &&
             (one_is_ours || json_is_true(json_at(intent, "latest_charge.refunded"))));
 }
 
@@ -26,9 +21,9 @@ static bool judge_refunds(struct payment *payment, const json_t *intent, int64_t
         return true;
 
     const json_t *refunds = json_at(response->json, "data");
-    int64_t most = amount_at(intent, "amount");
+    int64_t most = json_integer_at(intent, "amount");
     bool readable = response_ok(response) && json_is_array(refunds) && most > 0 &&
-                    amount_at(intent, "amount_received") > 0 &&
+                    json_integer_at(intent, "amount_received") > 0 &&
                     json_is_false(json_at(response->json, "has_more"));
     bool one_is_ours = false;
     const json_t *made = NULL;
@@ -39,7 +34,7 @@ static bool judge_refunds(struct payment *payment, const json_t *intent, int64_t
 
     *refunded = 0;
     json_array_foreach (refunds, index, refund) {
-        int64_t amount = amount_at(refund, "amount");
+        int64_t amount = json_integer_at(refund, "amount");
 
         if (status_in(refund, "failed canceled")) {
             failed = stripe_is_marked(payment, refund) ? refund : failed;
@@ -49,7 +44,7 @@ static bool judge_refunds(struct payment *payment, const json_t *intent, int64_t
         } else {
             *refunded += amount;
             one_is_ours |= json_has(refund, "metadata.saga_key");
-            made = made ? made : refund;
+            made = made ?: refund;
             waiting = status_in(refund, "succeeded") ? waiting : refund;
         }
     }
@@ -75,13 +70,13 @@ static void refund_captured(struct payment *payment, const json_t *intent)
         return;
     }
 
-    int64_t received = amount_at(intent, "amount_received");
+    int64_t received = json_integer_at(intent, "amount_received");
     json_t *form = stripe_marks(payment, received - refunded);
 
     json_object_set_new(form, "payment_intent", json_string(payment->id));
 
     /* After a partial capture, only Stripe knows which of the refunds returned money. */
-    if (refunded == 0 || received == amount_at(intent, "amount"))
+    if (refunded == 0 || received == json_integer_at(intent, "amount"))
         json_object_set_new(form, "amount", stripe_number(received - refunded));
     else
         json_object_del(form, "metadata[saga_amount]");
@@ -135,14 +130,8 @@ void stripe_undo(struct dialogue *dialogue)
         return;
 
     struct payment payment;
-    const json_t *intent =
-        stripe_read_payment(dialogue, &payment, true) ? stripe_fetch_intent(&payment) : NULL;
 
-    if (!intent || judge_undo(&payment, intent))
-        return;
-    if (payment.command->lookup)
-        stripe_conclude(&payment, OUTCOME_ABSENT, intent, NULL);
-    else
+    if (stripe_begin(dialogue, &payment, judge_undo))
         stripe_reject(&payment,
                       stripe_follow(&payment, stripe_cancel(&payment, "-void", MOVES_MONEY), judge_undo));
 }

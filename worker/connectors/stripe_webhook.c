@@ -21,7 +21,7 @@ static void ignore(const struct event *event)
 
 static void ask_again(const struct event *event)
 {
-    decide_refusal(event->dialogue->decision, 503, "could not confirm the event with Stripe");
+    decide_answer(event->dialogue->decision, 503, "could not confirm the event with Stripe");
 }
 
 /* Decides, and returns true, if the object is marked by a saga other than the intent's owner. */
@@ -51,7 +51,7 @@ static bool has_marks(const json_t *object)
 
 static bool has_marked_amount(const json_t *object)
 {
-    json_auto_t *amount = stripe_number(json_integer_value(json_at(object, stripe_amount_field(object))));
+    json_auto_t *amount = stripe_number(json_integer_at(object, stripe_amount_field(object)));
     const char *currency = json_text_at(object, "currency");
     const char *marked = json_text_at(object, "metadata.saga_currency");
 
@@ -284,16 +284,16 @@ static bool find_intent(struct event *event, const char *intent_path)
     return event->intent_id != NULL;
 }
 
-void stripe_webhook(const struct webhook *webhook, struct decision *decision)
+void stripe_webhook(const struct exchange *webhook, struct decision *decision)
 {
     const char *forged = signature_check_stripe(webhook, setting_text(webhook->settings, "webhook_secret"));
 
     if (forged) {
-        decide_refusal(decision, 401, forged);
+        decide_answer(decision, 401, forged);
         return;
     }
 
-    struct dialogue dialogue = dialogue_of_webhook(webhook, decision);
+    struct dialogue dialogue = dialogue_of(webhook, decision);
     json_auto_t *body = json_from_bytes(webhook->body, webhook->size);
     struct event event = {
         .dialogue = &dialogue, .id = json_text_at(body, "id"), .object = json_at(body, "data.object")};
@@ -303,7 +303,7 @@ void stripe_webhook(const struct webhook *webhook, struct decision *decision)
         if (word_in(json_text_at(body, "type"), kinds[i].types))
             kind = &kinds[i];
     if (!event.id || !event.object)
-        decide_refusal(decision, 400, "the body is not a Stripe event");
+        decide_answer(decision, 400, "the body is not a Stripe event");
     else if (!kind)
         ignore(&event);
     else if (find_intent(&event, kind->intent_path) &&

@@ -7,8 +7,6 @@
 
 #include "money.h"
 
-#include <stdio.h>
-
 #define MAX_PAYMENT_KEY_BYTES 200
 #define MAX_REASON_CHARACTERS 200
 
@@ -55,7 +53,7 @@ static bool read_order(struct dialogue *dialogue, struct order *order)
                             .payment_key = toss_object(dialogue->command)};
     if (json_is_integer(json_at(payload, "order_id"))) {
         (void)snprintf(order->digits, sizeof order->digits, "%lld",
-                       json_integer_value(json_at(payload, "order_id")));
+                       (long long)json_integer_at(payload, "order_id"));
         order->id = order->digits;
     }
 
@@ -116,7 +114,8 @@ static const struct http_response *post(struct order *order, const struct change
     if (response)
         return response;
 
-    struct http_request *request = toss_request(order->dialogue, "POST", change->path, order->payment_key);
+    struct http_request *request =
+        dialogue_request(order->dialogue, "POST", change->path, order->payment_key);
 
     if (new_key)
         request_header(request, "Idempotency-Key", "%s-%lld", command->idempotency_key,
@@ -295,8 +294,8 @@ static void toss_next(const struct exchange *exchange, struct decision *decision
 static const struct config_key toss_keys[] = {
     {.name = "url", .type = CONFIG_URL, .required = true},
     {.name = "api_key", .type = CONFIG_SECRET, .required = true},
-    {.name = "webhook_step", .type = CONFIG_TEXT, .fallback = "payment"},
-    {.name = "saga_id_prefix", .type = CONFIG_TEXT},
+    {.name = "webhook_step", .fallback = "payment"},
+    {.name = "saga_id_prefix"},
     {0},
 };
 

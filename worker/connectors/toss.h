@@ -16,9 +16,6 @@ enum toss_refund toss_refund_of(const json_t *payment);
 
 bool toss_is_order_id(const char *id);
 
-struct http_request *toss_request(struct dialogue *dialogue, const char *method, const char *path,
-                                  const char *id);
-
 /* The response to a GET of the order, or NULL once that request is decided. */
 const struct http_response *toss_look_up(struct dialogue *dialogue, const char *order_id);
 
@@ -28,4 +25,4 @@ const json_t *toss_payment_in(const struct http_response *response, const char *
 /* Leaves out `secret` and what is known of the buyer. */
 json_t *toss_result(const json_t *payment);
 
-void toss_webhook(const struct webhook *webhook, struct decision *decision);
+void toss_webhook(const struct exchange *webhook, struct decision *decision);

@@ -8,15 +8,6 @@ bool toss_is_order_id(const char *id)
     return id && strlen(id) >= 6 && strlen(id) <= 64 && id[strspn(id, ORDER_ID_CHARACTERS)] == '\0';
 }
 
-struct http_request *toss_request(struct dialogue *dialogue, const char *method, const char *path,
-                                  const char *id)
-{
-    struct http_request *request = dialogue_request(dialogue, method, path, id);
-
-    request_basic_auth(request, setting_text(dialogue->settings, "api_key"), "");
-    return request;
-}
-
 enum toss_refund toss_refund_of(const json_t *payment)
 {
     const char *status = json_text_at(payment, "virtualAccount.refundStatus");
@@ -41,7 +32,7 @@ const struct http_response *toss_look_up(struct dialogue *dialogue, const char *
     const struct http_response *response = dialogue_take(dialogue);
 
     if (!response)
-        toss_request(dialogue, "GET", "/v1/payments/orders/%s", order_id);
+        dialogue_request(dialogue, "GET", "/v1/payments/orders/%s", order_id);
     return response;
 }
 

@@ -11,7 +11,7 @@ static const json_t *fetch_payment(struct dialogue *dialogue, const char *order_
     if (json_is_null(payment))
         decide_ignore(dialogue->decision, "Toss has decided nothing about this order");
     else if (response && !payment)
-        decide_refusal(dialogue->decision, 503, "could not confirm the event with Toss");
+        decide_answer(dialogue->decision, 503, "could not confirm the event with Toss");
     return json_is_null(payment) ? NULL : payment;
 }
 
@@ -21,8 +21,7 @@ static json_t *change_id(const json_t *payment)
     const char *transaction = json_text_at(payment, "lastTransactionKey");
 
     return json_sprintf("toss:%.40s:%lld:%.64s", json_text_at(payment, "status"),
-                        json_integer_value(json_at(payment, "balanceAmount")),
-                        transaction ? transaction : "");
+                        (long long)json_integer_at(payment, "balanceAmount"), transaction ? transaction : "");
 }
 
 static void report_reversal(struct dialogue *dialogue, const struct owner *owner, bool undo,
@@ -53,8 +52,7 @@ static void report_payment(struct dialogue *dialogue, const struct owner *owner,
 static void report_unowned(struct dialogue *dialogue, const json_t *payment)
 {
     const char *prefix = setting_text(dialogue->settings, "saga_id_prefix");
-    g_autofree char *saga_id =
-        g_strdup_printf("%s%s", prefix ? prefix : "", json_text_at(payment, "orderId"));
+    g_autofree char *saga_id = g_strdup_printf("%s%s", prefix ?: "", json_text_at(payment, "orderId"));
     struct owner owner = {.saga_id = saga_id, .step = setting_text(dialogue->settings, "webhook_step")};
 
     if (status_in(payment, "DONE"))
@@ -128,14 +126,14 @@ static void report_order(struct dialogue *dialogue, const char *order_id)
         report_unpaid(dialogue, &owner, payment);
 }
 
-void toss_webhook(const struct webhook *webhook, struct decision *decision)
+void toss_webhook(const struct exchange *webhook, struct decision *decision)
 {
-    struct dialogue dialogue = dialogue_of_webhook(webhook, decision);
+    struct dialogue dialogue = dialogue_of(webhook, decision);
     json_auto_t *event = json_from_bytes(webhook->body, webhook->size);
     const char *order_id = json_text_at(event, json_has(event, "data") ? "data.orderId" : "orderId");
 
     if (!json_is_object(event))
-        decide_refusal(decision, 400, "the body is not a Toss event");
+        decide_answer(decision, 400, "the body is not a Toss event");
     else if (!toss_is_order_id(order_id))
         decide_ignore(decision, "the event is not about an order");
     else

@@ -21,7 +21,7 @@ bool owner_fetch(struct dialogue *dialogue, const char *object, struct owner *ow
                             .undoing = json_is_true(json_at(row, "undoing"))};
     if (response_ok(response) && (json_is_null(row) || (owner->saga_id && owner->step && owner->effect_id)))
         return true;
-    decide_refusal(dialogue->decision, 503, "could not find the payment's saga; send it again");
+    decide_answer(dialogue->decision, 503, "could not find the payment's saga; send it again");
     return false;
 }
 
@@ -44,5 +44,5 @@ void owner_look_up(struct dialogue *dialogue, const struct owner *owner, bool un
 
 void owner_ask_again(struct dialogue *dialogue)
 {
-    decide_refusal(dialogue->decision, 503, "the payment's step is running; send it again");
+    decide_answer(dialogue->decision, 503, "the payment's step is running; send it again");
 }

@@ -41,7 +41,7 @@ const char *command_read_payload(struct command *command)
 
 json_t *command_exact_payload(const struct command *command)
 {
-    return json_from_bytes(command->columns[COLUMN_PAYLOAD], strlen(command->columns[COLUMN_PAYLOAD]));
+    return json_from_bytes(command->columns[COLUMN_PAYLOAD], -1);
 }
 
 void command_free(struct command *command)

@@ -1,68 +1,32 @@
 #include "config.h"
 
-#include "common/log.h"
-
-#include <stdio.h>
-
 const char *config_path = "";
 static struct section *sections;
-static int error_count;
-
-G_GNUC_PRINTF(2, 0) static void print_error(int line, const char *format, va_list args)
-{
-    g_autofree char *message = g_strdup_vprintf(format, args);
-
-    if (line)
-        (void)fprintf(stderr, "%s:%d: %s\n", config_path, line, message);
-    else
-        (void)fprintf(stderr, "%s: %s\n", config_path, message);
-    error_count++;
-}
+int config_error_count;
 
 void config_error_at(int line, const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
-    print_error(line, format, args);
+    g_autofree char *message = g_strdup_vprintf(format, args);
     va_end(args);
+
+    if (line)
+        (void)fprintf(stderr, "%s:%d: %s\n", config_path, line, message);
+    else
+        (void)fprintf(stderr, "%s: %s\n", config_path, message);
+    config_error_count++;
 }
 
-void config_error(const struct section *section, const char *key, const char *format, ...)
+int config_line(const struct section *section, const char *key)
 {
-    const json_t *entry = section ? json_object_get(section->written, key) : NULL;
-    int line = entry ? (int)setting_number(entry, "line") : section ? section->line : 0;
-    va_list args;
-
-    va_start(args, format);
-    print_error(line, format, args);
-    va_end(args);
-}
-
-void config_warn(const struct section *section, const char *message)
-{
-    log_event(LEVEL_WARN, message, "file", config_path, "section", section->kind, "name",
-              *section->name ? section->name : NULL);
-}
-
-int config_error_count(void)
-{
-    return error_count;
+    return (int)json_integer_at(json_object_get(section->written, key), "line") ?: section->line;
 }
 
 const char *setting_text(const json_t *settings, const char *key)
 {
     return json_string_value(json_object_get(settings, key));
-}
-
-int64_t setting_number(const json_t *settings, const char *key)
-{
-    return json_integer_value(json_object_get(settings, key));
-}
-
-bool setting_flag(const json_t *settings, const char *key)
-{
-    return json_is_true(json_object_get(settings, key));
 }
 
 struct section *config_next(const char *kind, const struct section *after)
@@ -98,9 +62,7 @@ struct section *config_add(const char *kind, const char *name, int line)
 
     while (*end)
         end = &(*end)->next;
-    *end = allocate(sizeof(**end));
-    **end = (struct section){g_strdup(kind),      g_strdup(name), must(json_object()),
-                             must(json_object()), line,           NULL};
+    *end = NEW(struct section, g_strdup(kind), g_strdup(name), json_object(), json_object(), line, NULL);
     return *end;
 }
 

@@ -12,7 +12,6 @@ enum config_type {
     CONFIG_FILE,      /* the path of a readable file */
     CONFIG_COUNT,     /* an integer from 1 to 1,000,000 */
     CONFIG_DURATION,  /* 250ms, 10s, 5m, 2h or 1d; stored as an integer of milliseconds */
-    CONFIG_BOOLEAN,
 };
 
 /* A table of these ends with {0}. A name that ends in a dot, "header.", takes every key that begins so. */
@@ -35,16 +34,14 @@ enum comment {
 struct section {
     const char *kind;
     const char *name; /* "" if the header has none */
-    json_t *settings; /* key -> string, integer or boolean; "header." -> an object by the rest of the key */
+    json_t *settings; /* key -> string or integer; "header." -> an object by the rest of the key */
     json_t *written;  /* key -> {"value", "line", "comment"}, as in the file */
     int line;
     struct section *next;
 };
 
-/* NULL, 0 and false when the key is not set. */
+/* NULL when the key is not set. Unlike a path, a key may have dots. */
 const char *setting_text(const json_t *settings, const char *key);
-int64_t setting_number(const json_t *settings, const char *key);
-bool setting_flag(const json_t *settings, const char *key);
 
 /* The next section of a kind, or with NULL of any kind, in the file's order; begin with NULL. */
 struct section *config_next(const char *kind, const struct section *after);
@@ -52,12 +49,10 @@ size_t config_count(const char *kind);
 struct section *config_find(const char *kind, const char *name);
 
 /* Prints "FILE:LINE: message" and fails the configuration. With a NULL key the line is the section's. */
-void config_error(const struct section *section, const char *key, const char *format, ...) PRINTF_LIKE(3);
-
-/* For what may well be right. It is logged, by --check too. */
-void config_warn(const struct section *section, const char *message);
-
-int config_error_count(void);
+#define config_error(section, key, ...) config_error_at(config_line(section, key), __VA_ARGS__)
+void config_error_at(int line, const char *format, ...) PRINTF_LIKE(2);
+int config_line(const struct section *section, const char *key);
+extern int config_error_count;
 
 /* In config_read.c. Adds the file's sections. */
 void config_read(const char *path);
@@ -68,7 +63,6 @@ void config_apply(struct section *section, const struct config_key *const *table
 
 /* For those two. */
 extern const char *config_path;
-void config_error_at(int line, const char *format, ...) PRINTF_LIKE(2);
 struct section *config_add(const char *kind, const char *name, int line);
 
 /* Removes, in place, the white space and then a pair of quotes around the whole text. */

@@ -2,7 +2,6 @@
 #include "config.h"
 
 #include <curl/curl.h>
-#include <errno.h>
 #include <unistd.h>
 
 #define MAX_VALUE_FILE_BYTES 65536
@@ -12,7 +11,7 @@
 static char *value_from_file(const struct section *section, const char *key, const char *path)
 {
     FILE *file = fopen(path, "re");
-    g_autofree char *bytes = allocate(MAX_VALUE_FILE_BYTES + 2);
+    g_autofree char *bytes = g_strnfill(MAX_VALUE_FILE_BYTES + 1, 0);
     size_t size = file ? fread(bytes, 1, MAX_VALUE_FILE_BYTES + 1, file) : 0;
     char *value = NULL;
 
@@ -94,11 +93,6 @@ static json_t *convert(const struct config_key *key, const char *text, const cha
     case CONFIG_DURATION:
         *expected = "a duration such as 250ms, 10s, 5m, 2h or 1d";
         return parse_quantity(text, true);
-    case CONFIG_BOOLEAN:
-        *expected = "true or false";
-        return is_among(text, "true|yes|on")    ? json_true()
-               : is_among(text, "false|no|off") ? json_false()
-                                                : NULL;
     case CONFIG_URL:
         *expected = "an http:// or https:// URL with no user or password";
         return is_http_url(text) ? json_string(text) : NULL;
@@ -106,7 +100,7 @@ static json_t *convert(const struct config_key *key, const char *text, const cha
         *expected = "the path of a readable file";
         return access(text, R_OK) == 0 ? json_string(text) : NULL;
     default:
-        *expected = key->choices ? key->choices : "UTF-8 text";
+        *expected = key->choices ?: "UTF-8 text";
         return !key->choices || is_among(text, key->choices) ? json_string(text) : NULL;
     }
 }
@@ -151,8 +145,7 @@ static const struct config_key *find_key(const struct config_key *const *tables,
 
     for (; *tables; tables++)
         for (const struct config_key *key = *tables; key->name; key++)
-            if (is_prefix(key) ? strncmp(name, key->name, strlen(key->name)) == 0 && name[strlen(key->name)]
-                               : text_equal(name, key->name))
+            if (is_prefix(key) ? *(after_prefix(name, key->name) ?: "") : text_equal(name, key->name))
                 found = key;
     return found;
 }
@@ -172,7 +165,7 @@ static void refuse_key(const struct section *section, const struct config_key *c
 /* Only free text can have " #" in it. In a header, " ; " is usual too. */
 static bool comment_may_be_text(const struct config_key *key, const json_t *entry)
 {
-    int64_t comment = setting_number(entry, "comment");
+    int64_t comment = json_integer_at(entry, "comment");
 
     if (comment == COMMENT_NONE || key->choices || is_reference(setting_text(entry, "value")))
         return false;

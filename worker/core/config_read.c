@@ -1,9 +1,6 @@
 /* The syntax of the configuration file. An INI library would tell no line numbers, and knows no quotes. */
 #include "config.h"
 
-#include <errno.h>
-#include <stdio.h>
-
 #define MAX_LINE_BYTES 8191
 #define COMMENT_SIGNS "#;"
 
@@ -55,7 +52,7 @@ static void read_entry(const struct section *section, int line, const char *key,
     if (!section)
         config_error_at(line, "\"%s\" comes before any [section]", key);
     else if (twin)
-        config_error_at(line, "\"%s\" is already set on line %d", key, (int)setting_number(twin, "line"));
+        config_error_at(line, "\"%s\" is already set on line %d", key, (int)json_integer_at(twin, "line"));
     else if (problem)
         config_error_at(line, "the value of %s %s", key, problem);
     else

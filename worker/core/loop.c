@@ -27,15 +27,6 @@ void loop_open(void)
     event_config_free(config);
 }
 
-int64_t clock_ms(void)
-{
-    struct timespec now;
-
-    /* Unlike CLOCK_MONOTONIC it counts a suspension, as a lease does. */
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 struct event *watch_new(int fd, short events, event_callback_fn ready, void *arg)
 {
     struct event *event = must(event_new(loop, fd, events | EV_PERSIST, ready, arg));
@@ -93,8 +84,7 @@ static void *run_job(void *arg)
 
 void run_in_thread(void (*work)(void *arg), void (*done)(void *arg), void *arg)
 {
-    struct job *job = allocate(sizeof(*job));
+    struct job *job = NEW(struct job, work, done, arg);
 
-    *job = (struct job){work, done, arg};
     g_thread_unref(g_thread_new(NULL, run_job, job));
 }

@@ -13,9 +13,6 @@ extern bool worker_is_draining;
 
 void loop_open(void);
 
-/* Milliseconds on a clock that never steps. */
-int64_t clock_ms(void);
-
 /* Calls `ready` on each of these events, until event_free(). */
 struct event *watch_new(int fd, short events, event_callback_fn ready, void *arg);
 

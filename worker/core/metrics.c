@@ -10,7 +10,7 @@ static struct metric *metrics;
 static json_t *series_of(struct metric *metric, const char *first, const char *second)
 {
     if (!metric->series) {
-        metric->series = must(json_object());
+        metric->series = json_object();
         metric->next = metrics;
         metrics = metric;
     }
@@ -19,7 +19,7 @@ static json_t *series_of(struct metric *metric, const char *first, const char *s
     json_t *value = json_object_get(metric->series, key);
 
     if (!value) {
-        value = must(json_real(0));
+        value = json_real(0);
         json_object_set_new_nocheck(metric->series, key, value);
     }
     return value;

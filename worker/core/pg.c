@@ -7,7 +7,6 @@
 
 #define STATEMENT_NAME "saga_worker"
 #define NO_SUCH_STATEMENT "26000"
-#define READ_ONLY "25006"
 #define PREPARE_TIMEOUT_MS 5000
 
 struct query {
@@ -22,8 +21,7 @@ struct query {
 };
 
 struct pg {
-    const char *conninfo;
-    const char *password;
+    const json_t *settings;
     PGconn *conn;
     bool connecting;
     PGconn *new_conn; /* from the thread that connects */
@@ -51,8 +49,15 @@ static void connect_blocking(void *arg)
                               "tcp_user_timeout", "fallback_application_name", "dbname",
                               "password",         "client_encoding",           NULL};
     const char *timeout = getenv("PGCONNECT_TIMEOUT") ? NULL : "5";
-    const char *values[] = {timeout,      "5",          "2",    "15000", "saga-worker",
-                            pg->conninfo, pg->password, "UTF8", NULL};
+    const char *values[] = {timeout,
+                            "5",
+                            "2",
+                            "15000",
+                            "saga-worker",
+                            json_text_at(pg->settings, "conninfo"),
+                            json_text_at(pg->settings, "password"),
+                            "UTF8",
+                            NULL};
 
     pg->new_conn = must(PQconnectdbParams(keywords, values, true));
 }
@@ -97,9 +102,7 @@ static void fail_connection(struct pg *pg, const char *message)
 static const char *result_error(const PGresult *result)
 {
     /* DETAIL is left out: it may quote a customer's data. */
-    const char *primary = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
-
-    return primary ? primary : PQresultErrorMessage(result);
+    return PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY) ?: PQresultErrorMessage(result);
 }
 
 static void complete_query(struct pg *pg)
@@ -277,11 +280,10 @@ static void on_deadline(void *arg)
     fail_query(query, "the database was busy for too long");
 }
 
-struct pg *pg_open(const char *conninfo, const char *password)
+struct pg *pg_open(const json_t *settings)
 {
-    struct pg *pg = allocate(sizeof(*pg));
+    struct pg *pg = NEW(struct pg, .settings = settings);
 
-    *pg = (struct pg){.conninfo = conninfo, .password = password};
     connections = g_slist_prepend(connections, pg);
     return pg;
 }
@@ -303,31 +305,20 @@ void pg_expect_often(struct pg *pg, const char *sql)
 
 void pg_close_all(void)
 {
-    for (const GSList *each = connections; each; each = each->next)
-        disconnect(each->data);
+    FOR_EACH (struct pg, each, connections)
+        disconnect(each);
 }
 
 void pg_query(struct pg *pg, const char *sql, int count, const char *const *params, int64_t deadline_ms,
               pg_callback *done, void *arg)
 {
-    struct query *query = allocate(sizeof(*query));
+    struct query *query =
+        NEW(struct query, .sql = g_strdup(sql), .params = g_ptr_array_new_with_free_func(free),
+            .deadline_ms = deadline_ms, .done = done, .arg = arg, .pg = pg);
 
-    *query = (struct query){
-        .sql = g_strdup(sql),
-        .params = g_ptr_array_new_with_free_func(free),
-        .deadline_ms = deadline_ms,
-        .done = done,
-        .arg = arg,
-        .pg = pg,
-    };
     for (int i = 0; i < count; i++)
         g_ptr_array_add(query->params, g_strdup(params[i]));
     g_queue_push_tail(&pg->queries, query);
     timer_start(&query->deadline, deadline_ms - clock_ms(), on_deadline, query);
     timer_start(&pg->timer, 0, advance, pg);
-}
-
-bool pg_should_retry(const struct pg_reply *reply)
-{
-    return text_equal(reply->sqlstate, "40001") || text_equal(reply->sqlstate, "40P01");
 }

@@ -1,9 +1,12 @@
 /* A PostgreSQL connection that never blocks the loop. It connects when it has a query and no connection. */
 #pragma once
 
+#include "common/json.h"
+
 #include <libpq-fe.h>
-#include <stdbool.h>
-#include <stdint.h>
+
+#define READ_ONLY "25006"
+#define LOCK_TIMED_OUT "55P03"
 
 struct pg;
 
@@ -18,8 +21,8 @@ struct pg_reply {
 
 typedef void pg_callback(void *arg, const struct pg_reply *reply);
 
-/* Both are kept, and either may be NULL; libpq's PG* variables fill in the rest. */
-struct pg *pg_open(const char *conninfo, const char *password);
+/* From a section's `conninfo` and `password`, if it has them; libpq's PG* variables fill in the rest. */
+struct pg *pg_open(const json_t *settings);
 
 /* Has this statement, which is not copied, planned once for each session, unless a pooler stands between. */
 void pg_expect_often(struct pg *pg, const char *sql);
@@ -47,4 +50,4 @@ char *pg_new_lock_key(void);
 void pg_renew(struct pg *pg);
 
 /* A serialization failure or a deadlock: run the transaction again. */
-bool pg_should_retry(const struct pg_reply *reply);
+#define pg_should_retry(reply) word_in((reply)->sqlstate, "40001 40P01")

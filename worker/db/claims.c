@@ -28,13 +28,8 @@ struct claims {
 
 struct claims *claims_open(const struct database *database, void (*wake)(void *unused))
 {
-    struct claims *claims = allocate(sizeof(*claims));
-
-    *claims = (struct claims){.database = database,
-                              .wake = wake,
-                              .queues = g_new0(struct queue_state, queue_count),
-                              .watch = database_connect(database)};
-    return claims;
+    return NEW(struct claims, .database = database, .wake = wake,
+               .queues = g_new0(struct queue_state, queue_count), .watch = pg_open(database->settings));
 }
 
 /* A report may issue the next step in any queue, so with reports every queue is asked. */
@@ -114,7 +109,7 @@ static void on_wakeup(void *arg, const struct pg_reply *reply)
 void claims_watch(struct claims *claims)
 {
     bool may_start = !claims->watching && !timer_running(&claims->watch_pause);
-    json_auto_t *names = must(json_array());
+    json_auto_t *names = json_array();
 
     for (size_t i = 0; i < queue_count; i++) {
         struct queue_state *queue = &claims->queues[i];

@@ -4,8 +4,8 @@
 #include "common/log.h"
 #include "core/metrics.h"
 
-static struct metric reachable = {
-    .name = "saga_worker_database_up", .help = "1 if the last round trip worked.", .labels = {"database"}};
+static struct metric reachable = {"saga_worker_database_up", "1 if the last round trip worked.",
+                                  .labels = {"database"}};
 
 struct database *databases;
 size_t database_count;
@@ -26,12 +26,6 @@ void database_note_health(struct database *database, const char *error)
     metric_set(&reachable, database->up, database->name, NULL);
 }
 
-struct pg *database_connect(const struct database *database)
-{
-    return pg_open(setting_text(database->settings, "conninfo"),
-                   setting_text(database->settings, "password"));
-}
-
 static void check(const struct section *section)
 {
     if (!conninfo_valid(setting_text(section->settings, "conninfo")))
@@ -40,7 +34,7 @@ static void check(const struct section *section)
 
 static bool start(void)
 {
-    databases = allocate(config_count("database") * sizeof(*databases));
+    databases = g_malloc0(config_count("database") * sizeof(*databases));
     for (const struct section *section = NULL; (section = config_next("database", section));) {
         const char *name = *section->name ? section->name : "default";
 

@@ -6,18 +6,15 @@
 
 struct database {
     const char *name;
-    const json_t *settings;
-    bool up;      /* its last round trip worked */
-    bool answers; /* even if with an error */
+    const json_t *settings; /* whatever has queries of its own opens a connection of its own with these */
+    bool up;                /* its last round trip worked */
+    bool answers;           /* even if with an error */
     char *last_error;
 };
 
 extern const struct service database_service;
 extern struct database *databases;
 extern size_t database_count;
-
-/* Whatever has queries of its own opens a connection of its own. */
-struct pg *database_connect(const struct database *database);
 
 /* `error` is NULL when all is well. */
 void database_note_health(struct database *database, const char *error);

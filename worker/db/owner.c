@@ -98,11 +98,10 @@ static void on_timeout(void *arg);
 
 static void ask(struct request *request, struct connection *connection, enum mode mode)
 {
-    struct question *question = allocate(sizeof(*question));
+    struct question *question = NEW(struct question, .request = request, .mode = mode);
     int64_t wait_ms =
         connection == home_of(request) ? request->call->start_by_ms - clock_ms() : OTHER_DATABASE_MS;
 
-    *question = (struct question){.request = request, .mode = mode};
     g_queue_push_tail(&connection->waiting, question);
     request->question = question;
     timer_start(&request->timeout, wait_ms, on_timeout, request);
@@ -170,7 +169,7 @@ static void on_reply(void *arg, const struct pg_reply *reply)
         else if (request && *reply->sqlstate)
             give_up(request, reply->error);
         else if (request)
-            on_no_answer(request, question->mode, reply->error ? reply->error : PG_STILL_RUNNING);
+            on_no_answer(request, question->mode, reply->error ?: PG_STILL_RUNNING);
         free(question);
     }
     connection->count = 0;
@@ -184,7 +183,7 @@ static void send_batch(void *arg)
     if (connection->count > 0)
         return;
 
-    json_auto_t *batch = must(json_array());
+    json_auto_t *batch = json_array();
 
     for (struct question *question;
          connection->count < MAX_BATCH && (question = g_queue_pop_head(&connection->waiting));) {
@@ -209,9 +208,7 @@ static void send_batch(void *arg)
 
 void owner_require(struct call *call, const char *object, void (*owned)(struct call *call))
 {
-    struct request *request = allocate(sizeof(*request));
-
-    *request = (struct request){.call = call, .object = object, .owned = owned};
+    struct request *request = NEW(struct request, .call = call, .object = object, .owned = owned);
 
     /* It would fail its whole batch. */
     if (!*object || strlen(object) > LONGEST_OBJECT_BYTES)
@@ -246,9 +243,8 @@ static void on_found(void *arg, const struct pg_reply *reply)
 
 void owner_find(const char *object, owner_callback *done, void *arg)
 {
-    struct search *search = allocate(sizeof(*search));
+    struct search *search = NEW(struct search, .awaited = database_count, .done = done, .arg = arg);
 
-    *search = (struct search){.awaited = database_count, .done = done, .arg = arg};
     for (size_t i = 0; i < database_count; i++)
         pg_query(connections[i].pg, "SELECT saga_owner($1::text)", 1, &object, clock_ms() + FIND_TIMEOUT_MS,
                  on_found, search);
@@ -262,11 +258,11 @@ static int by_name(const void *a, const void *b)
 
 static bool start(void)
 {
-    connections = allocate(database_count * sizeof(*connections));
+    connections = g_malloc0(database_count * sizeof(*connections));
     for (size_t i = 0; i < database_count; i++) {
         connections[i].database = &databases[i];
         connections[i].lock_key = pg_new_lock_key();
-        connections[i].pg = database_connect(&databases[i]);
+        connections[i].pg = pg_open(databases[i].settings);
     }
     qsort(connections, database_count, sizeof(*connections), by_name);
     return true;

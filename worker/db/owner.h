@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/service.h"
-#include "queue/call.h"
+#include "queue/transport.h"
 
 extern const struct service owner_service;
 

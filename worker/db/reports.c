@@ -15,23 +15,19 @@ struct submission {
     void *arg;
 };
 
-static struct metric reports_total = {.name = "saga_worker_reports_total",
-                                      .help = "Reports made to a database, by its answer.",
-                                      .labels = {"disposition"}};
+static struct metric reports_total = {
+    "saga_worker_reports_total", "Reports made to a database, by its answer.", .labels = {"disposition"}};
 
 struct submission *submission_new(size_t copies, bool is_repeat, report_callback *done, void *arg)
 {
-    struct submission *submission = allocate(sizeof(*submission));
-
-    *submission = (struct submission){.unsettled = copies, .is_repeat = is_repeat, .done = done, .arg = arg};
-    return submission;
+    return NEW(struct submission, .unsettled = copies, .is_repeat = is_repeat, .done = done, .arg = arg);
 }
 
 static void encode(struct report *report, const json_t *element)
 {
     const json_t *result = json_object_get(element, "result");
     bool is_data = word_in(json_text_at(element, "outcome"), "succeeded pending");
-    json_t *scrubbed = must(json_copy((json_t *)element));
+    json_t *scrubbed = json_copy((json_t *)element);
 
     /* Only the result: an id may well contain a masked value, such as a tenant's name from a header. */
     if (result)
@@ -45,9 +41,8 @@ static void encode(struct report *report, const json_t *element)
 
 struct report *report_encode(const json_t *element, struct submission *submission)
 {
-    struct report *report = allocate(sizeof(*report));
+    struct report *report = NEW(struct report, .submission = submission);
 
-    report->submission = submission;
     encode(report, element);
     return report;
 }
@@ -58,7 +53,7 @@ bool report_shorten(struct report *report, const char *refusal)
     if (report->shortened || (report->submission && strlen(report->text) < SMALL_REPORT_BYTES))
         return false;
 
-    json_auto_t *element = json_from_bytes(report->text, strlen(report->text));
+    json_auto_t *element = json_from_bytes(report->text, -1);
 
     report->shortened = true;
     if (element) {
@@ -70,7 +65,7 @@ bool report_shorten(struct report *report, const char *refusal)
 
 void report_log(const struct report *report, const char *message, const char *disposition, const char *error)
 {
-    json_auto_t *element = json_from_bytes(report->text, strlen(report->text));
+    json_auto_t *element = json_from_bytes(report->text, -1);
 
     log_event(LEVEL_WARN, message, "saga_id", json_text_at(element, "saga_id"), "command",
               json_text_at(element, "command"), "outcome", json_text_at(element, "outcome"), "disposition",

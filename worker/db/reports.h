@@ -3,6 +3,7 @@
 
 #include "core/command.h"
 #include "core/loop.h"
+#include "core/service.h"
 
 /* From the best to the worst. */
 enum report_status {
@@ -13,6 +14,16 @@ enum report_status {
 };
 
 typedef void report_callback(void *arg, enum report_status status, const char *detail);
+
+extern const struct service round_trip_service;
+
+/*
+ * Records a fact from outside, made with report_new(), in whichever database has its saga. Reports of one
+ * `origin`, which is any address, are batched. `done` is called once, later, and only after the commit. A
+ * repeat that fails is not logged or counted again.
+ */
+void report_submit(const void *origin, const json_t *report, bool is_repeat, report_callback *done,
+                   void *arg);
 
 /* A report from outside, of which each database gets a copy. */
 struct submission;

@@ -1,8 +1,9 @@
 /*
+ * The statements that report to each [database] and claim from it. No database waits for another.
  * Statements follow each other on one connection, which makes for large
  * batches. Only when one is slow do the other sources go on over another.
  */
-#include "round_trip.h"
+#include "reports.h"
 
 #include "claims.h"
 #include "common/log.h"
@@ -22,8 +23,6 @@
 #define LONGEST_HOLD_MS 5000
 #define HOLDS_BEFORE_WARNING 5
 #define TRIES_IN_A_BATCH 3
-#define LOCK_TIMED_OUT "55P03"
-#define READ_ONLY "25006"
 
 /*
  * The rows are: whether it ran, one for each report, then one for each command. The lease is measured from
@@ -67,7 +66,6 @@ struct source {
     int failures; /* in a row */
     struct timer pause;
     char *lock_key;
-    struct source *next;
 };
 
 /* A connection, and the statement that it carries. */
@@ -78,15 +76,14 @@ struct connection {
     int64_t *asked;          /* by queue */
     struct timer slow_timer; /* while it runs, the room stays reserved */
     bool awaited;            /* by the other sources, for that long */
-    struct connection *next;
 };
 
 /* One for each database. */
 struct sender {
     struct database *database;
     struct claims *claims;
-    struct connection *connections;
-    struct source *sources;     /* in the order of their next turns */
+    GSList *connections;
+    GSList *sources;            /* in the order of their next turns */
     struct source *claims_only; /* has no reports */
     struct source *isolated;    /* the reports of a batch that failed, one at a time */
     struct source *failing;     /* those that failed alone too */
@@ -96,12 +93,10 @@ struct sender {
 static struct sender *senders;
 static char *worker_name;
 
-static struct metric round_trips = {.name = "saga_worker_round_trips_total",
-                                    .help = "Statements that report and claim.",
+static struct metric round_trips = {"saga_worker_round_trips_total", "Statements that report and claim.",
                                     .labels = {"database", "result"}};
-static struct metric held_reports = {.name = "saga_worker_reports_held",
-                                     .help =
-                                         "Outcomes that the database would not take, and is offered again.",
+static struct metric held_reports = {"saga_worker_reports_held",
+                                     "Outcomes that the database would not take, and is offered again.",
                                      .labels = {"database"}};
 
 static void send_all(void *unused);
@@ -181,7 +176,7 @@ static void on_answer(struct connection *connection, struct source *source, cons
         take_disposition(source, report, PQgetvalue(reply->rows, row, 0), PQgetvalue(reply->rows, row, 1));
     source->failures = 0;
     source->stuck = false;
-    for (const struct source *each = sender->sources; each; each = each->next)
+    FOR_EACH (struct source, each, sender->sources)
         any_stuck |= each->stuck;
     if (!any_stuck && !goes_singly(source))
         database_note_health(sender->database, NULL);
@@ -219,7 +214,7 @@ static void on_unavailable(struct connection *connection, struct source *source,
  */
 static void on_read_only(struct connection *connection, struct source *source)
 {
-    for (struct connection *each = source->sender->connections; each; each = each->next)
+    FOR_EACH (struct connection, each, source->sender->connections)
         pg_renew(each->pg);
     claims_renew(source->sender->claims);
     source->sender->database->answers = false;
@@ -229,7 +224,7 @@ static void on_read_only(struct connection *connection, struct source *source)
 static void on_lone_error(struct source *source, struct report *report, const struct pg_reply *reply)
 {
     struct source *failing = source->sender->failing;
-    bool bad_data = strncmp(reply->sqlstate, "22", 2) == 0 || strncmp(reply->sqlstate, "54", 2) == 0;
+    bool bad_data = after_prefix(reply->sqlstate, "22") || after_prefix(reply->sqlstate, "54");
     bool passing = pg_should_retry(reply) || text_equal(reply->sqlstate, LOCK_TIMED_OUT);
 
     if (bad_data && report_shorten(report, reply->error))
@@ -319,29 +314,26 @@ static void on_reply(void *arg, const struct pg_reply *reply)
 
 static struct source *add_source(struct sender *sender, const void *origin, size_t most)
 {
-    struct source *source = allocate(sizeof(*source));
+    struct source *source =
+        NEW(struct source, sender, origin, .most = most, .slow = most == 1, .lock_key = pg_new_lock_key());
 
-    *source = (struct source){
-        .sender = sender, .origin = origin, .most = most, .slow = most == 1, .next = sender->sources};
-    source->lock_key = pg_new_lock_key();
-    sender->sources = source;
+    sender->sources = g_slist_prepend(sender->sources, source);
     return source;
 }
 
 static struct source *source_of(struct sender *sender, const void *origin)
 {
-    struct source *source = sender->sources;
-
-    while (source && source->origin != origin)
-        source = source->next;
-    return source ? source : add_source(sender, origin, MAX_BATCH);
+    FOR_EACH (struct source, source, sender->sources)
+        if (source->origin == origin)
+            return source;
+    return add_source(sender, origin, MAX_BATCH);
 }
 
 /* Fills `asked`, by queue, for a statement of this source. Returns {queue: how many}. */
 static json_t *plan_claims(const struct source *source, bool with_reports, int64_t *asked)
 {
     struct sender *sender = source->sender;
-    json_t *wanted = must(json_object());
+    json_t *wanted = json_object();
 
     for (size_t i = 0; i < queue_count; i++) {
         const struct source *own = source_of(sender, &queues[i]);
@@ -359,17 +351,16 @@ static json_t *plan_claims(const struct source *source, bool with_reports, int64
 
 static struct connection *idle_connection(struct sender *sender)
 {
-    struct connection **link = &sender->connections;
+    FOR_EACH (struct connection, connection, sender->connections)
+        if (!connection->source)
+            return connection;
 
-    while (*link && (*link)->source)
-        link = &(*link)->next;
-    if (!*link) {
-        *link = allocate(sizeof(**link));
-        (*link)->pg = database_connect(sender->database);
-        (*link)->asked = g_new0(int64_t, queue_count);
-        pg_expect_often((*link)->pg, round_trip_sql);
-    }
-    return *link;
+    struct connection *connection =
+        NEW(struct connection, pg_open(sender->database->settings), .asked = g_new0(int64_t, queue_count));
+
+    pg_expect_often(connection->pg, round_trip_sql);
+    sender->connections = g_slist_append(sender->connections, connection);
+    return connection;
 }
 
 /* Sends the source's next statement if it has reports or claims, or if `anyway`. Returns whether it claims.
@@ -405,7 +396,7 @@ static bool send_statement(struct source *source, bool anyway)
 
 static bool is_awaited(const struct sender *sender)
 {
-    for (const struct connection *connection = sender->connections; connection; connection = connection->next)
+    FOR_EACH (struct connection, connection, sender->connections)
         if (connection->awaited)
             return true;
     return false;
@@ -419,21 +410,13 @@ static bool is_ready(const struct source *source)
 /* The first that has something to send. It goes to the end of the list. */
 static struct source *next_source(struct sender *sender)
 {
-    struct source **link = &sender->sources;
-
-    while (*link && !(((*link)->waiting.head || (*link)->stuck) && is_ready(*link)))
-        link = &(*link)->next;
-
-    struct source *source = *link;
-
-    if (source) {
-        *link = source->next;
-        while (*link)
-            link = &(*link)->next;
-        *link = source;
-        source->next = NULL;
+    FOR_EACH (struct source, source, sender->sources) {
+        if ((source->waiting.head || source->stuck) && is_ready(source)) {
+            sender->sources = g_slist_append(g_slist_remove(sender->sources, source), source);
+            return source;
+        }
     }
-    return source;
+    return NULL;
 }
 
 /* Sends what can be sent now. Returns whether it asked for commands. */
@@ -507,11 +490,10 @@ static bool start(void)
 static bool busy(void)
 {
     for (const struct sender *sender = senders; sender < senders + database_count; sender++) {
-        for (const struct source *source = sender->sources; source; source = source->next)
+        FOR_EACH (struct source, source, sender->sources)
             if (source->waiting.head || source->held)
                 return true;
-        for (const struct connection *connection = sender->connections; connection;
-             connection = connection->next)
+        FOR_EACH (struct connection, connection, sender->connections)
             if (connection->batch.head || (connection->source && sender->database->answers))
                 return true;
     }

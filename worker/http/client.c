@@ -123,7 +123,7 @@ static CURL *new_easy(const json_t *settings, const struct pool *pool)
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "saga-worker/" SAGA_VERSION);
     /* A connection to each request, so that one failure puts one request in doubt. */
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)setting_number(settings, "connect_timeout"));
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)json_integer_at(settings, "connect_timeout"));
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
     /* Otherwise a timeout waits for the DNS lookup that caused it, and the loop waits too. */
@@ -144,7 +144,7 @@ static struct pool *pool_of(const json_t *settings)
     struct pool *pool = g_hash_table_lookup(pools, settings);
 
     if (!pool) {
-        pool = allocate(sizeof(*pool));
+        pool = g_malloc0(sizeof(*pool));
         pool->tls_sessions = must(curl_share_init());
         curl_share_setopt(pool->tls_sessions, CURLSHOPT_SHARE, CURL_LOCK_DATA_SSL_SESSION);
         g_hash_table_insert(pools, (void *)settings, pool);
@@ -230,7 +230,7 @@ static void open_multi(void)
     long connections = 0;
 
     for (const struct section *queue = NULL; (queue = config_next("queue", queue));)
-        connections += setting_number(queue->settings, "concurrency");
+        connections += json_integer_at(queue->settings, "concurrency");
     pools = g_hash_table_new(NULL, NULL);
     multi = must(curl_multi_init());
     curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, set_multi_watch);
@@ -240,18 +240,17 @@ static void open_multi(void)
 
 void http_send(const struct http_request *request, const struct http_options *options)
 {
-    struct transfer *transfer = allocate(sizeof(*transfer));
     int64_t left_ms = options->end_ms - clock_ms();
-    int64_t timeout_ms = setting_number(options->settings, "timeout");
+    int64_t timeout_ms = json_integer_at(options->settings, "timeout");
 
     if (!multi)
         open_multi();
-    *transfer = (struct transfer){.options = *options,
-                                  .pool = pool_of(options->settings),
-                                  .request_headers = must(curl_slist_append(NULL, "Expect:")),
-                                  .is_write = !text_equal(request->method, "GET"),
-                                  .headers = must(json_object()),
-                                  .body = g_string_new(NULL)};
+
+    struct transfer *transfer = NEW(struct transfer, .options = *options, .pool = pool_of(options->settings),
+                                    .request_headers = must(curl_slist_append(NULL, "Expect:")),
+                                    .is_write = !text_equal(request->method, "GET"), .headers = json_object(),
+                                    .body = g_string_new(NULL));
+
     add_headers(transfer, request->headers);
     add_headers(transfer, json_object_get(options->settings, "header."));
 
@@ -259,7 +258,7 @@ void http_send(const struct http_request *request, const struct http_options *op
 
     curl_easy_setopt(easy, CURLOPT_URL, request->url);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->request_headers);
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body ? request->body : "");
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body ?: "");
     curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
     if (!transfer->is_write)
         curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);

@@ -8,14 +8,14 @@ void request_header(struct http_request *request, const char *name, const char *
     g_autofree char *value = g_strdup_vprintf(format, args);
     va_end(args);
 
-    g_autofree char *safe = percent_encode(value, "", false);
+    g_autofree char *safe = g_uri_escape_string(value, HEADER_PUNCTUATION " \"%", true);
 
     json_object_set_new(request->headers, name, json_string(safe));
 }
 
-void request_basic_auth(struct http_request *request, const char *user, const char *password)
+void request_basic_auth(struct http_request *request, const char *user)
 {
-    g_autofree char *pair = g_strdup_printf("%s:%s", user, password ? password : "");
+    g_autofree char *pair = g_strconcat(user, ":", NULL);
     g_autofree char *encoded = g_base64_encode((const guchar *)pair, strlen(pair));
 
     request_header(request, "Authorization", "Basic %s", encoded);
@@ -68,7 +68,7 @@ struct http_response response_answered(long status, json_t *headers, const char 
 
 struct http_response response_failed(enum delivery delivery, const char *error)
 {
-    return (struct http_response){.delivery = delivery, .body = g_utf8_make_valid(error, strlen(error))};
+    return (struct http_response){.delivery = delivery, .body = g_utf8_make_valid(error, -1)};
 }
 
 void response_free(struct http_response *response)
@@ -81,11 +81,6 @@ void response_free(struct http_response *response)
 bool response_ok(const struct http_response *response)
 {
     return response->status / 100 == 2;
-}
-
-const char *response_header(const struct http_response *response, const char *lowercase_name)
-{
-    return json_string_value(json_object_get(response->headers, lowercase_name));
 }
 
 json_t *response_summary(const struct http_response *response)

@@ -5,6 +5,10 @@
 
 #define MAX_BODY_BYTES (1L << 20) /* of a response or a webhook */
 
+/* What g_uri_escape_string() may leave alone in a header, but for the space, the quote and the percent sign.
+ */
+#define HEADER_PUNCTUATION "!#$&'()*+,/:;<=>?@[\\]^`{|}"
+
 struct http_request {
     const char *method;
     char *url;
@@ -31,7 +35,7 @@ struct http_response {
 
 /* Control characters in the value are percent-encoded, so it stays one header. */
 void request_header(struct http_request *request, const char *name, const char *format, ...) PRINTF_LIKE(3);
-void request_basic_auth(struct http_request *request, const char *user, const char *password);
+void request_basic_auth(struct http_request *request, const char *user); /* with no password */
 
 /* Each adds an escaped name=value to the URL or to a form body. A NULL value adds nothing. */
 void request_query(struct http_request *request, const char *name, const char *value);
@@ -46,7 +50,6 @@ struct http_response response_failed(enum delivery delivery, const char *error);
 void response_free(struct http_response *response);
 
 bool response_ok(const struct http_response *response); /* 2xx */
-const char *response_header(const struct http_response *response, const char *lowercase_name);
 
 /* {"status", "body"} with a long body cut, or {"error"}: a result that shows what went wrong. */
 json_t *response_summary(const struct http_response *response);

@@ -1,4 +1,4 @@
-#include "breaker.h"
+#include "queue.h"
 
 #include "common/log.h"
 #include "core/metrics.h"
@@ -16,26 +16,25 @@ struct action_state {
     struct timer forget;
 };
 
-static struct metric provider_up = {.name = "saga_worker_provider_up",
-                                    .help = "0 while the queue is held back by an outage.",
+static struct metric provider_up = {"saga_worker_provider_up", "0 while the queue is held back by an outage.",
                                     .labels = {"queue"}};
-static struct metric action_failing = {.name = "saga_worker_action_failing",
-                                       .help = "1 while an action's calls fail for one saga after another.",
+static struct metric action_failing = {"saga_worker_action_failing",
+                                       "1 while an action's calls fail for one saga after another.",
                                        .labels = {"queue", "action"}};
 
 static void set_provider(struct breaker *breaker, enum provider_state state)
 {
     if (state == PROVIDER_DOWN && breaker->provider == PROVIDER_UP) {
-        log_event(LEVEL_WARN, "provider seems down; claims are suspended", "queue", breaker->queue_name);
+        log_event(LEVEL_WARN, "provider seems down; claims are suspended", "queue", breaker->queue->name);
         breaker->probe_delay_ms = 0;
     } else if (state == PROVIDER_UP && breaker->provider != PROVIDER_UP) {
-        log_event(LEVEL_INFO, "provider is back", "queue", breaker->queue_name);
+        log_event(LEVEL_INFO, "provider is back", "queue", breaker->queue->name);
     }
     breaker->provider = state;
     breaker->trial = NULL;
-    metric_set(&provider_up, state != PROVIDER_DOWN, breaker->queue_name, NULL);
+    metric_set(&provider_up, state != PROVIDER_DOWN, breaker->queue->name, NULL);
     timer_stop(&breaker->probe_timer);
-    breaker->on_change(breaker->arg);
+    queue_schedule(breaker->queue);
 }
 
 static void probe(void *arg)
@@ -44,13 +43,12 @@ static void probe(void *arg)
 
     if (!breaker->probing) {
         breaker->probing = true;
-        breaker->probe(breaker->arg);
+        breaker->queue->transport->probe(breaker->queue);
     }
 }
 
 static void suspend(struct breaker *breaker)
 {
-
     set_provider(breaker, PROVIDER_DOWN);
     timer_start(&breaker->probe_timer, breaker->probe_delay_ms, probe, breaker);
     breaker->probe_delay_ms =
@@ -59,11 +57,12 @@ static void suspend(struct breaker *breaker)
 
 static bool is_long(const struct breaker *breaker, const struct streak *streak)
 {
-    return streak->length >= breaker->outage_after;
+    return streak->length >= json_integer_at(breaker->queue->section->settings, "outage_after");
 }
 
-void breaker_probed(struct breaker *breaker, bool up)
+void queue_probed(struct queue *queue, bool up)
 {
+    struct breaker *breaker = &queue->breaker;
 
     breaker->probing = false;
     if (!up && is_long(breaker, &breaker->streak)) {
@@ -97,13 +96,13 @@ static bool is_failing(const struct action_state *action)
 
 static struct action_state *action_of(struct breaker *breaker, const struct call *call)
 {
-    for (const GSList *each = breaker->actions; each; each = each->next)
-        if (text_equal(((struct action_state *)each->data)->name, call->command.action))
-            return each->data;
+    FOR_EACH (struct action_state, each, breaker->actions)
+        if (text_equal(each->name, call->command.action))
+            return each;
 
-    struct action_state *action = allocate(sizeof(*action));
+    struct action_state *action =
+        NEW(struct action_state, .breaker = breaker, .name = g_strdup(call->command.action));
 
-    *action = (struct action_state){.breaker = breaker, .name = g_strdup(call->command.action)};
     breaker->actions = g_slist_prepend(breaker->actions, action);
     return action;
 }
@@ -113,9 +112,9 @@ static void forget_failures(void *arg)
     struct action_state *action = arg;
 
     if (is_failing(action)) {
-        log_event(LEVEL_INFO, "action is no longer failing", "queue", action->breaker->queue_name, "action",
+        log_event(LEVEL_INFO, "action is no longer failing", "queue", action->breaker->queue->name, "action",
                   action->name);
-        metric_set(&action_failing, 0, action->breaker->queue_name, action->name);
+        metric_set(&action_failing, 0, action->breaker->queue->name, action->name);
     }
     action->streak.length = 0;
     timer_stop(&action->forget);
@@ -128,15 +127,15 @@ static void note_action_failure(struct action_state *action, const struct call *
     count_failure(&action->streak, call);
     timer_start(&action->forget, FORGET_AFTER_MS, forget_failures, action);
     if (!was_failing && is_failing(action)) {
-        log_event(LEVEL_WARN, "action is failing", "queue", action->breaker->queue_name, "action",
+        log_event(LEVEL_WARN, "action is failing", "queue", action->breaker->queue->name, "action",
                   action->name);
-        metric_set(&action_failing, 1, action->breaker->queue_name, action->name);
+        metric_set(&action_failing, 1, action->breaker->queue->name, action->name);
     }
 }
 
 static void note_provider_failure(struct breaker *breaker, const struct call *call)
 {
-    bool is_outage = call->outage_is_certain || !breaker->actions_fail_apart;
+    bool is_outage = call->outage_is_certain || !breaker->queue->transport->actions_fail_apart;
 
     count_failure(&breaker->streak, call);
     if (call == breaker->trial && !is_outage)
@@ -149,9 +148,10 @@ static void note_provider_failure(struct breaker *breaker, const struct call *ca
         probe(breaker);
 }
 
-void breaker_open(struct breaker *breaker)
+void breaker_open(struct queue *queue)
 {
-    set_provider(breaker, PROVIDER_UP);
+    queue->breaker.queue = queue;
+    set_provider(&queue->breaker, PROVIDER_UP);
 }
 
 void breaker_start(struct breaker *breaker, struct call *call)
@@ -186,9 +186,9 @@ bool breaker_refuses(struct breaker *breaker, const struct call *call)
 
     if (!is_failing(action_of(breaker, call)))
         return false;
-    for (const GSList *each = breaker->actions; each; each = each->next)
-        running += is_failing(each->data) ? ((struct action_state *)each->data)->running : 0;
-    return running >= breaker->most_failing_calls;
+    FOR_EACH (struct action_state, each, breaker->actions)
+        running += is_failing(each) ? each->running : 0;
+    return running >= MAX(breaker->queue->concurrency / 2, 1);
 }
 
 bool breaker_spares_attempt(struct breaker *breaker, const struct call *call)
@@ -206,8 +206,8 @@ int64_t breaker_delay_ms(struct breaker *breaker, const struct call *call)
 
 bool breaker_has_failing_action(const struct breaker *breaker)
 {
-    for (const GSList *each = breaker->actions; each; each = each->next)
-        if (is_failing(each->data))
+    FOR_EACH (struct action_state, each, breaker->actions)
+        if (is_failing(each))
             return true;
     return false;
 }

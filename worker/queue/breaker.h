@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "call.h"
+#include "transport.h"
 #include "core/loop.h"
 
 enum provider_state {
@@ -22,15 +22,7 @@ struct streak {
 };
 
 struct breaker {
-    /* Set before breaker_open(). */
-    const char *queue_name;
-    int64_t outage_after;
-    int64_t most_failing_calls;
-    bool actions_fail_apart;
-    void (*probe)(void *arg); /* answered by breaker_probed() */
-    void (*on_change)(void *arg);
-    void *arg;
-
+    struct queue *queue;
     enum provider_state provider;
     struct streak streak;
     GSList *actions;
@@ -40,8 +32,7 @@ struct breaker {
     struct timer probe_timer;
 };
 
-void breaker_open(struct breaker *breaker);
-void breaker_probed(struct breaker *breaker, bool up);
+void breaker_open(struct queue *queue);
 
 /* Around each call. */
 void breaker_start(struct breaker *breaker, struct call *call);

@@ -18,12 +18,11 @@ const struct config_key queue_keys[] = {
     {0},
 };
 
-static struct metric calls_total = {
-    .name = "saga_worker_calls_total", .help = "Calls ended, by outcome.", .labels = {"queue", "outcome"}};
-static struct metric call_seconds = {
-    .name = "saga_worker_call_seconds_total", .help = "Time spent in calls.", .labels = {"queue"}};
-static struct metric in_flight = {
-    .name = "saga_worker_calls_in_flight", .help = "Calls under way.", .labels = {"queue"}};
+static struct metric calls_total = {"saga_worker_calls_total", "Calls ended, by outcome.",
+                                    .labels = {"queue", "outcome"}};
+static struct metric call_seconds = {"saga_worker_call_seconds_total", "Time spent in calls.",
+                                     .labels = {"queue"}};
+static struct metric in_flight = {"saga_worker_calls_in_flight", "Calls under way.", .labels = {"queue"}};
 
 struct queue *queues;
 size_t queue_count;
@@ -37,7 +36,7 @@ static void start_ready_calls(void *arg);
 static int64_t free_slots(struct queue *queue)
 {
     int64_t slots = queue->concurrency - queue->running;
-    double rate = (double)setting_number(queue->section->settings, "rate");
+    double rate = (double)json_integer_at(queue->section->settings, "rate");
     int64_t now = clock_ms();
 
     if (rate > 0) {
@@ -63,9 +62,9 @@ int64_t queue_room(struct queue *queue)
     return MAX(room, 0);
 }
 
-static void schedule_turn(void *queue)
+void queue_schedule(struct queue *queue)
 {
-    timer_start(&((struct queue *)queue)->timer, 0, start_ready_calls, queue);
+    timer_start(&queue->timer, 0, start_ready_calls, queue);
 }
 
 /* Naming a delay spares the attempt. A lookup has none to spare, and the saga spaces those out itself. */
@@ -100,10 +99,10 @@ static void log_call(const struct call *call, enum log_level level, const char *
     if (!log_wants(level))
         return;
     (void)snprintf(attempt, sizeof(attempt), "%lld", (long long)command->attempt);
-    (void)snprintf(status, sizeof(status), "%lld", (long long)setting_number(result, "status"));
+    (void)snprintf(status, sizeof(status), "%lld", (long long)json_integer_at(result, "status"));
     log_event(level, "call ended", "saga_id", command->saga_id, "command", command->command, "queue",
               call->queue->name, "action", command->action, "attempt", attempt, "outcome", outcome, "status",
-              failed && setting_number(result, "status") ? status : NULL, "error",
+              failed && json_integer_at(result, "status") ? status : NULL, "error",
               failed ? json_text_at(result, "error") : NULL);
 }
 
@@ -118,7 +117,7 @@ void call_set_connecting(struct call *call, bool connecting)
     call->queue->connecting += connecting - call->connecting;
     call->connecting = connecting;
     if (!connecting && call->queue->backlog.head)
-        schedule_turn(call->queue);
+        queue_schedule(call->queue);
 }
 
 static void end_call(struct call *call)
@@ -131,7 +130,7 @@ static void end_call(struct call *call)
     metric_add(&in_flight, -1, queue->name, NULL);
     metric_add(&call_seconds, (double)(clock_ms() - call->started_ms) / 1000, queue->name, NULL);
     call_free(call);
-    schedule_turn(queue);
+    queue_schedule(queue);
 }
 
 void call_finish(struct call *call, enum outcome outcome, json_t *result, int64_t retry_after_ms)
@@ -224,50 +223,30 @@ static void start_ready_calls(void *arg)
 void queue_accept(struct queue *queue, const struct database *database, const char *const *columns,
                   int64_t lease_end_ms)
 {
-    struct call *call = allocate(sizeof(*call));
-    int64_t margin_ms = (lease_end_ms - clock_ms()) / 10;
+    int64_t margin_ms = CLAMP((lease_end_ms - clock_ms()) / 10, 0, LONGEST_MARGIN_MS);
+    struct call *call = NEW(struct call, .start_by_ms = lease_end_ms - margin_ms,
+                            .lease_end_ms = lease_end_ms, .queue = queue, .database = database);
 
-    call->queue = queue;
-    call->database = database;
-    call->lease_end_ms = lease_end_ms;
-    call->start_by_ms = lease_end_ms - MIN(MAX(margin_ms, 0), LONGEST_MARGIN_MS);
     command_open(&call->command, columns);
     g_queue_push_tail(&queue->backlog, call);
-    schedule_turn(queue);
-}
-
-static void probe(void *queue)
-{
-    ((struct queue *)queue)->transport->probe(queue);
-}
-
-void queue_probed(struct queue *queue, bool up)
-{
-    breaker_probed(&queue->breaker, up);
+    queue_schedule(queue);
 }
 
 void queues_open(const struct transport *(*choose_transport)(const struct section *section))
 {
-    queues = allocate((config_count("queue") + 1) * sizeof(*queues));
+    queues = g_malloc0((config_count("queue") + 1) * sizeof(*queues));
     for (const struct section *section = NULL; (section = config_next("queue", section));) {
         struct queue *queue = &queues[queue_count++];
 
         *queue = (struct queue){.name = section->name,
                                 .section = section,
                                 .transport = choose_transport(section),
-                                .concurrency = setting_number(section->settings, "concurrency"),
+                                .concurrency = json_integer_at(section->settings, "concurrency"),
                                 .tokens = 1,
                                 .refilled_ms = clock_ms()};
-        queue->breaker = (struct breaker){.queue_name = queue->name,
-                                          .outage_after = setting_number(section->settings, "outage_after"),
-                                          .most_failing_calls = MAX(queue->concurrency / 2, 1),
-                                          .actions_fail_apart = queue->transport->actions_fail_apart,
-                                          .probe = probe,
-                                          .on_change = schedule_turn,
-                                          .arg = queue};
         queue->state = queue->transport->open(section);
         metric_set(&in_flight, 0, queue->name, NULL);
-        breaker_open(&queue->breaker);
+        breaker_open(queue);
     }
 }
 

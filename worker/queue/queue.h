@@ -2,7 +2,6 @@
 #pragma once
 
 #include "breaker.h"
-#include "transport.h"
 
 struct queue {
     const char *name;
@@ -42,6 +41,9 @@ int64_t queue_room(struct queue *queue);
 /* Takes a claimed command, and starts it as soon as the limits allow. */
 void queue_accept(struct queue *queue, const struct database *database, const char *const *columns,
                   int64_t lease_end_ms);
+
+/* Has it see, soon, which calls can start. */
+void queue_schedule(struct queue *queue);
 
 /* The rest is for transports. */
 void queue_probed(struct queue *queue, bool up);

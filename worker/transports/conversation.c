@@ -5,11 +5,11 @@
 
 struct conversation {
     struct http_options options;
-    conversation_step *decide;
-    conversation_step *finish;
+    struct exchange exchange;
+    decider *decide;
+    conversation_end *finish;
     struct decision decision;
-    struct http_response *responses;
-    size_t count;
+    struct http_response responses[MAX_REQUESTS];
 };
 
 static void proceed(struct conversation *conversation);
@@ -18,8 +18,7 @@ static void on_response(void *arg, struct http_response response)
 {
     struct conversation *conversation = arg;
 
-    conversation->responses = g_renew(struct http_response, conversation->responses, conversation->count + 1);
-    conversation->responses[conversation->count++] = response;
+    conversation->responses[conversation->exchange.count++] = response;
     decision_free(&conversation->decision);
     proceed(conversation);
 }
@@ -43,8 +42,9 @@ static void proceed(struct conversation *conversation)
     const struct http_options *options = &conversation->options;
     struct decision *decision = &conversation->decision;
 
-    conversation->decide(options->arg, conversation->responses, conversation->count, decision);
-    if (conversation->count == MAX_REQUESTS &&
+    conversation->exchange.now = time(NULL);
+    conversation->decide(&conversation->exchange, decision);
+    if (conversation->exchange.count == MAX_REQUESTS &&
         (decision->kind == DECIDED_REQUEST || decision->kind == DECIDED_OWNER_QUERY))
         decision_free(decision);
 
@@ -58,20 +58,21 @@ static void proceed(struct conversation *conversation)
                   &(struct http_options){options->settings, options->start_by_ms, options->end_ms,
                                          on_connected, on_response, conversation});
     } else {
-        conversation->finish(options->arg, conversation->responses, conversation->count, decision);
+        conversation->finish(options->arg, &conversation->exchange, decision);
         decision_free(decision);
-        for (size_t i = 0; i < conversation->count; i++)
+        for (size_t i = 0; i < conversation->exchange.count; i++)
             response_free(&conversation->responses[i]);
-        free(conversation->responses);
         free(conversation);
     }
 }
 
-void conversation_start(const struct http_options *options, conversation_step *decide,
-                        conversation_step *finish)
+void conversation_start(const struct http_options *options, struct exchange exchange, decider *decide,
+                        conversation_end *finish)
 {
-    struct conversation *conversation = allocate(sizeof(*conversation));
+    struct conversation *conversation =
+        NEW(struct conversation, *options, exchange, decide, .finish = finish);
 
-    *conversation = (struct conversation){.options = *options, .decide = decide, .finish = finish};
+    conversation->exchange.settings = options->settings;
+    conversation->exchange.responses = conversation->responses;
     proceed(conversation);
 }

@@ -4,12 +4,11 @@
 #include "connectors/connector.h"
 #include "http/client.h"
 
-typedef void conversation_step(void *arg, const struct http_response *responses, size_t count,
-                               struct decision *decision);
+typedef void conversation_end(void *arg, const struct exchange *exchange, struct decision *decision);
 
 /*
  * `options` are for each request, but for their `done`. `finish`, which may be called at once, gets the last
  * decision, or DECIDED_NOTHING after MAX_REQUESTS. The decision is freed after it.
  */
-void conversation_start(const struct http_options *options, conversation_step *decide,
-                        conversation_step *finish);
+void conversation_start(const struct http_options *options, struct exchange exchange, decider *decide,
+                        conversation_end *finish);

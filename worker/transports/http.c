@@ -1,9 +1,7 @@
 /* The transport of the connectors: it runs their conversations, and tells an outage from a failed command. */
 #include "transports.h"
-#include "connectors/list.h"
 #include "conversation.h"
 #include "db/owner.h"
-#include "queue/queue.h"
 
 #define PROBE_TIMEOUT_MS 5000
 #define BLAME_PROBE_TIMEOUT_MS 1000
@@ -58,17 +56,6 @@ static bool is_outage(const struct http_response *response)
     return response->delivery != HTTP_ANSWERED || (response->status >= 500 && response->status != 501);
 }
 
-static void decide_call(void *arg, const struct http_response *responses, size_t count,
-                        struct decision *decision)
-{
-    const struct call *call = arg;
-    const struct connector *connector = call->queue->state;
-
-    connector->next(
-        &(struct exchange){&call->command, call->queue->section->settings, responses, count, time(NULL)},
-        decision);
-}
-
 static void send_probe(const struct queue *queue, int64_t timeout_ms,
                        void (*done)(void *arg, struct http_response response), void *arg)
 {
@@ -96,14 +83,6 @@ static void on_blame_probe(void *arg, struct http_response response)
     call_finish(failure->call, failure->outcome, failure->result, 0);
 }
 
-static void finish_after_probe(struct call *call, enum outcome outcome, json_t *result)
-{
-    struct failure *failure = allocate(sizeof(*failure));
-
-    *failure = (struct failure){call, outcome, result};
-    send_probe(call->queue, BLAME_PROBE_TIMEOUT_MS, on_blame_probe, failure);
-}
-
 static void assign_blame(struct call *call, const struct http_response *last, struct decision *decision)
 {
     const struct command *command = &call->command;
@@ -118,10 +97,11 @@ static void assign_blame(struct call *call, const struct http_response *last, st
         decision->retry_after_ms = command_backoff_ms(command);
 }
 
-static void finish_call(void *arg, const struct http_response *responses, size_t count,
-                        struct decision *decision)
+static void finish_call(void *arg, const struct exchange *exchange, struct decision *decision)
 {
     struct call *call = arg;
+    const struct http_response *responses = exchange->responses;
+    size_t count = exchange->count;
     enum outcome outcome = decision->outcome;
 
     if (decision->kind != DECIDED_OUTCOME) {
@@ -143,7 +123,8 @@ static void finish_call(void *arg, const struct http_response *responses, size_t
     if (call->provider_failed && !call->outage_is_certain && !decision->retry_after_ms &&
         !call->command.lookup && !breaker_spares_attempt(&call->queue->breaker, call) &&
         clock_ms() + BLAME_PROBE_TIMEOUT_MS < call->start_by_ms)
-        finish_after_probe(call, outcome, json_incref(decision->result));
+        send_probe(call->queue, BLAME_PROBE_TIMEOUT_MS, on_blame_probe,
+                   NEW(struct failure, call, outcome, json_incref(decision->result)));
     else
         call_finish(call, outcome, json_incref(decision->result), decision->retry_after_ms);
 }
@@ -158,7 +139,8 @@ static void converse(struct call *call)
     call_set_connecting(call, true);
     conversation_start(&(struct http_options){call->queue->section->settings, call->start_by_ms,
                                               call->lease_end_ms, on_connected, NULL, call},
-                       decide_call, finish_call);
+                       (struct exchange){.command = &call->command},
+                       ((struct connector *)call->queue->state)->next, finish_call);
 }
 
 static void start(struct call *call)

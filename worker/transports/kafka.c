@@ -1,9 +1,7 @@
 /* connector = kafka, which publishes commands, and the [kafka] section, which reads replies and relays
  * events. */
 #include "kafka_format.h"
-#include "kafka_parts.h"
 #include "kafka_producer.h"
-#include "queue/queue.h"
 #include "transports.h"
 
 static const struct section *cluster_of(const struct section *queue)
@@ -13,9 +11,7 @@ static const struct section *cluster_of(const struct section *queue)
 
 static const char *topic_of(const struct section *queue)
 {
-    const char *topic = setting_text(queue->settings, "topic");
-
-    return topic ? topic : queue->name;
+    return setting_text(queue->settings, "topic") ?: queue->name;
 }
 
 static void on_command_sent(void *arg, enum record_status fate, const char *error)
@@ -59,14 +55,9 @@ static void send_command(struct call *call)
                   call->start_by_ms, on_command_sent, call);
 }
 
-static void on_probed(void *queue, bool up)
-{
-    queue_probed(queue, up);
-}
-
 static void probe(struct queue *queue)
 {
-    producer_probe(queue->state, topic_of(queue->section), on_probed, queue);
+    producer_probe(queue, topic_of(queue->section));
 }
 
 static void check_topic(const struct section *section, const char *key, const char *topic)
@@ -82,7 +73,7 @@ static void check_queue(const struct section *queue)
 
     if (!cluster_of(queue))
         config_error(queue, "cluster", "[queue %s] needs a section [kafka%s%s]", queue->name,
-                     cluster && *cluster ? " " : "", cluster ? cluster : "");
+                     cluster && *cluster ? " " : "", cluster ?: "");
     check_topic(queue, "topic", topic_of(queue));
 }
 
@@ -93,9 +84,9 @@ static void *open_queue(const struct section *queue)
 }
 
 static const struct config_key topic_keys[] = {
-    {.name = "cluster", .type = CONFIG_TEXT, .fallback = ""},
-    {.name = "topic", .type = CONFIG_TEXT},
-    {.name = "type_id", .type = CONFIG_TEXT},
+    {.name = "cluster", .fallback = ""},
+    {.name = "topic"},
+    {.name = "type_id"},
     {0},
 };
 
@@ -124,7 +115,7 @@ static void check_dialect(const struct section *kafka)
     g_auto(GStrv) undos = text_split(setting_text(kafka->settings, "undo_actions"), WORD_SEPARATORS);
 
     for (size_t i = 0; i < G_N_ELEMENTS(needed); i++)
-        if (text_equal(setting_text(kafka->settings, needed[i]), ""))
+        if (json_text_is(kafka->settings, needed[i], ""))
             config_error(kafka, needed[i], "%s is empty", needed[i]);
     for (char **undo = undos; *undo; undo++)
         if (word_in(*undo, setting_text(kafka->settings, "forward_actions")))
@@ -154,7 +145,7 @@ static bool start_clusters(void)
 
         /* The engine emits failed undos as events, to the topic that a definition's "dead_letter" names. */
         g_autofree char *all =
-            g_strjoin(",", named ? named : "", word_in(dead_letters, named) ? NULL : dead_letters, NULL);
+            g_strjoin(",", named ?: "", word_in(dead_letters, named) ? NULL : dead_letters, NULL);
         g_auto(GStrv) relayed = text_split(all, WORD_SEPARATORS);
         g_auto(GStrv) read = text_split(setting_text(kafka->settings, "reply_topics"), WORD_SEPARATORS);
 
@@ -179,27 +170,27 @@ static void stop_clusters(void)
 }
 
 static const struct config_key cluster_keys[] = {
-    {.name = "brokers", .type = CONFIG_TEXT, .required = true},
-    {.name = "reply_topics", .type = CONFIG_TEXT},
-    {.name = "group", .type = CONFIG_TEXT, .fallback = "saga-worker"},
-    {.name = "dead_letter_topic", .type = CONFIG_TEXT},
-    {.name = "relay_topics", .type = CONFIG_TEXT},
+    {.name = "brokers", .required = true},
+    {.name = "reply_topics"},
+    {.name = "group", .fallback = "saga-worker"},
+    {.name = "dead_letter_topic"},
+    {.name = "relay_topics"},
     {.name = "relay_interval", .type = CONFIG_DURATION, .fallback = "200ms"},
-    {.name = "type_id.", .type = CONFIG_TEXT},
-    {.name = "property.", .type = CONFIG_TEXT}, /* client_check() tells the secrets among these */
-    {.name = "producer.", .type = CONFIG_TEXT},
-    {.name = "consumer.", .type = CONFIG_TEXT},
-    {.name = "format", .type = CONFIG_TEXT, .fallback = "native", .choices = "native|spring"},
-    {.name = "id_field", .type = CONFIG_TEXT, .fallback = "bookingId"},
-    {.name = "step_field", .type = CONFIG_TEXT, .fallback = "step"},
-    {.name = "action_field", .type = CONFIG_TEXT, .fallback = "action"},
-    {.name = "success_field", .type = CONFIG_TEXT, .fallback = "success"},
-    {.name = "reason_field", .type = CONFIG_TEXT, .fallback = "reason"},
-    {.name = "attempt_field", .type = CONFIG_TEXT, .fallback = "sagaAttempt"},
-    {.name = "key_field", .type = CONFIG_TEXT, .fallback = "sagaKey"},
-    {.name = "step_case", .type = CONFIG_TEXT, .fallback = "upper", .choices = "upper|lower"},
-    {.name = "forward_actions", .type = CONFIG_TEXT, .fallback = "RESERVE"},
-    {.name = "undo_actions", .type = CONFIG_TEXT, .fallback = "CANCEL"},
+    {.name = "type_id."},
+    {.name = "property."}, /* client_check() tells the secrets among these */
+    {.name = "producer."},
+    {.name = "consumer."},
+    {.name = "format", .fallback = "native", .choices = "native|spring"},
+    {.name = "id_field", .fallback = "bookingId"},
+    {.name = "step_field", .fallback = "step"},
+    {.name = "action_field", .fallback = "action"},
+    {.name = "success_field", .fallback = "success"},
+    {.name = "reason_field", .fallback = "reason"},
+    {.name = "attempt_field", .fallback = "sagaAttempt"},
+    {.name = "key_field", .fallback = "sagaKey"},
+    {.name = "step_case", .fallback = "upper", .choices = "upper|lower"},
+    {.name = "forward_actions", .fallback = "RESERVE"},
+    {.name = "undo_actions", .fallback = "CANCEL"},
     {0},
 };
 

@@ -125,7 +125,7 @@ static bool check_handle(const struct section *kafka, rd_kafka_type_t type)
         return true;
     }
 
-    json_auto_t *scrubbed = text_excerpt(error, strlen(error));
+    json_auto_t *scrubbed = text_excerpt(error, -1);
 
     config_error(kafka, NULL, "librdkafka refuses these properties: %s", json_string_value(scrubbed));
     rd_kafka_conf_destroy(conf);
@@ -146,20 +146,21 @@ static void check_scram(const struct section *kafka, rd_kafka_conf_t *conf)
         "SCRAM with librdkafka %s cannot log in to Kafka 4; that needs librdkafka 2.6.1 or later",
         rd_kafka_version_str());
 
-    config_warn(kafka, message);
+    log_event(LEVEL_WARN, message, "file", config_path, "section", "kafka", "name",
+              *kafka->name ? kafka->name : NULL);
 }
 
 void client_check(const struct section *kafka)
 {
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    int errors = config_error_count();
+    int errors = config_error_count;
 
     apply_properties(conf, kafka, "property.", true);
     apply_properties(conf, kafka, own_prefix(RD_KAFKA_PRODUCER), true);
     apply_properties(conf, kafka, own_prefix(RD_KAFKA_CONSUMER), true);
     check_scram(kafka, conf);
     rd_kafka_conf_destroy(conf);
-    if (config_error_count() == errors && check_handle(kafka, RD_KAFKA_PRODUCER))
+    if (config_error_count == errors && check_handle(kafka, RD_KAFKA_PRODUCER))
         check_handle(kafka, RD_KAFKA_CONSUMER);
 }
 
@@ -213,4 +214,11 @@ void client_watch(rd_kafka_queue_t *queue, struct timer *timer)
 {
     rd_kafka_queue_cb_event_enable(queue, timer ? on_queue_event : NULL, timer ? &timer->event : NULL);
     rd_kafka_queue_destroy(queue);
+}
+
+rd_kafka_headers_t *message_headers(const rd_kafka_message_t *message)
+{
+    rd_kafka_headers_t *headers;
+
+    return rd_kafka_message_headers(message, &headers) ? NULL : headers;
 }

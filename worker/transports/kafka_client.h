@@ -27,3 +27,16 @@ void clients_await(void);
 /* Has a timer that has been started fire whenever the queue stops being empty; NULL ends that. Takes over the
  * reference to the queue. */
 void client_watch(rd_kafka_queue_t *queue, struct timer *timer);
+
+rd_kafka_headers_t *message_headers(const rd_kafka_message_t *message); /* NULL if it has none */
+
+/* What a [kafka] section runs besides its queues. Neither takes new work while the worker drains. */
+
+/* Reads the reply topics into saga_advance(), and sets aside what cannot be recorded. */
+void replies_open(const struct section *kafka);
+bool replies_busy(void);  /* until all that was read is settled */
+void replies_close(void); /* commits the offsets and leaves the groups */
+
+/* Publishes these topics' saga_emit() events, of every database: at least once, in order for each key. */
+void relay_open(const struct section *kafka, char **topics);
+bool relay_busy(void); /* until the databases know of all that was published */

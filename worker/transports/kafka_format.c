@@ -4,19 +4,9 @@
 
 #include <inttypes.h>
 
-#define MAX_TOPIC_BYTES 249
-
 bool topic_name_valid(const char *name)
 {
-    size_t length = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-");
-
-    return length > 0 && length <= MAX_TOPIC_BYTES && !name[length] && !text_equal(name, ".") &&
-           !text_equal(name, "..");
-}
-
-bool format_is_spring(const json_t *settings)
-{
-    return text_equal(setting_text(settings, "format"), "spring");
+    return g_regex_match_simple("^[A-Za-z0-9._-]{1,249}\\z", name, G_REGEX_RAW, 0) && !word_in(name, ". ..");
 }
 
 /* Takes over `value`. A field that is configured without a name is left out. */
@@ -41,7 +31,7 @@ static char *spring_command(const json_t *settings, const struct command *comman
     if (*why)
         return NULL;
 
-    bool upper = text_equal(setting_text(settings, "step_case"), "upper");
+    bool upper = json_text_is(settings, "step_case", "upper");
     g_autofree char *step = upper ? g_ascii_strup(command->step, -1) : g_ascii_strdown(command->step, -1);
     json_t *payload = command_exact_payload(command);
 
@@ -65,7 +55,8 @@ static char *spring_command(const json_t *settings, const struct command *comman
 char *command_value(const json_t *settings, const struct command *command, const char **why)
 {
     *why = NULL;
-    return format_is_spring(settings) ? spring_command(settings, command, why) : g_strdup(command->text);
+    return json_text_is(settings, "format", "spring") ? spring_command(settings, command, why)
+                                                      : g_strdup(command->text);
 }
 
 json_t *command_headers(const struct command *command, const char *type_id)
@@ -130,7 +121,7 @@ static json_t *spring_result(const json_t *settings, const json_t *reply)
 {
     static const char *const envelope[] = {"id_field",     "step_field",    "action_field", "success_field",
                                            "reason_field", "attempt_field", "key_field"};
-    json_t *result = must(json_copy((json_t *)reply));
+    json_t *result = json_copy((json_t *)reply);
     json_t *reason = field(reply, settings, "reason_field");
 
     for (size_t i = 0; i < G_N_ELEMENTS(envelope); i++)
@@ -183,6 +174,6 @@ json_t *reply_report(const json_t *settings, const char *value, size_t size, con
     *why = json_is_object(reply) ? NULL : "the reply is not a JSON object";
     if (*why)
         return NULL;
-    return format_is_spring(settings) ? spring_report(settings, reply, headers, why)
-                                      : native_report(reply, headers, why);
+    return json_text_is(settings, "format", "spring") ? spring_report(settings, reply, headers, why)
+                                                      : native_report(reply, headers, why);
 }

@@ -19,4 +19,3 @@ json_t *reply_report(const json_t *settings, const char *value, size_t size, con
                      const char **why);
 
 bool topic_name_valid(const char *name);
-bool format_is_spring(const json_t *settings);

@@ -30,8 +30,7 @@ struct probe {
     rd_kafka_t *client;
     const char *topic;
     rd_kafka_resp_err_t error;
-    void (*done)(void *arg, bool up);
-    void *arg;
+    struct queue *queue;
 };
 
 struct producer {
@@ -84,12 +83,9 @@ static void answer(struct pending *pending, rd_kafka_resp_err_t error, rd_kafka_
 static void send_singly(struct pending *pending, const rd_kafka_message_t *message)
 {
     struct producer *producer = pending->handle->producer;
-    rd_kafka_headers_t *headers = NULL;
 
-    if (!producer->singly) {
-        producer->singly = allocate(sizeof(*producer));
-        *producer->singly = (struct producer){.kafka = producer->kafka, .unbatched = true};
-    }
+    if (!producer->singly)
+        producer->singly = NEW(struct producer, .kafka = producer->kafka, .unbatched = true);
     producer_send(producer->singly,
                   &(struct record){
                       .topic = rd_kafka_topic_name(message->rkt),
@@ -97,7 +93,7 @@ static void send_singly(struct pending *pending, const rd_kafka_message_t *messa
                       .key_size = message->key_len,
                       .value = message->payload,
                       .value_size = message->len,
-                      .raw_headers = rd_kafka_message_headers(message, &headers) ? NULL : headers,
+                      .raw_headers = message_headers(message),
                   },
                   pending->deadline_ms, pending->done, pending->arg);
     pending_free(pending);
@@ -108,8 +104,7 @@ static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *message, v
     struct pending *pending = message->_private;
     rd_kafka_msg_status_t status = rd_kafka_message_status(message);
 
-    (void)client;
-    (void)opaque;
+    (void)client, (void)opaque;
     if (fate_of(message->err, status, false) == RECORD_REFUSED && !pending->handle->producer->unbatched)
         send_singly(pending, message);
     else
@@ -147,10 +142,8 @@ static void handle_open(struct producer *producer)
     if (!client)
         return;
 
-    struct handle *handle = allocate(sizeof(*handle));
+    struct handle *handle = NEW(struct handle, .client = client, .producer = producer);
 
-    handle->client = client;
-    handle->producer = producer;
     timer_start(&handle->ready, 0, serve, handle);
     client_watch(rd_kafka_queue_get_main(client), &handle->ready);
     handles = g_slist_prepend(handles, handle);
@@ -200,7 +193,7 @@ static rd_kafka_headers_t *headers_of(const struct record *record)
 
     json_object_foreach ((json_t *)record->headers, name, value) {
         g_autofree char *json = json_is_text(value) || json_is_null(value) ? NULL : json_to_text(value);
-        const char *text = json ? json : json_string_value(value);
+        const char *text = json ?: json_string_value(value);
 
         rd_kafka_header_add(headers, name, -1, text, text ? -1 : 0);
     }
@@ -230,13 +223,14 @@ static rd_kafka_resp_err_t produce(rd_kafka_t *client, const struct record *reco
 void producer_send(struct producer *producer, const struct record *record, int64_t deadline_ms,
                    record_callback *done, void *arg)
 {
-    struct pending *pending = allocate(sizeof(*pending));
     int64_t left_ms = deadline_ms - clock_ms();
 
     if (!producer->current)
         handle_open(producer);
-    *pending =
-        (struct pending){.handle = producer->current, .deadline_ms = deadline_ms, .done = done, .arg = arg};
+
+    struct pending *pending = NEW(struct pending, .handle = producer->current, .deadline_ms = deadline_ms,
+                                  .done = done, .arg = arg);
+
     pending->refusal = left_ms <= 0      ? RD_KAFKA_RESP_ERR__PURGE_QUEUE
                        : pending->handle ? produce(pending->handle->client, record, pending)
                                          : RD_KAFKA_RESP_ERR__CRIT_SYS_RESOURCE;
@@ -283,33 +277,29 @@ static void on_probed(void *arg)
     if (probe->error)
         log_event(LEVEL_WARN, "topic is unavailable", "topic", probe->topic, "error",
                   rd_kafka_err2str(probe->error));
-    probe->done(probe->arg, !probe->error);
+    queue_probed(probe->queue, !probe->error);
 }
 
-void producer_probe(struct producer *producer, const char *topic, void (*done)(void *arg, bool up), void *arg)
+void producer_probe(struct queue *queue, const char *topic)
 {
-    struct probe *probe = allocate(sizeof(*probe));
+    const struct producer *producer = queue->state;
+    struct probe *probe =
+        NEW(struct probe, client_new(client_conf(producer->kafka, RD_KAFKA_PRODUCER), RD_KAFKA_PRODUCER),
+            topic, .queue = queue);
 
-    *probe = (struct probe){
-        .client = client_new(client_conf(producer->kafka, RD_KAFKA_PRODUCER), RD_KAFKA_PRODUCER),
-        .topic = topic,
-        .done = done,
-        .arg = arg,
-    };
     run_in_thread(ask_for_metadata, on_probed, probe);
 }
 
 struct producer *producer_open(const struct section *kafka)
 {
-    struct producer *producer = allocate(sizeof(*producer));
+    struct producer *producer = NEW(struct producer, .kafka = kafka);
 
-    producer->kafka = kafka;
     handle_open(producer);
     return producer;
 }
 
 void producers_stop(void)
 {
-    for (const GSList *each = handles; each; each = each->next)
-        purge(each->data);
+    FOR_EACH (struct handle, each, handles)
+        purge(each);
 }

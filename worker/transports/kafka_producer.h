@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kafka_client.h"
+#include "queue/queue.h"
 
 struct producer;
 
@@ -33,9 +34,8 @@ struct producer *producer_open(const struct section *kafka);
 void producer_send(struct producer *producer, const struct record *record, int64_t deadline_ms,
                    record_callback *done, void *arg);
 
-/* Asks the cluster about the topic, and logs what is wrong with it. */
-void producer_probe(struct producer *producer, const char *topic, void (*done)(void *arg, bool up),
-                    void *arg);
+/* Asks the cluster about the queue's topic, logs what is wrong with it, and calls queue_probed(). */
+void producer_probe(struct queue *queue, const char *topic);
 
 /* At exit: nothing more is sent by any producer. */
 void producers_stop(void);

@@ -1,4 +1,3 @@
-#include "kafka_parts.h"
 #include "common/log.h"
 #include "core/metrics.h"
 #include "db/database.h"
@@ -15,9 +14,9 @@
 struct outbox_event {
     struct outbox *outbox;
     json_int_t id;
-    char *key;
-    char *payload;
-    char *own_headers; /* as they were emitted; NULL for none */
+    const char *key; /* in its outbox's `rows`, like the next two */
+    const char *payload;
+    const char *own_headers; /* as they were emitted; NULL for none */
     json_t *headers;
     struct outbox_event *follower; /* the next of its key, which is sent once this one is written */
 };
@@ -31,6 +30,7 @@ struct outbox {
     char *topic;
     struct timer timer;
     struct outbox_event events[BATCH_SIZE];
+    PGresult *rows;
     int count;
     int in_flight;
     json_t *written; /* ids that the database has yet to hear of */
@@ -41,11 +41,9 @@ struct outbox {
 
 static GSList *outboxes;
 
-static struct metric events_total = {
-    .name = "saga_worker_kafka_events_total",
-    .help = "Events that the relay published, or failed to.",
-    .labels = {"topic", "result"},
-};
+static struct metric events_total = {"saga_worker_kafka_events_total",
+                                     "Events that the relay published, or failed to.",
+                                     .labels = {"topic", "result"}};
 
 /* Event ids repeat between databases that share a topic; the digest keeps a consumer's inbox from mixing
  * them. */
@@ -103,17 +101,6 @@ static void acknowledge(struct outbox *outbox)
              on_acknowledged, outbox);
 }
 
-static void clear_events(struct outbox *outbox)
-{
-    for (int i = 0; i < outbox->count; i++) {
-        free(outbox->events[i].key);
-        free(outbox->events[i].payload);
-        free(outbox->events[i].own_headers);
-        json_decref(outbox->events[i].headers);
-    }
-    outbox->count = 0;
-}
-
 static void publish(struct outbox_event *event);
 
 /* An event that fails keeps its lease, like its followers, and so holds its key back until the lease ends. */
@@ -125,7 +112,8 @@ static void end_event(struct outbox_event *event, bool is_gone)
         publish(event->follower);
     if (--outbox->in_flight > 0)
         return;
-    clear_events(outbox);
+    while (outbox->count > 0)
+        json_decref(outbox->events[--outbox->count].headers);
     if (json_array_size(outbox->written) > 0)
         acknowledge(outbox);
     else
@@ -194,13 +182,13 @@ static void publish(struct outbox_event *event)
 static struct outbox_event read_event(struct outbox *outbox, const PGresult *rows, int row)
 {
     const char *type_id = setting_text(json_object_get(outbox->settings, "type_id."), outbox->topic);
-    json_t *own_headers = json_from_bytes(PQgetvalue(rows, row, 3), (size_t)PQgetlength(rows, row, 3));
+    json_t *own_headers = json_from_bytes(PQgetvalue(rows, row, 3), -1);
     struct outbox_event event = {
         .outbox = outbox,
         .id = strtoll(PQgetvalue(rows, row, 0), NULL, 10),
-        .key = g_strdup(PQgetvalue(rows, row, 1)),
-        .payload = g_strdup(PQgetvalue(rows, row, 2)),
-        .own_headers = PQgetisnull(rows, row, 3) ? NULL : g_strdup(PQgetvalue(rows, row, 3)),
+        .key = PQgetvalue(rows, row, 1),
+        .payload = PQgetvalue(rows, row, 2),
+        .own_headers = PQgetisnull(rows, row, 3) ? NULL : PQgetvalue(rows, row, 3),
         .headers = must(json_pack("{s:s, s:s, s:s*}", "content-type", "application/json", "saga_event_id",
                                   PQgetvalue(rows, row, 4), TYPE_HEADER, type_id)),
     };
@@ -216,13 +204,15 @@ static void on_claimed(void *arg, const struct pg_reply *reply)
     if (query_failed(outbox, reply, "could not claim events"))
         return;
     if (PQntuples(reply->rows) == 0)
-        claim_later(outbox, setting_number(outbox->settings, "relay_interval"));
+        claim_later(outbox, json_integer_at(outbox->settings, "relay_interval"));
+    PQclear(outbox->rows);
+    outbox->rows = must(PQcopyResult(reply->rows, PG_COPYRES_TUPLES));
     outbox->publish_by_ms = reply->sent_ms + PUBLISH_WITHIN_MS;
     for (; outbox->count < PQntuples(reply->rows) && outbox->count < BATCH_SIZE; outbox->count++) {
         struct outbox_event *event = &outbox->events[outbox->count];
         int previous = outbox->count - 1;
 
-        *event = read_event(outbox, reply->rows, outbox->count);
+        *event = read_event(outbox, outbox->rows, outbox->count);
         while (previous >= 0 && !text_equal(outbox->events[previous].key, event->key))
             previous--;
         if (previous >= 0)
@@ -254,18 +244,13 @@ void relay_open(const struct section *kafka, char **topics)
     struct producer *producer = producer_open(kafka);
 
     for (const struct database *database = databases; database < databases + database_count; database++) {
-        struct pg *pg = database_connect(database);
+        struct pg *pg = pg_open(database->settings);
 
         for (char **topic = topics; *topic; topic++) {
-            struct outbox *outbox = allocate(sizeof(*outbox));
+            struct outbox *outbox = NEW(struct outbox, .settings = kafka->settings, .producer = producer,
+                                        .database = database, .pg = pg, .topic = g_strdup(*topic),
+                                        .written = json_array(), .lock_key = pg_new_lock_key());
 
-            *outbox = (struct outbox){.settings = kafka->settings,
-                                      .producer = producer,
-                                      .database = database,
-                                      .pg = pg,
-                                      .topic = g_strdup(*topic),
-                                      .written = must(json_array()),
-                                      .lock_key = pg_new_lock_key()};
             outboxes = g_slist_prepend(outboxes, outbox);
             claim_later(outbox, 0);
         }
@@ -274,8 +259,8 @@ void relay_open(const struct section *kafka, char **topics)
 
 bool relay_busy(void)
 {
-    for (const GSList *each = outboxes; each; each = each->next)
-        if (((struct outbox *)each->data)->busy)
+    FOR_EACH (struct outbox, each, outboxes)
+        if (each->busy)
             return true;
     return false;
 }

@@ -1,7 +1,6 @@
-#include "kafka_parts.h"
 #include "common/log.h"
 #include "core/metrics.h"
-#include "db/round_trip.h"
+#include "db/reports.h"
 #include "kafka_format.h"
 #include "kafka_producer.h"
 
@@ -53,16 +52,13 @@ struct replies {
     json_t *held_sagas; /* whose later replies wait for the next round too, and so keep their order */
     struct timer round;
     int64_t hold_ms;
-    struct replies *next;
 };
 
-static struct replies *readers;
+static GSList *readers;
 
-static struct metric replies_total = {
-    .name = "saga_worker_kafka_replies_total",
-    .help = "Replies read from Kafka, by disposition or dead_letter.",
-    .labels = {"topic", "disposition"},
-};
+static struct metric replies_total = {"saga_worker_kafka_replies_total",
+                                      "Replies read from Kafka, by disposition or dead_letter.",
+                                      .labels = {"topic", "disposition"}};
 
 static const char *topic_of(const rd_kafka_message_t *message)
 {
@@ -74,18 +70,11 @@ static char *place_of(const rd_kafka_message_t *message)
     return g_strdup_printf("%s/%" PRId32 "/%" PRId64, topic_of(message), message->partition, message->offset);
 }
 
-static rd_kafka_headers_t *headers_of(const rd_kafka_message_t *message)
-{
-    rd_kafka_headers_t *headers = NULL;
-
-    return rd_kafka_message_headers(message, &headers) ? NULL : headers;
-}
-
 static json_t *echoed_headers(const rd_kafka_message_t *message)
 {
     static const char *const names[] = {ATTEMPT_HEADER, KEY_HEADER};
-    const rd_kafka_headers_t *headers = headers_of(message);
-    json_t *echoed = must(json_object());
+    const rd_kafka_headers_t *headers = message_headers(message);
+    json_t *echoed = json_object();
 
     for (size_t i = 0; headers && i < G_N_ELEMENTS(names); i++) {
         const void *value;
@@ -104,8 +93,7 @@ static struct partition *partition_of(struct replies *replies, const rd_kafka_me
     while (*link && ((*link)->topic != message->rkt || (*link)->number != message->partition))
         link = &(*link)->next;
     if (!*link) {
-        *link = allocate(sizeof(**link));
-        **link = (struct partition){.topic = message->rkt, .number = message->partition};
+        *link = NEW(struct partition, .topic = message->rkt, .number = message->partition);
         TAILQ_INIT(&(*link)->unsettled);
     }
     return *link;
@@ -131,17 +119,11 @@ static struct reply *read_reply(struct replies *replies, rd_kafka_message_t *mes
                                          message->partition, message->offset,
                                          rd_kafka_message_timestamp(message, NULL)));
 
-    struct reply *reply = allocate(sizeof(*reply));
+    struct reply *reply =
+        NEW(struct reply, .replies = replies, .message = message, .report = report,
+            .fault = report ? NULL : g_strdup(why), .grace_end_ms = clock_ms() + GRACE_MS - age_ms(message),
+            .last_offset = message->offset, .partition = partition_of(replies, message));
 
-    *reply = (struct reply){
-        .replies = replies,
-        .message = message,
-        .report = report,
-        .fault = report ? NULL : g_strdup(why),
-        .grace_end_ms = clock_ms() + GRACE_MS - age_ms(message),
-        .last_offset = message->offset,
-        .partition = partition_of(replies, message),
-    };
     TAILQ_INSERT_TAIL(&reply->partition->unsettled, reply, link);
     replies->unsettled++;
     return reply;
@@ -229,8 +211,8 @@ static void send_dead_letter(struct reply *reply)
 {
     const rd_kafka_message_t *message = reply->message;
     g_autofree char *place = place_of(message);
-    json_auto_t *headers = must(json_pack(
-        "{s:o, s:s}", "saga_error", text_excerpt(reply->fault, strlen(reply->fault)), "saga_source", place));
+    json_auto_t *headers =
+        must(json_pack("{s:o, s:s}", "saga_error", text_excerpt(reply->fault, -1), "saga_source", place));
     struct record record = {
         .topic = setting_text(reply->replies->kafka->settings, "dead_letter_topic"),
         .key = place,
@@ -246,7 +228,7 @@ static void send_dead_letter(struct reply *reply)
     if (!reply->oversized) {
         record.value = message->payload;
         record.value_size = message->len;
-        record.raw_headers = headers_of(message);
+        record.raw_headers = message_headers(message);
     }
     producer_send(reply->replies->dead_letters, &record, clock_ms() + DEAD_LETTER_TIMEOUT_MS,
                   on_dead_letter_sent, reply);
@@ -369,20 +351,16 @@ static void read_more(void *arg)
 
 void replies_open(const struct section *kafka)
 {
-    struct replies *replies = allocate(sizeof(*replies));
+    struct replies *replies = NEW(struct replies, .kafka = kafka, .dead_letters = producer_open(kafka),
+                                  .held_sagas = json_object(), .hold_ms = FIRST_HOLD_MS);
 
-    *replies = (struct replies){.kafka = kafka,
-                                .dead_letters = producer_open(kafka),
-                                .held_sagas = must(json_object()),
-                                .hold_ms = FIRST_HOLD_MS,
-                                .next = readers};
-    readers = replies;
+    readers = g_slist_prepend(readers, replies);
     join_group(replies);
 }
 
 bool replies_busy(void)
 {
-    for (const struct replies *replies = readers; replies; replies = replies->next)
+    FOR_EACH (struct replies, replies, readers)
         if (replies->awaited > 0)
             return true;
     return false;
@@ -390,7 +368,7 @@ bool replies_busy(void)
 
 void replies_close(void)
 {
-    for (struct replies *replies = readers; replies; replies = replies->next) {
+    FOR_EACH (struct replies, replies, readers) {
         forget_replies(replies);
         leave_group(replies);
     }

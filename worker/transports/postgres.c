@@ -2,7 +2,6 @@
 #include "postgres_transaction.h"
 #include "common/conninfo.h"
 #include "core/pg.h"
-#include "queue/queue.h"
 #include "transports.h"
 
 #include <inttypes.h>
@@ -16,12 +15,11 @@ struct session {
     struct call *call;    /* NULL when idle */
     struct queue *probed; /* NULL unless it carries a probe */
     struct transaction transaction;
-    struct session *next;
 };
 
 struct participant {
     const json_t *settings;
-    struct session *sessions;
+    GSList *sessions;
     char *lock_key;
     char *places;
 };
@@ -51,9 +49,7 @@ static const char *const fixed_sql[STAGE_DONE] = {
 
 static const char *function_for(const json_t *settings, const char *action)
 {
-    const char *own = setting_text(json_object_get(settings, "function."), action);
-
-    return own ? own : setting_text(settings, "function");
+    return setting_text(json_object_get(settings, "function."), action) ?: setting_text(settings, "function");
 }
 
 static void on_reply(void *arg, const struct pg_reply *reply);
@@ -126,17 +122,13 @@ static void on_reply(void *arg, const struct pg_reply *reply)
 
 static struct session *idle_session(struct participant *participant)
 {
-    struct session **link = &participant->sessions;
-
-    while (*link && ((*link)->call || (*link)->probed))
-        link = &(*link)->next;
-    if (!*link) {
-        *link = allocate(sizeof(**link));
-        (*link)->participant = participant;
-        (*link)->pg = pg_open(setting_text(participant->settings, "conninfo"),
-                              setting_text(participant->settings, "password"));
-    }
-    return *link;
+    FOR_EACH (struct session, session, participant->sessions)
+        if (!session->call && !session->probed)
+            return session;
+    participant->sessions =
+        g_slist_append(participant->sessions,
+                       NEW(struct session, pg_open(participant->settings), .participant = participant));
+    return g_slist_last(participant->sessions)->data;
 }
 
 static void start_call(struct call *call)
@@ -199,19 +191,16 @@ static void check_queue(const struct section *queue)
 
 static void *open_queue(const struct section *queue)
 {
-    struct participant *participant = allocate(sizeof(*participant));
-
-    participant->settings = queue->settings;
-    participant->places = g_strdup_printf("%" PRId64, 2 * setting_number(queue->settings, "concurrency"));
-    participant->lock_key = pg_new_lock_key();
-    return participant;
+    return NEW(struct participant, .settings = queue->settings,
+               .places = g_strdup_printf("%" PRId64, 2 * json_integer_at(queue->settings, "concurrency")),
+               .lock_key = pg_new_lock_key());
 }
 
 static const struct config_key keys[] = {
-    {.name = "conninfo", .type = CONFIG_TEXT, .required = true},
+    {.name = "conninfo", .required = true},
     {.name = "password", .type = CONFIG_SECRET},
-    {.name = "function", .type = CONFIG_TEXT},
-    {.name = "function.", .type = CONFIG_TEXT},
+    {.name = "function"},
+    {.name = "function."},
     {.name = "concurrency", .type = CONFIG_COUNT, .fallback = "4"}, /* each call takes a connection */
     {0},
 };

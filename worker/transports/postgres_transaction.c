@@ -3,7 +3,6 @@
 #include "core/pg.h"
 
 #define SQLSTATE_REJECTED "SG011" /* saga_reject() */
-#define SQLSTATE_LOCKED "55P03"
 #define MAX_RERUNS 3
 
 #define IDENTIFIER "([A-Za-z_\\x80-\\xff][A-Za-z0-9_$\\x80-\\xff]*|\"([^\"]|\"\")+\")"
@@ -23,7 +22,7 @@ static void conclude(struct transaction *transaction, enum outcome outcome, json
 
 static json_t *parsed_result(const struct statement_answer *answer)
 {
-    return answer->result ? json_from_bytes(answer->result, strlen(answer->result)) : NULL;
+    return answer->result ? json_from_bytes(answer->result, -1) : NULL;
 }
 
 static bool connection_lost(const struct statement_answer *answer)
@@ -34,15 +33,14 @@ static bool connection_lost(const struct statement_answer *answer)
 /* A server that refuses a COMMIT has rolled back. These codes come from a proxy that lost track of it. */
 static bool commit_may_have_happened(const struct statement_answer *answer)
 {
-    return answer->sent && (connection_lost(answer) || strncmp(answer->sqlstate, "08", 2) == 0 ||
+    return answer->sent && (connection_lost(answer) || after_prefix(answer->sqlstate, "08") ||
                             text_equal(answer->sqlstate, "40003"));
 }
 
 static void fail(struct transaction *transaction, const struct statement_answer *answer)
 {
     bool in_doubt = transaction->stage == STAGE_COMMIT && commit_may_have_happened(answer);
-    bool lost_race = text_equal(answer->sqlstate, "40001") || text_equal(answer->sqlstate, "40P01");
-    bool read_only = text_equal(answer->sqlstate, "25006") && transaction->stage == STAGE_EFFECT_BEGIN;
+    bool read_only = text_equal(answer->sqlstate, READ_ONLY) && transaction->stage == STAGE_EFFECT_BEGIN;
     json_t *result = error_result("%s", answer->error);
 
     /* Later failures cost an attempt, since the command itself may be their cause. */
@@ -52,7 +50,7 @@ static void fail(struct transaction *transaction, const struct statement_answer 
     }
     if (!connection_lost(answer))
         json_object_set_new(result, "sqlstate", json_string(answer->sqlstate));
-    transaction->rerun_wanted = lost_race && transaction->reruns < MAX_RERUNS;
+    transaction->rerun_wanted = pg_should_retry(answer) && transaction->reruns < MAX_RERUNS;
     conclude(transaction, in_doubt && !transaction->lookup ? OUTCOME_UNKNOWN : OUTCOME_RETRY, result,
              connection_lost(answer) ? STAGE_DONE : STAGE_ROLLBACK);
 }
@@ -96,7 +94,7 @@ static bool reads_as_refusal(json_t *result, bool undo)
 
     if (json_is_text(result)) {
         g_autofree char *word = g_ascii_strdown(json_string_value(result), -1);
-        json_auto_t *encoded = json_from_bytes(json_string_value(result), json_string_length(result));
+        json_auto_t *encoded = json_from_bytes(json_string_value(result), -1);
         enum outcome outcome;
 
         return outcome_parse(word, &outcome) ? outcome != OUTCOME_SUCCEEDED : reads_as_refusal(encoded, undo);
@@ -131,7 +129,7 @@ void transaction_advance(struct transaction *transaction, const struct statement
     } else if (answer->error) {
         fail(transaction, answer);
     } else if (transaction->stage == STAGE_SET_LIMITS && !answer->run) {
-        fail(transaction, &(struct statement_answer){.error = PG_STILL_RUNNING, .sqlstate = SQLSTATE_LOCKED});
+        fail(transaction, &(struct statement_answer){.error = PG_STILL_RUNNING, .sqlstate = LOCK_TIMED_OUT});
     } else if (transaction->stage == STAGE_EFFECT_BEGIN) {
         after_effect_begin(transaction, answer);
     } else if (transaction->stage == STAGE_CALL) {

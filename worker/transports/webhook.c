@@ -1,47 +1,27 @@
 #include "transports.h"
-#include "connectors/list.h"
 #include "conversation.h"
-#include "webhook_report.h"
 
 #define CONFIRM_TIMEOUT_MS 10000
 
-/* A webhook that its connector is reading, which may take requests to the provider. */
-struct reading {
-    struct incoming *request;
-    const struct queue *queue;
-};
-
-static void decide(void *arg, const struct http_response *responses, size_t count, struct decision *decision)
+static const struct queue *queue_of(const struct incoming *request)
 {
-    const struct reading *reading = arg;
-    const struct incoming *request = reading->request;
-    const struct connector *connector = reading->queue->state;
-
-    connector->webhook(&(struct webhook){request->headers, request->body->str, request->body->len,
-                                         reading->queue->section->settings, responses, count, time(NULL)},
-                       decision);
+    return queue_find(after_prefix(request->path, "/webhooks/"));
 }
 
-static void on_decided(void *arg, const struct http_response *responses, size_t count,
-                       struct decision *decision)
+static void on_decided(void *arg, const struct exchange *exchange, struct decision *decision)
 {
-    struct reading *reading = arg;
-
-    (void)responses, (void)count;
+    (void)exchange;
     if (decision->kind == DECIDED_REPORT)
-        webhook_record(reading->request, reading->queue, decision->report, decision->report_if_stale);
-    else if (decision->kind == DECIDED_IGNORE)
-        webhook_answer(reading->request, reading->queue, 200, decision->reason);
-    else if (decision->kind == DECIDED_REFUSAL)
-        webhook_answer(reading->request, reading->queue, decision->status, decision->reason);
+        webhook_record(arg, queue_of(arg), decision->report, decision->report_if_stale);
+    else if (decision->kind == DECIDED_ANSWER)
+        webhook_answer(arg, queue_of(arg), NULL, decision->status, decision->reason);
     else
-        webhook_answer(reading->request, reading->queue, 503, "could not be confirmed; send it again");
-    free(reading);
+        webhook_answer(arg, queue_of(arg), NULL, 503, "could not be confirmed; send it again");
 }
 
 void webhook_handle(struct incoming *request)
 {
-    const struct queue *queue = queue_find(after_prefix(request->path, "/webhooks/"));
+    const struct queue *queue = queue_of(request);
     const struct connector *connector = queue && queue->transport == &http_transport ? queue->state : NULL;
 
     if (worker_is_draining) {
@@ -51,11 +31,11 @@ void webhook_handle(struct incoming *request)
     } else if (!text_equal(request->method, "POST")) {
         http_respond_message(request, 405, "use POST");
     } else {
-        struct reading *reading = allocate(sizeof(*reading));
         int64_t end_ms = clock_ms() + CONFIRM_TIMEOUT_MS;
 
-        *reading = (struct reading){.request = request, .queue = queue};
-        conversation_start(&(struct http_options){queue->section->settings, end_ms, end_ms, .arg = reading},
-                           decide, on_decided);
+        conversation_start(
+            &(struct http_options){queue->section->settings, end_ms, end_ms, .arg = request},
+            (struct exchange){.headers = request->headers, request->body->str, request->body->len},
+            connector->webhook, on_decided);
     }
 }

@@ -2,11 +2,11 @@
  * A report that no database takes gets 503, so its sender keeps it. We keep trying it too: that applies it
  * sooner than the sender would, and tells us whether it ever was applied, even through another worker.
  */
-#include "webhook_report.h"
+#include "transports.h"
 
 #include "common/log.h"
 #include "core/metrics.h"
-#include "db/round_trip.h"
+#include "db/reports.h"
 
 #define FIRST_DELAY_MS 100
 #define LONGEST_DELAY_MS 60000
@@ -26,15 +26,14 @@ struct pending_webhook {
     struct timer retry;
 };
 
-static struct metric webhooks_total = {.name = "saga_worker_webhooks_total",
-                                       .help = "Webhooks received, by the status of our answer.",
+static struct metric webhooks_total = {"saga_worker_webhooks_total",
+                                       "Webhooks received, by the status of our answer.",
                                        .labels = {"queue", "status"}};
-static struct metric unapplied = {.name = "saga_worker_webhooks_unapplied",
-                                  .help =
-                                      "Webhooks that the database would not take, and has not taken since.",
+static struct metric unapplied = {"saga_worker_webhooks_unapplied",
+                                  "Webhooks that the database would not take, and has not taken since.",
                                   .labels = {"queue"}};
-static struct metric abandoned = {.name = "saga_worker_webhooks_abandoned_total",
-                                  .help = "Unapplied webhooks that are now left to their senders alone.",
+static struct metric abandoned = {"saga_worker_webhooks_abandoned_total",
+                                  "Unapplied webhooks that are now left to their senders alone.",
                                   .labels = {"queue"}};
 
 static json_t *kept; /* the texts of the reports, as keys */
@@ -48,19 +47,14 @@ static void log_webhook(enum log_level level, const char *message, const struct 
               json_text_at(report, "event_id"), "status", status, "detail", detail);
 }
 
-static void answer(struct incoming *request, const struct queue *queue, const json_t *report, unsigned status,
-                   const char *message)
+void webhook_answer(struct incoming *request, const struct queue *queue, const json_t *report,
+                    unsigned status, const char *message)
 {
     g_autofree char *code = g_strdup_printf("%u", status);
 
     log_webhook(status == 200 ? LEVEL_INFO : LEVEL_WARN, "webhook answered", queue, report, code, message);
     metric_add(&webhooks_total, 1, queue->name, code);
     http_respond_message(request, status, message);
-}
-
-void webhook_answer(struct incoming *request, const struct queue *queue, unsigned status, const char *message)
-{
-    answer(request, queue, NULL, status, message);
 }
 
 static void pending_free(struct pending_webhook *pending)
@@ -96,7 +90,7 @@ static void keep(struct pending_webhook *pending, const char *why)
 {
     g_autofree char *text = json_to_text(pending->report);
 
-    kept = kept ? kept : must(json_object());
+    kept = kept ?: json_object();
     if (json_object_get(kept, text)) {
         pending_free(pending);
     } else if (json_object_size(kept) == MAX_KEPT || kept_bytes + strlen(text) > MAX_KEPT_BYTES) {
@@ -113,10 +107,10 @@ static void keep(struct pending_webhook *pending, const char *why)
 /* The database's own words go only to the log: anyone can send some providers' webhooks. */
 static void refuse(struct pending_webhook *pending, enum report_status fate, const char *detail)
 {
-    answer(pending->request, pending->queue, pending->report, 503,
-           fate == REPORT_INVALID
-               ? "not recorded: no such saga or command, or a field is not valid; send it again"
-               : "not recorded; send it again");
+    webhook_answer(pending->request, pending->queue, pending->report, 503,
+                   fate == REPORT_INVALID
+                       ? "not recorded: no such saga or command, or a field is not valid; send it again"
+                       : "not recorded; send it again");
     pending->request = NULL;
     if (fate == REPORT_UNAVAILABLE)
         pending_free(pending);
@@ -135,7 +129,7 @@ static void on_recorded(void *arg, enum report_status fate, const char *detail)
         submit(pending);
     } else if (fate == REPORT_COMMITTED) {
         if (pending->request)
-            answer(pending->request, pending->queue, pending->report, 200, detail);
+            webhook_answer(pending->request, pending->queue, pending->report, 200, detail);
         else
             log_webhook(LEVEL_INFO, "webhook was recorded after all", pending->queue, pending->report, NULL,
                         detail);
@@ -162,13 +156,10 @@ static void submit(void *arg)
 void webhook_record(struct incoming *request, const struct queue *queue, json_t *report,
                     json_t *report_if_stale)
 {
-    struct pending_webhook *pending = allocate(sizeof(*pending));
+    struct pending_webhook *pending =
+        NEW(struct pending_webhook, .request = request, .queue = queue, .report = json_incref(report),
+            .report_if_stale = json_incref(report_if_stale), .arrived_ms = clock_ms());
 
-    *pending = (struct pending_webhook){.request = request,
-                                        .queue = queue,
-                                        .report = json_incref(report),
-                                        .report_if_stale = json_incref(report_if_stale),
-                                        .arrived_ms = clock_ms()};
     submit(pending);
 }
 
