@@ -70,7 +70,7 @@ static const struct test {
      "BLESFR",
      .outcome = OUTCOME_ERROR},
     {"a result that names its success",
-     {{'F', {RETURNED("{\"outcome\": \"succeeded\", \"ok\": true}")}, 0}},
+     {{'F', {RETURNED("{\"outcome\": \"succeeded\", \"success\": true, \"ok\": \"TRUE\"}")}, 0}},
      "BLESFC",
      .outcome = OUTCOME_SUCCEEDED},
     {"or is an id", {{'F', {RETURNED("\"booking-17\"")}, 0}}, "BLESFC", .outcome = OUTCOME_SUCCEEDED},

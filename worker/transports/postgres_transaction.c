@@ -75,7 +75,7 @@ static void after_effect_begin(struct transaction *transaction, const struct sta
 /* As a function that was written for HTTP would say it. */
 static bool is_yes(const json_t *value)
 {
-    return json_is_true(value) || text_equal(json_string_value(value), "true");
+    return json_is_true(value) || !strcasecmp(json_string_value(value) ?: "", "true");
 }
 
 /* A function may pass on what one of the hold functions said. */
