@@ -11,6 +11,6 @@ CREATE FUNCTION saga_simulate(definition jsonb, max_faults integer DEFAULT 2,
                               max_time interval DEFAULT '10 seconds')
 RETURNS TABLE (status text, reason text, standing text[], cases text[], faults integer,
                participants text[], story text[], complete boolean)
-AS 'MODULE_PATHNAME', 'saga_simulate_draft' LANGUAGE c;
+AS 'MODULE_PATHNAME', 'saga_simulate' LANGUAGE c;
 COMMENT ON FUNCTION saga_simulate(jsonb, integer, interval) IS
     'Lists the ways in which a draft of a definition can end, each with its shortest story.';

@@ -34,8 +34,7 @@ WITH allowed (kinds, names) AS (
                              saga_simulate}'),
            -- A view calls its functions as the role that reads it. Without USAGE on their schema,
            -- that role cannot call them by name.
-           ('{reader, operator, admin}', '{now, time_since, effect_id, step_states, marked_role, cron_problem, vacuum_problem,
-                                           attachment_problem, may_claim, health}')
+           ('{reader, operator, admin}', '{now, effect_id, step_states, marked_role, health}')
 )
 SELECT k.kind, m.use || ' ON ' || m.object AS privilege, m.object, m.use
 FROM saga.member m

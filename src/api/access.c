@@ -49,14 +49,12 @@ static Datum ChangeAccess(FunctionCallInfo fcinfo, bool isGiven)
     PG_RETURN_VOID();
 }
 
-PG_FUNCTION_INFO_V1(saga_grant);
-Datum saga_grant(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_grant)
 {
     return ChangeAccess(fcinfo, true);
 }
 
-PG_FUNCTION_INFO_V1(saga_revoke);
-Datum saga_revoke(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_revoke)
 {
     return ChangeAccess(fcinfo, false);
 }
@@ -66,8 +64,7 @@ Datum saga_revoke(PG_FUNCTION_ARGS)
  * privileges, which pg_dump leaves out and DROP ROLE overlooks. So the script
  * leaves every object to its owner, and the roles get theirs as if from outside.
  */
-PG_FUNCTION_INFO_V1(saga_seal_privileges);
-Datum saga_seal_privileges(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_seal_privileges)
 {
     Engine engine;
 
@@ -110,15 +107,13 @@ static bool NamesOurObject(const GrantStmt *grant, Node *object)
 /* Any other GRANT in the database must neither wait for us nor cost more. */
 static bool MayChangeOurPrivileges(const Node *statement)
 {
-    ListCell *cell;
-
     if (IsA(statement, CreateSchemaStmt)) {
-        foreach (cell, ((const CreateSchemaStmt *)statement)->schemaElts)
-            if (IsA(lfirst(cell), GrantStmt))
+        foreach_ptr (Node, element, ((const CreateSchemaStmt *)statement)->schemaElts)
+            if (IsA(element, GrantStmt))
                 return true;
     } else if (IsA(statement, GrantStmt)) {
-        foreach (cell, ((const GrantStmt *)statement)->objects)
-            if (NamesOurObject((const GrantStmt *)statement, lfirst(cell)))
+        foreach_ptr (Node, object, ((const GrantStmt *)statement)->objects)
+            if (NamesOurObject((const GrantStmt *)statement, object))
                 return true;
     }
     return false;
@@ -157,14 +152,9 @@ static void SkipGrantOfDump(Node *statement)
 }
 
 /* The statement is undone and not refused, since a blanket GRANT is meant for the schema's other objects. */
-PG_FUNCTION_INFO_V1(saga_privileges_change);
-Datum saga_privileges_change(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_privileges_change)
 {
-    if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-        ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-                errmsg("function must be called by an event trigger"));
-
-    const EventTriggerData *event = (EventTriggerData *)fcinfo->context;
+    const EventTriggerData *event = EventTriggerOf(fcinfo);
 
     if (IsChangingPrivileges() || QueryIsRunning() || IsInOwnScript() ||
         !MayChangeOurPrivileges(event->parsetree))

@@ -80,13 +80,12 @@ static List *ReadStates(Jsonb *json)
         RaiseIfProblem(WrongType("states", "a JSON object", JsonRoot(json), NULL));
 
     JsonbIterator *iterator = JsonbIteratorInit(&json->root);
-    JsonbIteratorToken token;
     JsonbValue value;
+    char *state;
     List *states = NIL;
 
-    while ((token = JsonbIteratorNext(&iterator, &value, true)) != WJB_DONE)
-        if (token == WJB_KEY || token == WJB_VALUE)
-            states = lappend(states, ScalarText(&value, states ? llast(states) : ""));
+    while (JsonNextField(&iterator, &state, &value))
+        states = lappend(lappend(states, state), ScalarText(&value, state));
     return states;
 }
 
@@ -99,13 +98,12 @@ static Attachment ReadOptions(FunctionCallInfo fcinfo)
                              .searchPath = CallerSearchPath(),
                              .mapsStates = states != NULL,
                              .states = states ? ReadStates(states) : NIL};
-    int writePolicy;
 
     RaiseIfProblem(CheckGiven("id_column", !PG_ARGISNULL(2)));
     RaiseIfProblem(CheckGiven("id_prefix", attachment.idPrefix != NULL));
     RaiseIfProblem(CheckGiven("start_on_insert", !PG_ARGISNULL(6)));
-    RaiseIfProblem(CheckChoice("on_write", TextArgument(fcinfo, 7), writePolicies, lengthof(writePolicies),
-                               &writePolicy));
+    attachment.ignoresWrites =
+        ChoiceOf("on_write", TextArgument(fcinfo, 7), writePolicies, lengthof(writePolicies)) == 1;
     if (attachment.idPrefix && strlen(attachment.idPrefix) >= MAX_ID_BYTES)
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
                 errmsg("id_prefix leaves no room for a key in an id of %d bytes", MAX_ID_BYTES));
@@ -113,12 +111,10 @@ static Attachment ReadOptions(FunctionCallInfo fcinfo)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("states needs a state_column"));
 
     attachment.startsOnInsert = PG_GETARG_BOOL(6);
-    attachment.ignoresWrites = writePolicy == 1;
     return attachment;
 }
 
-PG_FUNCTION_INFO_V1(saga_attach);
-Datum saga_attach(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_attach)
 {
     PreventCommandIfReadOnly("saga_attach()");
 
@@ -144,8 +140,7 @@ Datum saga_attach(PG_FUNCTION_ARGS)
     PG_RETURN_VOID();
 }
 
-PG_FUNCTION_INFO_V1(saga_detach);
-Datum saga_detach(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_detach)
 {
     PreventCommandIfReadOnly("saga_detach()");
 

@@ -13,6 +13,7 @@
 #include "attach/attachment.h"
 #include "pg/catalog.h"
 #include "pg/engine.h"
+#include "pg/problem.h"
 
 /* Whatever else is wrong with the statement is for PostgreSQL to say. */
 static void CheckRemoval(const RangeVar *name, const char *action)
@@ -22,7 +23,6 @@ static void CheckRemoval(const RangeVar *name, const char *action)
     Relation table = OidIsValid(owner) && has_privs_of_role(GetUserId(), owner)
                          ? try_relation_open(relation, AccessShareLock)
                          : NULL;
-    ListCell *cell;
 
     if (table == NULL)
         return;
@@ -30,16 +30,14 @@ static void CheckRemoval(const RangeVar *name, const char *action)
     List *attachments = AttachmentReadAll(table);
 
     relation_close(table, AccessShareLock);
-    foreach (cell, attachments)
-        CheckNoSagaNeeds(lfirst(cell), action);
+    foreach_ptr (const Attachment, attachment, attachments)
+        CheckNoSagaNeeds(attachment, action);
 }
 
 static void BeforeDrop(const DropStmt *drop)
 {
-    ListCell *cell;
-
-    foreach (cell, drop->removeType == OBJECT_TABLE ? drop->objects : NIL)
-        CheckRemoval(makeRangeVarFromNameList(lfirst(cell)), "drop");
+    foreach_ptr (List, name, drop->removeType == OBJECT_TABLE ? drop->objects : NIL)
+        CheckRemoval(makeRangeVarFromNameList(name), "drop");
 }
 
 static void BeforeAlter(const AlterTableStmt *alter)
@@ -54,14 +52,9 @@ static void BeforeAlter(const AlterTableStmt *alter)
     }
 }
 
-PG_FUNCTION_INFO_V1(saga_before_removal);
-Datum saga_before_removal(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_before_removal)
 {
-    if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-        ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-                errmsg("function must be called by an event trigger"));
-
-    const Node *statement = ((EventTriggerData *)fcinfo->context)->parsetree;
+    const Node *statement = EventTriggerOf(fcinfo)->parsetree;
 
     if (IsRestoringDump() || creating_extension || !AttachExists(NULL))
         PG_RETURN_VOID();
@@ -97,16 +90,10 @@ static bool MayChangePartitions(const Node *statement)
     return false;
 }
 
-PG_FUNCTION_INFO_V1(saga_partitions_change);
-Datum saga_partitions_change(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_partitions_change)
 {
-    if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-        ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-                errmsg("function must be called by an event trigger"));
-
     /* A dump brings its own triggers, and would fail on finding them there. */
-    if (MayChangePartitions(((EventTriggerData *)fcinfo->context)->parsetree) && !IsRestoringDump() &&
-        AttachExists(NULL))
+    if (MayChangePartitions(EventTriggerOf(fcinfo)->parsetree) && !IsRestoringDump() && AttachExists(NULL))
         TendPartitions();
     PG_RETURN_VOID();
 }

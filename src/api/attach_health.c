@@ -27,8 +27,7 @@ static void ReturnStale(FunctionCallInfo fcinfo, const Attachment *attachment)
 }
 
 /* It waits for no table: a migration that has one locked must not silence the other checks. */
-PG_FUNCTION_INFO_V1(saga_stale_rows);
-Datum saga_stale_rows(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_stale_rows)
 {
     Oid relation = PG_GETARG_OID(0);
     Engine engine;

@@ -110,8 +110,7 @@ static void AfterDelete(const TriggerData *call, Attachment *attachment)
         RowLeftPartition(attachment, call->tg_trigtuple);
 }
 
-PG_FUNCTION_INFO_V1(saga_attached_row);
-Datum saga_attached_row(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_attached_row)
 {
     TriggerData *call = CheckTriggerCall(fcinfo, true);
     Attachment *attachment = AttachmentRead(call->tg_relation, call->tg_trigger->tgargs[0]);
@@ -131,16 +130,12 @@ Datum saga_attached_row(PG_FUNCTION_ARGS)
     return PointerGetDatum(NULL);
 }
 
-PG_FUNCTION_INFO_V1(saga_attached_partition);
-Datum saga_attached_partition(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_attached_partition)
 {
-    ListCell *cell;
-
     if (!CALLED_AS_TRIGGER(fcinfo))
         RefuseStrangeCall();
-    foreach (cell, AttachmentReadAll(((TriggerData *)fcinfo->context)->tg_relation)) {
-        const Attachment *attachment = lfirst(cell);
-
+    foreach_ptr (const Attachment, attachment,
+                 AttachmentReadAll(((TriggerData *)fcinfo->context)->tg_relation)) {
         /* One that is divided further leaves it to its own partitions. */
         if (!attachment->isPartitioned)
             CheckNoSagaNeeds(attachment, "truncate");
@@ -165,8 +160,7 @@ static void BeforeInsert(const TriggerData *call, const Attachment *attachment)
         InsertsBegin(attachment);
 }
 
-PG_FUNCTION_INFO_V1(saga_attached_statement);
-Datum saga_attached_statement(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_attached_statement)
 {
     TriggerData *call = CheckTriggerCall(fcinfo, false);
     const char *definition = call->tg_trigger->tgargs[0];

@@ -11,8 +11,7 @@
 #include "definition/role.h"
 #include "pg/engine.h"
 
-PG_FUNCTION_INFO_V1(saga_define);
-Datum saga_define(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_define)
 {
     const char *name = IdArgument(fcinfo, 0, "name");
     Jsonb *json = JsonbArgument(fcinfo, 1);
@@ -32,8 +31,7 @@ Datum saga_define(PG_FUNCTION_ARGS)
     PG_RETURN_INT32(version);
 }
 
-PG_FUNCTION_INFO_V1(saga_marked_role);
-Datum saga_marked_role(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_marked_role)
 {
     Oid role = MarkedRole(TextArgument(fcinfo, 0), TextArgument(fcinfo, 1));
 
@@ -42,8 +40,7 @@ Datum saga_marked_role(PG_FUNCTION_ARGS)
     PG_RETURN_TEXT_P(cstring_to_text(GetUserNameFromId(role, false)));
 }
 
-PG_FUNCTION_INFO_V1(saga_mark_role);
-Datum saga_mark_role(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_mark_role)
 {
     const TriggerData *trigger = (TriggerData *)fcinfo->context;
 

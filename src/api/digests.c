@@ -6,6 +6,8 @@
 #include "utils/jsonb.h"
 #include "utils/uuid.h"
 
+#include "pg/problem.h"
+
 /* Enough to tell orders apart, and too few to pick a name or a phone number out of guesses. */
 #define INPUT_DIGEST_BYTES 3
 
@@ -19,8 +21,7 @@ static const char *Sha256(const char *string)
     return VARDATA(DatumGetPointer(DirectFunctionCall1(sha256_bytea, CStringGetTextDatum(string))));
 }
 
-PG_FUNCTION_INFO_V1(saga_id_digest);
-Datum saga_id_digest(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_id_digest)
 {
     pg_uuid_t *digest = palloc(sizeof(pg_uuid_t));
 
@@ -29,8 +30,7 @@ Datum saga_id_digest(PG_FUNCTION_ARGS)
 }
 
 /* The saga's token keeps equal inputs of two sagas from showing as equal. */
-PG_FUNCTION_INFO_V1(saga_input_digest);
-Datum saga_input_digest(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_input_digest)
 {
     Jsonb *input = PG_GETARG_JSONB_P(1);
     const char *salted = psprintf("%lld %s", (long long)PG_GETARG_INT64(0),

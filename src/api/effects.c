@@ -8,18 +8,10 @@
 #include "pg/problem.h"
 #include "pg/result.h"
 
-/* JSON null counts as absent. */
-static JsonbValue *GivenField(const JsonbValue *json, const char *name)
-{
-    JsonbValue *field = JsonField(json, name);
-
-    return field && field->type != jbvNull ? field : NULL;
-}
-
 static JsonbValue *CommandField(const JsonbValue *json, const char *name, enum jbvType type,
                                 const char *expected)
 {
-    JsonbValue *field = GivenField(json, name);
+    JsonbValue *field = JsonGivenField(json, name);
 
     if (field && field->type != type)
         RaiseIfProblem(WrongType(psprintf("the command's \"%s\"", name), expected, field, NULL));
@@ -28,9 +20,7 @@ static JsonbValue *CommandField(const JsonbValue *json, const char *name, enum j
 
 static char *CommandText(const JsonbValue *json, const char *name)
 {
-    JsonbValue *field = CommandField(json, name, jbvString, "a string");
-
-    return field ? JsonString(field) : NULL;
+    return JsonString(CommandField(json, name, jbvString, "a string"));
 }
 
 static EffectCommand ReadCommand(Jsonb *argument)
@@ -53,16 +43,14 @@ static EffectCommand ReadCommand(Jsonb *argument)
         RaiseIfProblem(CheckId("the command's \"saga_id\"", command.sagaId));
 
     /* These two have no default: a lookup or an undo taken for an execution would charge someone. */
-    int mode;
-    RaiseIfProblem(
-        CheckChoice("the command's \"mode\"", CommandText(json, "mode"), modes, lengthof(modes), &mode));
-    command.isLookup = mode == 1;
+    command.isLookup =
+        ChoiceOf("the command's \"mode\"", CommandText(json, "mode"), modes, lengthof(modes)) == 1;
 
     JsonbValue *undo = CommandField(json, "undo", jbvBool, "true or false");
     RaiseIfProblem(CheckGiven("the command's \"undo\"", undo != NULL));
     command.undo = undo && undo->val.boolean;
 
-    JsonbValue *attempt = GivenField(json, "attempt");
+    JsonbValue *attempt = JsonGivenField(json, "attempt");
     if (attempt)
         RaiseIfProblem(ReadInteger("the command's \"attempt\"", attempt, &command.attempt));
     if (attempt && command.attempt < 1)
@@ -78,17 +66,13 @@ static EffectCommand ReadCommand(Jsonb *argument)
 
 static Outcome ReadOutcome(const char *name)
 {
-    int outcome;
-
     /* "error" is a worker's word for a command that it cannot send, and no participant's answer. */
     StaticAssertStmt(OUTCOME_ERROR == OUTCOMES - 1,
                      "the outcomes of a participant come before OUTCOME_ERROR");
-    RaiseIfProblem(CheckChoice("outcome", name, OutcomeNames, OUTCOME_ERROR, &outcome));
-    return (Outcome)outcome;
+    return ChoiceOf("outcome", name, OutcomeNames, OUTCOME_ERROR);
 }
 
-PG_FUNCTION_INFO_V1(saga_effect_begin);
-Datum saga_effect_begin(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_effect_begin)
 {
     EffectCommand command = ReadCommand(JsonbArgument(fcinfo, 0));
     Engine engine;
@@ -108,8 +92,7 @@ Datum saga_effect_begin(PG_FUNCTION_ARGS)
     return row;
 }
 
-PG_FUNCTION_INFO_V1(saga_effect_end);
-Datum saga_effect_end(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_effect_end)
 {
     EffectCommand command = ReadCommand(JsonbArgument(fcinfo, 0));
     Outcome outcome = ReadOutcome(TextArgument(fcinfo, 1));

@@ -9,8 +9,7 @@
 #include "pg/problem.h"
 #include "pg/result.h"
 
-PG_FUNCTION_INFO_V1(saga_emit);
-Datum saga_emit(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_emit)
 {
     char *topic = IdArgument(fcinfo, 0, "topic");
     char *key = IdArgument(fcinfo, 1, "key");
@@ -31,8 +30,7 @@ Datum saga_emit(PG_FUNCTION_ARGS)
     PG_RETURN_VOID();
 }
 
-PG_FUNCTION_INFO_V1(saga_claim_events);
-Datum saga_claim_events(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_claim_events)
 {
     int topicCount;
     char **topics = IdArrayArgument(fcinfo, 0, "topics", &topicCount);
@@ -55,8 +53,7 @@ Datum saga_claim_events(PG_FUNCTION_ARGS)
     return (Datum)0;
 }
 
-PG_FUNCTION_INFO_V1(saga_ack_events);
-Datum saga_ack_events(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_ack_events)
 {
     Engine engine;
 
@@ -72,8 +69,7 @@ Datum saga_ack_events(PG_FUNCTION_ARGS)
     PG_RETURN_INT32(count);
 }
 
-PG_FUNCTION_INFO_V1(saga_receive);
-Datum saga_receive(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_receive)
 {
     char *consumer = IdArgument(fcinfo, 0, "consumer");
     char *eventId = IdArgument(fcinfo, 1, "event_id");

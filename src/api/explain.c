@@ -45,8 +45,7 @@ static text *InDatabaseEncoding(const char *utf8)
     return DatumGetTextPP(converted);
 }
 
-PG_FUNCTION_INFO_V1(saga_default_message);
-Datum saga_default_message(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_default_message)
 {
     const char *name = text_to_cstring(PG_GETARG_TEXT_PP(0));
     const char *language = text_to_cstring(PG_GETARG_TEXT_PP(1));
@@ -65,16 +64,11 @@ Datum saga_default_message(PG_FUNCTION_ARGS)
     PG_RETURN_TEXT_P(message);
 }
 
-PG_FUNCTION_INFO_V1(saga_outlook);
-Datum saga_outlook(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_outlook)
 {
     bytea *bytes = PG_GETARG_BYTEA_PP(0);
     SagaPlan plan = {.stepCount = MAX_STEPS, .pivot = Min(Max(PG_GETARG_INT32(2), 0), MAX_STEPS) - 1};
-    int status;
-
-    RaiseIfProblem(
-        CheckChoice("status", TextArgument(fcinfo, 1), StatusNames, lengthof(StatusNames), &status));
-
+    int status = ChoiceOf("status", TextArgument(fcinfo, 1), StatusNames, lengthof(StatusNames));
     Saga saga = {.steps = palloc0(sizeof(Step) * MAX_STEPS), .status = (uint8)status};
 
     if (!MachineUnpack(&saga, MAX_STEPS, (const uint8_t *)VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes)))

@@ -37,8 +37,7 @@ static int UnpackSteps(bytea *packed, Saga *saga)
     return count;
 }
 
-PG_FUNCTION_INFO_V1(saga_step_states);
-Datum saga_step_states(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_step_states)
 {
     Saga saga;
     int count = UnpackSteps(PG_GETARG_BYTEA_PP(0), &saga);
@@ -57,8 +56,7 @@ Datum saga_step_states(PG_FUNCTION_ARGS)
     return (Datum)0;
 }
 
-PG_FUNCTION_INFO_V1(saga_step_keys);
-Datum saga_step_keys(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_step_keys)
 {
     Saga saga;
     int count = UnpackSteps(PG_GETARG_BYTEA_PP(0), &saga);
@@ -70,8 +68,7 @@ Datum saga_step_keys(PG_FUNCTION_ARGS)
     return (Datum)0;
 }
 
-PG_FUNCTION_INFO_V1(saga_step_changes);
-Datum saga_step_changes(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_step_changes)
 {
     bytea *packed = PG_GETARG_BYTEA_PP(0);
     size_t count;
@@ -86,14 +83,12 @@ Datum saga_step_changes(PG_FUNCTION_ARGS)
     return (Datum)0;
 }
 
-PG_FUNCTION_INFO_V1(saga_now);
-Datum saga_now(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_now)
 {
     PG_RETURN_TIMESTAMPTZ(EngineNow());
 }
 
-PG_FUNCTION_INFO_V1(saga_effect_id);
-Datum saga_effect_id(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_effect_id)
 {
     PG_RETURN_TEXT_P(cstring_to_text(EffectId(TextArgument(fcinfo, 0), PG_GETARG_INT64(1),
                                               PG_GETARG_INT32(2) - 1, TextArgument(fcinfo, 3))));
@@ -104,16 +99,14 @@ static Micros LimitArgument(FunctionCallInfo fcinfo, int position)
     return PG_ARGISNULL(position) ? NEVER : PG_GETARG_TIMESTAMPTZ(position);
 }
 
-PG_FUNCTION_INFO_V1(saga_may_claim);
-Datum saga_may_claim(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_may_claim)
 {
     Offer offer = {.deadline = LimitArgument(fcinfo, 0), .claimBy = LimitArgument(fcinfo, 1)};
 
     PG_RETURN_BOOL(MachineMayClaim(&offer, LimitArgument(fcinfo, 2)));
 }
 
-PG_FUNCTION_INFO_V1(saga_lease_end);
-Datum saga_lease_end(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_lease_end)
 {
     Offer offer = {.lease = DurationArgument(fcinfo, 0, "lease", 0), .deadline = LimitArgument(fcinfo, 1)};
 

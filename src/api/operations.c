@@ -33,20 +33,17 @@ static Datum SetPaused(FunctionCallInfo fcinfo, bool isPaused)
     PG_RETURN_BOOL(changed);
 }
 
-PG_FUNCTION_INFO_V1(saga_pause);
-Datum saga_pause(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_pause)
 {
     return SetPaused(fcinfo, true);
 }
 
-PG_FUNCTION_INFO_V1(saga_resume);
-Datum saga_resume(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_resume)
 {
     return SetPaused(fcinfo, false);
 }
 
-PG_FUNCTION_INFO_V1(saga_erase);
-Datum saga_erase(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_erase)
 {
     SagaRow saga = {.id = IdArgument(fcinfo, 0, "saga_id")};
     Engine engine;
@@ -82,8 +79,7 @@ static TimestampTz CutoffArgument(FunctionCallInfo fcinfo, int position)
     return cutoff;
 }
 
-PG_FUNCTION_INFO_V1(saga_purge);
-Datum saga_purge(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_purge)
 {
     TimestampTz cutoff = CutoffArgument(fcinfo, 0);
     int maxCount = CountArgument(fcinfo, 1, "max_count");

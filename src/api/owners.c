@@ -33,16 +33,14 @@ static Applicant ReadApplicant(const char *sagaId, const char *effectId)
                        .stepNumber = (int)strtol(pnstrdup(dash + 1, STEP_DIGITS), NULL, 16) + 1};
 }
 
-PG_FUNCTION_INFO_V1(saga_own);
-Datum saga_own(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_own)
 {
     const char *object = IdArgument(fcinfo, 0, "object");
     const char *sagaId = IdArgument(fcinfo, 1, "saga_id");
     Applicant applicant = ReadApplicant(sagaId, IdArgument(fcinfo, 2, "effect_id"));
-    int mode = 0;
+    Mode mode = ChoiceOf("mode", TextArgument(fcinfo, 3), ModeNames, lengthof(ModeNames));
     Engine engine;
 
-    RaiseIfProblem(CheckChoice("mode", TextArgument(fcinfo, 3), ModeNames, lengthof(ModeNames), &mode));
     EngineEnter(&engine);
     RecordEarlierOwners();
 

@@ -133,61 +133,51 @@ static Datum CallMany(FunctionCallInfo fcinfo, const char *what, ElementReader r
     return (Datum)0;
 }
 
-/* Finds each named argument's value in one pass. One that is left out stays NULL. */
-static void ReadArguments(const JsonbValue *element, const char *const *names, JsonbValue **values,
-                          Request *request)
+static void CheckArgumentNames(const JsonbValue *element, const char *const *names, Request *request)
 {
-    const char *unknown = JsonFields(element, names, values);
+    const char *unknown = JsonUnknownKey(element, names);
 
     if (unknown != NULL)
         Note(request, MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL, "unknown argument \"%s\"",
                                   Excerpt(unknown)));
 }
 
-/* In an element, JSON null stands for SQL NULL. */
-static bool IsGiven(const JsonbValue *value)
+static const char *TextOf(const JsonbValue *element, const char *name, Request *request)
 {
-    return value != NULL && value->type != jbvNull;
-}
+    const JsonbValue *value = JsonGivenField(element, name);
 
-static const char *TextOf(const JsonbValue *value, const char *name, Request *request)
-{
-    if (IsGiven(value) && value->type != jbvString)
+    if (value != NULL && value->type != jbvString)
         Note(request, WrongType(name, "a string", value, NULL));
     return JsonString(value);
 }
 
-static const char *IdOf(const JsonbValue *value, const char *name, Request *request)
+static const char *IdOf(const JsonbValue *element, const char *name, Request *request)
 {
+    const JsonbValue *value = JsonGivenField(element, name);
     char *id = NULL;
 
-    if (IsGiven(value))
+    if (value != NULL)
         Note(request, ReadId(name, value, &id));
     return id;
 }
 
-static Jsonb *JsonbOf(JsonbValue *value)
+static Jsonb *JsonbOf(const JsonbValue *element, const char *name)
 {
-    return IsGiven(value) ? JsonbValueToJsonb(value) : NULL;
+    JsonbValue *value = JsonGivenField(element, name);
+
+    return value != NULL ? JsonbValueToJsonb(value) : NULL;
 }
 
 static void ReadStart(const JsonbValue *element, Request *request)
 {
-    enum {
-        DEFINITION,
-        SAGA,
-        INPUT,
-        META,
-        ARGUMENTS
-    };
     static const char *const names[] = {"definition", "saga_id", "input", "meta", NULL};
-    JsonbValue *values[ARGUMENTS] = {0};
 
-    ReadArguments(element, names, values, request);
-    request->sagaId = IdOf(values[SAGA], names[SAGA], request);
-    request->definition = TextOf(values[DEFINITION], names[DEFINITION], request);
-    request->data = values[INPUT] == NULL ? JsonFinish(&(JsonObject){0}) : JsonbOf(values[INPUT]);
-    request->meta = JsonbOf(values[META]);
+    CheckArgumentNames(element, names, request);
+    request->sagaId = IdOf(element, "saga_id", request);
+    request->definition = TextOf(element, "definition", request);
+    request->data =
+        JsonField(element, "input") == NULL ? JsonFinish(&(JsonObject){0}) : JsonbOf(element, "input");
+    request->meta = JsonbOf(element, "meta");
     CheckStart(request);
 }
 
@@ -206,36 +196,25 @@ static void ReadRetryAfter(const JsonbValue *value, Request *request)
 
 static void ReadReport(const JsonbValue *element, Request *request)
 {
-    enum {
-        SAGA,
-        COMMAND,
-        OUTCOME,
-        RESULT,
-        ATTEMPT,
-        KEY,
-        EVENT,
-        RETRY_AFTER,
-        ARGUMENTS
-    };
     static const char *const names[] = {"saga_id",         "command",  "outcome",     "result", "attempt",
                                         "idempotency_key", "event_id", "retry_after", NULL};
-    JsonbValue *values[ARGUMENTS] = {0};
+    const JsonbValue *attempt = JsonGivenField(element, "attempt");
+    const JsonbValue *retryAfter = JsonGivenField(element, "retry_after");
 
-    ReadArguments(element, names, values, request);
-    request->sagaId = IdOf(values[SAGA], names[SAGA], request);
-    request->command = TextOf(values[COMMAND], names[COMMAND], request);
-    request->data = JsonbOf(values[RESULT]);
-    request->idempotencyKey = TextOf(values[KEY], names[KEY], request);
-    request->eventId = IdOf(values[EVENT], names[EVENT], request);
-    if (IsGiven(values[ATTEMPT]))
-        Note(request, ReadInteger(names[ATTEMPT], values[ATTEMPT], &request->event.attempt));
-    CheckReport(request, TextOf(values[OUTCOME], names[OUTCOME], request), IsGiven(values[ATTEMPT]));
-    if (IsGiven(values[RETRY_AFTER]))
-        ReadRetryAfter(values[RETRY_AFTER], request);
+    CheckArgumentNames(element, names, request);
+    request->sagaId = IdOf(element, "saga_id", request);
+    request->command = TextOf(element, "command", request);
+    request->data = JsonbOf(element, "result");
+    request->idempotencyKey = TextOf(element, "idempotency_key", request);
+    request->eventId = IdOf(element, "event_id", request);
+    if (attempt != NULL)
+        Note(request, ReadInteger("attempt", attempt, &request->event.attempt));
+    CheckReport(request, TextOf(element, "outcome", request), attempt != NULL);
+    if (retryAfter != NULL)
+        ReadRetryAfter(retryAfter, request);
 }
 
-PG_FUNCTION_INFO_V1(saga_start);
-Datum saga_start(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_start)
 {
     Request request = {.definition = TextArgument(fcinfo, 0),
                        .sagaId = TextArgument(fcinfo, 1),
@@ -246,14 +225,12 @@ Datum saga_start(PG_FUNCTION_ARGS)
     return CallOne(fcinfo, StartSagas, &request);
 }
 
-PG_FUNCTION_INFO_V1(saga_start_many);
-Datum saga_start_many(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_start_many)
 {
     return CallMany(fcinfo, "sagas", ReadStart, StartSagas);
 }
 
-PG_FUNCTION_INFO_V1(saga_advance);
-Datum saga_advance(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_advance)
 {
     Request request = {.sagaId = TextArgument(fcinfo, 0),
                        .command = TextArgument(fcinfo, 1),
@@ -269,8 +246,7 @@ Datum saga_advance(PG_FUNCTION_ARGS)
     return CallOne(fcinfo, MoveSagas, &request);
 }
 
-PG_FUNCTION_INFO_V1(saga_advance_many);
-Datum saga_advance_many(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_advance_many)
 {
     return CallMany(fcinfo, "reports", ReadReport, MoveSagas);
 }
@@ -288,16 +264,14 @@ static Request DecisionRequest(FunctionCallInfo fcinfo, EventKind kind, int note
     return request;
 }
 
-PG_FUNCTION_INFO_V1(saga_cancel);
-Datum saga_cancel(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_cancel)
 {
     Request request = DecisionRequest(fcinfo, EVENT_CANCEL, 1, 2);
 
     return CallOne(fcinfo, MoveSagas, &request);
 }
 
-PG_FUNCTION_INFO_V1(saga_resolve);
-Datum saga_resolve(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_resolve)
 {
     Request request = DecisionRequest(fcinfo, EVENT_RESOLVE, 3, 5);
     int resolution = 0;
@@ -319,8 +293,7 @@ Datum saga_resolve(PG_FUNCTION_ARGS)
     return CallOne(fcinfo, MoveSagas, &request);
 }
 
-PG_FUNCTION_INFO_V1(saga_assign);
-Datum saga_assign(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_assign)
 {
     Request request = DecisionRequest(fcinfo, EVENT_ASSIGN, 2, 3);
 
@@ -328,8 +301,7 @@ Datum saga_assign(PG_FUNCTION_ARGS)
     return CallOne(fcinfo, MoveSagas, &request);
 }
 
-PG_FUNCTION_INFO_V1(saga_reject);
-Datum saga_reject(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_reject)
 {
     const char *message = TextArgument(fcinfo, 0);
 

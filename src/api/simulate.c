@@ -7,12 +7,14 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "definition/definition.h"
 #include "explore/explore.h"
 #include "pg/compat.h"
 #include "pg/engine.h"
+#include "pg/result.h"
 #include "pg/spelling.h"
 
 #define MAX_MEGABYTES 256
@@ -35,84 +37,48 @@ static bool HasTimeLeft(void *end)
     return GetCurrentTimestamp() < *(TimestampTz *)end;
 }
 
-static void AddText(const char *string, void *array)
+static void AddLine(const char *line, void *lines)
 {
-    accumArrayResult(array, CStringGetTextDatum(string), false, TEXTOID, CurrentMemoryContext);
+    *(List **)lines = lappend(*(List **)lines, pstrdup(line));
 }
 
-static ArrayBuildState *NewTextArray(void)
+static Value Story(Explorer *explorer, Trail trail)
 {
-    return initArrayResult(TEXTOID, CurrentMemoryContext, false);
+    List *lines = NIL;
+
+    ExplorerTell(explorer, trail, AddLine, &lines);
+    return TextListValue(lines);
 }
 
-static Datum FinishArray(ArrayBuildState *array)
-{
-    return makeArrayResult(array, CurrentMemoryContext);
-}
-
-static Datum StandingEffects(const Definition *definition, const Ending *ending)
-{
-    ArrayBuildState *names = NewTextArray();
-
-    for (int step = 0; step < definition->plan.stepCount; step++) {
-        if (ending->isStanding[step])
-            AddText(definition->plan.steps[step].name, names);
-    }
-    return FinishArray(names);
-}
-
-static Datum OpenCases(const Definition *definition, const Ending *ending)
-{
-    ArrayBuildState *cases = NewTextArray();
-
-    for (int index = 0; index < 2 * definition->plan.stepCount; index++) {
-        for (int kind = 0; kind < CASE_KINDS; kind++) {
-            if (ending->cases[index / 2][index % 2] & (1U << kind))
-                AddText(psprintf("%s: %s", CommandSpecOf(definition, index / 2, index % 2)->name,
-                                 CaseKindNames[kind]),
-                        cases);
-        }
-    }
-    return FinishArray(cases);
-}
-
-static Datum Participants(const Ending *ending)
-{
-    ArrayBuildState *names = NewTextArray();
-
-    for (int participant = 0; participant < PARTICIPANTS; participant++) {
-        if (ending->participants & (1U << participant))
-            AddText(ParticipantNames[participant], names);
-    }
-    return FinishArray(names);
-}
-
-static Datum Story(Explorer *explorer, Trail trail)
-{
-    ArrayBuildState *lines = NewTextArray();
-
-    ExplorerTell(explorer, trail, AddText, lines);
-    return FinishArray(lines);
-}
-
-static void ReturnEnding(const ReturnSetInfo *set, const Definition *definition, Explorer *explorer,
+static void ReturnEnding(FunctionCallInfo fcinfo, const Definition *definition, Explorer *explorer,
                          uint32 index, bool isComplete)
 {
+    List *standing = NIL;
+    List *cases = NIL;
+    List *participants = NIL;
     Ending ending;
 
     ExplorerEnding(explorer, index, &ending);
+    for (int step = 0; step < definition->plan.stepCount; step++) {
+        if (ending.isStanding[step])
+            AddLine(definition->plan.steps[step].name, &standing);
+    }
+    for (int command = 0; command < 2 * definition->plan.stepCount; command++) {
+        const char *name = CommandSpecOf(definition, command / 2, command % 2)->name;
 
-    Datum values[] = {CStringGetTextDatum(StatusNames[ending.status]),
-                      CStringGetTextDatum(ending.reason),
-                      StandingEffects(definition, &ending),
-                      OpenCases(definition, &ending),
-                      Int32GetDatum(ending.faults),
-                      Participants(&ending),
-                      Story(explorer, ending.trail),
-                      BoolGetDatum(isComplete)};
-    bool nulls[lengthof(values)] = {[1] = ending.reason[0] == '\0'};
-
-    tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
+        for (int kind = 0; kind < CASE_KINDS; kind++) {
+            if (ending.cases[command / 2][command % 2] & (1U << kind))
+                AddLine(psprintf("%s: %s", name, CaseKindNames[kind]), &cases);
+        }
+    }
+    for (int participant = 0; participant < PARTICIPANTS; participant++) {
+        if (ending.participants & (1U << participant))
+            AddLine(ParticipantNames[participant], &participants);
+    }
+    RETURN_NEXT(fcinfo, TextValue(StatusNames[ending.status]),
+                NullIf(ending.reason[0] == '\0', TextValue(ending.reason)), TextListValue(standing),
+                TextListValue(cases), IntValue(ending.faults), TextListValue(participants),
+                Story(explorer, ending.trail), BoolValue(isComplete));
 }
 
 static void WarnOfEarlyStop(const Findings *findings)
@@ -139,7 +105,7 @@ static void ReportBrokenPromise(Explorer *explorer, const Findings *findings)
 {
     ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR), errmsg("simulation found a fault in saga_ext itself"),
             errdetail("%s The story: %s", findings->brokenPromise,
-                      OidOutputFunctionCall(F_ARRAY_OUT, Story(explorer, findings->brokenAt))),
+                      OidOutputFunctionCall(F_ARRAY_OUT, Story(explorer, findings->brokenAt).datum)),
             errhint("Please report it, with the definition."));
 }
 
@@ -178,7 +144,7 @@ static void Simulate(FunctionCallInfo fcinfo, const Definition *definition)
 
     for (uint32 index = 0; index < Min(findings.endings, MAX_ENDINGS); index++) {
         CHECK_FOR_INTERRUPTS();
-        ReturnEnding((ReturnSetInfo *)fcinfo->resultinfo, definition, explorer, index,
+        ReturnEnding(fcinfo, definition, explorer, index,
                      findings.verdict == VERDICT_COMPLETE && findings.endings <= MAX_ENDINGS);
         MemoryContextReset(row);
     }
@@ -213,26 +179,18 @@ static const Definition *NamedOrDraft(const char *given)
     return Draft(DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(start))));
 }
 
-PG_FUNCTION_INFO_V1(saga_simulate);
-Datum saga_simulate(PG_FUNCTION_ARGS)
+/* Both forms, for text and for jsonb. */
+SQL_FUNCTION(saga_simulate)
 {
+    Oid *types;
+    int count;
     Engine engine;
 
+    get_func_signature(fcinfo->flinfo->fn_oid, &types, &count);
     InitMaterializedSRF(fcinfo, 0);
     EngineEnter(&engine);
-    Simulate(fcinfo, NamedOrDraft(TextArgument(fcinfo, 0)));
-    EngineLeave(&engine);
-    return (Datum)0;
-}
-
-PG_FUNCTION_INFO_V1(saga_simulate_draft);
-Datum saga_simulate_draft(PG_FUNCTION_ARGS)
-{
-    Engine engine;
-
-    InitMaterializedSRF(fcinfo, 0);
-    EngineEnter(&engine);
-    Simulate(fcinfo, Draft(JsonbArgument(fcinfo, 0)));
+    Simulate(fcinfo,
+             types[0] == JSONBOID ? Draft(JsonbArgument(fcinfo, 0)) : NamedOrDraft(TextArgument(fcinfo, 0)));
     EngineLeave(&engine);
     return (Datum)0;
 }

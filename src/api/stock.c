@@ -33,8 +33,7 @@ static void TakeAway(char *sku, int64 quantity)
                 errhint("Reserved and confirmed stock comes back only when its hold is released."));
 }
 
-PG_FUNCTION_INFO_V1(saga_restock);
-Datum saga_restock(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_restock)
 {
     char *sku = IdArgument(fcinfo, 0, "sku");
     Engine engine;
@@ -98,8 +97,7 @@ static Datum HoldResult(FunctionCallInfo fcinfo, const char *outcome, const Hold
                       NullIf(!hasGrant, TimeValue(hold->expiresAt)));
 }
 
-PG_FUNCTION_INFO_V1(saga_hold);
-Datum saga_hold(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_hold)
 {
     Hold hold = {.id = IdArgument(fcinfo, 0, "hold_id"), .status = HOLD_EXPIRED};
     Jsonb *items = JsonbArgument(fcinfo, 1);
@@ -125,8 +123,7 @@ Datum saga_hold(PG_FUNCTION_ARGS)
     return HoldResult(fcinfo, outcome, &hold);
 }
 
-PG_FUNCTION_INFO_V1(saga_hold_confirm);
-Datum saga_hold_confirm(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_hold_confirm)
 {
     const char *id = IdArgument(fcinfo, 0, "hold_id");
     int64 generation = GenerationArgument(fcinfo);
@@ -146,8 +143,7 @@ Datum saga_hold_confirm(PG_FUNCTION_ARGS)
     PG_RETURN_TEXT_P(cstring_to_text(isConfirmed ? HoldStatusNames[HOLD_CONFIRMED] : LOST));
 }
 
-PG_FUNCTION_INFO_V1(saga_hold_renew);
-Datum saga_hold_renew(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_hold_renew)
 {
     const char *id = IdArgument(fcinfo, 0, "hold_id");
     int64 generation = GenerationArgument(fcinfo);
@@ -174,8 +170,7 @@ Datum saga_hold_renew(PG_FUNCTION_ARGS)
 }
 
 /* A release that comes first leaves a row, which the late hold then finds. */
-PG_FUNCTION_INFO_V1(saga_hold_release);
-Datum saga_hold_release(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_hold_release)
 {
     Hold hold = {.id = IdArgument(fcinfo, 0, "hold_id"), .status = HOLD_RELEASED};
     PendingStock stock = {0};

@@ -9,8 +9,7 @@
 #include "pg/engine.h"
 #include "pg/result.h"
 
-PG_FUNCTION_INFO_V1(saga_claim);
-Datum saga_claim(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_claim)
 {
     int queueCount;
     char **queues = IdArrayArgument(fcinfo, 0, "queues", &queueCount);
@@ -35,8 +34,7 @@ Datum saga_claim(PG_FUNCTION_ARGS)
     return (Datum)0;
 }
 
-PG_FUNCTION_INFO_V1(saga_wait);
-Datum saga_wait(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_wait)
 {
     int count;
     char **queues = IdArrayArgument(fcinfo, 0, "queues", &count);
@@ -51,8 +49,7 @@ Datum saga_wait(PG_FUNCTION_ARGS)
     PG_RETURN_BOOL(mayHaveWork);
 }
 
-PG_FUNCTION_INFO_V1(saga_sweep);
-Datum saga_sweep(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_sweep)
 {
     int limit = CountArgument(fcinfo, 0, "max_count");
 
@@ -60,8 +57,7 @@ Datum saga_sweep(PG_FUNCTION_ARGS)
     PG_RETURN_INT32(SweepSome(limit, CallEndsTransaction(fcinfo)));
 }
 
-PG_FUNCTION_INFO_V1(saga_sweep_loop);
-Datum saga_sweep_loop(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_sweep_loop)
 {
     int64 runFor = DurationArgument(fcinfo, 0, "run_for", 0);
 

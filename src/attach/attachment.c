@@ -42,7 +42,7 @@ static char *ChooseTriggerName(Relation table, const char *definition, const cha
 
 static void AddTrigger(Relation table, const char *label, CreateTrigStmt trigger)
 {
-    Oid function = TriggerFunction(trigger.row ? ROW_TRIGGER_FUNCTION : STATEMENT_TRIGGER_FUNCTION);
+    Oid function = FindOwnFunction(trigger.row ? ROW_TRIGGER_FUNCTION : STATEMENT_TRIGGER_FUNCTION);
     Oid user;
     int securityContext;
 
@@ -62,15 +62,14 @@ void AttachmentCreate(Relation table, const Attachment *attachment)
 {
     List *definition = AddString(NIL, attachment->definition);
     List *record = list_copy(definition);
-    ListCell *cell;
 
     record = AddString(record, attachment->idPrefix);
     record = AddString(record, attachment->startsOnInsert ? "start" : "no_start");
     record = AddString(record, attachment->ignoresWrites ? "ignore" : "refuse");
     record = AddString(record, attachment->searchPath);
     record = AddString(record, attachment->mapsStates ? "mapped" : "verbatim");
-    foreach (cell, attachment->states)
-        record = AddString(record, lfirst(cell));
+    foreach_ptr (const char, state, attachment->states)
+        record = AddString(record, state);
 
     List *columns = AddString(NIL, get_attname(attachment->relation, attachment->idColumn, false));
     if (attachment->stateColumn != InvalidAttrNumber)
@@ -99,8 +98,8 @@ void AttachmentCreate(Relation table, const Attachment *attachment)
 /* Pointers into the relation cache: good only until the next lock or catalog read. */
 static List *OurTriggers(Relation table)
 {
-    Oid rowFunction = TriggerFunction(ROW_TRIGGER_FUNCTION);
-    Oid statementFunction = TriggerFunction(STATEMENT_TRIGGER_FUNCTION);
+    Oid rowFunction = FindOwnFunction(ROW_TRIGGER_FUNCTION);
+    Oid statementFunction = FindOwnFunction(STATEMENT_TRIGGER_FUNCTION);
     List *triggers = NIL;
 
     for (int i = 0; table->trigdesc && i < table->trigdesc->numtriggers; i++) {
@@ -121,11 +120,8 @@ bool AttachmentDrop(Relation table, const char *definition)
 {
     ObjectAddresses *doomed = new_object_addresses();
     bool found = false;
-    ListCell *cell;
 
-    foreach (cell, OurTriggers(table)) {
-        const Trigger *trigger = lfirst(cell);
-
+    foreach_ptr (const Trigger, trigger, OurTriggers(table)) {
         if (IsFor(trigger, definition)) {
             add_exact_object_address(&(ObjectAddress){TriggerRelationId, trigger->tgoid, 0}, doomed);
             found = true;
@@ -138,11 +134,7 @@ bool AttachmentDrop(Relation table, const char *definition)
 
 const Trigger *AttachmentTrigger(Relation table, const char *definition, int16 level, int16 timing)
 {
-    ListCell *cell;
-
-    foreach (cell, OurTriggers(table)) {
-        const Trigger *trigger = lfirst(cell);
-
+    foreach_ptr (const Trigger, trigger, OurTriggers(table)) {
         if ((trigger->tgtype & (TRIGGER_TYPE_LEVEL_MASK | TRIGGER_TYPE_TIMING_MASK)) == (level | timing) &&
             IsFor(trigger, definition))
             return trigger;
@@ -153,7 +145,7 @@ const Trigger *AttachmentTrigger(Relation table, const char *definition, int16 l
 /* A partition may have triggers of its own. */
 static bool MayDivertWrites(Relation table)
 {
-    Oid rowFunction = TriggerFunction(ROW_TRIGGER_FUNCTION);
+    Oid rowFunction = FindOwnFunction(ROW_TRIGGER_FUNCTION);
 
     for (int i = 0; table->trigdesc && i < table->trigdesc->numtriggers; i++) {
         const Trigger *trigger = &table->trigdesc->triggers[i];
@@ -200,17 +192,14 @@ List *AttachmentReadAll(Relation table)
 {
     List *definitions = NIL;
     List *attachments = NIL;
-    ListCell *cell;
 
-    foreach (cell, OurTriggers(table)) {
-        const Trigger *trigger = lfirst(cell);
-
+    foreach_ptr (const Trigger, trigger, OurTriggers(table)) {
         if (trigger->tgnattr > 0)
             definitions = lappend(definitions, pstrdup(trigger->tgargs[ARGUMENT_DEFINITION]));
     }
     list_sort(definitions, CompareStrings);
-    foreach (cell, definitions) {
-        Attachment *attachment = AttachmentRead(table, lfirst(cell));
+    foreach_ptr (const char, definition, definitions) {
+        Attachment *attachment = AttachmentRead(table, definition);
 
         if (attachment)
             attachments = lappend(attachments, attachment);

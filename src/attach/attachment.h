@@ -57,8 +57,6 @@ extern const char *AttachmentValue(const Attachment *attachment, const char *sta
 #define ROW_TRIGGER_FUNCTION "attached_row"
 #define STATEMENT_TRIGGER_FUNCTION "attached_statement"
 
-extern Oid TriggerFunction(const char *name);
-
 /* The OIDs of the tables that these sagas' definitions are attached to, in the order to lock them. */
 extern List *AttachedTables(const SagaState *sagas, int count);
 

@@ -18,6 +18,7 @@
 #include "utils/syscache.h"
 
 #include "attach/attachment.h"
+#include "pg/catalog.h"
 
 typedef struct Entry {
     Oid table;
@@ -28,15 +29,6 @@ static MemoryContext entriesContext;
 static List *entries;
 static uint64 changesSeen = 1;
 static uint64 changesRead;
-
-Oid TriggerFunction(const char *name)
-{
-    /* The schema is private, so this avoids the lookups that check rights. */
-    Oid schema = get_namespace_oid("saga", true);
-
-    return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
-                           PointerGetDatum(buildoidvector(NULL, 0)), ObjectIdGetDatum(schema));
-}
 
 static void NoteChange(Datum argument pg_attribute_unused(), Oid relation pg_attribute_unused())
 {
@@ -76,7 +68,7 @@ static void ReadEntries(void)
     ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
                 ObjectIdGetDatum(ProcedureRelationId));
     ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
-                ObjectIdGetDatum(TriggerFunction(STATEMENT_TRIGGER_FUNCTION)));
+                ObjectIdGetDatum(FindOwnFunction(STATEMENT_TRIGGER_FUNCTION)));
     SysScanDesc scan = systable_beginscan(dependencies, DependReferenceIndexId, true, NULL, 2, keys);
 
     while ((tuple = systable_getnext(scan))) {
@@ -109,10 +101,8 @@ static List *Entries(void)
 
 bool AttachExists(const char *definition)
 {
-    ListCell *cell;
-
-    foreach (cell, Entries())
-        if (!definition || strcmp(((Entry *)lfirst(cell))->definition, definition) == 0)
+    foreach_ptr (const Entry, entry, Entries())
+        if (!definition || strcmp(entry->definition, definition) == 0)
             return true;
     return false;
 }
@@ -120,11 +110,8 @@ bool AttachExists(const char *definition)
 List *AttachedTables(const SagaState *sagas, int count)
 {
     List *tables = NIL;
-    ListCell *cell;
 
-    foreach (cell, Entries()) {
-        const Entry *entry = lfirst(cell);
-
+    foreach_ptr (const Entry, entry, Entries()) {
         for (int i = 0; i < count; i++) {
             if (strcmp(sagas[i].definition, entry->definition) == 0) {
                 tables = list_append_unique_oid(tables, entry->table);

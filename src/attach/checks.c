@@ -51,6 +51,15 @@ static bool LeadsAnIndex(Relation table, AttrNumber column)
     return found;
 }
 
+static void RefuseColumnIf(const char *detail, Relation table, Form_pg_attribute column, const char *use)
+{
+    if (detail)
+        ereport(ERROR, errcode(ERRCODE_SAGA_ATTACHMENT),
+                errmsg("column \"%s\" of table \"%s\" cannot be the %s", NameStr(column->attname),
+                       RelationGetRelationName(table), use),
+                errdetail("%s", detail));
+}
+
 static void CheckIdColumn(Relation table, const Attachment *attachment)
 {
     Form_pg_attribute column = Column(table, attachment->idColumn);
@@ -63,12 +72,7 @@ static void CheckIdColumn(Relation table, const Attachment *attachment)
         detail = "Its collation is nondeterministic, and saga ids are compared byte by byte.";
     else if (!LeadsAnIndex(table, attachment->idColumn))
         detail = "No index begins with it, so every change of state would scan the table.";
-
-    if (detail)
-        ereport(ERROR, errcode(ERRCODE_SAGA_ATTACHMENT),
-                errmsg("column \"%s\" of table \"%s\" cannot be the id_column", NameStr(column->attname),
-                       RelationGetRelationName(table)),
-                errdetail("%s", detail));
+    RefuseColumnIf(detail, table, column, "id_column");
 }
 
 static void CheckStateColumn(Relation table, const Attachment *attachment)
@@ -80,12 +84,7 @@ static void CheckStateColumn(Relation table, const Attachment *attachment)
         detail = "It is the id_column.";
     else if (column->attgenerated || column->attidentity)
         detail = "It is generated.";
-
-    if (detail)
-        ereport(ERROR, errcode(ERRCODE_SAGA_ATTACHMENT),
-                errmsg("column \"%s\" of table \"%s\" cannot be the state_column", NameStr(column->attname),
-                       RelationGetRelationName(table)),
-                errdetail("%s", detail));
+    RefuseColumnIf(detail, table, column, "state_column");
 }
 
 static void CheckStatesExist(const Attachment *attachment, List *states)
@@ -93,13 +92,12 @@ static void CheckStatesExist(const Attachment *attachment, List *states)
     for (int i = 0; i < list_length(attachment->states); i += 2) {
         char *state = list_nth(attachment->states, i);
         StringInfoData known;
-        ListCell *cell;
 
         if (list_member(states, makeString(state)))
             continue;
         initStringInfo(&known);
-        foreach (cell, states)
-            appendStringInfo(&known, "%s%s", known.len > 0 ? ", " : "", strVal(lfirst(cell)));
+        foreach_ptr (String, name, states)
+            appendStringInfo(&known, "%s%s", known.len > 0 ? ", " : "", strVal(name));
         ereport(ERROR, errcode(ERRCODE_SAGA_ATTACHMENT),
                 errmsg("saga definition \"%s\" has no state \"%s\"", attachment->definition, state),
                 errhint("Its states are %s.", known.data));
@@ -121,11 +119,9 @@ static void NameTrial(void *argument)
 
 static void TryCheckConstraints(const Attachment *attachment, const char *value)
 {
-    static KeptQuery findChecks = {
-        .sql = "SELECT conname::text, pg_get_expr(conbin, conrelid) FROM pg_constraint"
-               " WHERE conrelid = $1 AND contype = 'c' AND conkey = ARRAY[$2]"};
-    QueryResult checks =
-        RUN(&findChecks, DatumValue(OIDOID, attachment->relation), SmallintValue(attachment->stateColumn));
+    QueryResult checks = RUN_SQL("SELECT conname::text, pg_get_expr(conbin, conrelid) FROM pg_constraint"
+                                 " WHERE conrelid = $1 AND contype = 'c' AND conkey = ARRAY[$2]",
+                                 OidValue(attachment->relation), SmallintValue(attachment->stateColumn));
     Value parameter = DatumValue(UNKNOWNOID, CStringGetDatum(value));
 
     for (uint64 row = 0; row < checks.count; row++) {
@@ -153,8 +149,8 @@ static void TryForeignKeys(const Attachment *attachment, const char *value)
                "   AND NOT t.relrowsecurity AND has_column_privilege($3, t.oid, a.attnum, 'SELECT')"
                "   AND has_schema_privilege($3, t.relnamespace, 'USAGE')"
                "   AND has_schema_privilege($3, o.oprnamespace, 'USAGE')"};
-    QueryResult keys = RUN(&findKeys, DatumValue(OIDOID, attachment->relation),
-                           SmallintValue(attachment->stateColumn), DatumValue(OIDOID, attachment->owner));
+    QueryResult keys = RUN(&findKeys, OidValue(attachment->relation), SmallintValue(attachment->stateColumn),
+                           OidValue(attachment->owner));
     Value parameter = DatumValue(UNKNOWNOID, CStringGetDatum(value));
 
     for (uint64 row = 0; row < keys.count; row++)
@@ -167,10 +163,8 @@ static void TryForeignKeys(const Attachment *attachment, const char *value)
 /* Tries each state's value on the column's type, and on the constraints that read only this column. */
 static void CheckValues(const Attachment *attachment, List *states)
 {
-    ListCell *cell;
-
-    foreach (cell, states) {
-        Trial trial = {get_rel_name(attachment->relation), strVal(lfirst(cell))};
+    foreach_ptr (String, name, states) {
+        Trial trial = {get_rel_name(attachment->relation), strVal(name)};
         const char *value = AttachmentValue(attachment, trial.state);
         ErrorContextCallback context = {error_context_stack, NameTrial, &trial};
 
@@ -187,11 +181,7 @@ static void CheckValues(const Attachment *attachment, List *states)
 /* Both would start a saga of the same id, so every insert would fail. */
 static void CheckIdsDiffer(Relation table, const Attachment *attachment)
 {
-    ListCell *cell;
-
-    foreach (cell, AttachmentReadAll(table)) {
-        const Attachment *other = lfirst(cell);
-
+    foreach_ptr (const Attachment, other, AttachmentReadAll(table)) {
         if (attachment->startsOnInsert && other->startsOnInsert && other->idColumn == attachment->idColumn &&
             strcmp(other->idPrefix, attachment->idPrefix) == 0 &&
             strcmp(other->definition, attachment->definition) != 0)

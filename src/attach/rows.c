@@ -85,16 +85,15 @@ static void LockInOrder(List *attachments, const SagaState *sagas, int count)
     Value *parameters = palloc(sizeof(Value) * list_length(attachments));
     int used = 0;
     StringInfoData conditions;
-    ListCell *cell;
 
     initStringInfo(&conditions);
-    foreach (cell, attachments) {
-        RowKeys keys = FindKeys(lfirst(cell), sagas, count);
+    foreach_ptr (const Attachment, attachment, attachments) {
+        RowKeys keys = FindKeys(attachment, sagas, count);
 
         if (keys.count == 0)
             continue;
         appendStringInfo(&conditions, "%s%s", used > 0 ? " OR " : "",
-                         MatchKeys(lfirst(cell), &keys, used + 1, &parameters[used]));
+                         MatchKeys(attachment, &keys, used + 1, &parameters[used]));
         used++;
     }
     if (used == 0)
@@ -133,7 +132,6 @@ static void MarkTableBusy(Oid table, const SagaState *sagas, int count, bool *ar
 void AttachLockRows(const SagaState *sagas, int count, bool *areBusy)
 {
     ListCell *table;
-    ListCell *attachment;
 
     foreach (table, AttachedTables(sagas, count)) {
         if (areBusy == NULL)
@@ -141,8 +139,8 @@ void AttachLockRows(const SagaState *sagas, int count, bool *areBusy)
         else if (!ConditionalLockRelationOid(lfirst_oid(table), RowExclusiveLock))
             MarkTableBusy(lfirst_oid(table), sagas, count, areBusy);
         else
-            foreach (attachment, OpenAttachments(lfirst_oid(table)))
-                LockOrMarkBusy(lfirst(attachment), sagas, count, areBusy);
+            foreach_ptr (const Attachment, attachment, OpenAttachments(lfirst_oid(table)))
+                LockOrMarkBusy(attachment, sagas, count, areBusy);
     }
 }
 
@@ -271,11 +269,10 @@ static bool WriteStates(const Attachment *attachment, const SagaState *sagas, in
 static bool WriteAllTables(const SagaState *sagas, int count)
 {
     ListCell *table;
-    ListCell *attachment;
 
     foreach (table, AttachedTables(sagas, count))
-        foreach (attachment, OpenAttachments(lfirst_oid(table)))
-            if (!WriteStates(lfirst(attachment), sagas, count))
+        foreach_ptr (const Attachment, attachment, OpenAttachments(lfirst_oid(table)))
+            if (!WriteStates(attachment, sagas, count))
                 return false;
     return true;
 }
@@ -283,7 +280,6 @@ static bool WriteAllTables(const SagaState *sagas, int count)
 void AttachWriteStates(StateWrites writes)
 {
     ListCell *table;
-    ListCell *attachment;
 
     if (writes.count > 0)
         writeCalls++;
@@ -297,8 +293,8 @@ void AttachWriteStates(StateWrites writes)
     }
     if (writes.checksDeferred)
         foreach (table, AttachedTables(writes.sagas, writes.count))
-            foreach (attachment, OpenAttachments(lfirst_oid(table)))
-                CheckDeferredConstraints(lfirst(attachment));
+            foreach_ptr (const Attachment, attachment, OpenAttachments(lfirst_oid(table)))
+                CheckDeferredConstraints(attachment);
 }
 
 bool AttachWriteStatesWork(void *writes)

@@ -64,11 +64,9 @@ static bool PlanFits(const KeptPlan *kept, const char *sql, const Oid *types, in
 
 static pg_noinline SPIPlanPtr FindPlan(const char *sql, Oid *types, int count)
 {
-    ListCell *cell;
-
-    foreach (cell, keptPlans)
-        if (PlanFits(lfirst(cell), sql, types, count))
-            return ((KeptPlan *)lfirst(cell))->plan;
+    foreach_ptr (const KeptPlan, known, keptPlans)
+        if (PlanFits(known, sql, types, count))
+            return known->plan;
 
     while (list_length(keptPlans) >= MAX_KEPT_PLANS && runningAtDepth == NOT_RUNNING) {
         KeptPlan *oldest = linitial(keptPlans);

@@ -219,12 +219,11 @@ static void NoteResultsRead(Parser *parser, int index, const SagaPath *path)
 {
     StepSpec *spec = &parser->specs[index];
     int stage = parser->steps[index].stage;
-    ListCell *cell;
 
     if (path->readsAnyResult)
         spec->resultsRead = bms_add_range(spec->resultsRead, 0, stage - 1);
-    foreach (cell, path->resultNames) {
-        int source = FindStep(parser, lfirst(cell), stage);
+    foreach_ptr (const char, name, path->resultNames) {
+        int source = FindStep(parser, name, stage);
 
         if (source == NO_STEP)
             RefuseKey(&parser->readers[index], PathKey(spec, path),
@@ -284,7 +283,6 @@ static int ReadStep(Parser *parser, const JsonbValue *object, int stage)
     Reader *reader = &parser->readers[index];
     StepPlan *step = &parser->steps[index];
     StepSpec *spec = &parser->specs[index];
-    ListCell *cell;
 
     *reader = (Reader){.object = object, .place = psprintf("step %d", index + 1), .texts = parser->texts};
     step->name = ReadStepName(parser, reader, index);
@@ -310,10 +308,10 @@ static int ReadStep(Parser *parser, const JsonbValue *object, int stage)
         spec->paths = lcons(spec->items, spec->paths);
     if (spec->condition != NULL)
         spec->paths = lcons(spec->condition, spec->paths);
-    foreach (cell, spec->paths) {
-        NoteResultsRead(parser, index, lfirst(cell));
+    foreach_ptr (const SagaPath, path, spec->paths) {
+        NoteResultsRead(parser, index, path);
         /* The condition comes first, so nothing else has been counted yet. */
-        if (lfirst(cell) == spec->condition)
+        if (path == spec->condition)
             step->stepsRead = Max(bms_prev_member(spec->resultsRead, -1) + 1, 0);
     }
     return index;

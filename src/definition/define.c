@@ -107,10 +107,8 @@ static void Validate(const Draft *draft)
  */
 static void AdoptVersions(const Draft *draft)
 {
-    ListCell *cell;
-
-    foreach (cell, FindVersionsLike(draft->name, draft->json)) {
-        DefinitionRow row = *(DefinitionRow *)lfirst(cell);
+    foreach_ptr (const DefinitionRow, alike, FindVersionsLike(draft->name, draft->json)) {
+        DefinitionRow row = *alike;
 
         if (row.roleMarker == NULL || OidIsValid(MarkedRole(row.roleMarker, row.definedBy)))
             continue;

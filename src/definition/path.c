@@ -220,10 +220,8 @@ static bool BeginsAt(const List *route, const char *root)
 
 const char *CheckPathEncoding(const SagaPath *path, const char *root, const JsonbValue *value)
 {
-    ListCell *cell;
-
-    foreach (cell, path->routes) {
-        if (BeginsAt(lfirst(cell), root) && EntersEncodedJson(value, lfirst(cell), 1))
+    foreach_ptr (const List, route, path->routes) {
+        if (BeginsAt(route, root) && EntersEncodedJson(value, route, 1))
             return Complain(path->source, "reads into a string of JSON that was encoded twice");
     }
     return NULL;
@@ -231,11 +229,7 @@ const char *CheckPathEncoding(const SagaPath *path, const char *root, const Json
 
 bool PathReadsKeyOfInput(const SagaPath *path)
 {
-    ListCell *cell;
-
-    foreach (cell, path->routes) {
-        const List *route = lfirst(cell);
-
+    foreach_ptr (const List, route, path->routes) {
         if (BeginsAt(route, "input") && list_length(route) > 1 && lsecond(route) != NULL)
             return true;
     }

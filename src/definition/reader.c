@@ -25,7 +25,7 @@ void RefuseType(const Reader *reader, const char *key, const char *expected, con
 
 void RefuseUnknownKeys(const Reader *reader, const char *const *known)
 {
-    const char *key = JsonFields(reader->object, known, NULL);
+    const char *key = JsonUnknownKey(reader->object, known);
     int count = 0;
 
     if (key == NULL)

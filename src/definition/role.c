@@ -13,6 +13,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "pg/catalog.h"
 #include "pg/engine.h"
 #include "pg/json.h"
 
@@ -50,27 +51,6 @@ char *RoleMarkerName(const char *name, int32 version, Jsonb *json)
     return psprintf("role_of_%s_v%d_%016llx", plain, version, (unsigned long long)hash);
 }
 
-/* To be released, unless it is NULL. */
-static HeapTuple FindMarker(const char *marker)
-{
-    oidvector *noArguments = buildoidvector(NULL, 0);
-    HeapTuple tuple = SearchSysCache3(PROCNAMEARGSNSP, CStringGetDatum(marker), PointerGetDatum(noArguments),
-                                      ObjectIdGetDatum(get_namespace_oid("saga", false)));
-
-    pfree(noArguments);
-    return tuple;
-}
-
-static bool MarkerExists(const char *marker)
-{
-    HeapTuple tuple = FindMarker(marker);
-
-    if (tuple == NULL)
-        return false;
-    ReleaseSysCache(tuple);
-    return true;
-}
-
 static void Execute(const char *sql)
 {
     if (SPI_execute(sql, false, 0) < 0)
@@ -82,7 +62,7 @@ void CreateRoleMarker(const char *marker, Oid role)
     const char *function = psprintf("FUNCTION %s()", quote_qualified_identifier("saga", marker));
     const char *owner = quote_identifier(GetUserNameFromId(role, false));
 
-    if (MarkerExists(marker))
+    if (OidIsValid(FindOwnFunction(marker)))
         Execute(psprintf("DROP %s", function));
     Execute(psprintf("CREATE %s RETURNS void LANGUAGE sql AS ''", function));
     Execute(psprintf(
@@ -101,7 +81,7 @@ void CreateRoleMarker(const char *marker, Oid role)
 static bool HasGrantOption(HeapTuple function, Oid role)
 {
     bool isNull;
-    Datum stored = SysCacheGetAttr(PROCNAMEARGSNSP, function, Anum_pg_proc_proacl, &isNull);
+    Datum stored = SysCacheGetAttr(PROCOID, function, Anum_pg_proc_proacl, &isNull);
 
     if (isNull)
         return false;
@@ -122,7 +102,8 @@ static bool HasGrantOption(HeapTuple function, Oid role)
  */
 Oid MarkedRole(const char *marker, const char *definedBy)
 {
-    HeapTuple tuple = marker == NULL ? NULL : FindMarker(marker);
+    HeapTuple tuple =
+        marker == NULL ? NULL : SearchSysCache1(PROCOID, ObjectIdGetDatum(FindOwnFunction(marker)));
 
     if (tuple == NULL)
         return InvalidOid;

@@ -182,17 +182,16 @@ static StepKind KindOfStep(const SagaPlan *plan, const char *name)
 static void CheckResultsRead(const Validator *validator, int index, const SagaPath *path)
 {
     const char *key = PathKey(&validator->specs[index], path);
-    ListCell *cell;
 
-    foreach (cell, path->resultNames) {
-        if (KindOfStep(validator->plan, lfirst(cell)) == STEP_PARALLEL)
+    foreach_ptr (const char, name, path->resultNames) {
+        if (KindOfStep(validator->plan, name) == STEP_PARALLEL)
             Complain(validator, index, key,
                      psprintf("path \"%s\" reads the result of a parallel step, which has none",
                               Excerpt(path->source)),
                      "Each branch has its own result, at $.results.BRANCH.");
     }
-    foreach (cell, path->enteredResults) {
-        StepKind kind = KindOfStep(validator->plan, lfirst(cell));
+    foreach_ptr (const char, name, path->enteredResults) {
+        StepKind kind = KindOfStep(validator->plan, name);
 
         if (kind == STEP_HOLD || kind == STEP_CONFIRM || kind == STEP_SLEEP)
             Complain(validator, index, key,
@@ -206,7 +205,6 @@ static void CheckStep(const Validator *validator, int index)
 {
     const StepPlan *step = &validator->plan->steps[index];
     const StepSpec *spec = &validator->specs[index];
-    ListCell *cell;
 
     if (step->kind == STEP_QUEUE || step->kind == STEP_FUNCTION)
         CheckUndo(validator, index);
@@ -220,8 +218,8 @@ static void CheckStep(const Validator *validator, int index)
                  "A lost hold has to be able to turn the saga back.");
     if (spec->args != NULL)
         CheckArgsText(validator, index, spec->args);
-    foreach (cell, spec->paths)
-        CheckResultsRead(validator, index, lfirst(cell));
+    foreach_ptr (const SagaPath, path, spec->paths)
+        CheckResultsRead(validator, index, path);
 }
 
 /* A wait may end early, so only the sleeps before it are sure to use up time. */
@@ -253,12 +251,11 @@ static void CheckDeadlineCoversWaits(const Validator *validator)
 void ValidateDefinition(const Definition *definition, bool isStored)
 {
     Validator validator = {.plan = &definition->plan, .specs = definition->specs, .isStored = isStored};
-    ListCell *cell;
 
     for (int index = 0; index < definition->plan.stepCount; index++)
         CheckNames(&validator, index);
-    foreach (cell, definition->texts)
-        CheckText(&validator, lfirst(cell));
+    foreach_ptr (const KeyText, written, definition->texts)
+        CheckText(&validator, written);
     for (int index = 0; index < definition->plan.stepCount; index++)
         CheckStep(&validator, index);
     CheckDeadlineCoversWaits(&validator);

@@ -211,16 +211,13 @@ void ServeStock(Batch *batch, List *sagas)
 {
     Hold **holds = palloc(sizeof(Hold *) * list_length(sagas));
     int count = 0;
-    ListCell *cell;
 
-    foreach (cell, sagas)
-        StockWant(&batch->stock, ((LockedSaga *)lfirst(cell))->stock.hold.items);
+    foreach_ptr (LockedSaga, locked, sagas)
+        StockWant(&batch->stock, locked->stock.hold.items);
     StockFetch(&batch->stock);
     /* That may have waited, and a hold's time starts now. */
     batch->now = EngineNow();
-    foreach (cell, sagas) {
-        LockedSaga *locked = lfirst(cell);
-
+    foreach_ptr (LockedSaga, locked, sagas) {
         if (Grant(batch, locked))
             holds[count++] = &locked->stock.hold;
     }

@@ -100,14 +100,13 @@ void RunBatch(Batch *batch)
     }
     while (waiting != NIL) {
         List *served = waiting;
-        ListCell *cell;
 
         list_sort(served, CompareRequestOrder);
         ServeStock(batch, served);
         waiting = NIL;
-        foreach (cell, served) {
-            if (!Proceed(batch, lfirst(cell)))
-                waiting = lappend(waiting, lfirst(cell));
+        foreach_ptr (LockedSaga, locked, served) {
+            if (!Proceed(batch, locked))
+                waiting = lappend(waiting, locked);
         }
     }
 }

@@ -53,12 +53,11 @@ static Problem *CheckItems(InputCheck *check, const SagaPath *path)
 static Problem *CheckArgs(InputCheck *check, const Template *args)
 {
     Size size = 0;
-    ListCell *cell;
 
-    foreach (cell, args != NULL ? args->paths : NIL) {
+    foreach_ptr (const SagaPath, path, args != NULL ? args->paths : NIL) {
         JsonbValue *value;
-        Problem *problem = Evaluate(check, lfirst(cell), &value);
-        const char *complaint = value == NULL ? NULL : CountTowardsPayload(lfirst(cell), value, &size);
+        Problem *problem = Evaluate(check, path, &value);
+        const char *complaint = value == NULL ? NULL : CountTowardsPayload(path, value, &size);
 
         if (problem != NULL)
             return problem;
@@ -72,10 +71,7 @@ static Problem *CheckArgs(InputCheck *check, const Template *args)
 /* Of every step, since a lax path would find nothing in a string, and its step would be skipped. */
 static Problem *CheckEncoding(const InputCheck *check, const JsonbValue *input, const StepSpec *spec)
 {
-    ListCell *cell;
-
-    foreach (cell, spec->paths) {
-        const SagaPath *path = lfirst(cell);
+    foreach_ptr (const SagaPath, path, spec->paths) {
         const char *complaint = CheckPathEncoding(path, "input", input);
 
         if (complaint != NULL)

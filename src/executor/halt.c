@@ -53,14 +53,13 @@ static void Announce(const Sweep *sweep, const SagaRow *row)
 static void WithdrawOffers(SagaRow *saga)
 {
     OutboxChanges changes = {0};
-    ListCell *cell;
 
     ReadOutboxRows(&saga, 1);
-    foreach (cell, saga->outbox) {
-        if (((OutboxRow *)lfirst(cell))->claimedAt == 0)
-            DeleteOutboxRow(&changes, lfirst(cell));
+    foreach_ptr (OutboxRow, row, saga->outbox) {
+        if (row->claimedAt == 0)
+            DeleteOutboxRow(&changes, row);
         else
-            ParkOutboxRow(&changes, lfirst(cell), true);
+            ParkOutboxRow(&changes, row, true);
     }
     WriteOutbox(&changes);
 }

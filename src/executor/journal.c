@@ -91,13 +91,10 @@ static void AddEntry(Batch *batch, LockedSaga *locked, const Request *request, c
                           .wasLookup = decision->wasLookup,
                           .data = data,
                           .note = request != NULL ? request->note : NULL};
-    ListCell *cell;
 
     if (request != NULL && request->event.kind == EVENT_START)
         entry.meta = request->meta;
-    foreach (cell, locked->row.outbox) {
-        const OutboxRow *row = lfirst(cell);
-
+    foreach_ptr (const OutboxRow, row, locked->row.outbox) {
         if (row->step == decision->step && row->undo == decision->undo && row->claimedAt != 0) {
             entry.claimedAt = row->claimedAt;
             entry.worker = row->worker;
@@ -163,12 +160,7 @@ void Decide(Batch *batch, LockedSaga *locked, Event event, const Request *reques
 
 void JournalWrite(Batch *batch)
 {
-    ListCell *cell;
-
     WriteHistory(&batch->history);
-    foreach (cell, batch->events) {
-        const PendingEvent *event = lfirst(cell);
-
+    foreach_ptr (const PendingEvent, event, batch->events)
         EmitEvent(event->topic, event->key, event->payload, NULL);
-    }
 }

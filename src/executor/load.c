@@ -118,11 +118,7 @@ static void Unpack(LockedSaga *locked)
 
 static void NoteClaims(LockedSaga *locked)
 {
-    ListCell *cell;
-
-    foreach (cell, locked->row.outbox) {
-        OutboxRow *row = lfirst(cell);
-
+    foreach_ptr (OutboxRow, row, locked->row.outbox) {
         CheckStepExists(locked->definition, locked->row.id, row->step);
 
         const Command *command = CommandOf(&locked->saga, row->step, row->undo);

@@ -52,11 +52,8 @@ static void CollectChanges(OutboxChanges *changes, Rows *loads, const LockedSaga
 {
     bool hasRow[MAX_STEPS][2] = {0};
     List *spare = NIL;
-    ListCell *cell;
 
-    foreach (cell, locked->row.outbox) {
-        OutboxRow *row = lfirst(cell);
-
+    foreach_ptr (OutboxRow, row, locked->row.outbox) {
         hasRow[row->step][row->undo] = true;
         if (KeepRow(changes, locked, row))
             continue;
@@ -79,8 +76,8 @@ static void CollectChanges(OutboxChanges *changes, Rows *loads, const LockedSaga
         Put(changes, locked, step, undo, &entry, spare == NIL ? NULL : llast(spare));
         spare = list_delete_last(spare);
     }
-    foreach (cell, spare)
-        DeleteOutboxRow(changes, lfirst(cell));
+    foreach_ptr (OutboxRow, row, spare)
+        DeleteOutboxRow(changes, row);
 }
 
 void StoreOffers(const Batch *batch)

@@ -7,16 +7,11 @@
 #include "pg/engine.h"
 #include "storage/events.h"
 
-static bool TakesReports(const StepPlan *step, bool undo)
-{
-    if (undo)
-        return step->kind == STEP_QUEUE && step->hasUndo;
-    return step->kind == STEP_QUEUE || step->kind == STEP_WAIT;
-}
-
 static bool IsAddressable(const StepPlan *step, bool undo, EventKind kind)
 {
-    return kind == EVENT_REPORT ? TakesReports(step, undo) : !undo || step->hasUndo;
+    bool takesReports = step->kind == STEP_QUEUE || (step->kind == STEP_WAIT && !undo);
+
+    return (!undo || step->hasUndo) && (kind != EVENT_REPORT || takesReports);
 }
 
 static Problem *NoSuchCommand(const LockedSaga *locked, const Request *request)

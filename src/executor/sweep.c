@@ -6,7 +6,6 @@
 #include "pg/engine.h"
 #include "storage/queues.h"
 
-#define CALLS_BUDGET USECS_PER_SEC
 #define MAX_PAGE 1000
 
 void SweepBegin(Sweep *sweep)
@@ -65,11 +64,6 @@ int SweepTimers(Sweep *sweep, int page, int limit)
     return changed;
 }
 
-void SweepBeginCalls(Sweep *sweep, int64 micros)
-{
-    sweep->callsUntil = GetCurrentTimestamp() + Max(micros, CALLS_BUDGET);
-}
-
 int SweepCalls(Sweep *sweep, int first, int count)
 {
     Engine engine;
@@ -119,7 +113,7 @@ int SweepSome(int limit, bool endsTransaction)
         /* Pages grow while they yield nothing, so that a small limit gets past many locked sagas. */
         page = Max(room, more == 0 ? Min(2 * page, MAX_PAGE) : 0);
     }
-    SweepBeginCalls(&sweep, 0);
+    sweep.callsUntil = GetCurrentTimestamp() + CALLS_BUDGET;
     if (sweep.postponed != NIL)
         changed += SweepCalls(&sweep, 0, list_length(sweep.postponed));
     /* After the sagas, which may wait for stock. */

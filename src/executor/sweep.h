@@ -7,6 +7,8 @@
 #include "attach/attach.h"
 #include "executor/batch.h"
 
+#define CALLS_BUDGET USECS_PER_SEC
+
 typedef struct Sweep {
     MemoryContext context;  /* for what must outlive a transaction */
     const char *searchPath; /* under which saga_sweep_loop commits; NULL in saga_sweep */
@@ -34,7 +36,6 @@ extern void SweepFor(int64 micros);
 extern void SweepBegin(Sweep *sweep);
 /* Tries a page of sagas, and changes at most limit. Returns how many, or -1 once none is left. */
 extern int SweepTimers(Sweep *sweep, int page, int limit);
-extern void SweepBeginCalls(Sweep *sweep, int64 micros);
 /* Calls the functions of the postponed sagas from that place on. Returns how many it changed. */
 extern int SweepCalls(Sweep *sweep, int first, int count);
 /* Also notes that a sweep ran. Returns how many holds it expired. */

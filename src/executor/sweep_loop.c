@@ -9,6 +9,7 @@
 #include "utils/snapmgr.h"
 
 #include "executor/sweep.h"
+#include "executor/wake.h"
 #include "pg/errors.h"
 
 #define SAGAS_A_COMMIT 100
@@ -102,23 +103,12 @@ static TimestampTz SweepOnce(Loop *loop)
     int64 took = GetCurrentTimestamp() - began;
 
     /* Every sweep finds the postponed sagas anew, so calls get at least as much time as that took. */
-    SweepBeginCalls(&loop->sweep, took);
+    loop->sweep.callsUntil = GetCurrentTimestamp() + Max(took, CALLS_BUDGET);
     CallFunctionsInTime(loop);
     if (loop->sweep.hasLeftWork)
         return began;
     /* Passing over a great many locked sagas must not take all of a core. */
     return began + Max(PERIOD, changed == 0 ? 2 * took : 0);
-}
-
-static void SleepUntil(TimestampTz time)
-{
-    long left;
-
-    while ((left = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), time)) > 0) {
-        (void)WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, left, PG_WAIT_EXTENSION);
-        ResetLatch(MyLatch);
-        CHECK_FOR_INTERRUPTS();
-    }
 }
 
 static MemoryContext NewContext(void)
@@ -141,7 +131,8 @@ void SweepFor(int64 micros)
     do {
         TimestampTz next = SweepOnce(&loop);
 
-        SleepUntil(Min(next, end));
+        for (int64 left; (left = Min(next, end) - GetCurrentTimestamp()) > 0;)
+            SleepFor(left);
     } while (GetCurrentTimestamp() < end);
     SPI_finish();
 }

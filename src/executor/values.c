@@ -37,7 +37,7 @@ Jsonb *ErasedValue(void)
 Jsonb *SagaInput(LockedSaga *locked)
 {
     if (locked->values.input == NULL)
-        locked->values.input = ReadInput(&locked->row);
+        locked->values.input = ReadResult(&locked->row, START_VERSION);
     if (locked->values.input == NULL)
         locked->values.input = ErasedValue();
     return locked->values.input;

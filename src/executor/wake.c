@@ -109,8 +109,7 @@ static TimestampTz EarliestDueIn(char *const *queues, int count, TimestampTz now
     return earliest;
 }
 
-/* Returns whether it was woken. */
-static bool SleepFor(int64 micros)
+bool SleepFor(int64 micros)
 {
     long milliseconds = (long)Min((micros + 999) / 1000, PG_INT32_MAX);
     int events =

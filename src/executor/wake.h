@@ -11,3 +11,4 @@ extern void NoteFruitfulClaim(void);
 
 /* Inside the engine. Returns whether one of the queues may have work. */
 extern bool WaitForWork(char *const *queues, int count, int64 maxWait);
+extern bool SleepFor(int64 micros); /* returns whether it was woken */

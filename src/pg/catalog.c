@@ -3,6 +3,7 @@
 #include "access/htup_details.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_proc.h"
 #include "commands/extension.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
@@ -41,6 +42,14 @@ Oid FindOwnRelation(const char *name)
     if (!OidIsValid(relation))
         elog(ERROR, "relation saga.%s does not exist", name);
     return relation;
+}
+
+/* The schema is private, so this avoids the lookups that check rights. */
+Oid FindOwnFunction(const char *name)
+{
+    return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+                           PointerGetDatum(buildoidvector(NULL, 0)),
+                           ObjectIdGetDatum(get_namespace_oid("saga", true)));
 }
 
 Oid OwnerOfRelation(Oid relation)

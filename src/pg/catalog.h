@@ -31,6 +31,7 @@ extern HTAB *TableByName(Size entrySize, MemoryContext context);
 extern int CompareStrings(const ListCell *left, const ListCell *right);
 
 extern Oid FindOwnRelation(const char *name); /* in the schema saga */
+extern Oid FindOwnFunction(const char *name); /* there, with no arguments; or InvalidOid */
 extern Oid OwnerOfRelation(Oid relation);     /* or InvalidOid */
 extern Oid CatalogOwner(void);                /* who runs our queries */
 extern void CatalogRefresh(void);

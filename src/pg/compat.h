@@ -43,6 +43,17 @@ static inline void *SettingExtraAllocate(Size size)
 #endif
 }
 
+/* A loop over a List of pointers, as PostgreSQL has it from 17 on. */
+// NOLINTBEGIN(bugprone-macro-parentheses): they declare a variable
+#ifndef foreach_ptr
+#define foreach_ptr(type, name, list)                                                                        \
+    for (type *name = NULL, *name##Once = (type *)1; name##Once != NULL; name##Once = NULL)                  \
+        for (ForEachState name##At = {(list), 0};                                                            \
+             name##At.i < list_length(name##At.l) && (name = list_nth(name##At.l, name##At.i), true);        \
+             name##At.i++)
+#endif
+// NOLINTEND(bugprone-macro-parentheses)
+
 /* NULL if it has gone. */
 static inline PGPROC *ProcessOfTransaction(VirtualTransactionId transaction)
 {

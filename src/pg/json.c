@@ -46,6 +46,13 @@ JsonbValue *JsonField(const JsonbValue *object, const char *key)
     return getKeyJsonValueFromContainer(object->val.binary.data, key, (int)strlen(key), NULL);
 }
 
+JsonbValue *JsonGivenField(const JsonbValue *object, const char *key)
+{
+    JsonbValue *field = JsonField(object, key);
+
+    return field != NULL && field->type != jbvNull ? field : NULL;
+}
+
 char *JsonString(const JsonbValue *value)
 {
     if (value == NULL || value->type != jbvString)
@@ -130,26 +137,22 @@ bool JsonNextField(JsonbIterator **iterator, char **key, JsonbValue *value)
     return false;
 }
 
-char *JsonFields(const JsonbValue *object, const char *const *keys, JsonbValue **values)
+char *JsonUnknownKey(const JsonbValue *object, const char *const *keys)
 {
     JsonbIterator *iterator = JsonbIteratorInit(object->val.binary.data);
     JsonbValue value;
-    char *unknown = NULL;
     char *key;
 
     while (JsonNextField(&iterator, &key, &value)) {
-        int index = 0;
+        const char *const *known = keys;
 
-        while (keys[index] != NULL && strcmp(keys[index], key) != 0)
-            index++;
-        if (keys[index] == NULL && unknown == NULL)
-            unknown = key;
-        else
-            pfree(key);
-        if (keys[index] != NULL && values != NULL)
-            values[index] = memcpy(palloc(sizeof(value)), &value, sizeof(value));
+        while (*known != NULL && strcmp(*known, key) != 0)
+            known++;
+        if (*known == NULL)
+            return key;
+        pfree(key);
     }
-    return unknown;
+    return NULL;
 }
 
 static JsonbValue StringValue(const char *string)

@@ -10,8 +10,9 @@ extern bool JsonIsObject(const JsonbValue *value);
 extern bool JsonIsArray(const JsonbValue *value);
 extern int JsonLength(const JsonbValue *container);
 extern JsonbValue *JsonElement(const JsonbValue *array, int index);
-extern JsonbValue *JsonField(const JsonbValue *object, const char *key); /* NULL if absent */
-extern char *JsonString(const JsonbValue *value);                        /* NULL for anything else */
+extern JsonbValue *JsonField(const JsonbValue *object, const char *key);      /* NULL if absent */
+extern JsonbValue *JsonGivenField(const JsonbValue *object, const char *key); /* or if JSON null */
+extern char *JsonString(const JsonbValue *value);                             /* NULL for anything else */
 
 /* A whole number, or a string of digits, which is how drivers give a bigint. False for anything else. */
 extern bool JsonInteger(const JsonbValue *value, int64 *integer);
@@ -29,11 +30,8 @@ extern const char *JsonTypePhrase(const JsonbValue *value);
 /* Steps through the object that the iterator was made for. */
 extern bool JsonNextField(JsonbIterator **iterator, char **key, JsonbValue *value);
 
-/*
- * Returns the first key of the object that is not in the NULL-terminated list, or NULL.
- * Unless values is NULL, it gets the value of each listed key that is there.
- */
-extern char *JsonFields(const JsonbValue *object, const char *const *keys, JsonbValue **values);
+/* The first key of the object that is not in the NULL-terminated list, or NULL. */
+extern char *JsonUnknownKey(const JsonbValue *object, const char *const *keys);
 
 /* An object under construction. Starts out zeroed; NULL values become JSON null. */
 typedef struct JsonObject {

@@ -278,6 +278,14 @@ int ChoiceOf(const char *what, const char *string, const char *const *names, int
     return choice;
 }
 
+const EventTriggerData *EventTriggerOf(FunctionCallInfo fcinfo)
+{
+    if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+        ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+                errmsg("function must be called by an event trigger"));
+    return (EventTriggerData *)fcinfo->context;
+}
+
 char *TextArgument(FunctionCallInfo fcinfo, int position)
 {
     return PG_ARGISNULL(position) ? NULL : TextDatumGetCString(PG_GETARG_DATUM(position));

@@ -3,9 +3,12 @@
 
 #include "postgres.h"
 
+#include "commands/event_trigger.h"
 #include "fmgr.h"
 #include "utils/jsonb.h"
 #include "utils/timestamp.h"
+
+#include "pg/compat.h"
 
 #define ERRCODE_SAGA_NOT_FOUND MAKE_SQLSTATE('S', 'G', '0', '0', '1')
 #define ERRCODE_SAGA_DEFINITION_NOT_FOUND MAKE_SQLSTATE('S', 'G', '0', '0', '2')
@@ -75,6 +78,12 @@ extern Problem *CheckChoice(const char *what, const char *string, const char *co
                             int *choice);
 extern int ChoiceOf(const char *what, const char *string, const char *const *names,
                     int count); /* or raises */
+
+#define SQL_FUNCTION(name)                                                                                   \
+    PG_FUNCTION_INFO_V1(name);                                                                               \
+    Datum name(PG_FUNCTION_ARGS)
+
+extern const EventTriggerData *EventTriggerOf(FunctionCallInfo fcinfo); /* an error for any other call */
 
 /* Arguments of SQL-callable functions; NULL gives NULL. */
 extern char *TextArgument(FunctionCallInfo fcinfo, int position);

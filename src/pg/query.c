@@ -127,6 +127,14 @@ QueryResult QueryRun(KeptQuery *query, const Value *values, int count)
     return Run(query, &query->plan, query->sql, values, count, NULL);
 }
 
+void SplitValues(const Value *values, int count, Datum *datums, bool *nulls)
+{
+    for (int i = 0; i < count; i++) {
+        datums[i] = values[i].datum;
+        nulls[i] = values[i].isNull;
+    }
+}
+
 void RowsAdd(Rows *rows, const Value *values, int width)
 {
     if (rows->count == rows->capacity) {
@@ -174,15 +182,11 @@ static TupleDesc KeptColumnsOf(const Rows *rows)
 static Tuplestorestate *StoreOf(const Rows *rows, TupleDesc columns)
 {
     Tuplestorestate *store = tuplestore_begin_heap(false, false, MAX_KILOBYTES);
-    const Value *value = rows->values;
     Datum datums[MAX_PARAMETERS];
     bool nulls[MAX_PARAMETERS];
 
     for (int row = 0; row < rows->count; row++) {
-        for (int column = 0; column < rows->width; column++, value++) {
-            datums[column] = value->datum;
-            nulls[column] = value->isNull;
-        }
+        SplitValues(&rows->values[(Size)row * rows->width], rows->width, datums, nulls);
         tuplestore_putvalues(store, columns, datums, nulls);
     }
     return store;

@@ -2,8 +2,7 @@
  * Kept plans over the extension's own tables, run as their owner. Only between
  * EngineEnter and EngineLeave, and never on a user's table or function.
  *
- *     static KeptQuery query = {.sql = "SELECT ... WHERE saga_id = $1"};
- *     QueryResult result = RUN(&query, TextValue(id));
+ *     QueryResult result = RUN_SQL("SELECT ... WHERE saga_id = $1", TextValue(id));
  *
  * Plans use index scans and nested loops whatever the statistics say, since
  * the live tables are often analyzed while empty.
@@ -17,6 +16,8 @@
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 #include "utils/timestamp.h"
+
+#include "pg/compat.h"
 
 typedef struct Value {
     Oid type;
@@ -50,6 +51,15 @@ typedef struct Rows {
 #define RUN(query, ...) QueryRun(query, VALUE_LIST(__VA_ARGS__))
 #define ADD_ROW(rows, ...) RowsAdd(rows, VALUE_LIST(__VA_ARGS__))
 
+/* For a query that needs no name. Its plan is kept at the place of the call, so the text must be constant. */
+#define KEPT(...)                                                                                            \
+    ({                                                                                                       \
+        static KeptQuery kept = {__VA_ARGS__};                                                               \
+        &kept;                                                                                               \
+    })
+#define RUN_SQL(text, ...) RUN(KEPT(.sql = (text)), __VA_ARGS__)
+#define READ_LATEST(text, ...) RUN(KEPT(.sql = (text), .readsLatest = true), __VA_ARGS__)
+
 /* SPI_connect, for EngineEnter. */
 extern void QueryConnect(void);
 
@@ -76,6 +86,7 @@ extern void ResultFree(QueryResult result);
 #define ResultTid(result, row, column) (*(ItemPointer)DatumGetPointer(ResultDatum(result, row, column)))
 #define ResultBool(result, row, column) DatumGetBool(ResultDatum(result, row, column))
 
+extern void SplitValues(const Value *values, int count, Datum *datums, bool *nulls);
 extern Value ArrayValue(Datum *elements, int count, Oid type);
 extern Value TextListValue(const List *strings);
 extern Value BigintArrayValue(const int64 *numbers, int count);

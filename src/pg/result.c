@@ -4,14 +4,6 @@
 
 #define MAX_COLUMNS 32
 
-static void Split(const Value *values, int count, Datum *datums, bool *nulls)
-{
-    for (int i = 0; i < count; i++) {
-        datums[i] = values[i].datum;
-        nulls[i] = values[i].isNull;
-    }
-}
-
 Datum ResultRow(FunctionCallInfo fcinfo, const Value *values, int count)
 {
     Datum datums[MAX_COLUMNS];
@@ -25,7 +17,7 @@ Datum ResultRow(FunctionCallInfo fcinfo, const Value *values, int count)
         fcinfo->flinfo->fn_extra = BlessTupleDesc(columns);
         MemoryContextSwitchTo(previous);
     }
-    Split(values, count, datums, nulls);
+    SplitValues(values, count, datums, nulls);
     return HeapTupleGetDatum(heap_form_tuple(fcinfo->flinfo->fn_extra, datums, nulls));
 }
 
@@ -35,6 +27,6 @@ void ReturnNext(FunctionCallInfo fcinfo, const Value *values, int count)
     Datum datums[MAX_COLUMNS];
     bool nulls[MAX_COLUMNS];
 
-    Split(values, count, datums, nulls);
+    SplitValues(values, count, datums, nulls);
     tuplestore_putvalues(set->setResult, set->setDesc, datums, nulls);
 }

@@ -81,10 +81,8 @@ static void StockMove(PendingStock *stock, Items items, HoldStatus from, HoldSta
 
 static int GiveBack(PendingStock *stock, const List *expired)
 {
-    ListCell *cell;
-
-    foreach (cell, expired)
-        StockMove(stock, *(Items *)lfirst(cell), HOLD_HELD, HOLD_EXPIRED);
+    foreach_ptr (const Items, items, expired)
+        StockMove(stock, *items, HOLD_HELD, HOLD_EXPIRED);
     return list_length(expired);
 }
 
@@ -101,12 +99,10 @@ void StockWant(PendingStock *stock, Items items)
 void StockFetch(PendingStock *stock)
 {
     List *shortSkus = NIL;
-    ListCell *cell;
 
     /* Or one that this call has settled could be expired below as well. */
     WriteSettledHolds(stock);
-    foreach (cell, EntriesOf(stock->changes)) {
-        SkuChange *entry = lfirst(cell);
+    foreach_ptr (SkuChange, entry, EntriesOf(stock->changes)) {
         int64 missing = entry->wanted - entry->change.available;
         int64 taken = missing > 0 ? BucketsTake(entry->sku, missing) : 0;
 
@@ -143,12 +139,8 @@ void StockWriteOff(PendingStock *stock, Items reserved)
 
 void StockWrite(PendingStock *stock)
 {
-    ListCell *cell;
-
     WriteSettledHolds(stock);
-    foreach (cell, EntriesOf(stock->changes)) {
-        SkuChange *entry = lfirst(cell);
-
+    foreach_ptr (SkuChange, entry, EntriesOf(stock->changes)) {
         if (entry->change.available != 0 || entry->change.reserved != 0 || entry->change.confirmed != 0)
             BucketsChange(entry->sku, entry->change);
     }

@@ -92,21 +92,21 @@ bool IsRecordedAdmin(Oid role)
 
 void RecordAccess(const char *grantee, const char *kind, bool isGiven)
 {
-    static KeptQuery query = {.sql = "SELECT saga.record_access($1::name, $2, $3)"};
-
-    RUN(&query, TextValue(grantee), TextValue(kind), BoolValue(isGiven));
+    RUN_SQL("SELECT saga.record_access($1::name, $2, $3)", TextValue(grantee), TextValue(kind),
+            BoolValue(isGiven));
 }
 
 /* Only on objects from before the update: nobody can be relying on a new one. */
 static void WarnOfLostPrivileges(void)
 {
-    static KeptQuery findRoles = {
-        .sql = "SELECT string_agg(DISTINCT role, ', ' ORDER BY role) FROM saga.holding"
-               " WHERE NOT held <@ due AND object IN (SELECT object FROM saga.member"
-               "  WHERE (is_public OR classid <> $1)"
-               "  AND objid = ANY (nullif(current_setting('saga_update.earlier_objects', true), '')::oid[]))",
-        .readsLatest = true};
-    const char *roles = ResultText(RUN(&findRoles, DatumValue(OIDOID, ProcedureRelationId)), 0, 0);
+    const char *roles = ResultText(
+        READ_LATEST(
+            "SELECT string_agg(DISTINCT role, ', ' ORDER BY role) FROM saga.holding"
+            " WHERE NOT held <@ due AND object IN (SELECT object FROM saga.member"
+            "  WHERE (is_public OR classid <> $1)"
+            "  AND objid = ANY (nullif(current_setting('saga_update.earlier_objects', true), '')::oid[]))",
+            OidValue(ProcedureRelationId)),
+        0, 0);
 
     if (roles != NULL)
         ereport(WARNING, errmsg("privileges that saga_grant did not give were taken from %s", roles),

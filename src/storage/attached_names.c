@@ -21,13 +21,14 @@ void RememberAttachedNames(void)
 
 bool ForgetAttachedName(Oid table, const char *definition)
 {
-    static KeptQuery forget = {
-        .sql = "DELETE FROM saga.attached_name WHERE table_name = $1::regclass::text AND definition = $2"};
     Engine engine;
 
     EngineEnter(&engine);
 
-    bool wasRemembered = RUN(&forget, DatumValue(OIDOID, table), TextValue(definition)).count > 0;
+    bool wasRemembered =
+        RUN_SQL("DELETE FROM saga.attached_name WHERE table_name = $1::regclass::text AND definition = $2",
+                OidValue(table), TextValue(definition))
+            .count > 0;
 
     EngineLeave(&engine);
     return wasRemembered;

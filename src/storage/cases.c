@@ -4,6 +4,7 @@
 #include "utils/rel.h"
 
 #include "pg/engine.h"
+#include "pg/problem.h"
 #include "pg/query.h"
 
 void AddCaseChange(PendingHistory *pending, const SagaRow *saga, const char *command, const char *kind,
@@ -35,15 +36,8 @@ void WriteCases(PendingHistory *pending)
 }
 
 /* Fires for each new case: every late report that matters opens one. */
-PG_FUNCTION_INFO_V1(saga_note_reopened);
-Datum saga_note_reopened(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_note_reopened)
 {
-    static KeptQuery note = {
-        .sql =
-            "INSERT INTO saga.reopened SELECT saga_id FROM saga.history WHERE " IS_START " AND data IS NULL "
-            "AND ordinal = (SELECT ordinal FROM saga.saga WHERE saga_id = $1) AND saga_id = $1 ON CONFLICT "
-            "DO NOTHING"};
-
     if (!CALLED_AS_TRIGGER(fcinfo))
         elog(ERROR, "saga.note_reopened must be called by a trigger");
 
@@ -56,7 +50,10 @@ Datum saga_note_reopened(PG_FUNCTION_ARGS)
     Engine engine;
 
     EngineEnter(&engine);
-    RUN(&note, TextValue(SPI_getvalue(call->tg_trigtuple, columns, SPI_fnumber(columns, "saga_id"))));
+    RUN_SQL("INSERT INTO saga.reopened SELECT saga_id FROM saga.history WHERE " IS_START " AND data IS NULL "
+            "AND ordinal = (SELECT ordinal FROM saga.saga WHERE saga_id = $1) AND saga_id = $1 ON CONFLICT "
+            "DO NOTHING",
+            TextValue(SPI_getvalue(call->tg_trigtuple, columns, SPI_fnumber(columns, "saga_id"))));
     EngineLeave(&engine);
     return PointerGetDatum(NULL);
 }

@@ -36,26 +36,22 @@ static DefinitionRow OnlyRow(QueryResult found)
 
 DefinitionRow FindDefinition(int32 id)
 {
-    static KeptQuery query = {.sql = SELECT_ROWS "definition_id = $1", .readsLatest = true};
-
-    return OnlyRow(RUN(&query, IntValue(id)));
+    return OnlyRow(READ_LATEST(SELECT_ROWS "definition_id = $1", IntValue(id)));
 }
 
 int32 FindLatestDefinitionId(const char *name)
 {
-    static KeptQuery query = {.sql = "SELECT (SELECT definition_id FROM saga.definition WHERE name = $1 "
-                                     "ORDER BY version DESC LIMIT 1)",
-                              .readsLatest = true};
-
-    return ResultInt(RUN(&query, TextValue(name)), 0, 0);
+    return ResultInt(READ_LATEST("SELECT (SELECT definition_id FROM saga.definition WHERE name = $1 "
+                                 "ORDER BY version DESC LIMIT 1)",
+                                 TextValue(name)),
+                     0, 0);
 }
 
 List *FindEarlierDefinitionIds(const DefinitionRow *row)
 {
-    static KeptQuery query = {.sql = "SELECT definition_id FROM saga.definition WHERE name = $1 AND version "
-                                     "< $2 ORDER BY version DESC",
-                              .readsLatest = true};
-    QueryResult found = RUN(&query, TextValue(row->name), IntValue(row->version));
+    QueryResult found = READ_LATEST("SELECT definition_id FROM saga.definition WHERE name = $1 AND version "
+                                    "< $2 ORDER BY version DESC",
+                                    TextValue(row->name), IntValue(row->version));
     List *ids = NIL;
 
     for (uint64 i = 0; i < found.count; i++)
@@ -65,15 +61,14 @@ List *FindEarlierDefinitionIds(const DefinitionRow *row)
 
 int32 FindLastVersion(const char *name)
 {
-    static KeptQuery query = {.sql = "SELECT max(version) FROM saga.definition WHERE name = $1"};
-
-    return ResultInt(RUN(&query, TextValue(name)), 0, 0);
+    return ResultInt(RUN_SQL("SELECT max(version) FROM saga.definition WHERE name = $1", TextValue(name)), 0,
+                     0);
 }
 
 List *FindVersionsLike(const char *name, Jsonb *json)
 {
-    static KeptQuery query = {.sql = SELECT_ROWS "name = $1 AND definition = $2 ORDER BY version"};
-    QueryResult found = RUN(&query, TextValue(name), JsonbDatumValue(json));
+    QueryResult found = RUN_SQL(SELECT_ROWS "name = $1 AND definition = $2 ORDER BY version", TextValue(name),
+                                JsonbDatumValue(json));
     DefinitionRow *rows = palloc(sizeof(DefinitionRow) * found.count);
     List *versions = NIL;
 
@@ -114,17 +109,13 @@ bool InsertDefinition(const DefinitionRow *row, const SagaPlan *plan, const Step
 
 DefinitionRow LockDefinition(int32 id)
 {
-    static KeptQuery query = {.sql = SELECT_ROWS "definition_id = $1 FOR UPDATE"};
-
-    return OnlyRow(RUN(&query, IntValue(id)));
+    return OnlyRow(RUN_SQL(SELECT_ROWS "definition_id = $1 FOR UPDATE", IntValue(id)));
 }
 
 void UpdateDefiner(int32 id, const char *definedBy, const char *searchPath)
 {
-    static KeptQuery query = {
-        .sql = "UPDATE saga.definition SET defined_by = $2, search_path = $3 WHERE definition_id = $1"};
-
-    RUN(&query, IntValue(id), TextValue(definedBy), TextValue(searchPath));
+    RUN_SQL("UPDATE saga.definition SET defined_by = $2, search_path = $3 WHERE definition_id = $1",
+            IntValue(id), TextValue(definedBy), TextValue(searchPath));
 }
 
 DefinitionRow DefinitionOfTuple(HeapTuple tuple, TupleDesc columns)
@@ -142,9 +133,9 @@ HeapTuple WithRoleMarker(HeapTuple tuple, TupleDesc columns, const char *marker)
 
 char *ListQueuesUnlessUsed(const char *queue)
 {
-    static KeptQuery query = {.sql = "SELECT coalesce(string_agg(DISTINCT queue, ', ' ORDER BY queue), '') "
-                                     "FROM saga.step HAVING bool_or(queue = $1) IS NOT TRUE"};
-    QueryResult found = RUN(&query, TextValue(queue));
+    QueryResult found = RUN_SQL("SELECT coalesce(string_agg(DISTINCT queue, ', ' ORDER BY queue), '') "
+                                "FROM saga.step HAVING bool_or(queue = $1) IS NOT TRUE",
+                                TextValue(queue));
 
     return found.count == 0 ? NULL : ResultText(found, 0, 0);
 }

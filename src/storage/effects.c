@@ -7,26 +7,23 @@
 
 static EffectRecord ReadEffectRecord(QueryResult row, int column)
 {
-    int outcome = OUTCOME_NONE;
+    const char *outcome = ResultText(row, 0, column + 3);
 
-    if (!ResultIsNull(row, 0, column + 3))
-        RaiseIfProblem(
-            CheckChoice("outcome", ResultText(row, 0, column + 3), OutcomeNames, OUTCOMES, &outcome));
     return (EffectRecord){.key = ResultText(row, 0, column),
                           .attempt = ResultBigint(row, 0, column + 1),
                           .isRunning = ResultBool(row, 0, column + 2),
-                          .outcome = (Outcome)outcome,
+                          .outcome = outcome == NULL ? OUTCOME_NONE
+                                                     : ChoiceOf("outcome", outcome, OutcomeNames, OUTCOMES),
                           .result = ResultJsonb(row, 0, column + 4)};
 }
 
 Effect LockEffect(const char *effectId, const char *sagaId)
 {
-    static KeptQuery lock = {
-        .sql = "INSERT INTO saga.effect (effect_id, saga_id, updated_at) VALUES ($1, $2, $3)"
-               " ON CONFLICT (effect_id) DO UPDATE SET updated_at = excluded.updated_at"
-               " RETURNING idempotency_key, attempt, is_running, outcome, result,"
-               "           undo_key, undo_attempt, undo_is_running, undo_outcome, undo_result"};
-    QueryResult row = RUN(&lock, TextValue(effectId), TextValue(sagaId), TimeValue(EngineNow()));
+    QueryResult row = RUN_SQL("INSERT INTO saga.effect (effect_id, saga_id, updated_at) VALUES ($1, $2, $3)"
+                              " ON CONFLICT (effect_id) DO UPDATE SET updated_at = excluded.updated_at"
+                              " RETURNING idempotency_key, attempt, is_running, outcome, result,"
+                              "           undo_key, undo_attempt, undo_is_running, undo_outcome, undo_result",
+                              TextValue(effectId), TextValue(sagaId), TimeValue(EngineNow()));
 
     return (Effect){.forward = ReadEffectRecord(row, 0), .undo = ReadEffectRecord(row, 5)};
 }

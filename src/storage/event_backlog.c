@@ -149,7 +149,6 @@ static int OldestFirst(Datum left, Datum right, void *argument pg_attribute_unus
 static void FindDeepKey(TopicScan *scan, int64 reached)
 {
     Event *first = palloc(sizeof(Event));
-    ListCell *cell;
 
     ReadDeepAfter(scan, scan->deepKeys == NIL ? "" : ((Event *)llast(scan->deepKeys))->key, NO_EVENT, first);
     scan->deepKeys = lappend(scan->deepKeys, first);
@@ -158,9 +157,7 @@ static void FindDeepKey(TopicScan *scan, int64 reached)
 
     /* With that end among them, the heap is never empty. */
     scan->merged = binaryheap_allocate(list_length(scan->deepKeys), OldestFirst, NULL);
-    foreach (cell, scan->deepKeys) {
-        Event *event = lfirst(cell);
-
+    foreach_ptr (Event, event, scan->deepKeys) {
         if (event->id <= reached)
             ReadDeepAfter(scan, event->key, reached, event);
         binaryheap_add(scan->merged, PointerGetDatum(event));
@@ -326,8 +323,7 @@ static bool KeyIsDeep(Relation table, HeapTuple row)
 }
 
 /* A trigger, so that the rows of a dump are marked too. */
-PG_FUNCTION_INFO_V1(saga_mark_deep_event);
-Datum saga_mark_deep_event(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_mark_deep_event)
 {
     const TriggerData *trigger = (TriggerData *)fcinfo->context;
 

@@ -9,10 +9,10 @@
 int64 InsertEvent(const char *topic, const char *key, const Jsonb *payload, const Jsonb *headers,
                   TimestampTz now)
 {
-    static KeptQuery insert = {.sql = "INSERT INTO saga.event (id, emitted_at, topic, key, payload, headers)"
-                                      " VALUES (nextval('saga.event_id'), $1, $2, $3, $4, $5) RETURNING id"};
-    QueryResult inserted = RUN(&insert, TimeValue(now), TextValue(topic), TextValue(key),
-                               JsonbDatumValue(payload), JsonbDatumValue(headers));
+    QueryResult inserted = RUN_SQL("INSERT INTO saga.event (id, emitted_at, topic, key, payload, headers)"
+                                   " VALUES (nextval('saga.event_id'), $1, $2, $3, $4, $5) RETURNING id",
+                                   TimeValue(now), TextValue(topic), TextValue(key), JsonbDatumValue(payload),
+                                   JsonbDatumValue(headers));
     int64 id = ResultBigint(inserted, 0, 0);
 
     ResultFree(inserted);
@@ -21,10 +21,8 @@ int64 InsertEvent(const char *topic, const char *key, const Jsonb *payload, cons
 
 static bool IsOvertaken(Value ids)
 {
-    static KeptQuery query = {
-        .sql = "SELECT topic, key, min(id), count(*) FROM saga.event WHERE id = ANY ($1) GROUP BY topic, key",
-        .readsLatest = true};
-    QueryResult mine = RUN(&query, ids);
+    QueryResult mine = READ_LATEST(
+        "SELECT topic, key, min(id), count(*) FROM saga.event WHERE id = ANY ($1) GROUP BY topic, key", ids);
 
     for (uint64 row = 0; row < mine.count; row++) {
         CHECK_FOR_INTERRUPTS();
@@ -37,21 +35,21 @@ static bool IsOvertaken(Value ids)
 
 void RenumberIfOvertaken(const int64 *ids, int count)
 {
-    static KeptQuery renumber = {
-        .sql = "WITH drawn AS MATERIALIZED (SELECT id, nextval('saga.event_id') AS new_id FROM unnest($1) id)"
-               " UPDATE saga.event e SET id = new_id FROM drawn WHERE e.id = drawn.id"};
     Value array = BigintArrayValue(ids, count);
 
     if (IsOvertaken(array))
-        RUN(&renumber, array);
+        RUN_SQL(
+            "WITH drawn AS MATERIALIZED (SELECT id, nextval('saga.event_id') AS new_id FROM unnest($1) id)"
+            " UPDATE saga.event e SET id = new_id FROM drawn WHERE e.id = drawn.id",
+            array);
 }
 
 OutgoingEvent *LeaseEvents(const int64 *ids, int *count, TimestampTz until)
 {
-    static KeptQuery lease = {
-        .sql = "WITH leased AS (UPDATE saga.event SET leased_until = $2 WHERE id = ANY ($1)"
-               " RETURNING id, topic, key, payload, headers) SELECT * FROM leased ORDER BY id"};
-    QueryResult leased = RUN(&lease, BigintArrayValue(ids, *count), TimeValue(until));
+    QueryResult leased =
+        RUN_SQL("WITH leased AS (UPDATE saga.event SET leased_until = $2 WHERE id = ANY ($1)"
+                " RETURNING id, topic, key, payload, headers) SELECT * FROM leased ORDER BY id",
+                BigintArrayValue(ids, *count), TimeValue(until));
     OutgoingEvent *events = palloc(sizeof(OutgoingEvent) * leased.count);
 
     for (*count = 0; (uint64)*count < leased.count; ++*count)
@@ -64,9 +62,7 @@ OutgoingEvent *LeaseEvents(const int64 *ids, int *count, TimestampTz until)
 
 int DeleteEvents(const int64 *ids, int count)
 {
-    static KeptQuery query = {.sql = "DELETE FROM saga.event WHERE id = ANY ($1)"};
-
-    return (int)RUN(&query, BigintArrayValue(ids, count)).count;
+    return (int)RUN_SQL("DELETE FROM saga.event WHERE id = ANY ($1)", BigintArrayValue(ids, count)).count;
 }
 
 bool EventsExist(void)

@@ -16,8 +16,7 @@ static TriggerData *TriggerOf(FunctionCallInfo fcinfo)
     return (TriggerData *)fcinfo->context;
 }
 
-PG_FUNCTION_INFO_V1(saga_guard_write);
-Datum saga_guard_write(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_guard_write)
 {
     TriggerData *trigger = TriggerOf(fcinfo);
 
@@ -52,16 +51,13 @@ static Datum Column(TupleTableSlot *row, const char *name)
 
 static Standing StandingOf(TupleTableSlot *row)
 {
-    int status;
-
-    RaiseIfProblem(CheckChoice("status", TextDatumGetCString(Column(row, "status")), StatusNames,
-                               lengthof(StatusNames), &status));
-    return (Standing){.status = (Status)status, .version = DatumGetInt64(Column(row, "version"))};
+    return (Standing){.status = ChoiceOf("status", TextDatumGetCString(Column(row, "status")), StatusNames,
+                                         lengthof(StatusNames)),
+                      .version = DatumGetInt64(Column(row, "version"))};
 }
 
 /* This one binds the engine too. */
-PG_FUNCTION_INFO_V1(saga_guard_transition);
-Datum saga_guard_transition(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_guard_transition)
 {
     TriggerData *trigger = TriggerOf(fcinfo);
 
@@ -82,8 +78,7 @@ Datum saga_guard_transition(PG_FUNCTION_ARGS)
     return PointerGetDatum(trigger->tg_newtuple);
 }
 
-PG_FUNCTION_INFO_V1(saga_catalog_changed);
-Datum saga_catalog_changed(PG_FUNCTION_ARGS)
+SQL_FUNCTION(saga_catalog_changed)
 {
     CatalogAnnounceChange();
     return PointerGetDatum(NULL);

@@ -48,40 +48,30 @@ static Jsonb *OnlyValue(QueryResult result)
 
 Jsonb *ReadResult(const SagaRow *saga, int64 version)
 {
-    static KeptQuery query = {.sql = SELECT_ENTRY("data")};
-
-    return OnlyValue(RUN(&query, BigintValue(saga->ordinal), TextValue(saga->id), BigintValue(version)));
-}
-
-Jsonb *ReadInput(const SagaRow *saga)
-{
-    return ReadResult(saga, START_VERSION);
+    return OnlyValue(
+        RUN_SQL(SELECT_ENTRY("data"), BigintValue(saga->ordinal), TextValue(saga->id), BigintValue(version)));
 }
 
 Jsonb *ReadMeta(const SagaRow *saga)
 {
-    static KeptQuery query = {.sql = SELECT_ENTRY("meta")};
-
-    return OnlyValue(
-        RUN(&query, BigintValue(saga->ordinal), TextValue(saga->id), BigintValue(START_VERSION)));
+    return OnlyValue(RUN_SQL(SELECT_ENTRY("meta"), BigintValue(saga->ordinal), TextValue(saga->id),
+                             BigintValue(START_VERSION)));
 }
 
 Jsonb *ReadPayload(const SagaRow *saga, int step)
 {
-    static KeptQuery query = {.sql =
-                                  "SELECT payload FROM saga.payload WHERE saga_id = $1 AND step_number = $2"};
-
-    return OnlyValue(RUN(&query, TextValue(saga->id), IntValue(step + 1)));
+    return OnlyValue(RUN_SQL("SELECT payload FROM saga.payload WHERE saga_id = $1 AND step_number = $2",
+                             TextValue(saga->id), IntValue(step + 1)));
 }
 
 InputMatch CompareInput(const SagaRow *saga, Jsonb *input)
 {
-    static KeptQuery query = {
-        .sql = "SELECT coalesce((" SELECT_ENTRY("data = $4") "), "
-                                                             "(SELECT digest = saga.input_digest($5, $4) "
-                                                             "FROM saga.erased_input WHERE saga_id = $2))"};
-    QueryResult result = RUN(&query, BigintValue(saga->ordinal), TextValue(saga->id),
-                             BigintValue(START_VERSION), JsonbDatumValue(input), BigintValue(saga->token));
+    QueryResult result =
+        RUN_SQL("SELECT coalesce((" SELECT_ENTRY("data = $4") "), "
+                                                              "(SELECT digest = saga.input_digest($5, $4) "
+                                                              "FROM saga.erased_input WHERE saga_id = $2))",
+                BigintValue(saga->ordinal), TextValue(saga->id), BigintValue(START_VERSION),
+                JsonbDatumValue(input), BigintValue(saga->token));
     Value isSame = ResultValue(result, 0, 0);
 
     ResultFree(result);

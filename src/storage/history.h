@@ -41,9 +41,8 @@ extern void WriteHistory(PendingHistory *pending);
 extern void WriteCases(PendingHistory *pending); /* a part of that */
 
 /* Each is NULL if there is none, or it was erased. */
-extern Jsonb *ReadInput(const SagaRow *saga);
 extern Jsonb *ReadMeta(const SagaRow *saga);
-extern Jsonb *ReadResult(const SagaRow *saga, int64 version);
+extern Jsonb *ReadResult(const SagaRow *saga, int64 version); /* at START_VERSION, the input */
 extern Jsonb *ReadPayload(const SagaRow *saga, int step);
 
 typedef enum InputMatch {

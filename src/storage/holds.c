@@ -117,21 +117,18 @@ void UpdateHolds(Hold **holds, int count)
 
 void HoldDelete(const Hold *hold)
 {
-    static KeptQuery query = {.sql = "DELETE FROM saga.hold WHERE hold_id = $1"};
-
-    RUN(&query, TextValue(hold->id));
+    RUN_SQL("DELETE FROM saga.hold WHERE hold_id = $1", TextValue(hold->id));
 }
 
 void HoldGrantAnew(Hold *hold, TimestampTz expiresAt)
 {
-    static KeptQuery query = {
-        .sql = "UPDATE saga.hold SET status = 'held', generation = nextval('saga.hold_generation'), "
-               "expires_at = $2, updated_at = $3 WHERE hold_id = $1 RETURNING generation"};
-
     hold->status = HOLD_HELD;
     hold->expiresAt = expiresAt;
-    hold->generation =
-        ResultBigint(RUN(&query, TextValue(hold->id), TimeValue(expiresAt), TimeValue(EngineNow())), 0, 0);
+    hold->generation = ResultBigint(
+        RUN_SQL("UPDATE saga.hold SET status = 'held', generation = nextval('saga.hold_generation'), "
+                "expires_at = $2, updated_at = $3 WHERE hold_id = $1 RETURNING generation",
+                TextValue(hold->id), TimeValue(expiresAt), TimeValue(EngineNow())),
+        0, 0);
 }
 
 #define EXPIRE(rest)                                                                                         \

@@ -29,8 +29,8 @@ void ReceiveReports(const Receipt *receipts, int count, TimestampTz now)
 
 bool ReceiveEvent(const char *consumer, const char *eventId, TimestampTz now)
 {
-    static KeptQuery query = {.sql = "INSERT INTO saga.consumer_inbox (consumer, event_id, received_at) "
-                                     "VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"};
-
-    return RUN(&query, TextValue(consumer), TextValue(eventId), TimeValue(now)).count > 0;
+    return RUN_SQL("INSERT INTO saga.consumer_inbox (consumer, event_id, received_at) "
+                   "VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+                   TextValue(consumer), TextValue(eventId), TimeValue(now))
+               .count > 0;
 }

@@ -30,11 +30,7 @@ void AddOutboxRow(SagaRow *saga, Datum tid, Datum record)
 
 static bool IsLatestLease(const OutboxRow *row, const List *openCommands)
 {
-    ListCell *cell;
-
-    foreach (cell, openCommands) {
-        const OpenCommand *open = lfirst(cell);
-
+    foreach_ptr (const OpenCommand, open, openCommands) {
         if (open->step == row->step && open->undo == row->undo)
             return row->claimedAt != 0 && !row->isParked && row->attempt == open->attempt;
     }
@@ -48,11 +44,7 @@ static bool IsLatestLease(const OutboxRow *row, const List *openCommands)
  */
 static bool IsCertain(const SagaRow *saga)
 {
-    ListCell *cell;
-
-    foreach (cell, saga->outbox) {
-        const OutboxRow *row = lfirst(cell);
-
+    foreach_ptr (const OutboxRow, row, saga->outbox) {
         if (!IsLatestLease(row, saga->openCommands))
             return false;
     }

@@ -19,31 +19,26 @@ void RecordEarlierOwners(void)
 
 bool InsertOwner(const char *object, const Applicant *applicant, bool isFinal)
 {
-    static KeptQuery insert = {
-        .sql =
-            "INSERT INTO saga.owner (token, ordinal, step_number, is_final, digest) "
-            "VALUES ($2, (SELECT ordinal FROM saga.saga WHERE saga_id = $3 AND token = $2), $4, $5, " DIGEST
-            ") ON CONFLICT DO NOTHING"};
-
-    return RUN(&insert, TextValue(object), BigintValue(applicant->token), TextValue(applicant->sagaId),
-               IntValue(applicant->stepNumber), BoolValue(isFinal))
+    return RUN_SQL("INSERT INTO saga.owner (token, ordinal, step_number, is_final, digest) "
+                   "VALUES ($2, (SELECT ordinal FROM saga.saga WHERE saga_id = $3 AND token = $2), $4, "
+                   "$5, " DIGEST ") ON CONFLICT DO NOTHING",
+                   TextValue(object), BigintValue(applicant->token), TextValue(applicant->sagaId),
+                   IntValue(applicant->stepNumber), BoolValue(isFinal))
                .count > 0;
 }
 
 void DecideOwner(const char *object, const Applicant *applicant, bool isOwner)
 {
-    static KeptQuery decide = {
-        .sql = "UPDATE saga.owner SET is_final = true, token = CASE WHEN $3 THEN token END "
-               "WHERE digest = " DIGEST " AND token = $2 AND NOT is_final"};
-
-    RUN(&decide, TextValue(object), BigintValue(applicant->token), BoolValue(isOwner));
+    RUN_SQL("UPDATE saga.owner SET is_final = true, token = CASE WHEN $3 THEN token END "
+            "WHERE digest = " DIGEST " AND token = $2 AND NOT is_final",
+            TextValue(object), BigintValue(applicant->token), BoolValue(isOwner));
 }
 
 Ownership FindOwnership(const char *object, const Applicant *applicant)
 {
-    static KeptQuery find = {.sql = "SELECT token IS NOT DISTINCT FROM $2, is_final "
-                                    "FROM saga.owner WHERE digest = " DIGEST};
-    QueryResult found = RUN(&find, TextValue(object), BigintValue(applicant->token));
+    QueryResult found = RUN_SQL("SELECT token IS NOT DISTINCT FROM $2, is_final "
+                                "FROM saga.owner WHERE digest = " DIGEST,
+                                TextValue(object), BigintValue(applicant->token));
 
     return found.count == 0 ? (Ownership){0} : (Ownership){ResultBool(found, 0, 0), ResultBool(found, 0, 1)};
 }

@@ -84,12 +84,11 @@ static KeptQuery erasures[] = {
 
 bool EraseSaga(const SagaRow *saga)
 {
-    static KeptQuery keepDigest = {
-        .sql = "INSERT INTO saga.erased_input SELECT saga_id, saga.input_digest(token, data) "
-               "FROM saga.history WHERE ordinal = $2 AND saga_id = $1 AND " IS_START " AND data IS NOT NULL"};
     uint64 blanked = 0;
 
-    RUN(&keepDigest, TextValue(saga->id), BigintValue(saga->ordinal));
+    RUN_SQL("INSERT INTO saga.erased_input SELECT saga_id, saga.input_digest(token, data) "
+            "FROM saga.history WHERE ordinal = $2 AND saga_id = $1 AND " IS_START " AND data IS NOT NULL",
+            TextValue(saga->id), BigintValue(saga->ordinal));
     for (size_t index = 0; index < lengthof(erasures); index++)
         blanked += RUN(&erasures[index], TextValue(saga->id), BigintValue(saga->ordinal)).count;
     return blanked > 0;

@@ -32,7 +32,6 @@ static void TakeBackPurgedIds(SagaRow **rows, int count)
     static KeptQuery find = {.sql = "SELECT r.n FROM %s AS r (n, id) WHERE (SELECT true FROM saga.purged_id "
                                     "WHERE digest = saga.id_digest(r.id))",
                              .readsLatest = true};
-    static KeptQuery takeBack = {.sql = "DELETE FROM saga.saga WHERE saga_id = $1"};
     Rows ids = NumberedIds(rows, count);
     QueryResult purged = QueryRunRows(&find, &ids);
 
@@ -40,7 +39,7 @@ static void TakeBackPurgedIds(SagaRow **rows, int count)
         SagaRow *row = rows[ResultInt(purged, found, 0)];
 
         if (ItemPointerIsValid(&row->tid))
-            RUN(&takeBack, TextValue(row->id));
+            RUN_SQL("DELETE FROM saga.saga WHERE saga_id = $1", TextValue(row->id));
         ItemPointerSetInvalid(&row->tid);
     }
 }
@@ -84,7 +83,6 @@ static void ReadSagaRow(Datum record, SagaRow *row)
                                            "state", "reason", "owner", "steps"}};
     Value values[MAX_RECORD_COLUMNS];
     const Value *next = values;
-    int status;
 
     ReadRecord(record, &wanted, values);
     row->definitionId = DatumGetInt32(next++->datum);
@@ -96,8 +94,7 @@ static void ReadSagaRow(Datum record, SagaRow *row)
     row->updatedAt = DatumGetTimestampTz(next++->datum);
     row->version = DatumGetInt64(next++->datum);
     row->halted = DatumGetBool(next++->datum);
-    RaiseIfProblem(CheckChoice("status", StringOf(*next++), StatusNames, lengthof(StatusNames), &status));
-    row->status = (Status)status;
+    row->status = ChoiceOf("status", StringOf(*next++), StatusNames, lengthof(StatusNames));
     row->state = StringOf(*next++);
     row->reason = StringOf(*next++);
     row->owner = StringOf(*next++);
@@ -187,18 +184,18 @@ SagaRow FindSaga(const char *id, bool isLatest)
 
 int FindDueSagas(TimestampTz from, TimestampTz until, const List *exceptIds, int limit, DueSaga *due)
 {
-    static KeptQuery query = {
-        .sql = "(SELECT saga_id, due_at FROM saga.outbox WHERE " IS_LEASE " AND due_at BETWEEN $4 AND $1 "
-               "AND saga_id NOT IN (SELECT unnest($3)) ORDER BY due_at LIMIT $2) UNION ALL "
-               "(SELECT saga_id, wake_at FROM saga.saga WHERE wake_at BETWEEN $5 AND $1 "
-               "AND saga_id NOT IN (SELECT unnest($3)) ORDER BY wake_at LIMIT $2) ORDER BY 2 LIMIT $2"};
     bool isFromStart = from == DT_NOBEGIN;
 
     if (isFromStart)
         ForgetQueueHead(ALL_LEASES);
 
-    QueryResult found = RUN(&query, TimeValue(until), BigintValue(limit), TextListValue(exceptIds),
-                            TimeValue(isFromStart ? QueueHead(ALL_LEASES, until) : from), TimeValue(from));
+    QueryResult found =
+        RUN_SQL("(SELECT saga_id, due_at FROM saga.outbox WHERE " IS_LEASE " AND due_at BETWEEN $4 AND $1 "
+                "AND saga_id NOT IN (SELECT unnest($3)) ORDER BY due_at LIMIT $2) UNION ALL "
+                "(SELECT saga_id, wake_at FROM saga.saga WHERE wake_at BETWEEN $5 AND $1 "
+                "AND saga_id NOT IN (SELECT unnest($3)) ORDER BY wake_at LIMIT $2) ORDER BY 2 LIMIT $2",
+                TimeValue(until), BigintValue(limit), TextListValue(exceptIds),
+                TimeValue(isFromStart ? QueueHead(ALL_LEASES, until) : from), TimeValue(from));
 
     for (uint64 row = 0; row < found.count; row++)
         due[row] = (DueSaga){ResultText(found, row, 0), ResultBigint(found, row, 1)};

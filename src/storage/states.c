@@ -21,39 +21,35 @@ static SagaState *ReadStates(QueryResult result, int *count)
 
 SagaState *StatesOfSagas(const List *ids, int *count)
 {
-    static KeptQuery query = {.sql = SELECT_STATES " WHERE s.saga_id = ANY ($1)"};
-
-    return ReadStates(RUN(&query, TextListValue(ids)), count);
+    return ReadStates(RUN_SQL(SELECT_STATES " WHERE s.saga_id = ANY ($1)", TextListValue(ids)), count);
 }
 
 SagaState *LockStatesOfSagas(const List *ids, const char *definition, int *count)
 {
-    static KeptQuery query = {
-        .sql = SELECT_STATES
-        " WHERE s.saga_id = ANY ($1) AND d.name = $2 ORDER BY s.saga_id FOR NO KEY UPDATE OF s"};
-
-    return ReadStates(RUN(&query, TextListValue(ids), TextValue(definition)), count);
+    return ReadStates(
+        RUN_SQL(SELECT_STATES
+                " WHERE s.saga_id = ANY ($1) AND d.name = $2 ORDER BY s.saga_id FOR NO KEY UPDATE OF s",
+                TextListValue(ids), TextValue(definition)),
+        count);
 }
 
 SagaState *StatesOfRecentSagas(const char *definition, int finished, int *count)
 {
-    static KeptQuery query = {
-        .sql =
+    return ReadStates(
+        READ_LATEST(
             "SELECT saga_id, $1, state, version FROM (SELECT * FROM saga.saga WHERE wake_at IS NOT NULL "
             "UNION ALL "
             "(SELECT * FROM saga.saga WHERE finished_at IS NOT NULL ORDER BY finished_at DESC LIMIT $2)) s "
             "WHERE " OF_DEFINITION " ORDER BY saga_id",
-        .readsLatest = true};
-
-    return ReadStates(RUN(&query, TextValue(definition), BigintValue(finished)), count);
+            TextValue(definition), BigintValue(finished)),
+        count);
 }
 
 SagaState *StatesOfSagasAfter(const char *id, const char *definition, int limit, int *count)
 {
-    static KeptQuery query = {
-        .sql = "SELECT saga_id, $1, state, version FROM saga.saga WHERE saga_id > $2 AND " OF_DEFINITION
-               " ORDER BY saga_id LIMIT $3",
-        .readsLatest = true};
-
-    return ReadStates(RUN(&query, TextValue(definition), TextValue(id), BigintValue(limit)), count);
+    return ReadStates(
+        READ_LATEST("SELECT saga_id, $1, state, version FROM saga.saga WHERE saga_id > $2 AND " OF_DEFINITION
+                    " ORDER BY saga_id LIMIT $3",
+                    TextValue(definition), TextValue(id), BigintValue(limit)),
+        count);
 }

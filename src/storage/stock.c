@@ -73,10 +73,9 @@ static void Rewrite(const char *sku, QueryResult others, StockChange total, int6
 /* With bucket 0 locked, nobody else moves stock between buckets. */
 static int64 TakeFromAll(const char *sku, int64 wanted, StockChange total)
 {
-    static KeptQuery lockOthers = {.sql =
-                                       "SELECT available, reserved, confirmed, stocked, ctid FROM saga.stock "
-                                       "WHERE sku = $1 AND bucket > 0 ORDER BY bucket FOR UPDATE"};
-    QueryResult others = RUN(&lockOthers, TextValue(sku));
+    QueryResult others = RUN_SQL("SELECT available, reserved, confirmed, stocked, ctid FROM saga.stock "
+                                 "WHERE sku = $1 AND bucket > 0 ORDER BY bucket FOR UPDATE",
+                                 TextValue(sku));
     /* If bucket 0 had enough, we came here only because another buyer had it locked. */
     bool isHot = total.available >= wanted || others.count >= LEAST_SHARE;
 
@@ -102,8 +101,6 @@ int64 BucketsTake(const char *sku, int64 wanted)
     static KeptQuery busyBucket = {.sql = TAKE_FROM("bucket > 0 ORDER BY random() OFFSET 7 LIMIT 1")};
     static KeptQuery lockFirst = {.sql = "SELECT available, reserved, confirmed, stocked FROM saga.stock "
                                          "WHERE sku = $1 AND bucket = 0 FOR NO KEY UPDATE"};
-    static KeptQuery countUseful = {.sql =
-                                        "SELECT count(*) FROM saga.stock WHERE sku = $1 AND available >= $2"};
     Take fromFirst = {.query = &freeFirst, .sku = sku, .wanted = wanted};
 
     if (RunTake(&fromFirst) || TakeOrLetGo(&freeBucket, sku, wanted) || TakeOrLetGo(&busyBucket, sku, wanted))
@@ -119,7 +116,9 @@ int64 BucketsTake(const char *sku, int64 wanted)
 
     /* Whoever we waited for may have spread it already. */
     if (total.available >= wanted &&
-        ResultBigint(RUN(&countUseful, TextValue(sku), BigintValue(wanted)), 0, 0) > LEAST_SHARE &&
+        ResultBigint(RUN_SQL("SELECT count(*) FROM saga.stock WHERE sku = $1 AND available >= $2",
+                             TextValue(sku), BigintValue(wanted)),
+                     0, 0) > LEAST_SHARE &&
         RunTake(&fromFirst))
         return wanted;
     return TakeFromAll(sku, wanted, total);
@@ -147,17 +146,16 @@ void BucketsRestock(const char *sku, int64 quantity)
             "INSERT INTO saga.stock AS s (sku, bucket, available, reserved, confirmed, stocked) VALUES ($1, "
             "0, $2, 0, 0, $2) "
             "ON CONFLICT (sku, bucket) DO UPDATE SET available = s.available + $2, stocked = s.stocked + $2"};
-    static KeptQuery total = {.sql = "SELECT sum(stocked)::bigint FROM saga.stock WHERE sku = $1"};
 
     RUN(&upsert, TextValue(sku), BigintValue(quantity));
-    if (ResultBigint(RUN(&total, TextValue(sku)), 0, 0) > MAX_STOCKED)
+    if (ResultBigint(RUN_SQL("SELECT sum(stocked)::bigint FROM saga.stock WHERE sku = $1", TextValue(sku)), 0,
+                     0) > MAX_STOCKED)
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
                 errmsg("SKU \"%s\" cannot have more than 10^18 units", sku));
 }
 
 int64 BucketsAvailable(const char *sku)
 {
-    static KeptQuery query = {.sql = "SELECT sum(available)::bigint FROM saga.stock WHERE sku = $1"};
-
-    return ResultBigint(RUN(&query, TextValue(sku)), 0, 0);
+    return ResultBigint(
+        RUN_SQL("SELECT sum(available)::bigint FROM saga.stock WHERE sku = $1", TextValue(sku)), 0, 0);
 }
