@@ -1,14 +1,11 @@
 /* The event triggers: a table is dropped or renamed, or gains or loses a partition. */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/relation.h"
 #include "catalog/namespace.h"
-#include "commands/event_trigger.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
-#include "utils/syscache.h"
 
 #include "attach/attachment.h"
 #include "pg/catalog.h"
@@ -42,11 +39,7 @@ static void BeforeDrop(const DropStmt *drop)
 
 static void BeforeAlter(const AlterTableStmt *alter)
 {
-    ListCell *cell;
-
-    foreach (cell, alter->cmds) {
-        const AlterTableCmd *change = lfirst_node(AlterTableCmd, cell);
-
+    foreach_ptr (const AlterTableCmd, change, alter->cmds) {
         if (change->subtype == AT_DetachPartition)
             CheckRemoval(castNode(PartitionCmd, change->def)->name, "detach");
     }
@@ -70,8 +63,6 @@ SQL_FUNCTION(saga_before_removal)
 
 static bool MayChangePartitions(const Node *statement)
 {
-    ListCell *cell;
-
     if (IsA(statement, CreateStmt) || IsA(statement, CreateForeignTableStmt))
         return ((const CreateStmt *)statement)->partbound != NULL;
     /* Its CREATE TABLE fires no event of its own. */
@@ -80,11 +71,9 @@ static bool MayChangePartitions(const Node *statement)
     if (!IsA(statement, AlterTableStmt))
         return false;
 
-    foreach (cell, ((const AlterTableStmt *)statement)->cmds) {
-        AlterTableType change = lfirst_node(AlterTableCmd, cell)->subtype;
-
-        if (change == AT_AttachPartition || change == AT_DetachPartition ||
-            change == AT_DetachPartitionFinalize)
+    foreach_ptr (const AlterTableCmd, change, ((const AlterTableStmt *)statement)->cmds) {
+        if (change->subtype == AT_AttachPartition || change->subtype == AT_DetachPartition ||
+            change->subtype == AT_DetachPartitionFinalize)
             return true;
     }
     return false;

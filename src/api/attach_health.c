@@ -15,11 +15,10 @@ static void ReturnStale(FunctionCallInfo fcinfo, const Attachment *attachment)
 {
     int count;
     const SagaState *sagas = StatesOfRecentSagas(attachment->definition, 1000, &count);
-    ListCell *cell;
 
-    foreach (cell, SagasWithStaleRows(attachment, sagas, count)) {
+    foreach_ptr (const char, id, SagasWithStaleRows(attachment, sagas, count)) {
         /* An id is the first field of a state. */
-        const SagaState *saga = bsearch(&lfirst(cell), sagas, count, sizeof(SagaState), pg_qsort_strcmp);
+        const SagaState *saga = bsearch(&id, sagas, count, sizeof(SagaState), pg_qsort_strcmp);
 
         if (FindSaga(saga->sagaId, true).version == saga->version)
             RETURN_NEXT(fcinfo, TextValue(saga->sagaId));

@@ -42,11 +42,7 @@ SQL_FUNCTION(saga_marked_role)
 
 SQL_FUNCTION(saga_mark_role)
 {
-    const TriggerData *trigger = (TriggerData *)fcinfo->context;
-
-    if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
-        elog(ERROR, "saga.mark_role must be called by a row trigger");
-
+    const TriggerData *trigger = TriggerOf(fcinfo, true);
     HeapTuple tuple =
         TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ? trigger->tg_newtuple : trigger->tg_trigtuple;
     TupleDesc columns = RelationGetDescr(trigger->tg_relation);

@@ -1,8 +1,6 @@
 /* The SQL-callable functions that return saga_result: arguments in, requests to the executor, rows out. */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-
 #include "executor/requests.h"
 #include "pg/engine.h"
 #include "pg/json.h"

@@ -4,7 +4,6 @@
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -12,7 +11,6 @@
 
 #include "definition/definition.h"
 #include "explore/explore.h"
-#include "pg/compat.h"
 #include "pg/engine.h"
 #include "pg/result.h"
 #include "pg/spelling.h"

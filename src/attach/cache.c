@@ -15,7 +15,6 @@
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 
 #include "attach/attachment.h"
 #include "pg/catalog.h"

@@ -171,8 +171,9 @@ Answer CallStepFunction(Batch *batch, LockedSaga *locked, Action action, Jsonb *
         locked->hasPostponedCall = true;
         return ANSWER_POSTPONED;
     }
-    /* The function may want stock that this call has given back. */
+    /* The function may want stock that this call has given back, or read the cases. */
     StockWrite(&batch->stock);
+    WriteCases(&batch->history);
     call.command = CommandJson(locked, action.step, action.undo,
                                CommandOf(&locked->saga, action.step, action.undo)->attempt + 1);
 

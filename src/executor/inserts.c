@@ -22,6 +22,11 @@
 #define BATCH_ROWS 500
 #define BATCH_BYTES ((Size)4 * 1024 * 1024)
 
+typedef struct NewRow {
+    char *sagaId;
+    Jsonb *input; /* to start its saga with; NULL to catch up with it, if it exists */
+} NewRow;
+
 typedef struct Inserted {
     Oid table;
     const char *definition;
@@ -29,9 +34,7 @@ typedef struct Inserted {
     SubTransactionId subtransaction;
 
     MemoryContext rowsContext;
-    List *sagaIds; /* to start */
-    List *inputs;
-    List *knownIds; /* to catch up with, if they exist */
+    List *rows;
     Size bytes;
 
     dlist_node link;
@@ -69,37 +72,34 @@ static MemoryContext NewContext(MemoryContext parent)
     return AllocSetContextCreate(parent, "saga inserted rows", ALLOCSET_START_SMALL_SIZES);
 }
 
-/* Returns the ids of those that existed. */
-static List *StartSagasOfRows(const char *definition, List *sagaIds, List *inputs)
+static void HandleRows(const char *definition, const List *rows)
 {
-    int count = list_length(sagaIds);
-    Request *requests = palloc0(sizeof(Request) * count);
-    List *known = NIL;
-
-    for (int i = 0; i < count; i++) {
-        requests[i].event.kind = EVENT_START;
-        requests[i].definition = definition;
-        requests[i].sagaId = list_nth(sagaIds, i);
-        requests[i].data = list_nth(inputs, i);
-    }
-    StartSagas(requests, count, (CallOptions){0});
-    for (int i = 0; i < count; i++) {
-        RaiseIfProblem(requests[i].problem);
-        if (requests[i].disposition == DISPOSITION_DUPLICATE)
-            known = lappend(known, list_nth(sagaIds, i));
-    }
-    return known;
-}
-
-static void HandleRows(const char *definition, List *sagaIds, List *inputs, List *knownIds)
-{
+    List *knownIds = NIL;
+    int count = 0;
     Engine engine;
 
-    if (sagaIds == NIL && knownIds == NIL)
+    if (rows == NIL)
         return;
     EngineEnter(&engine);
-    if (sagaIds != NIL)
-        knownIds = list_concat_copy(knownIds, StartSagasOfRows(definition, sagaIds, inputs));
+
+    Request *starts = palloc(sizeof(Request) * list_length(rows));
+
+    foreach_ptr (const NewRow, row, rows) {
+        if (row->input == NULL)
+            knownIds = lappend(knownIds, row->sagaId);
+        else
+            starts[count++] = (Request){.event.kind = EVENT_START,
+                                        .definition = definition,
+                                        .sagaId = row->sagaId,
+                                        .data = row->input};
+    }
+    if (count > 0)
+        StartSagas(starts, count, (CallOptions){0});
+    for (int i = 0; i < count; i++) {
+        RaiseIfProblem(starts[i].problem);
+        if (starts[i].disposition == DISPOSITION_DUPLICATE)
+            knownIds = lappend(knownIds, unconstify(char *, starts[i].sagaId));
+    }
     if (knownIds != NIL)
         CatchUpRows(definition, knownIds);
     EngineLeave(&engine);
@@ -137,7 +137,7 @@ void InsertsEnd(Oid table, const char *definition)
     Inserted *batch = FindBatch(table, definition);
 
     if (batch) {
-        HandleRows(definition, batch->sagaIds, batch->inputs, batch->knownIds);
+        HandleRows(definition, batch->rows);
         MemoryContextDelete(GetMemoryChunkContext(batch));
     }
 }
@@ -145,21 +145,17 @@ void InsertsEnd(Oid table, const char *definition)
 static void AddToBatch(Inserted *batch, const char *sagaId, const Jsonb *input)
 {
     MemoryContext caller = MemoryContextSwitchTo(batch->rowsContext);
+    NewRow *row = palloc(sizeof(NewRow));
 
-    if (!input) {
-        batch->knownIds = lappend(batch->knownIds, pstrdup(sagaId));
-    } else {
-        batch->sagaIds = lappend(batch->sagaIds, pstrdup(sagaId));
-        batch->inputs = lappend(batch->inputs, DatumGetJsonbPCopy(PointerGetDatum(input)));
-        batch->bytes += VARSIZE(input);
-    }
+    *row = (NewRow){pstrdup(sagaId), input ? DatumGetJsonbPCopy(PointerGetDatum(input)) : NULL};
+    batch->rows = lappend(batch->rows, row);
+    batch->bytes += input ? VARSIZE(input) : 0;
     MemoryContextSwitchTo(caller);
 
-    if (list_length(batch->sagaIds) + list_length(batch->knownIds) >= BATCH_ROWS ||
-        batch->bytes >= BATCH_BYTES) {
-        HandleRows(batch->definition, batch->sagaIds, batch->inputs, batch->knownIds);
+    if (list_length(batch->rows) >= BATCH_ROWS || batch->bytes >= BATCH_BYTES) {
+        HandleRows(batch->definition, batch->rows);
         MemoryContextReset(batch->rowsContext);
-        batch->sagaIds = batch->inputs = batch->knownIds = NIL;
+        batch->rows = NIL;
         batch->bytes = 0;
     }
 }
@@ -248,8 +244,6 @@ void RowInserted(Attachment *attachment, Relation table, TupleTableSlot *row, He
 
     if (batch)
         AddToBatch(batch, sagaId, input);
-    else if (input)
-        HandleRows(attachment->definition, list_make1(sagaId), list_make1(input), NIL);
     else
-        HandleRows(attachment->definition, NIL, NIL, list_make1(sagaId));
+        HandleRows(attachment->definition, list_make1(&((NewRow){sagaId, input})));
 }

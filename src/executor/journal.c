@@ -5,7 +5,6 @@
 #include "miscadmin.h"
 
 #include "executor/command.h"
-#include "executor/batch.h"
 #include "machine/pack.h"
 #include "participant/events.h"
 #include "pg/json.h"

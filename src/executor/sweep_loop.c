@@ -3,8 +3,6 @@
 
 #include "catalog/namespace.h"
 #include "miscadmin.h"
-#include "pgstat.h"
-#include "storage/latch.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 

@@ -43,7 +43,7 @@ static Size BytesInUse(MemoryContext context)
 
 /*
  * PostgreSQL keeps a committed subtransaction's 8 kB of memory until the transaction ends, unless it is
- * untouched or reset. Statement triggers touch it, though they leave nothing there.
+ * untouched or reset. Any statement trigger, such as guard_write, touches it and then frees what it took.
  */
 static void CommitSubtransaction(Size bytesAtStart)
 {

@@ -7,9 +7,6 @@
 #include "pg/errors.h"
 #include "pg/spelling.h"
 
-/* JavaScript rounds any integer beyond this. */
-#define MAX_EXACT_DOUBLE ((INT64CONST(1) << 53) - 1)
-
 JsonbValue *JsonRoot(Jsonb *json)
 {
     JsonbValue *root = palloc(sizeof(JsonbValue));
@@ -75,17 +72,6 @@ bool JsonInteger(const JsonbValue *value, int64 *integer)
         return IntegerOfText(JsonString(value), integer);
     return value != NULL && value->type == jbvNumeric &&
            IntegerOfText(numeric_normalize(value->val.numeric), integer);
-}
-
-char *JsonId(const JsonbValue *value)
-{
-    int64 number;
-
-    if (value == NULL || value->type != jbvNumeric)
-        return JsonString(value);
-    if (!JsonInteger(value, &number) || number < -MAX_EXACT_DOUBLE || number > MAX_EXACT_DOUBLE)
-        return NULL;
-    return psprintf("%lld", (long long)number);
 }
 
 bool JsonIsEncodedTwice(const JsonbValue *value)

@@ -17,9 +17,6 @@ extern char *JsonString(const JsonbValue *value);                             /*
 /* A whole number, or a string of digits, which is how drivers give a bigint. False for anything else. */
 extern bool JsonInteger(const JsonbValue *value, int64 *integer);
 
-/* A string, or the digits of a whole number that no driver can have rounded. NULL for anything else. */
-extern char *JsonId(const JsonbValue *value);
-
 /* Whether it is a string that holds a JSON object or array, as when a driver encodes what was already JSON.
  */
 extern bool JsonIsEncodedTwice(const JsonbValue *value);

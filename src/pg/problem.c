@@ -11,6 +11,9 @@
 #include "pg/json.h"
 #include "pg/spelling.h"
 
+/* JavaScript rounds any integer beyond this. */
+#define MAX_EXACT_DOUBLE ((INT64CONST(1) << 53) - 1)
+
 Problem *MakeProblem(int code, const char *detail, const char *hint, const char *format, ...)
 {
     Problem *problem = palloc(sizeof(Problem));
@@ -81,6 +84,11 @@ Problem *CheckNote(const char *what, const char *note)
                                     "Keep the full text elsewhere, and refer to it.");
 }
 
+static char *NumberText(const JsonbValue *value)
+{
+    return DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric)));
+}
+
 /* A value that can be stored but not printed, such as many of 1e131000, would jam its queue. */
 static Problem *CheckPrintable(const char *what, const Jsonb *json)
 {
@@ -96,8 +104,7 @@ static Problem *CheckPrintable(const char *what, const Jsonb *json)
         } else if (token == WJB_END_ARRAY || token == WJB_END_OBJECT) {
             depth--;
         } else if (value.type == jbvNumeric) {
-            char *number =
-                DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(value.val.numeric)));
+            char *number = NumberText(&value);
 
             digits += strlen(number);
             pfree(number);
@@ -215,18 +222,14 @@ Problem *WrongType(const char *what, const char *expected, const JsonbValue *val
                        expected, JsonTypePhrase(value));
 }
 
-static const char *NumberText(const JsonbValue *value)
-{
-    return Excerpt(DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric))));
-}
-
 Problem *ReadInteger(const char *what, const JsonbValue *value, int64 *integer)
 {
     if (JsonInteger(value, integer))
         return NULL;
     if (value != NULL && value->type == jbvNumeric)
         return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL,
-                           "%s must be a whole number that fits a bigint, not %s", what, NumberText(value));
+                           "%s must be a whole number that fits a bigint, not %s", what,
+                           Excerpt(NumberText(value)));
     if (value != NULL && value->type == jbvString)
         return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, NULL,
                            "%s must be a whole number, not a string that does not spell one", what);
@@ -235,13 +238,16 @@ Problem *ReadInteger(const char *what, const JsonbValue *value, int64 *integer)
 
 Problem *ReadId(const char *what, const JsonbValue *value, char **id)
 {
-    *id = JsonId(value);
-    if (*id != NULL)
-        return NULL;
-    if (value != NULL && value->type == jbvNumeric)
+    int64 number;
+
+    *id = JsonString(value);
+    if (value == NULL || value->type != jbvNumeric)
+        return *id != NULL ? NULL : WrongType(what, "a string", value, NULL);
+    if (!JsonInteger(value, &number) || number < -MAX_EXACT_DOUBLE || number > MAX_EXACT_DOUBLE)
         return MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, "Write it in double quotes.",
                            "%s must be a string, not a number that a driver may have rounded", what);
-    return WrongType(what, "a string", value, NULL);
+    *id = psprintf("%lld", (long long)number);
+    return NULL;
 }
 
 char *ListChoices(const char *const *names, int count)
@@ -276,6 +282,15 @@ int ChoiceOf(const char *what, const char *string, const char *const *names, int
 
     RaiseIfProblem(CheckChoice(what, string, names, count, &choice));
     return choice;
+}
+
+TriggerData *TriggerOf(FunctionCallInfo fcinfo, bool needsRow)
+{
+    TriggerData *trigger = (TriggerData *)fcinfo->context;
+
+    if (!CALLED_AS_TRIGGER(fcinfo) || (needsRow && !TRIGGER_FIRED_FOR_ROW(trigger->tg_event)))
+        elog(ERROR, "function must be called by a %strigger", needsRow ? "row " : "");
+    return trigger;
 }
 
 const EventTriggerData *EventTriggerOf(FunctionCallInfo fcinfo)

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "commands/event_trigger.h"
+#include "commands/trigger.h"
 #include "fmgr.h"
 #include "utils/jsonb.h"
 #include "utils/timestamp.h"
@@ -66,7 +67,7 @@ extern Problem *ParseDuration(const char *what, const char *string, int64 least,
 /* Such as: reports must be a JSON array, not an object. The hint may be NULL. */
 extern Problem *WrongType(const char *what, const char *expected, const JsonbValue *value, const char *hint);
 
-/* JsonInteger and JsonId, with the cause of a failure. An id's length is left to CheckId. */
+/* An id is a string, or a whole number that no driver can have rounded. Its length is left to CheckId. */
 extern Problem *ReadInteger(const char *what, const JsonbValue *value, int64 *integer);
 extern Problem *ReadId(const char *what, const JsonbValue *value, char **id);
 
@@ -83,7 +84,9 @@ extern int ChoiceOf(const char *what, const char *string, const char *const *nam
     PG_FUNCTION_INFO_V1(name);                                                                               \
     Datum name(PG_FUNCTION_ARGS)
 
-extern const EventTriggerData *EventTriggerOf(FunctionCallInfo fcinfo); /* an error for any other call */
+/* Both raise an error for any other call. */
+extern TriggerData *TriggerOf(FunctionCallInfo fcinfo, bool needsRow);
+extern const EventTriggerData *EventTriggerOf(FunctionCallInfo fcinfo);
 
 /* Arguments of SQL-callable functions; NULL gives NULL. */
 extern char *TextArgument(FunctionCallInfo fcinfo, int position);

@@ -38,14 +38,12 @@ void WriteCases(PendingHistory *pending)
 /* Fires for each new case: every late report that matters opens one. */
 SQL_FUNCTION(saga_note_reopened)
 {
-    if (!CALLED_AS_TRIGGER(fcinfo))
-        elog(ERROR, "saga.note_reopened must be called by a trigger");
+    const TriggerData *call = TriggerOf(fcinfo, true);
 
     /* The cases that a restore inserts may be older than the erasure. */
     if (!QueryIsRunning())
         return PointerGetDatum(NULL);
 
-    const TriggerData *call = (TriggerData *)fcinfo->context;
     TupleDesc columns = RelationGetDescr(call->tg_relation);
     Engine engine;
 

@@ -144,8 +144,7 @@ List *FindLaterQueues(const char *queue, MemoryContext context)
 {
     static KeptQuery query = {
         .sql = "SELECT later.queue, definition_id, count(DISTINCT later.step_number)::int FROM saga.step "
-               "this JOIN saga.step later USING "
-               "(definition_id) "
+               "this JOIN saga.step later USING (definition_id) "
                "WHERE this.queue = $1 AND later.queue <> $1 "
                "AND later.step_number > coalesce(this.branch_of, this.step_number) "
                "AND NOT EXISTS (SELECT FROM saga.step pivot WHERE pivot.definition_id = later.definition_id "

@@ -325,10 +325,9 @@ static bool KeyIsDeep(Relation table, HeapTuple row)
 /* A trigger, so that the rows of a dump are marked too. */
 SQL_FUNCTION(saga_mark_deep_event)
 {
-    const TriggerData *trigger = (TriggerData *)fcinfo->context;
+    const TriggerData *trigger = TriggerOf(fcinfo, true);
 
-    if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ||
-        RelationGetRelid(trigger->tg_relation) != FindOwnRelation("event"))
+    if (RelationGetRelid(trigger->tg_relation) != FindOwnRelation("event"))
         elog(ERROR, "saga.mark_deep_event must fire for each row of saga.event");
 
     Relation table = trigger->tg_relation;

@@ -9,16 +9,9 @@
 #include "pg/problem.h"
 #include "pg/query.h"
 
-static TriggerData *TriggerOf(FunctionCallInfo fcinfo)
-{
-    if (!CALLED_AS_TRIGGER(fcinfo))
-        elog(ERROR, "a guard was not called as a trigger");
-    return (TriggerData *)fcinfo->context;
-}
-
 SQL_FUNCTION(saga_guard_write)
 {
-    TriggerData *trigger = TriggerOf(fcinfo);
+    TriggerData *trigger = TriggerOf(fcinfo, false);
 
     if (!QueryIsRunning())
         ereport(ERROR, errcode(ERRCODE_SAGA_WRITE_REFUSED),
@@ -59,9 +52,9 @@ static Standing StandingOf(TupleTableSlot *row)
 /* This one binds the engine too. */
 SQL_FUNCTION(saga_guard_transition)
 {
-    TriggerData *trigger = TriggerOf(fcinfo);
+    TriggerData *trigger = TriggerOf(fcinfo, true);
 
-    if (!TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
+    if (!TRIGGER_FIRED_BY_UPDATE(trigger->tg_event))
         elog(ERROR, "saga.guard_transition must fire for each updated row");
 
     TupleDesc table = RelationGetDescr(trigger->tg_relation);

@@ -34,8 +34,7 @@ static int PurgeSagas(TimestampTz cutoff, int maxCount)
     /* Only a statement that starts after the lock is sure to see every case. */
     static KeptQuery delete = {
         .sql = "WITH gone AS (DELETE FROM saga.saga s WHERE saga_id = ANY ($1) AND " NEEDS_NOBODY
-               " RETURNING ordinal, saga_id), "
-               "history AS (DELETE FROM saga.history t USING gone "
+               " RETURNING ordinal, saga_id), history AS (DELETE FROM saga.history t USING gone "
                "WHERE t.ordinal = gone.ordinal AND t.saga_id = gone.saga_id), "
                "payloads AS (DELETE FROM saga.payload t USING gone WHERE t.saga_id = gone.saga_id), "
                "reports AS (DELETE FROM saga.report_inbox t USING gone WHERE t.saga_id = gone.saga_id), "
@@ -43,8 +42,7 @@ static int PurgeSagas(TimestampTz cutoff, int maxCount)
                "holds AS (DELETE FROM saga.hold t USING gone WHERE t.saga_id = gone.saga_id), "
                "inputs AS (DELETE FROM saga.erased_input t USING gone WHERE t.saga_id = gone.saga_id), "
                "ids AS (INSERT INTO saga.purged_id SELECT saga.id_digest(saga_id) FROM gone ON CONFLICT DO "
-               "NOTHING) "
-               "SELECT count(*)::int FROM gone"};
+               "NOTHING) SELECT count(*)::int FROM gone"};
 
     QueryResult locked = RUN(&lock, TimeValue(cutoff), IntValue(maxCount));
     QueryResult deleted = RUN(&delete, DatumValue(TEXTARRAYOID, ResultDatum(locked, 0, 0)));
