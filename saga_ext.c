@@ -1,5 +1,7 @@
 /* Loads the module. The SQL-callable functions are in src/api. */
+#include "pg/catalog.h"
 #include "pg/engine.h"
+#include "storage/definitions.h"
 
 PG_MODULE_MAGIC;
 
@@ -7,5 +9,6 @@ PGDLLEXPORT void _PG_init(void); // NOLINT(bugprone-reserved-identifier): Postgr
 
 void _PG_init(void)
 {
+    CatalogWatch(FindDefinitionTable);
     EngineDefineSettings();
 }

@@ -38,9 +38,8 @@ static void CheckIsAdmin(const char *function)
 static Datum ChangeAccess(FunctionCallInfo fcinfo, bool isGiven)
 {
     const char *grantee = PG_ARGISNULL(0) ? NULL : NameStr(*PG_GETARG_NAME(0));
-    Engine engine;
+    Engine engine = EngineEnter();
 
-    EngineEnter(&engine);
     LockRecord();
     CheckIsAdmin(isGiven ? "saga_grant" : "saga_revoke");
     RecordAccess(grantee, TextArgument(fcinfo, 1), isGiven);
@@ -66,12 +65,10 @@ SQL_FUNCTION(saga_revoke)
  */
 SQL_FUNCTION(saga_seal_privileges)
 {
-    Engine engine;
-
     if (!IsInOwnScript())
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("saga.seal_privileges() can only be called from a script of saga_ext"));
-    EngineEnter(&engine);
+    Engine engine = EngineEnter();
     SealPrivileges();
     EngineLeave(&engine);
     PG_RETURN_VOID();
@@ -169,10 +166,7 @@ SQL_FUNCTION(saga_privileges_change)
         PG_RETURN_VOID();
     }
 
-    Engine engine;
-
-    EngineEnter(&engine);
-
+    Engine engine = EngineEnter();
     const char *roles = AlignPrivileges(OnlyGranteeOf(event->parsetree, &(Oid){0}));
 
     if (roles != NULL && !isRestoring)

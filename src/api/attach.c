@@ -120,7 +120,6 @@ SQL_FUNCTION(saga_attach)
 
     Attachment attachment = ReadOptions(fcinfo);
     Relation table = OpenOwnTable(fcinfo);
-    Engine engine;
 
     attachment.relation = RelationGetRelid(table);
     attachment.owner = table->rd_rel->relowner;
@@ -128,7 +127,7 @@ SQL_FUNCTION(saga_attach)
     attachment.stateColumn = PG_ARGISNULL(3) ? InvalidAttrNumber : FindColumn(table, PG_GETARG_NAME(3));
     attachment.idType = getBaseType(get_atttype(attachment.relation, attachment.idColumn));
 
-    EngineEnter(&engine);
+    Engine engine = EngineEnter();
     CheckAttachment(table, &attachment);
     AttachmentDrop(table, attachment.definition);
     AttachmentCreate(table, &attachment);

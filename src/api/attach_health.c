@@ -29,13 +29,11 @@ static void ReturnStale(FunctionCallInfo fcinfo, const Attachment *attachment)
 SQL_FUNCTION(saga_stale_rows)
 {
     Oid relation = PG_GETARG_OID(0);
-    Engine engine;
 
     InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
     if (!ConditionalLockRelationOid(relation, AccessShareLock))
         return (Datum)0;
-    EngineEnter(&engine);
-
+    Engine engine = EngineEnter();
     Relation table = try_table_open(relation, NoLock);
 
     if (table != NULL) {

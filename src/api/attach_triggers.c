@@ -91,10 +91,9 @@ static void AfterUpdate(const TriggerData *call, Attachment *attachment)
     CheckSagaKeepsRow(attachment, call->tg_trigslot, "change the key of a row of");
 
     char *sagaId = SagaIdOfRow(attachment, call->tg_newslot);
-    Engine engine;
 
     if (sagaId && attachment->stateColumn != InvalidAttrNumber) {
-        EngineEnter(&engine);
+        Engine engine = EngineEnter();
         CatchUpRows(attachment->definition, list_make1(sagaId));
         EngineLeave(&engine);
     }

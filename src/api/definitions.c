@@ -17,12 +17,10 @@ SQL_FUNCTION(saga_define)
     Jsonb *json = JsonbArgument(fcinfo, 1);
     const char *searchPath = CallerSearchPath();
     bool isNew;
-    Engine engine;
 
     RaiseIfProblem(CheckGiven("definition", json != NULL));
     RaiseIfProblem(CheckJson("definition", json));
-    EngineEnter(&engine);
-
+    Engine engine = EngineEnter();
     int32 version = StoreDefinition(name, json, searchPath, &isNew);
 
     if (isNew)

@@ -75,10 +75,7 @@ static Outcome ReadOutcome(const char *name)
 SQL_FUNCTION(saga_effect_begin)
 {
     EffectCommand command = ReadCommand(JsonbArgument(fcinfo, 0));
-    Engine engine;
-
-    EngineEnter(&engine);
-
+    Engine engine = EngineEnter();
     Reply reply = BeginEffect(&command);
 
     MemoryContextSwitchTo(engine.callerContext);
@@ -97,13 +94,12 @@ SQL_FUNCTION(saga_effect_end)
     EffectCommand command = ReadCommand(JsonbArgument(fcinfo, 0));
     Outcome outcome = ReadOutcome(TextArgument(fcinfo, 1));
     Jsonb *result = JsonbArgument(fcinfo, 2);
-    Engine engine;
 
     RaiseIfProblem(CheckJson("result", result));
     if (outcome == OUTCOME_ABSENT && !command.undo)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("only an undo can end with outcome \"absent\""));
-    EngineEnter(&engine);
+    Engine engine = EngineEnter();
     EndEffect(&command, outcome, result);
     EngineLeave(&engine);
     MakeCommitDurable();

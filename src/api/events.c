@@ -15,7 +15,6 @@ SQL_FUNCTION(saga_emit)
     char *key = IdArgument(fcinfo, 1, "key");
     Jsonb *payload = JsonbArgument(fcinfo, 2);
     Jsonb *headers = JsonbArgument(fcinfo, 3);
-    Engine engine;
 
     RaiseIfProblem(CheckGiven("payload", payload != NULL));
     RaiseIfProblem(CheckJson("payload", payload));
@@ -23,7 +22,7 @@ SQL_FUNCTION(saga_emit)
     if (headers && !JB_ROOT_IS_OBJECT(headers))
         RaiseIfProblem(WrongType("headers", "a JSON object", JsonRoot(headers), NULL));
 
-    EngineEnter(&engine);
+    Engine engine = EngineEnter();
     EmitEvent(topic, key, payload, headers);
     OrderKeyAtCommit(topic, key);
     EngineLeave(&engine);
@@ -36,11 +35,9 @@ SQL_FUNCTION(saga_claim_events)
     char **topics = IdArrayArgument(fcinfo, 0, "topics", &topicCount);
     int maxCount = CountArgument(fcinfo, 1, "max_count");
     int count;
-    Engine engine;
 
     InitMaterializedSRF(fcinfo, 0);
-    EngineEnter(&engine);
-
+    Engine engine = EngineEnter();
     const OutgoingEvent *events = ClaimEvents(topics, topicCount, maxCount, &count);
 
     for (const OutgoingEvent *event = events; event < events + count; event++)
@@ -55,15 +52,13 @@ SQL_FUNCTION(saga_claim_events)
 
 SQL_FUNCTION(saga_ack_events)
 {
-    Engine engine;
-
     RaiseIfProblem(CheckGiven("ids", !PG_ARGISNULL(0)));
     ArrayType *ids = PG_GETARG_ARRAYTYPE_P(0);
     int given = ArrayGetNItems(ARR_NDIM(ids), ARR_DIMS(ids));
     RaiseIfProblem(CheckCount("the number of ids", given));
     RaiseIfProblem(CheckGiven("an element of ids", !array_contains_nulls(ids)));
 
-    EngineEnter(&engine);
+    Engine engine = EngineEnter();
     int count = DeleteEvents((const int64 *)ARR_DATA_PTR(ids), given);
     EngineLeave(&engine);
     PG_RETURN_INT32(count);
@@ -73,9 +68,7 @@ SQL_FUNCTION(saga_receive)
 {
     char *consumer = IdArgument(fcinfo, 0, "consumer");
     char *eventId = IdArgument(fcinfo, 1, "event_id");
-    Engine engine;
-
-    EngineEnter(&engine);
+    Engine engine = EngineEnter();
     bool isFirst = ReceiveEvent(consumer, eventId, EngineNow());
     EngineLeave(&engine);
     if (isFirst)

@@ -15,10 +15,7 @@
 static Datum SetPaused(FunctionCallInfo fcinfo, bool isPaused)
 {
     char *queue = IdArgument(fcinfo, 0, "queue");
-    Engine engine;
-
-    EngineEnter(&engine);
-
+    Engine engine = EngineEnter();
     const char *others = ListQueuesUnlessUsed(queue);
 
     if (others != NULL)
@@ -46,9 +43,8 @@ SQL_FUNCTION(saga_resume)
 SQL_FUNCTION(saga_erase)
 {
     SagaRow saga = {.id = IdArgument(fcinfo, 0, "saga_id")};
-    Engine engine;
+    Engine engine = EngineEnter();
 
-    EngineEnter(&engine);
     /* The lock keeps a late report from reopening the saga, or adding data to it, meanwhile. */
     LockSagas(&(SagaRow *){&saga}, 1, false);
     if (saga.definitionId == 0)
@@ -83,10 +79,7 @@ SQL_FUNCTION(saga_purge)
 {
     TimestampTz cutoff = CutoffArgument(fcinfo, 0);
     int maxCount = CountArgument(fcinfo, 1, "max_count");
-    Engine engine;
-
-    EngineEnter(&engine);
-
+    Engine engine = EngineEnter();
     int purged = Purge(cutoff, maxCount);
 
     EngineLeave(&engine);

@@ -39,9 +39,8 @@ SQL_FUNCTION(saga_own)
     const char *sagaId = IdArgument(fcinfo, 1, "saga_id");
     Applicant applicant = ReadApplicant(sagaId, IdArgument(fcinfo, 2, "effect_id"));
     Mode mode = ChoiceOf("mode", TextArgument(fcinfo, 3), ModeNames, lengthof(ModeNames));
-    Engine engine;
+    Engine engine = EngineEnter();
 
-    EngineEnter(&engine);
     RecordEarlierOwners();
 
     bool isNew =

@@ -69,10 +69,9 @@ static bool TookEvent(const Request *request)
 static Datum CallOne(FunctionCallInfo fcinfo, Executor execute, Request *request)
 {
     Value columns[RESULT_COLUMNS];
-    Engine engine;
 
     RaiseIfProblem(request->problem);
-    EngineEnter(&engine);
+    Engine engine = EngineEnter();
     execute(request, 1, (CallOptions){.endsTransaction = CallEndsTransaction(fcinfo)});
     RaiseIfProblem(request->problem);
 
@@ -86,12 +85,9 @@ static Datum CallOne(FunctionCallInfo fcinfo, Executor execute, Request *request
 
 static Datum CallMany(FunctionCallInfo fcinfo, const char *what, ElementReader readElement, Executor execute)
 {
-    Engine engine;
-
     RaiseIfProblem(CheckGiven(what, !PG_ARGISNULL(0)));
     InitMaterializedSRF(fcinfo, 0);
-    EngineEnter(&engine);
-
+    Engine engine = EngineEnter();
     const JsonbValue *elements = JsonRoot(PG_GETARG_JSONB_P(0));
 
     if (!JsonIsArray(elements))

@@ -182,11 +182,10 @@ SQL_FUNCTION(saga_simulate)
 {
     Oid *types;
     int count;
-    Engine engine;
 
     get_func_signature(fcinfo->flinfo->fn_oid, &types, &count);
     InitMaterializedSRF(fcinfo, 0);
-    EngineEnter(&engine);
+    Engine engine = EngineEnter();
     Simulate(fcinfo,
              types[0] == JSONBOID ? Draft(JsonbArgument(fcinfo, 0)) : NamedOrDraft(TextArgument(fcinfo, 0)));
     EngineLeave(&engine);

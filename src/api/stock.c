@@ -36,7 +36,6 @@ static void TakeAway(char *sku, int64 quantity)
 SQL_FUNCTION(saga_restock)
 {
     char *sku = IdArgument(fcinfo, 0, "sku");
-    Engine engine;
 
     RaiseIfProblem(CheckGiven("quantity", !PG_ARGISNULL(1)));
 
@@ -46,7 +45,7 @@ SQL_FUNCTION(saga_restock)
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("quantity is out of range"),
                 errhint("Use -10^15 to 10^15."));
 
-    EngineEnter(&engine);
+    Engine engine = EngineEnter();
     if (quantity >= 0)
         BucketsRestock(sku, quantity);
     else
@@ -104,12 +103,11 @@ SQL_FUNCTION(saga_hold)
     int64 ttl = DurationArgument(fcinfo, 2, "ttl", MIN_DURATION);
     const char *outcome = NULL;
     PendingStock stock = {0};
-    Engine engine;
 
     RaiseIfProblem(CheckGiven("items", items != NULL));
     RaiseIfProblem(ReadItems(JsonRoot(items), &hold.items));
 
-    EngineEnter(&engine);
+    Engine engine = EngineEnter();
     if (InsertOrLock(&stock, &hold)) {
         if (Reserve(&stock, hold.items)) {
             HoldGrantAnew(&hold, EngineNow() + ttl);
@@ -128,11 +126,9 @@ SQL_FUNCTION(saga_hold_confirm)
     const char *id = IdArgument(fcinfo, 0, "hold_id");
     int64 generation = GenerationArgument(fcinfo);
     PendingStock stock = {0};
-    Engine engine;
     Hold hold;
 
-    EngineEnter(&engine);
-
+    Engine engine = EngineEnter();
     bool isConfirmed = LockOwnHold(&stock, id, &hold) && hold.generation == generation &&
                        (hold.status == HOLD_HELD || hold.status == HOLD_CONFIRMED);
 
@@ -151,9 +147,8 @@ SQL_FUNCTION(saga_hold_renew)
     const char *outcome = NULL;
     PendingStock stock = {0};
     Hold hold = {0};
-    Engine engine;
+    Engine engine = EngineEnter();
 
-    EngineEnter(&engine);
     if (!LockOwnHold(&stock, id, &hold) || hold.generation != generation) {
         outcome = LOST;
     } else if (hold.status == HOLD_HELD) {
@@ -174,9 +169,8 @@ SQL_FUNCTION(saga_hold_release)
 {
     Hold hold = {.id = IdArgument(fcinfo, 0, "hold_id"), .status = HOLD_RELEASED};
     PendingStock stock = {0};
-    Engine engine;
+    Engine engine = EngineEnter();
 
-    EngineEnter(&engine);
     InsertOrLock(&stock, &hold);
 
     bool isReleased = PG_ARGISNULL(1) || hold.generation == 0 || hold.generation == PG_GETARG_INT64(1);

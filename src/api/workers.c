@@ -16,11 +16,10 @@ SQL_FUNCTION(saga_claim)
     Claim claim = {.limit = CountArgument(fcinfo, 1, "max_count"),
                    .worker = PG_ARGISNULL(2) ? NULL : IdArgument(fcinfo, 2, "worker")};
     Value columns[COMMAND_COLUMNS];
-    Engine engine;
 
     RefuseInsideStepFunction("saga_claim");
     InitMaterializedSRF(fcinfo, 0);
-    EngineEnter(&engine);
+    Engine engine = EngineEnter();
     claim.now = EngineNow();
     ClaimCommands(&claim, queues, queueCount);
     for (int i = 0; i < claim.count; i++) {
@@ -39,10 +38,7 @@ SQL_FUNCTION(saga_wait)
     int count;
     char **queues = IdArrayArgument(fcinfo, 0, "queues", &count);
     int64 maxWait = DurationArgument(fcinfo, 1, "max_wait", 0);
-    Engine engine;
-
-    EngineEnter(&engine);
-
+    Engine engine = EngineEnter();
     bool mayHaveWork = WaitForWork(queues, count, maxWait);
 
     EngineLeave(&engine);

@@ -235,9 +235,8 @@ const char *AttachmentValue(const Attachment *attachment, const char *state)
 void TendPartitions(void)
 {
     static KeptQuery tend = {.sql = "SELECT saga.tend_partitions()"};
-    Engine engine;
+    Engine engine = EngineEnter();
 
-    EngineEnter(&engine);
     QueryRun(&tend, NULL, 0);
     EngineLeave(&engine);
 }

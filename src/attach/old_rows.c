@@ -96,7 +96,6 @@ RowAge AgeOfRow(Attachment *attachment, TupleTableSlot *row)
                       ? 0
                       : slot_getattr(row, attachment->stateColumn, &isNull);
     bool isVarlena;
-    Engine engine;
 
     if (isNull)
         return ROW_NEW;
@@ -104,8 +103,7 @@ RowAge AgeOfRow(Attachment *attachment, TupleTableSlot *row)
     shown.value = OidOutputFunctionCall(shown.output, value);
     if (IsBlank(&shown, attachment))
         return ROW_NEW;
-    EngineEnter(&engine);
-
+    Engine engine = EngineEnter();
     RowAge age = AgeInAnyVersion(&shown);
 
     EngineLeave(&engine);

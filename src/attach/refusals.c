@@ -133,9 +133,8 @@ void CatchUpAllRows(const char *definition, bool checksDeferred)
     int64 passedOver = 0;
 
     do {
-        Engine engine;
+        Engine engine = EngineEnter();
 
-        EngineEnter(&engine);
         writes.sagas = StatesOfSagasAfter(last, definition, 1000, &writes.count);
 
         ErrorData **errors = AttachTryStates(writes);

@@ -18,10 +18,9 @@ static void RefuseRemoval(const char *action, const Attachment *attachment, cons
 
 void CheckNoSagaNeeds(const Attachment *attachment, const char *action)
 {
-    Engine engine;
     int count;
 
-    EngineEnter(&engine);
+    Engine engine = EngineEnter();
     SagaState *sagas = StatesOfRecentSagas(attachment->definition, 0, &count);
     const char *sagaId = AnySagaWithRow(attachment, sagas, count);
 
@@ -34,13 +33,11 @@ void CheckNoSagaNeeds(const Attachment *attachment, const char *action)
 void CheckSagaKeepsRow(Attachment *attachment, TupleTableSlot *row, const char *action)
 {
     SagaState saga = {.sagaId = SagaIdOfRow(attachment, row), .definition = attachment->definition};
-    Engine engine;
 
     if (!saga.sagaId)
         return;
 
-    EngineEnter(&engine);
-
+    Engine engine = EngineEnter();
     SagaRow found = FindSaga(saga.sagaId, true);
 
     if (found.definitionId != 0 && !StatusIsFinished(found.status) &&

@@ -128,11 +128,10 @@ const char *MarkLoadedRow(const DefinitionRow *row)
     const char *marker =
         row->roleMarker != NULL ? row->roleMarker : RoleMarkerName(row->name, row->version, row->json);
     Oid role = get_role_oid(row->definedBy, true);
-    Engine engine;
 
     if (marker == NULL || !OidIsValid(role))
         return marker;
-    EngineEnter(&engine);
+    Engine engine = EngineEnter();
     if (row->roleMarker == NULL || IsAppliedChange())
         CreateRoleMarker(marker, role);
     EngineLeave(&engine);

@@ -76,12 +76,10 @@ static void HandleRows(const char *definition, const List *rows)
 {
     List *knownIds = NIL;
     int count = 0;
-    Engine engine;
 
     if (rows == NIL)
         return;
-    EngineEnter(&engine);
-
+    Engine engine = EngineEnter();
     Request *starts = palloc(sizeof(Request) * list_length(rows));
 
     foreach_ptr (const NewRow, row, rows) {
@@ -205,9 +203,8 @@ static Jsonb *RowAsJson(Relation table, HeapTuple tuple)
 /* Nobody knows what was done for it, so it can neither start afresh nor be left without a saga. */
 static void CheckSagaExists(const Attachment *attachment, const char *sagaId)
 {
-    Engine engine;
+    Engine engine = EngineEnter();
 
-    EngineEnter(&engine);
     if (FindSaga(sagaId, false).definitionId == 0)
         ereport(ERROR, errcode(ERRCODE_SAGA_WRITE_REFUSED),
                 errmsg("cannot start saga \"%s\" for a row that says it is under way", sagaId),

@@ -46,10 +46,7 @@ static int SweepInIdOrder(Sweep *sweep, char **ids, int count, int limit)
 int SweepTimers(Sweep *sweep, int page, int limit)
 {
     int changed = -1;
-    Engine engine;
-
-    EngineEnter(&engine);
-
+    Engine engine = EngineEnter();
     DueSaga *due = palloc(sizeof(DueSaga) * page);
     int count = SweepIsOutOfTime() ? 0 : FindDueSagas(sweep->position, sweep->dueBy, sweep->tried, page, due);
     char **ids = palloc(sizeof(char *) * count);
@@ -66,9 +63,7 @@ int SweepTimers(Sweep *sweep, int page, int limit)
 
 int SweepCalls(Sweep *sweep, int first, int count)
 {
-    Engine engine;
-
-    EngineEnter(&engine);
+    Engine engine = EngineEnter();
 
     char **ids = palloc(sizeof(char *) * count);
 
@@ -84,10 +79,7 @@ int SweepCalls(Sweep *sweep, int first, int count)
 int SweepHolds(int limit)
 {
     PendingStock stock = {0};
-    Engine engine;
-
-    EngineEnter(&engine);
-
+    Engine engine = EngineEnter();
     int expired = ExpireHolds(&stock, limit);
 
     StockWrite(&stock);

@@ -84,11 +84,10 @@ static void NoteOutcome(Attempt *attempt, const LockedSaga *locked)
 static bool SweepAttempt(void *argument)
 {
     Attempt *attempt = argument;
-    Engine engine;
     Batch batch;
 
     /* Entered anew, so that each batch gives its memory back. */
-    EngineEnter(&engine);
+    Engine engine = EngineEnter();
     LimitLockWaits(attempt->sweep);
     BatchBegin(&batch, attempt->count,
                (CallOptions){.skipsLocked = true, .endsTransaction = attempt->sweep->endsTransaction});

@@ -50,10 +50,8 @@ static void PutInCommitOrder(void)
     for (int lock = -1; (lock = bms_next_member(keyLocks, lock)) >= 0;)
         LockForTransaction(LOCK_KIND_KEY, lock, true);
 
-    Engine engine;
-
     PushActiveSnapshot(GetTransactionSnapshot());
-    EngineEnter(&engine);
+    Engine engine = EngineEnter();
     int64 *ids = palloc(sizeof(int64) * emittedIds->nelems);
 
     for (int i = 0; i < emittedIds->nelems; i++)

@@ -7,7 +7,6 @@
 #include "commands/extension.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
@@ -18,10 +17,9 @@
  * Changes are announced as invalidations of saga.definition. PostgreSQL sends
  * those at commit, replays them locally on rollback, and ships them to standbys.
  */
-#define WATCHED_TABLE "definition"
-
 #define MAX_ENTRIES 2000
 
+static Oid (*FindWatchedTable)(void);
 static Oid WatchedTable;
 static Oid Owner;
 static bool IsFresh;
@@ -35,13 +33,9 @@ static void OnInvalidation(Datum argument pg_attribute_unused(), Oid relation)
         IsFresh = false;
 }
 
-Oid FindOwnRelation(const char *name)
+void CatalogWatch(Oid (*findTable)(void))
 {
-    Oid relation = get_relname_relid(name, get_namespace_oid("saga", false));
-
-    if (!OidIsValid(relation))
-        elog(ERROR, "relation saga.%s does not exist", name);
-    return relation;
+    FindWatchedTable = findTable;
 }
 
 /* The schema is private, so this avoids the lookups that check rights. */
@@ -101,7 +95,7 @@ void CatalogRefresh(void)
     Context = NULL;
     Context = AllocSetContextCreate(CacheMemoryContext, "saga_ext catalog", ALLOCSET_SMALL_SIZES);
 
-    WatchedTable = FindOwnRelation(WATCHED_TABLE);
+    WatchedTable = FindWatchedTable();
     LockRelationOid(WatchedTable, AccessShareLock);
     Owner = OwnerOfRelation(WatchedTable);
     if (!OidIsValid(Owner))
@@ -158,5 +152,5 @@ Oid CatalogOwner(void)
 
 void CatalogAnnounceChange(void)
 {
-    CacheInvalidateRelcacheByRelid(FindOwnRelation(WATCHED_TABLE));
+    CacheInvalidateRelcacheByRelid(FindWatchedTable());
 }

@@ -30,9 +30,11 @@ extern MemoryContext CatalogContext(void);
 extern HTAB *TableByName(Size entrySize, MemoryContext context);
 extern int CompareStrings(const ListCell *left, const ListCell *right);
 
-extern Oid FindOwnRelation(const char *name); /* in the schema saga */
-extern Oid FindOwnFunction(const char *name); /* there, with no arguments; or InvalidOid */
+extern Oid FindOwnFunction(const char *name); /* in saga, with no arguments; or InvalidOid */
 extern Oid OwnerOfRelation(Oid relation);     /* or InvalidOid */
 extern Oid CatalogOwner(void);                /* who runs our queries */
+
+/* Changes are announced as invalidations of this table. Only storage may name one. */
+extern void CatalogWatch(Oid (*findTable)(void));
 extern void CatalogRefresh(void);
 extern void CatalogAnnounceChange(void);

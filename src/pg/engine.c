@@ -27,14 +27,15 @@ static void SetSearchPath(const char *path)
     set_config_option("search_path", path, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 }
 
-void EngineEnter(Engine *engine)
+Engine EngineEnter(void)
 {
-    engine->callerContext = CurrentMemoryContext;
-    engine->settingsLevel = NewGUCNestLevel();
+    Engine engine = {.callerContext = CurrentMemoryContext, .settingsLevel = NewGUCNestLevel()};
+
     /* On every call, since a kept plan is parsed again under whatever path is in force. */
     SetSearchPath("pg_catalog, pg_temp");
     QueryConnect();
     CatalogRefresh();
+    return engine;
 }
 
 void EngineLeave(Engine *engine)

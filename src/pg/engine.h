@@ -12,7 +12,7 @@ typedef struct Engine {
 } Engine;
 
 /* Whatever is allocated between these two is freed by EngineLeave. An error needs no clean-up. They nest. */
-extern void EngineEnter(Engine *engine);
+extern Engine EngineEnter(void);
 extern void EngineLeave(Engine *engine);
 
 /* The wall clock plus saga.time_shift. In SQL: saga.now(). */

@@ -10,6 +10,7 @@
 #include "pg/catalog.h"
 #include "pg/engine.h"
 #include "pg/query.h"
+#include "storage/definitions.h"
 
 static bool IsChanging;
 

@@ -12,19 +12,15 @@ void RememberAttachedNames(void)
     static KeptQuery remember = {
         .sql = "INSERT INTO saga.attached_name SELECT DISTINCT relation::regclass::text, definition "
                "FROM saga.attachment ON CONFLICT DO NOTHING"};
-    Engine engine;
+    Engine engine = EngineEnter();
 
-    EngineEnter(&engine);
     QueryRun(&remember, NULL, 0);
     EngineLeave(&engine);
 }
 
 bool ForgetAttachedName(Oid table, const char *definition)
 {
-    Engine engine;
-
-    EngineEnter(&engine);
-
+    Engine engine = EngineEnter();
     bool wasRemembered =
         RUN_SQL("DELETE FROM saga.attached_name WHERE table_name = $1::regclass::text AND definition = $2",
                 OidValue(table), TextValue(definition))

@@ -45,9 +45,8 @@ SQL_FUNCTION(saga_note_reopened)
         return PointerGetDatum(NULL);
 
     TupleDesc columns = RelationGetDescr(call->tg_relation);
-    Engine engine;
+    Engine engine = EngineEnter();
 
-    EngineEnter(&engine);
     RUN_SQL("INSERT INTO saga.reopened SELECT saga_id FROM saga.history WHERE " IS_START " AND data IS NULL "
             "AND ordinal = (SELECT ordinal FROM saga.saga WHERE saga_id = $1) AND saga_id = $1 ON CONFLICT "
             "DO NOTHING",

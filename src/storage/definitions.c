@@ -10,6 +10,20 @@
 
 #define SELECT_ROWS "SELECT d FROM saga.definition d WHERE "
 
+Oid FindOwnRelation(const char *name)
+{
+    Oid relation = get_relname_relid(name, get_namespace_oid("saga", false));
+
+    if (!OidIsValid(relation))
+        elog(ERROR, "relation saga.%s does not exist", name);
+    return relation;
+}
+
+Oid FindDefinitionTable(void)
+{
+    return FindOwnRelation("definition");
+}
+
 static DefinitionRow ReadRow(Datum record)
 {
     static KeptColumns wanted = {.names = {"definition_id", "name", "version", "definition", "defined_by",

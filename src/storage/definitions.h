@@ -60,3 +60,6 @@ typedef struct LaterQueue {
 } LaterQueue;
 
 extern List *FindLaterQueues(const char *queue, MemoryContext context);
+
+extern Oid FindDefinitionTable(void);
+extern Oid FindOwnRelation(const char *name); /* for storage alone */

@@ -29,6 +29,7 @@
 
 #include "pg/catalog.h"
 #include "pg/problem.h"
+#include "storage/definitions.h"
 
 #define SHALLOW_EVENTS 16
 
