@@ -8,20 +8,17 @@
 /* For each queue that is behind with sagas that have begun, how many of its commands this claim took. */
 static void NotePace(const Claim *claim, char *const *queues, int queueCount)
 {
-    bool isAnyBehind = false;
     Rows loads = {0};
 
-    for (int i = 0; i < claim->count; i++)
-        isAnyBehind |= IsBehind(&claim->deliveries[i].offer, claim->now);
-    for (int queue = 0; isAnyBehind && queue < queueCount; queue++) {
+    for (int queue = 0; queue < queueCount; queue++) {
         bool isBehind = false;
         int count = 0;
 
         for (const Delivery *delivery = claim->deliveries; delivery < claim->deliveries + claim->count;
              delivery++) {
-            if (delivery->offer.isFirstCall ||
-                strcmp(DefinitionById(delivery->definitionId)->specs[delivery->step].queue, queues[queue]) !=
-                    0)
+            const char *name = DefinitionById(delivery->definitionId)->specs[delivery->step].queue;
+
+            if (delivery->offer.isFirstCall || strcmp(name, queues[queue]) != 0)
                 continue;
             isBehind |= IsBehind(&delivery->offer, claim->now);
             count++;

@@ -26,17 +26,21 @@ static Micros LatestStart(const SagaPlan *plan, const Saga *saga, int step, int 
     const Command *command = &saga->steps[step].forward;
     Micros left = limit - (command->firstClaimAt != 0 ? command->firstClaimAt : command->dueAt);
     Micros needed = 0;
+    Micros asleep = 0;
     int calls = 0;
+    bool risksUndo = false;
 
     for (int next = step; next < end; next++) {
         StepKind kind = plan->steps[next].kind;
 
+        risksUndo |= kind == STEP_QUEUE && plan->steps[next].hasUndo;
+        asleep += kind == STEP_SLEEP ? plan->steps[next].duration : 0;
         calls += kind == STEP_QUEUE || kind == STEP_WAIT;
         if (kind == STEP_QUEUE || kind == STEP_WAIT || kind == STEP_SLEEP)
             needed += plan->steps[next].duration;
     }
 
-    Micros most = left > 0 ? left - left / (calls + 1) : 0;
+    Micros most = risksUndo && left > 0 ? left - (asleep < left ? left - asleep : left) / (calls + 1) : 0;
 
     return limit - (needed < most ? needed : most);
 }
@@ -46,10 +50,10 @@ static Micros Earlier(Micros left, Micros right)
     return left < right ? left : right;
 }
 
-/* The first effect that would need undoing is begun only while the saga has the time to finish. */
+/* Up to the first effect that would need undoing, a call is begun only with the time to finish. */
 static Micros ClaimLimit(const SagaPlan *plan, const Saga *saga, int step)
 {
-    bool needsTime = plan->steps[step].hasUndo && !HasCalledOut(plan, saga, true);
+    bool needsTime = !HasCalledOut(plan, saga, true);
     int end = plan->pivot != NO_STEP ? plan->pivot : plan->stepCount;
     Micros limit = needsTime ? LatestStart(plan, saga, step, end, saga->deadline) : NEVER;
 

@@ -14,11 +14,13 @@ CREATE PROCEDURE elapse(duration interval) LANGUAGE sql AS $$
     RETURNING set_config('saga.time_shift', extract(epoch FROM reading - clock_timestamp()) || ' seconds', false)
 $$;
 
--- A hold of 100 seconds, a charge on each of the queues, the confirm, and a shipment.
-CREATE FUNCTION purchase(queues text[]) RETURNS jsonb LANGUAGE sql
+-- A hold of 100 seconds, a charge on each of the queues, the confirm, and a shipment. On "check", nothing is charged.
+CREATE FUNCTION purchase(queues text[], timeout text DEFAULT '30 seconds') RETURNS jsonb LANGUAGE sql
 RETURN jsonb_build_object('deadline', '200 seconds', 'steps',
     '[{"name": "stock", "hold": "$.input.items", "ttl": "100 seconds"}]'::jsonb
-    || (SELECT jsonb_agg(jsonb_build_object('name', 'call' || n, 'queue', queue, 'action', 'charge', 'undo', 'refund') ORDER BY n)
+    || (SELECT jsonb_agg(jsonb_build_object('name', 'call' || n, 'queue', queue, 'timeout', timeout,
+                             'action', CASE queue WHEN 'check' THEN 'check' ELSE 'charge' END,
+                             'undo', CASE WHEN queue <> 'check' THEN 'refund' END) ORDER BY n)
         FROM unnest(queues) WITH ORDINALITY q (queue, n))
     || '[{"name": "keep", "confirm": "stock"}, {"name": "ship", "queue": "ship", "pivot": true}]');
 
@@ -101,6 +103,13 @@ CALL elapse('25 seconds');
 SELECT is(count(*), 1::bigint, 'a charge goes out while the wait has its share of the hold') FROM saga_claim('{card}', 1);
 CALL elapse('15 seconds');
 SELECT is(count(*), 0::bigint, 'and not after') FROM saga_claim('{card}', 1);
+
+SELECT saga_define('screened', jsonb_insert(purchase('{check,debit}', '5 seconds'), '{steps,3}', '{"name": "review", "wait": "60 seconds"}')),
+       saga_define('harmless', purchase('{check}'));
+SELECT place('screened', 1), place('harmless', 1);
+CALL elapse('80 seconds');
+SELECT is(ARRAY(SELECT split_part(saga_id, '/', 1) FROM saga_claim('{check}', 9)), '{harmless}',
+          'nor does a check go out that leaves no time for the charge after it');
 
 -- A carrier that is served once a night is not an overloaded one.
 SELECT saga_define('nightly', '{"deadline": "30 hours", "steps": [{"name": "a", "queue": "day", "undo": "refund"},
