@@ -74,6 +74,6 @@ SQL_FUNCTION(saga_outlook)
     if (!MachineUnpack(&saga, MAX_STEPS, (const uint8_t *)VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes)))
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("a saga's stored steps are not valid"));
 
-    return RESULT_ROW(fcinfo, TextValue(MachineCustomerPhase(&plan, &saga)),
+    return RESULT_ROW(fcinfo, TextValue(MachineCustomerPhase(&plan, &saga, NULL)),
                       BoolValue(MachineCanCancel(&saga)), BoolValue(saga.turnedBack));
 }

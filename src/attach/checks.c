@@ -211,8 +211,8 @@ static List *WithStatesOf(List *states, const SagaPlan *plan)
         states = WithState(states, status == STATUS_RUNNING ? FIRST_STATE : StatusNames[status]);
     for (const StepPlan *step = plan->steps; step < plan->steps + plan->stepCount; step++) {
         states = WithState(states, step->state);
-        states = WithState(states, MachineStepState(step, false, label));
-        states = WithState(states, MachineStepState(step, true, label));
+        for (Holdup holdup = 0; holdup < HOLDUPS; holdup++)
+            states = WithState(states, MachineStepState(step, holdup, label));
     }
     list_sort(states, CompareStates);
     return states;

@@ -59,7 +59,7 @@ static RowAge AgeShown(const Shown *shown, const SagaPlan *plan)
         return ROW_NEW;
     for (int index = 0; index < plan->stepCount; index++) {
         const StepPlan *step = &plan->steps[index];
-        bool isPending = ShowsState(shown, MachineStepState(step, false, label));
+        bool isPending = ShowsState(shown, MachineStepState(step, HOLDUP_PENDING, label));
         bool isDone = ShowsState(shown, step->state);
 
         if (isPending && !hasCalledOut)
@@ -67,7 +67,9 @@ static RowAge AgeShown(const Shown *shown, const SagaPlan *plan)
         hasCalledOut |= step->kind == STEP_QUEUE || step->kind == STEP_FUNCTION;
         if (isDone && !hasCalledOut && step->kind != STEP_PARALLEL)
             return ROW_NEW;
-        isUnderWay |= isPending || isDone || ShowsState(shown, MachineStepState(step, true, label));
+        isUnderWay |= isPending || isDone ||
+                      ShowsState(shown, MachineStepState(step, HOLDUP_UNKNOWN, label)) ||
+                      ShowsState(shown, MachineStepState(step, HOLDUP_REJECTED, label));
     }
     if (ShowsState(shown, StatusNames[STATUS_COMPLETED]) || ShowsState(shown, StatusNames[STATUS_CANCELLED]))
         return ROW_FINISHED;

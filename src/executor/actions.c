@@ -73,14 +73,10 @@ static const char *FixPayload(Batch *batch, LockedSaga *locked, int step)
 
 static void Prepare(Batch *batch, LockedSaga *locked, Action action)
 {
-    bool isWanted;
-    const char *complaint = NULL;
+    bool isWanted = true;
+    const char *complaint =
+        action.kind == ACTION_PREPARE ? EvaluateWhen(locked, action.step, &isWanted) : NULL;
 
-    /* An undo that finds nothing does no harm, so only a condition that is known to be false stops it. */
-    if (!locked->saga.turnedBack)
-        complaint = EvaluateWhen(locked, action.step, &isWanted);
-    else if (EvaluateWhenAhead(locked, action.step, &isWanted) != NULL)
-        isWanted = true;
     if (complaint == NULL && isWanted)
         complaint = FixPayload(batch, locked, action.step);
     if (complaint != NULL)
@@ -92,9 +88,11 @@ static void Prepare(Batch *batch, LockedSaga *locked, Action action)
 static void CheckAhead(Batch *batch, LockedSaga *locked, Action action)
 {
     bool isWanted;
-    bool isCertain = EvaluateWhenAhead(locked, action.step, &isWanted) == NULL && isWanted;
 
-    Tell(batch, locked, action, isCertain ? ANSWER_DONE : ANSWER_REFUSED, NULL);
+    if (EvaluateWhenAhead(locked, action.step, &isWanted) != NULL)
+        Tell(batch, locked, action, ANSWER_BROKEN, NULL);
+    else
+        Tell(batch, locked, action, isWanted ? ANSWER_DONE : ANSWER_REFUSED, NULL);
 }
 
 static const char *HoldIdOf(const LockedSaga *locked, int step)
@@ -157,6 +155,7 @@ bool Perform(Batch *batch, LockedSaga *locked, Action action)
     locked->stock.action = action;
     switch (action.kind) {
     case ACTION_PREPARE:
+    case ACTION_PREPARE_AHEAD:
         Prepare(batch, locked, action);
         break;
     case ACTION_CHECK_AHEAD:

@@ -45,10 +45,10 @@ static void ListAnswers(Choices *choices, Action action)
 {
     const World *world = choices->world;
     const StepPlan *plan = StepPlanOf(world, action.step);
-    bool isAhead =
-        action.kind == ACTION_CHECK_AHEAD || (action.kind == ACTION_PREPARE && world->saga.turnedBack);
-    bool evaluatesCondition = isAhead ? plan->hasCondition || StepPlanOf(world, plan->stage)->hasCondition
-                                      : action.kind == ACTION_PREPARE && plan->hasCondition;
+    bool evaluatesCondition = action.kind == ACTION_CHECK_AHEAD
+                                  ? plan->hasCondition || StepPlanOf(world, plan->stage)->hasCondition
+                                  : action.kind == ACTION_PREPARE && plan->hasCondition;
+    bool isPreparing = action.kind == ACTION_PREPARE || action.kind == ACTION_PREPARE_AHEAD;
 
     choices->subject = (Move){.index = action.step, .undo = action.undo};
     if (action.kind == ACTION_CONFIRM && world->ledgers[plan->partner].stock != STOCK_HELD) {
@@ -58,7 +58,8 @@ static void ListAnswers(Choices *choices, Action action)
 
     Add(choices, MOVE_ANSWER, ANSWER_DONE, FREE);
     /* An effect that came about unasked shows that the step's conditions hold and its payload exists. */
-    if (action.kind == ACTION_PREPARE && plan->undoAlways && world->ledgers[action.step].hasHappened)
+    if ((isPreparing || action.kind == ACTION_CHECK_AHEAD) && plan->undoAlways &&
+        world->ledgers[action.step].hasHappened)
         return;
     if (evaluatesCondition && !(action.kind == ACTION_PREPARE && BranchHasHappened(world, action.step)))
         Add(choices, MOVE_ANSWER, ANSWER_REFUSED, FREE);
@@ -69,7 +70,7 @@ static void ListAnswers(Choices *choices, Action action)
     if (action.kind == ACTION_CALL)
         Add(choices, MOVE_ANSWER, ANSWER_FAILED, FAULT);
     if (action.kind == ACTION_CALL || action.kind == ACTION_HOLD ||
-        (action.kind == ACTION_PREPARE && (plan->hasCondition || plan->hasArgs)))
+        (isPreparing && (evaluatesCondition || plan->hasArgs)))
         Add(choices, MOVE_ANSWER, ANSWER_BROKEN, FAULT);
 }
 

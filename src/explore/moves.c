@@ -43,6 +43,7 @@ static void Perform(World *world, Action action)
     switch (action.kind) {
     case ACTION_PREPARE:
     case ACTION_CHECK_AHEAD:
+    case ACTION_PREPARE_AHEAD:
         break;
     case ACTION_CALL:
         Promise(world, action.undo == (ledger->standing > 0),
@@ -72,7 +73,7 @@ static void AnswerAction(World *world, const World *before, Answer answer)
     Action action;
 
     MachineNextAction(&world->model->plan, &world->saga, NOW, &action);
-    if (action.kind != ACTION_PREPARE && action.kind != ACTION_CHECK_AHEAD && action.kind != ACTION_REHOLD)
+    if (action.kind != ACTION_PREPARE && action.kind < ACTION_CHECK_AHEAD && action.kind != ACTION_REHOLD)
         CheckExecution(world, action.step, action.undo);
     if (answer == ANSWER_DONE)
         Perform(world, action);

@@ -12,12 +12,15 @@ static const char *AnswerInWords(const World *before, Answer answer)
         [ACTION_REHOLD] = {"is held anew", "cannot be held anew"},
         [ACTION_CONFIRM] = {"confirms the hold", "finds the hold lost"},
         [ACTION_RELEASE] = {"gives the stock back", NULL},
-        [ACTION_CHECK_AHEAD] = {"is sure to be reached", "may be skipped"}};
+        [ACTION_CHECK_AHEAD] = {"is sure to be reached", "may be skipped"},
+        [ACTION_PREPARE_AHEAD] = {"gets a payload for a lookup", NULL}};
     Action action;
 
     MachineNextAction(&before->model->plan, &before->saga, NOW, &action);
-    if (action.kind == ACTION_PREPARE && answer == ANSWER_DONE && before->saga.turnedBack)
+    if (action.kind == ACTION_PREPARE_AHEAD && answer == ANSWER_DONE && before->saga.turnedBack)
         return "gets a payload for its undo";
+    if (action.kind == ACTION_CHECK_AHEAD && before->saga.turnedBack)
+        return answer == ANSWER_DONE ? "might have been reached" : "is skipped";
     if (answer == ANSWER_POSTPONED)
         return "is left for a later sweep";
     if (answer == ANSWER_FAILED)

@@ -17,8 +17,14 @@ static bool ActionOfStep(const SagaPlan *plan, const Saga *saga, int index, Micr
     const StepPlan *step = &plan->steps[index];
     const Step *state = &saga->steps[index];
 
+    /* An undo that finds nothing does no harm, so only a condition that is known to be false stops it. */
+    if (state->forward.phase == PHASE_PREPARING && saga->turnedBack)
+        return Ask(action,
+                   IsConditional(plan, index) && !state->mayBeSkipped ? ACTION_CHECK_AHEAD
+                                                                      : ACTION_PREPARE_AHEAD,
+                   index, false);
     if (state->forward.phase == PHASE_PREPARING)
-        return Ask(action, ACTION_PREPARE, index, false);
+        return Ask(action, state->forward.isOnlyAsked ? ACTION_PREPARE_AHEAD : ACTION_PREPARE, index, false);
     if (state->wantsNewGrant)
         return Ask(action, ACTION_REHOLD, index, false);
     if (step->kind != STEP_QUEUE && IsReady(&state->undo, now))
@@ -34,8 +40,8 @@ static bool ActionOfStep(const SagaPlan *plan, const Saga *saga, int index, Micr
         return false;
     if (!saga->steps[step->partner].holdLost)
         return Ask(action, ACTION_CONFIRM, index, false);
-    return plan->steps[step->partner].onLost == ON_LOST_REHOLD &&
-           Ask(action, ACTION_REHOLD, step->partner, false);
+    return plan->steps[step->partner].onLost == ON_LOST_REHOLD && saga->backCause == CAUSE_NONE &&
+           !saga->pivotPassed && Ask(action, ACTION_REHOLD, step->partner, false);
 }
 
 /* Whether a wait is rejected already, and all that its conditions read is known. */
@@ -83,16 +89,17 @@ static void Succeed(Transition *transition, Command *command)
         transition->saga->steps[transition->event->step].resultVersion = transition->saga->version;
 }
 
-static void Reject(Transition *transition, Command *command, Cause cause)
+static void Reject(Transition *transition, Cause cause)
 {
     RecordAnswer(transition, OutcomeNames[OUTCOME_REJECTED]);
-    CloseCommand(command, PHASE_REJECTED, cause);
+    RejectCommand(transition, transition->event->step, transition->event->undo, cause);
 }
 
 static void Break(Transition *transition, Command *command)
 {
     RecordAnswer(transition, OutcomeNames[OUTCOME_ERROR]);
     CloseCommand(command, PHASE_BROKEN, CAUSE_FAILED);
+    command->lacksPayload = transition->event->action == ACTION_PREPARE;
 }
 
 /* Going on without the confirm would ship stock that is about to be sold again. */
@@ -115,7 +122,7 @@ static void Enter(Transition *transition, int index, Step *step)
     if (step->earlyOutcome == OUTCOME_SUCCEEDED)
         Succeed(transition, &step->forward);
     else if (step->earlyOutcome == OUTCOME_REJECTED)
-        Reject(transition, &step->forward, CAUSE_REJECTED);
+        Reject(transition, CAUSE_REJECTED);
     step->earlyOutcome = OUTCOME_NONE;
 }
 
@@ -141,15 +148,18 @@ static void AnswerPrepare(Transition *transition, int index, Step *step)
     Enter(transition, index, step);
 }
 
-/* The saga has turned back without reaching the step, and its undo needs the payload. */
-static void AnswerPrepareForUndo(Transition *transition, Command *command)
+/* For the undo of a step that the saga did not reach, or else to ask after the step. */
+static void AnswerPrepareAhead(Transition *transition, int index, Command *command)
 {
-    if (transition->event->answer == ANSWER_DONE) {
+    bool hasPayload = transition->event->answer == ANSWER_DONE;
+
+    if (command->isOnlyAsked) {
+        RecordAnswer(transition, "asked_ahead");
+        OpenCommand(transition, index, false);
+        command->lacksPayload = !hasPayload;
+    } else if (hasPayload) {
         RecordAnswer(transition, "given_up");
         GiveUpUnsent(transition, command);
-    } else if (transition->event->answer == ANSWER_REFUSED) {
-        RecordAnswer(transition, "skipped");
-        command->phase = PHASE_SKIPPED;
     } else {
         RecordAnswer(transition, OutcomeNames[OUTCOME_ERROR]);
         CloseCommand(command, PHASE_GIVEN_UP, CAUSE_NONE);
@@ -159,10 +169,16 @@ static void AnswerPrepareForUndo(Transition *transition, Command *command)
 /* A rejection that the saga is sure to meet turns it back now, before it does more that must be undone. */
 static void AnswerCheckAhead(Transition *transition, int index, Step *step)
 {
-    if (transition->event->answer == ANSWER_DONE)
+    Answer answer = transition->event->answer;
+
+    if (transition->saga->turnedBack && answer == ANSWER_REFUSED) {
+        RecordAnswer(transition, "skipped");
+        step->forward.phase = PHASE_SKIPPED;
+    } else if (!transition->saga->turnedBack && answer == ANSWER_DONE) {
         Enter(transition, index, step);
-    else
+    } else {
         step->mayBeSkipped = true;
+    }
 }
 
 static void AnswerCall(Transition *transition, Command *command)
@@ -172,12 +188,20 @@ static void AnswerCall(Transition *transition, Command *command)
     if (event->answer == ANSWER_DONE) {
         Succeed(transition, command);
     } else if (event->answer == ANSWER_REFUSED) {
-        Reject(transition, command, CAUSE_REJECTED);
+        Reject(transition, CAUSE_REJECTED);
     } else {
         RecordAnswer(transition, OutcomeNames[OUTCOME_RETRY]);
         command->spent++;
         CloseAttempt(transition, event->step, event->undo, OUTCOME_RETRY);
     }
+}
+
+static void StartGrant(Transition *transition, int index, Step *hold)
+{
+    const StepPlan *plan = &transition->plan->steps[index];
+
+    hold->timedFrom = plan->isTimedByPath ? transition->now : 0;
+    hold->holdExpiresAt = plan->isTimedByPath ? transition->event->until : transition->now + plan->duration;
 }
 
 static void AnswerRehold(Transition *transition, int index, Step *hold)
@@ -188,7 +212,7 @@ static void AnswerRehold(Transition *transition, int index, Step *hold)
     if (transition->event->answer == ANSWER_DONE) {
         RecordAnswer(transition, "regranted");
         hold->holdLost = hold->lossHasCase = false;
-        hold->holdExpiresAt = transition->now + transition->plan->steps[index].duration;
+        StartGrant(transition, index, hold);
         return;
     }
     RecordAnswer(transition, "regrant_refused");
@@ -199,11 +223,11 @@ static void AnswerRehold(Transition *transition, int index, Step *hold)
 static void AnswerHold(Transition *transition, int index, Step *hold)
 {
     if (transition->event->answer != ANSWER_DONE) {
-        Reject(transition, &hold->forward, CAUSE_INSUFFICIENT_STOCK);
+        Reject(transition, CAUSE_INSUFFICIENT_STOCK);
         return;
     }
     Succeed(transition, &hold->forward);
-    hold->holdExpiresAt = transition->now + transition->plan->steps[index].duration;
+    StartGrant(transition, index, hold);
 }
 
 static void AnswerConfirm(Transition *transition, int index, Command *confirm)
@@ -233,11 +257,11 @@ void HandleAnswer(Transition *transition)
         AnswerCheckAhead(transition, event->step, step);
         return;
     }
-    if (event->action == ACTION_PREPARE && transition->saga->turnedBack) {
-        AnswerPrepareForUndo(transition, command);
+    if (event->action == ACTION_PREPARE_AHEAD) {
+        AnswerPrepareAhead(transition, event->step, command);
         return;
     }
-    if (event->answer == ANSWER_BROKEN) {
+    if (event->answer == ANSWER_BROKEN && event->action != ACTION_REHOLD) {
         Break(transition, command);
         return;
     }
@@ -267,6 +291,7 @@ void HandleAnswer(Transition *transition)
         step->holdExpiresAt = 0;
         break;
     case ACTION_CHECK_AHEAD:
+    case ACTION_PREPARE_AHEAD:
         break;
     }
 }

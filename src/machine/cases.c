@@ -35,11 +35,17 @@ void CloseCases(Transition *transition, int step, bool undo, unsigned kinds, boo
     }
 }
 
+/* Only a restored saga can pass its pivot before a confirm, and then it cannot turn back. */
+static bool LossNeedsPerson(const SagaPlan *plan, const Saga *saga, int hold)
+{
+    return plan->steps[hold].onLost == ON_LOST_REVIEW || saga->pivotPassed;
+}
+
 unsigned HoldingCases(const SagaPlan *plan, const Saga *saga, int step, bool undo)
 {
     unsigned holding = ALWAYS_HOLDING;
 
-    if (plan->steps[step].onLost == ON_LOST_REVIEW && !saga->turnedBack)
+    if (LossNeedsPerson(plan, saga, step) && !saga->turnedBack)
         holding |= CASE_BIT(CASE_HOLD_LOST);
     if (step == plan->pivot && saga->turnedBack)
         holding |= CASE_BIT(CASE_LATE_EFFECT);
@@ -67,7 +73,7 @@ static bool LateEffectIsSettled(const Transition *transition, int step)
     Phase undo = transition->saga->steps[step].undo.phase;
 
     if (!transition->saga->turnedBack)
-        return true;
+        return !plan->isOptional;
     if (step == transition->plan->pivot || plan->kind == STEP_WAIT)
         return false;
     return !plan->hasUndo || undo == PHASE_SUCCEEDED || undo == PHASE_ABSENT;
@@ -78,10 +84,10 @@ static void SyncHoldCase(Transition *transition, int step)
     const StepPlan *plan = &transition->plan->steps[step];
     Saga *saga = transition->saga;
     Step *hold = &saga->steps[step];
-    bool asksAPerson =
-        plan->onLost == ON_LOST_REVIEW && saga->steps[plan->partner].forward.phase == PHASE_OPEN;
+    bool asksAPerson = LossNeedsPerson(transition->plan, saga, step) &&
+                       saga->steps[plan->partner].forward.phase == PHASE_OPEN;
 
-    if (hold->holdLost && !hold->lossHasCase && !hold->wantsNewGrant &&
+    if (hold->holdLost && (!hold->lossHasCase || saga->pivotPassed) && !hold->wantsNewGrant &&
         (asksAPerson || QueueStepSucceededAfter(transition->plan, saga, step))) {
         hold->lossHasCase = true;
         OpenCase(transition, step, false, CASE_HOLD_LOST);
@@ -102,8 +108,9 @@ static void SyncForwardCases(Transition *transition, int step)
                 step == transition->plan->pivot && command->phase == PHASE_FAILED &&
                     PivotIsUndecided(transition->plan, saga));
     /* It may not be sent again, and the saga cannot turn back without its outcome. */
-    if (step == transition->plan->pivot && command->blocked && IsUncertain(command) &&
-        saga->backCause != CAUSE_NONE)
+    if (command->blocked && IsUncertain(command) &&
+        ((step == transition->plan->pivot && saga->backCause != CAUSE_NONE) ||
+         (command->isOnlyAsked && command->doubt.isPending)))
         OpenCase(transition, step, false, CASE_OUTCOME_UNKNOWN);
     SetCase(transition, step, false, CASE_STEP_FAILED, cannotGoOn);
     SetCase(transition, step, false, CASE_ERROR, command->phase == PHASE_BROKEN);

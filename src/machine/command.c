@@ -3,16 +3,44 @@
 
 #define MAX_PENDING_POLL ((Micros)3600 * 1000000)
 
-void OpenCommand(Transition *transition, int step, bool undo)
+Micros MachineTimerStart(const SagaPlan *plan, const Saga *saga, int step, Micros now)
+{
+    const Step *state = &saga->steps[step];
+
+    if (state->timedFrom != 0)
+        return state->timedFrom;
+    if (state->holdExpiresAt != 0)
+        return state->holdExpiresAt - plan->steps[step].duration;
+    return state->forward.phase == PHASE_OPEN ? state->forward.dueAt - plan->steps[step].duration : now;
+}
+
+static Micros StartTimer(Transition *transition, int step)
 {
     const StepPlan *plan = &transition->plan->steps[step];
+    Step *state = &transition->saga->steps[step];
+    Micros start = state->timedFrom != 0 ? state->timedFrom : transition->now;
+
+    state->timedFrom = plan->isTimedByPath ? start : 0;
+    return plan->isTimedByPath ? transition->event->until : start + plan->duration;
+}
+
+void OpenCommand(Transition *transition, int step, bool undo)
+{
     Command *command = CommandOf(transition->saga, step, undo);
-    bool isTimer = plan->kind == STEP_WAIT || plan->kind == STEP_SLEEP;
 
     command->phase = PHASE_OPEN;
     command->cause = CAUSE_NONE;
+    command->isPassedOver = command->lacksPayload = false;
     command->issuedVersion = transition->saga->version;
-    command->dueAt = transition->now + (isTimer ? plan->duration : 0);
+    command->dueAt = IsTimer(&transition->plan->steps[step]) ? StartTimer(transition, step) : transition->now;
+    if (transition->saga->wasRestored)
+        DoubtIfRestored(transition, step, undo);
+}
+
+void ClearDoubt(Command *command)
+{
+    command->doubt.isUnknown = command->doubt.isPending = false;
+    command->doubt.pendingSince = 0;
 }
 
 /* Keeps doubt and pending only where the question is still open. */
@@ -21,13 +49,12 @@ void CloseCommand(Command *command, Phase phase, Cause cause)
     command->phase = (uint8_t)phase;
     command->cause = (uint8_t)cause;
     command->lease.isHeld = command->lease.isLookup = command->blocked = command->retrying = false;
+    command->isPassedOver = command->isOnlyAsked = command->lacksPayload = false;
     command->spent = command->polls = 0;
     command->dueAt = command->lease.claimedAt = command->firstClaimAt = 0;
 
-    if (phase != PHASE_FAILED && phase != PHASE_GIVEN_UP) {
-        command->doubt.isUnknown = command->doubt.isPending = false;
-        command->doubt.pendingSince = 0;
-    }
+    if (phase != PHASE_FAILED && phase != PHASE_GIVEN_UP)
+        ClearDoubt(command);
     if (phase == PHASE_SUCCEEDED)
         command->lease.executionEndsAt = 0;
 }
@@ -37,6 +64,7 @@ void RenewAttempts(Transition *transition, Command *command)
 {
     command->phase = PHASE_OPEN;
     command->cause = CAUSE_NONE;
+    command->isPassedOver = false;
     command->spent = command->polls = 0;
     command->firstClaimAt = command->lease.isHeld ? transition->now : 0;
     if (command->doubt.isPending)
@@ -50,11 +78,34 @@ void ChangeKey(Command *command)
 {
     command->keys.current++;
     command->keys.attemptsBefore = command->attempt;
+    command->keys.standing = 0;
     command->keys.isSpent = command->hasSucceeded = false;
-    command->doubt.isUnknown = command->doubt.isPending = false;
-    command->doubt.pendingSince = 0;
+    ClearDoubt(command);
     command->lateUndo.isOvertaken = command->lateUndo.mustExecute = false;
     command->lateUndo.firstFinishingAttempt = 0;
+}
+
+/* Takes back a command that has had no effect under its key. Reports on earlier keys still find it. */
+void Withdraw(Command *command)
+{
+    CloseCommand(command, PHASE_NONE, CAUSE_NONE);
+    if (command->executions == 0 && command->keys.current == 0)
+        command->issuedVersion = command->doubt.wasEver = false;
+}
+
+int32_t MachinePayloadKey(const Saga *saga, int step, bool undo)
+{
+    const Command *forward = &saga->steps[step].forward;
+    bool isUnused = !KeyWasHandedOut(forward) && !forward->hasSucceeded && !forward->doubt.wasEver;
+
+    if (undo && forward->keys.standing != 0)
+        return forward->keys.standing - 1;
+    return forward->keys.current - (undo && isUnused && forward->keys.current > 0);
+}
+
+bool MachineStoresPayload(const SagaPlan *plan, const Saga *saga, int step)
+{
+    return plan->steps[step].hasArgs || (saga->isRevised && IsCall(&plan->steps[step]));
 }
 
 void MarkInDoubt(Command *command)
@@ -132,8 +183,7 @@ static Micros CloseLookup(Transition *transition, int step, bool undo, Outcome o
             return command->lease.executionEndsAt < transition->now
                        ? 0
                        : command->lease.executionEndsAt + 1 - transition->now;
-        command->doubt.isUnknown = command->doubt.isPending = false;
-        command->doubt.pendingSince = 0;
+        ClearDoubt(command);
         command->polls = 0;
         return 0;
     }
@@ -202,4 +252,28 @@ void MachineNoteClaim(const SagaPlan *plan, Saga *saga, int step, bool undo, Mic
         command->lateUndo.mustExecute = false;
         command->lateUndo.firstFinishingAttempt = command->attempt;
     }
+}
+
+/* The deadline binds a lease as it bound the claim. That the pivot is leased does not lift it. */
+Disposition HandleExtend(Transition *transition)
+{
+    const Event *event = transition->event;
+    Command *command = CommandOf(transition->saga, event->step, event->undo);
+    Micros end = event->until;
+
+    if (!command->lease.isHeld || event->attempt != command->attempt || command->dueAt <= transition->now)
+        return DISPOSITION_STALE;
+
+    command->lease.isHeld = false;
+    if (!event->undo && !command->lease.isLookup && !transition->saga->pivotPassed &&
+        !DirectionIsUndecided(transition->plan, transition->saga) && end > transition->saga->deadline)
+        end = transition->saga->deadline;
+    command->lease.isHeld = true;
+
+    if (end > command->dueAt)
+        command->dueAt = end;
+    if (!command->lease.isLookup && command->dueAt > command->lease.executionEndsAt)
+        command->lease.executionEndsAt = command->dueAt;
+    transition->decision->leaseEnd = command->dueAt;
+    return DISPOSITION_APPLIED;
 }

@@ -12,16 +12,27 @@ void Record(Transition *transition, const char *entry, int step, bool undo)
     transition->decision->undo = undo;
 }
 
+/* Nothing changes. The step may be NULL. */
+Disposition Decline(Transition *transition, Disposition disposition, const StepPlan *step, const char *why)
+{
+    transition->decision->refusal = why;
+    transition->decision->refusedStep = step == NULL ? NULL : step->name;
+    return disposition;
+}
+
 static Disposition Handle(Transition *transition)
 {
     const Event *event = transition->event;
 
     if (event->checksVersion && event->expectedVersion != transition->saga->version)
         return DISPOSITION_VERSION_CONFLICT;
+    if (event->isInactive && event->kind != EVENT_ANSWER)
+        NoteRestored(transition->saga);
 
     switch (event->kind) {
     case EVENT_START:
-        transition->saga->deadline = transition->now + transition->plan->deadline;
+        transition->saga->deadline =
+            event->until != 0 ? event->until : transition->now + transition->plan->deadline;
         Record(transition, "started", NO_STEP, false);
         break;
     case EVENT_REPORT:
@@ -38,6 +49,14 @@ static Disposition Handle(Transition *transition)
     case EVENT_ANSWER:
         HandleAnswer(transition);
         break;
+    case EVENT_AMEND:
+        return HandleAmend(transition);
+    case EVENT_MIGRATE:
+        return HandleMigrate(transition);
+    case EVENT_EXTEND:
+        return HandleExtend(transition);
+    case EVENT_ACTIVATE:
+        return HandleActivate(transition);
     }
     return DISPOSITION_APPLIED;
 }

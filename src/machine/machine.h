@@ -25,14 +25,15 @@ typedef enum Resolution {
 
 /* Work that is done inside the transaction. */
 typedef enum ActionKind {
-    ACTION_PREPARE, /* evaluate the condition, then fix the payload; once turned back, refuse only if it is
-                       known false */
+    ACTION_PREPARE, /* evaluate the condition, then fix the payload and the time */
     ACTION_CALL,
     ACTION_HOLD,
     ACTION_REHOLD,
     ACTION_CONFIRM,
     ACTION_RELEASE,
-    ACTION_CHECK_AHEAD /* evaluate the conditions of a wait that was rejected before it was reached */
+    /* These are for a step that the saga has not reached. */
+    ACTION_CHECK_AHEAD,  /* evaluate its conditions */
+    ACTION_PREPARE_AHEAD /* fix its payload */
 } ActionKind;
 
 typedef struct Action {
@@ -56,8 +57,28 @@ typedef enum EventKind {
     EVENT_RESOLVE,
     EVENT_ASSIGN,
     EVENT_TIMER, /* handles the earliest due timer, if there is one */
-    EVENT_ANSWER
+    EVENT_ANSWER,
+    EVENT_AMEND,
+    EVENT_MIGRATE, /* is decided under the new plan; the saga needs room for the steps of both */
+    EVENT_EXTEND,  /* a lease; it is never recorded */
+    EVENT_ACTIVATE
 } EventKind;
+
+/* How a step differs under a new input, or from the step in its place in a new version. */
+typedef struct StepChange {
+    bool condition; /* the answer of its "when" */
+    bool payload;   /* or a hold's lines */
+    bool target;    /* its queue, action or function */
+    bool isShort;   /* there is no stock for a hold's new lines */
+    Micros until;   /* the new end of its wait, sleep or grant; 0 if that is the same */
+} StepChange;
+
+typedef struct Revision {
+    bool isSame;
+    const StepChange *steps;     /* by the plan that the saga has had */
+    Micros deadline;             /* or 0 */
+    const SagaPlan *earlierPlan; /* of a migration */
+} Revision;
 
 #define KEY_UNNAMED 0
 #define KEY_FOREIGN (-1) /* a key that this command never had */
@@ -68,6 +89,7 @@ typedef struct Event {
     uint32_t jitter; /* any number; zero shortens no delay */
     int step;        /* NO_STEP resolves the case of a halted saga */
     bool undo;
+    bool isInactive; /* the database may have gone back in time, so its clock ends nothing */
 
     Outcome outcome;
     int64_t attempt; /* 0 if not named */
@@ -84,6 +106,12 @@ typedef struct Event {
 
     ActionKind action;
     Answer answer;
+
+    /* What a path gave for a start's deadline or an answer's timer, or else 0. Or the end that a lease asks
+     * for. */
+    Micros until;
+    const Revision *revision;
+    Micros lostSince; /* the last moment that an activated saga's database remembers */
 } Event;
 
 /* ---- What the machine decided ---- */
@@ -114,7 +142,9 @@ typedef struct CaseChange {
 
 typedef struct Decision {
     Disposition disposition;
-    const char *refusal; /* a sentence, with DISPOSITION_INVALID */
+    const char *refusal;     /* why nothing changed: a sentence, or the rest of one that begins with */
+    const char *refusedStep; /* this step */
+    Micros leaseEnd;         /* after EVENT_EXTEND; 0 if that lease is over */
 
     /* The history entry; NULL if nothing was recorded and the version stands. */
     const char *entry;
@@ -123,6 +153,7 @@ typedef struct Decision {
     int32_t attempt; /* 0 for none */
     bool wasLookup;
 
+    int earlierCaseChanges; /* so many of the first name steps of a migration's earlier plan */
     int caseChangeCount;
     CaseChange caseChanges[MAX_CASE_CHANGES];
 } Decision;
@@ -130,6 +161,7 @@ typedef struct Decision {
 /* A command that workers may claim. */
 typedef struct Offer {
     bool isLookup;
+    bool mayRetry; /* a rejection would leave the step open for another try */
     Micros dueAt;
     Micros lease;
     Micros deadline;  /* no claim from then on, and no lease past it; or NEVER */
@@ -164,6 +196,21 @@ static inline Micros MachineLeaseEnd(const Offer *offer, Micros now)
 /* Notes that an offer was taken. saga_claim leaves the saga alone, so this runs when it is next loaded. */
 extern void MachineNoteClaim(const SagaPlan *plan, Saga *saga, int step, bool undo, Micros claimedAt,
                              Micros expiresAt);
+
+/* The forward key whose payload the command carries. */
+extern int32_t MachinePayloadKey(const Saga *saga, int step, bool undo);
+
+/* Whether the step's payload is stored when it is issued. If not, it is the saga's first input. */
+extern bool MachineStoresPayload(const SagaPlan *plan, const Saga *saga, int step);
+
+/* What a duration from a path is added to. */
+extern Micros MachineTimerStart(const SagaPlan *plan, const Saga *saga, int step, Micros now);
+
+/* Whether the step may have had an effect, or was acted on. */
+extern bool MachineStepIsTouched(const SagaPlan *plan, const Saga *saga, int step);
+
+/* Whether EVENT_AMEND would be applied. Ask before taking stock for it. */
+extern bool MachineMayAmend(const SagaPlan *plan, const Saga *saga, const Event *event);
 
 /* The earliest timer other than a lease's end, or NEVER. */
 extern Micros MachineWakeAt(const SagaPlan *plan, const Saga *saga);

@@ -76,15 +76,16 @@ bool MachineOffer(const SagaPlan *plan, const Saga *saga, int step, bool undo, O
         command->blocked || saga->halted)
         return false;
     *offer = (Offer){.isLookup = NextIsLookup(CommandPlanOf(plan, step, undo), command),
+                     .mayRetry = !undo && RejectionLeavesOpen(plan, saga, step),
                      .dueAt = command->dueAt,
                      .lease = plan->steps[step].duration,
                      .deadline = NEVER,
                      .claimBy = NEVER};
     /*
-     * Executing again is the only way to learn the fate of a pivot that has no lookup. Until
-     * then nothing can turn back, so an earlier step that an operator retried goes out too.
+     * Executing again is the only way to learn the fate of a pivot, or a restored step, that has no lookup.
+     * Until then nothing can turn back, so an earlier step that an operator retried goes out too.
      */
-    if (undo || offer->isLookup || saga->pivotPassed || PivotIsUndecided(plan, saga))
+    if (undo || offer->isLookup || saga->pivotPassed || DirectionIsUndecided(plan, saga))
         return true;
     offer->deadline = saga->deadline;
     offer->claimBy = ClaimLimit(plan, saga, step);

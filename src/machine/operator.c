@@ -29,16 +29,15 @@ Disposition HandleCancel(Transition *transition)
 
     Record(transition, "cancel", NO_STEP, false);
     NoteCauseToTurnBack(saga, CAUSE_CANCELLED, NO_STEP);
-    return PivotIsUndecided(transition->plan, saga) ? DISPOSITION_DEFERRED : DISPOSITION_APPLIED;
+    return DirectionIsUndecided(transition->plan, saga) ? DISPOSITION_DEFERRED : DISPOSITION_APPLIED;
 }
 
 static Disposition Refuse(Transition *transition, const char *why)
 {
-    transition->decision->refusal = why;
-    return DISPOSITION_INVALID;
+    return Decline(transition, DISPOSITION_INVALID, NULL, why);
 }
 
-static void RecordResolution(Transition *transition, int step, unsigned closedCases)
+void RecordResolution(Transition *transition, int step, unsigned closedCases)
 {
     Record(transition, ResolutionEntries[transition->event->resolution], step, transition->event->undo);
     if (step != NO_STEP)
@@ -129,11 +128,14 @@ static Disposition ResolveRetry(Transition *transition, int step, Command *comma
         return Refuse(transition, "An earlier step is not in effect, so this one is not sent again.");
 
     RecordResolution(transition, step, holding);
-    if (command->issuedVersion == 0) {
+    if (command->issuedVersion == 0 || command->lacksPayload) {
         CloseCommand(command, PHASE_NONE, CAUSE_NONE);
-    } else if (transition->plan->steps[step].kind == STEP_WAIT ||
-               transition->plan->steps[step].kind == STEP_SLEEP) {
-        OpenCommand(transition, step, false);
+    } else if (IsTimer(&transition->plan->steps[step])) {
+        transition->saga->steps[step].timedFrom = 0;
+        if (transition->plan->steps[step].isTimedByPath)
+            CloseCommand(command, PHASE_NONE, CAUSE_NONE);
+        else
+            OpenCommand(transition, step, false);
         command->hasSucceeded = command->keys.isSpent = false;
         command->keys.reversed = 0;
     } else {
@@ -179,8 +181,10 @@ static Disposition ResolveRejected(Transition *transition, int step, Command *co
     /* An operator may be wrong, so a command that left the house keeps its undo. A function never does. */
     if (transition->plan->steps[step].kind == STEP_QUEUE)
         command->doubt.wasEver |= command->executions > 0 || KeyWasReversed(command);
-    command->doubt.isUnknown = command->doubt.isPending = false;
-    command->doubt.pendingSince = 0;
+    ClearDoubt(command);
+    if (transition->saga->isCatchingUp && transition->plan->steps[step].kind == STEP_QUEUE &&
+        !command->hasSucceeded && !transition->plan->steps[step].isOptional)
+        EndCatchUp(transition);
     return DISPOSITION_APPLIED;
 }
 
@@ -191,7 +195,8 @@ static Disposition ResolveAccept(Transition *transition, int step, Command *comm
     bool isConflict = holding & CASE_BIT(CASE_CONFLICT);
     bool isSideIssue =
         isConflict && command->phase != PHASE_REVERSED && command->cause != CAUSE_NOTHING_TO_UNDO;
-    bool mayBePassedOver = isConflict || undo || transition->saga->pivotPassed;
+    bool mayBePassedOver = isConflict || undo || transition->saga->pivotPassed ||
+                           (transition->plan->steps[step].isOptional && command->phase == PHASE_BROKEN);
 
     if (isSideIssue) {
         RecordResolution(transition, step, CASE_BIT(CASE_CONFLICT));
@@ -256,8 +261,15 @@ Disposition HandleResolve(Transition *transition)
     Command *command = CommandOf(transition->saga, step, event->undo);
     unsigned holding = HoldingCases(transition->plan, transition->saga, step, event->undo);
     int hold = plan->kind == STEP_CONFIRM && holding == 0 ? plan->partner : step;
-    bool awaitsOutside = command->phase == PHASE_OPEN && plan->kind != STEP_PARALLEL;
+    bool awaitsOutside = (command->phase == PHASE_OPEN && plan->kind != STEP_PARALLEL) ||
+                         command->phase == PHASE_AWAITING_AMENDMENT;
 
+    if (command->isOnlyAsked)
+        return ResolveQuestion(transition);
+    if (!event->undo && transition->saga->steps[step].wasUndoneBefore &&
+        (event->resolution == RESOLUTION_RETRY || event->resolution == RESOLUTION_SUCCEEDED))
+        return Refuse(transition,
+                      "The step was undone before the restore, so it can only be rejected or accepted.");
     if (!event->undo && (transition->saga->steps[hold].forward.cases & CASE_BIT(CASE_HOLD_LOST)))
         return ResolveLostHold(transition, hold);
     if (step == transition->plan->pivot && PivotCameLate(transition->plan, transition->saga))

@@ -24,11 +24,14 @@
 #define EMPTY_STEP_BYTES 3 /* the masks of its three records */
 
 /* clang-format off */
-#define SAGA_FIELDS(FLAG, NUMBER) FLAG(turnedBack) FLAG(pivotPassed) NUMBER(backCause) NUMBER(backStep)
+#define SAGA_FIELDS(FLAG, NUMBER) \
+    FLAG(turnedBack) FLAG(pivotPassed) NUMBER(backCause) NUMBER(backStep) FLAG(isRevised) FLAG(wasRestored) \
+    FLAG(isCatchingUp) NUMBER(attemptFloor)
 
 #define STEP_FIELDS(FLAG, NUMBER) \
     NUMBER(resultVersion) NUMBER(holdExpiresAt) FLAG(holdLost) FLAG(lossHasCase) FLAG(wantsNewGrant) \
-    NUMBER(earlyOutcome) FLAG(mayBeSkipped)
+    NUMBER(earlyOutcome) FLAG(mayBeSkipped) NUMBER(rejections) NUMBER(timedFrom) FLAG(wasNotSent) \
+    FLAG(needsUndoCheck) FLAG(wasUndoneBefore)
 
 /* Those of a finished command come first, for a one-byte mask. */
 #define COMMAND_FIELDS(FLAG, NUMBER) \
@@ -40,7 +43,8 @@
     FLAG(lateUndo.isOvertaken) FLAG(lateUndo.mustExecute) FLAG(lateUndo.undoneOnce) \
     NUMBER(lateUndo.firstFinishingAttempt) NUMBER(keys.current) NUMBER(keys.attemptsBefore) \
     NUMBER(keys.reversed) NUMBER(keys.reversedAfterAttempt) NUMBER(keys.reversedLastAttempt) \
-    NUMBER(keys.stray) NUMBER(lastSucceededAttempt)
+    NUMBER(keys.stray) NUMBER(lastSucceededAttempt) NUMBER(keys.standing) NUMBER(keys.payloadSince) \
+    FLAG(isPassedOver) FLAG(lacksPayload) FLAG(isOnlyAsked) NUMBER(skippedAttempts)
 /* clang-format on */
 
 typedef struct Reader {
@@ -73,6 +77,7 @@ static uint64_t GetNumber(Reader *reader)
 }
 
 #define MASK_FIELD(field) mask |= (uint64_t)(record->field != 0) << bit++;
+#define CLEAR_FIELD(field) saga->field = 0;
 #define PUT_NOTHING(field)
 #define PUT_NUMBER(field)                                                                                    \
     if (record->field != 0)                                                                                  \
@@ -143,7 +148,7 @@ size_t MachinePack(const Saga *saga, int stepCount, uint8_t *bytes)
 /* The machine indexes and shifts by these. */
 static bool IsSound(const Command *command)
 {
-    return command->phase <= PHASE_BROKEN && command->cases < 1U << CASE_KINDS;
+    return command->phase < PHASES && command->cases < 1U << CASE_KINDS;
 }
 
 bool MachineUnpack(Saga *saga, int stepCount, const uint8_t *bytes, size_t size)
@@ -152,9 +157,7 @@ bool MachineUnpack(Saga *saga, int stepCount, const uint8_t *bytes, size_t size)
 
     if (GetNumber(&reader) != FORMAT)
         return false;
-    saga->turnedBack = saga->pivotPassed = false;
-    saga->backCause = CAUSE_NONE;
-    saga->backStep = 0;
+    SAGA_FIELDS(CLEAR_FIELD, CLEAR_FIELD)
     GetSaga(&reader, saga);
 
     uint64_t stored = GetNumber(&reader);

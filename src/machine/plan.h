@@ -49,6 +49,12 @@ typedef struct StepPlan {
     bool undoAlways; /* its effect may exist without our call */
     bool hasCondition;
     bool hasArgs;
+    bool isOptional;
+    bool continuesOnTimeout;
+    bool isTimedByPath; /* its duration is then zero */
+    bool isResultRead;  /* by a later step */
+    int maxRejections;  /* zero without "on_reject" */
+    Micros rejectWait;
     int stepsRead;   /* its condition reads no result but those of the first so many steps */
     Micros duration; /* the lease, ttl, wait or sleep */
     Micros pendingFor;

@@ -71,6 +71,15 @@ static Disposition ReportEarly(Transition *transition)
     return DISPOSITION_STALE;
 }
 
+void MarkReversed(Command *command)
+{
+    CloseCommand(command, PHASE_REVERSED, CAUSE_REVERSED);
+    command->keys.isSpent = true;
+    command->keys.reversed = command->keys.current + 1;
+    command->keys.reversedAfterAttempt = command->keys.attemptsBefore;
+    command->keys.reversedLastAttempt = command->attempt;
+}
+
 static Disposition ReportReversed(Transition *transition, Command *command)
 {
     /* A dispute may follow a partial refund, before or after an operator has settled that. */
@@ -79,18 +88,14 @@ static Disposition ReportReversed(Transition *transition, Command *command)
 
     if (KeyWasReversed(command) && !isAnother)
         return DISPOSITION_DUPLICATE;
-    CloseCommand(command, PHASE_REVERSED, CAUSE_REVERSED);
-    command->keys.isSpent = true;
-    command->keys.reversed = command->keys.current + 1;
-    command->keys.reversedAfterAttempt = command->keys.attemptsBefore;
-    command->keys.reversedLastAttempt = command->attempt;
+    MarkReversed(command);
     return ReportConflict(transition);
 }
 
 static Disposition ReportRejected(Transition *transition, Command *command)
 {
     RecordReport(transition);
-    CloseCommand(command, PHASE_REJECTED, CAUSE_REJECTED);
+    RejectCommand(transition, transition->event->step, transition->event->undo, CAUSE_REJECTED);
     command->keys.isSpent = true;
     return DISPOSITION_APPLIED;
 }
@@ -142,8 +147,12 @@ static Disposition ReportWithoutAttempt(Transition *transition, Command *command
     const Event *event = transition->event;
     bool failedUnsettled = command->phase == PHASE_FAILED && IsUncertain(command) &&
                            HoldingCases(transition->plan, transition->saga, event->step, event->undo) != 0;
+    /* Silence let the saga go on, but a "no" still counts while it can turn back. */
+    bool isLateAnswer =
+        command->isPassedOver && command->cause == CAUSE_TIMED_OUT && MachineCanCancel(transition->saga);
 
-    if (event->outcome == OUTCOME_REJECTED && (command->phase == PHASE_OPEN || failedUnsettled))
+    if (event->outcome == OUTCOME_REJECTED &&
+        (command->phase == PHASE_OPEN || failedUnsettled || isLateAnswer))
         return ReportRejected(transition, command);
     if (command->phase != PHASE_OPEN || transition->plan->steps[event->step].kind == STEP_WAIT)
         return DISPOSITION_STALE;
@@ -169,10 +178,9 @@ static Disposition ReportWithoutAttempt(Transition *transition, Command *command
     return DISPOSITION_STALE;
 }
 
-Disposition HandleReport(Transition *transition)
+static Disposition ReportOn(Transition *transition, Command *command)
 {
     const Event *event = transition->event;
-    Command *command = CommandOf(transition->saga, event->step, event->undo);
 
     if (event->seenBefore)
         return DISPOSITION_DUPLICATE;
@@ -200,6 +208,9 @@ Disposition HandleReport(Transition *transition)
     if (command->keys.current > 0 && event->key == KEY_UNNAMED && !NamesAttempt(event, command))
         return ReportConflict(transition);
 
+    if (event->undo && command->isOnlyAsked && event->outcome != OUTCOME_RETRY &&
+        event->outcome != OUTCOME_UNKNOWN && event->outcome != OUTCOME_ERROR)
+        return ReportOnUndoCheck(transition);
     if (event->outcome == OUTCOME_SUCCEEDED)
         return ReportSuccess(transition);
     if (event->outcome == OUTCOME_REVERSED)
@@ -207,4 +218,15 @@ Disposition HandleReport(Transition *transition)
     if (NamesAttempt(event, command))
         return ReportOnAttempt(transition, command);
     return ReportWithoutAttempt(transition, command);
+}
+
+Disposition HandleReport(Transition *transition)
+{
+    Command *command = CommandOf(transition->saga, transition->event->step, transition->event->undo);
+    bool wasAsked = command->isOnlyAsked;
+    Disposition disposition = ReportOn(transition, command);
+
+    if (transition->saga->wasRestored && disposition == DISPOSITION_APPLIED && !transition->event->undo)
+        LearnFromReport(transition, wasAsked);
+    return disposition;
 }

@@ -22,8 +22,10 @@ typedef enum Phase {
     PHASE_ACCEPTED, /* an operator let it be */
     PHASE_ABSENT,   /* an undo found nothing to undo */
     PHASE_SKIPPED,
-    PHASE_PREPARING, /* its condition and payload are being worked out */
-    PHASE_BROKEN     /* a path failed, a function is gone, or no worker can send it */
+    PHASE_PREPARING,          /* its condition and payload are being worked out */
+    PHASE_BROKEN,             /* a path failed, a function is gone, or no worker can send it */
+    PHASE_AWAITING_AMENDMENT, /* rejected under "on_reject", until dueAt */
+    PHASES
 } Phase;
 
 typedef enum Cause {
@@ -108,7 +110,9 @@ typedef struct Keys {
     int32_t reversed; /* 1 + the latest key that was reversed, with its attempts */
     int32_t reversedAfterAttempt;
     int32_t reversedLastAttempt;
-    int32_t stray; /* 1 + the earlier key whose success is on record */
+    int32_t stray;        /* 1 + the earlier key whose success is on record */
+    int32_t standing;     /* the same, if that is the step's only success */
+    int32_t payloadSince; /* the first key that has the present payload */
 } Keys;
 
 /* Of an undo whose step succeeded after the undo's key was first claimed. */
@@ -127,8 +131,12 @@ typedef struct Command {
     bool blocked;   /* open, but other commands come first */
     bool retrying;
     bool hasSucceeded; /* a success is on record under the current key */
+    bool isPassedOver; /* it failed or timed out, and the saga went on */
+    bool lacksPayload; /* working it out failed */
+    bool isOnlyAsked;  /* open only to learn whether it was sent before a restore */
 
     int32_t attempt;
+    int32_t skippedAttempts; /* numbers that may have been used before a restore */
     int32_t executions;
     int32_t spent;                /* executions that count against the present set of attempts */
     int32_t polls;                /* looks in a row that settled nothing */
@@ -155,6 +163,13 @@ typedef struct Step {
     bool wantsNewGrant;
     uint8_t earlyOutcome; /* an Outcome that reached a wait ahead of the saga */
     bool mayBeSkipped;    /* ACTION_CHECK_AHEAD could not tell that the saga will reach it */
+    int32_t rejections;   /* under "on_reject" */
+    Micros timedFrom;     /* when its wait, sleep or grant began, unless the plan's duration tells */
+
+    /* After a restore. */
+    bool wasNotSent;      /* its lookup found nothing, though later steps may have been sent */
+    bool needsUndoCheck;  /* its undo may have been sent */
+    bool wasUndoneBefore; /* and it had been */
 } Step;
 
 typedef struct Saga {
@@ -166,7 +181,11 @@ typedef struct Saga {
     int32_t backStep;
     bool turnedBack;
     bool pivotPassed;
-    bool halted; /* the sweep could not process it */
+    bool halted;          /* the sweep could not process it */
+    bool isRevised;       /* amended or migrated, so its start no longer tells its input and definition */
+    bool wasRestored;     /* it may have done more than it remembers, */
+    bool isCatchingUp;    /* and has not found out how much */
+    int32_t attemptFloor; /* above any attempt that it has forgotten */
 } Saga;
 
 static inline Command *CommandOf(const Saga *saga, int step, bool undo)

@@ -24,6 +24,12 @@ bool PivotIsUndecided(const SagaPlan *plan, const Saga *saga)
     return pivot->lease.isHeld || IsUncertain(pivot) || pivot->phase == PHASE_REVERSED;
 }
 
+/* Whether a cause to turn back must wait. */
+bool DirectionIsUndecided(const SagaPlan *plan, const Saga *saga)
+{
+    return (saga->isCatchingUp && !saga->pivotPassed) || PivotIsUndecided(plan, saga);
+}
+
 /* Past the deadline, the deadline is the cause. */
 bool HoldMayExpire(const SagaPlan *plan, const Saga *saga, int step)
 {
@@ -76,14 +82,15 @@ static void ChooseDirection(Transition *transition)
 
         if (hold->holdExpiresAt == 0)
             continue;
-        if (HoldMayExpire(plan, saga, step) && hold->holdExpiresAt <= transition->now)
+        if (HoldMayExpire(plan, saga, step) && hold->holdExpiresAt <= transition->now &&
+            !transition->event->isInactive)
             hold->holdLost = true;
         if (hold->holdLost && plan->steps[step].onLost == ON_LOST_COMPENSATE)
             NoteCauseToTurnBack(saga, CAUSE_HOLD_LOST, step);
     }
-    if (isUndecided)
+    if (isUndecided || saga->isCatchingUp)
         return;
-    if (transition->now >= saga->deadline)
+    if (transition->now >= saga->deadline && !transition->event->isInactive)
         NoteCauseToTurnBack(saga, CAUSE_DEADLINE, NO_STEP);
     saga->turnedBack = saga->backCause != CAUSE_NONE;
 }
@@ -95,7 +102,8 @@ static void Issue(Transition *transition, int index)
 
     if (plan->kind == STEP_CONFIRM && transition->saga->steps[plan->partner].forward.phase == PHASE_SKIPPED)
         step->forward.phase = PHASE_SKIPPED;
-    else if (plan->hasCondition || plan->hasArgs || step->earlyOutcome != OUTCOME_NONE)
+    else if (plan->hasCondition || MachineStoresPayload(transition->plan, transition->saga, index) ||
+             (plan->isTimedByPath && IsTimer(plan)) || step->earlyOutcome != OUTCOME_NONE)
         step->forward.phase = PHASE_PREPARING;
     else
         OpenCommand(transition, index, false);
@@ -106,6 +114,15 @@ static bool AdvanceStep(Transition *transition, int step, bool mustWait)
 {
     Command *command = &transition->saga->steps[step].forward;
 
+    /* A payload that was worked out ahead of the saga is good for a lookup only. */
+    if (command->isOnlyAsked) {
+        if (mustWait || command->lease.isHeld || command->doubt.isPending) {
+            command->blocked = command->lacksPayload || !transition->plan->steps[step].forward.hasLookup;
+            return false;
+        }
+        CloseCases(transition, step, false, CASE_BIT(CASE_OUTCOME_UNKNOWN), false);
+        Withdraw(command);
+    }
     if (command->phase == PHASE_NONE && !mustWait)
         Issue(transition, step);
     else if (command->phase == PHASE_PREPARING && mustWait) /* only in a halted saga does that last */
@@ -163,9 +180,12 @@ static bool AwaitOrGiveUp(Transition *transition, int index)
     Step *step = &transition->saga->steps[index];
     Command *command = &step->forward;
 
-    step->wantsNewGrant = false;
+    step->wantsNewGrant = step->needsUndoCheck = command->isOnlyAsked = step->undo.isOnlyAsked = false;
+    if (command->phase == PHASE_AWAITING_AMENDMENT)
+        CloseCommand(command, PHASE_REJECTED, command->cause);
     if (plan->undoAlways && (command->phase == PHASE_NONE || command->phase == PHASE_PREPARING)) {
-        if (plan->hasArgs || IsConditional(transition->plan, index)) {
+        if (MachineStoresPayload(transition->plan, transition->saga, index) ||
+            IsConditional(transition->plan, index)) {
             command->phase = PHASE_PREPARING;
             return true;
         }
@@ -190,6 +210,9 @@ static bool NeedsUndo(const StepPlan *plan, const Command *forward)
 {
     if (plan->undoAlways)
         return forward->issuedVersion != 0;
+    /* The provider may have kept it open for another try. */
+    if (plan->maxRejections > 0 && plan->kind == STEP_QUEUE && plan->hasUndo && forward->executions > 0)
+        return true;
     if (!plan->hasUndo || forward->phase == PHASE_REJECTED)
         return false;
     return forward->hasSucceeded || forward->doubt.wasEver || KeyWasReversed(forward);
@@ -239,7 +262,7 @@ static bool IsUnderWay(const Transition *transition, int step, const Command *co
     const StepPlan *plan = &transition->plan->steps[step];
 
     if (command->phase != PHASE_OPEN)
-        return command->phase == PHASE_PREPARING;
+        return command->phase == PHASE_PREPARING || command->phase == PHASE_AWAITING_AMENDMENT;
     if (plan->kind == STEP_PARALLEL || (command->cases & CASE_BIT(CASE_OUTCOME_UNKNOWN)))
         return false;
     if (plan->kind == STEP_CONFIRM && HoldingCases(transition->plan, transition->saga, plan->partner, false))
@@ -289,12 +312,18 @@ void Settle(Transition *transition)
         return;
     }
 
+    if (!saga->turnedBack)
+        PassOverFailures(transition);
+    if (saga->isCatchingUp)
+        EndCatchUpIfDone(transition);
     if (!saga->turnedBack && !saga->pivotPassed)
         ChooseDirection(transition);
     if (saga->turnedBack)
         GoBack(transition);
     else
         allStepsFinished = GoForward(transition);
+    if (saga->wasRestored && !saga->turnedBack)
+        AskAboutLostTime(transition);
     SyncCases(transition);
 
     saga->status = (uint8_t)ChooseStatus(transition, allStepsFinished);

@@ -56,9 +56,9 @@ void ApplySuccess(Transition *transition, int index)
 {
     Step *step = &transition->saga->steps[index];
     Phase phase = step->forward.phase;
-    bool wasGivenUp =
-        phase == PHASE_REJECTED || (transition->saga->turnedBack && phase != PHASE_OPEN &&
-                                    (phase != PHASE_REVERSED || index == transition->plan->pivot));
+    bool wasGivenUp = phase == PHASE_REJECTED || step->forward.isPassedOver ||
+                      (transition->saga->turnedBack && phase != PHASE_OPEN &&
+                       (phase != PHASE_REVERSED || index == transition->plan->pivot));
 
     if (transition->event->hasResult && !(step->forward.hasSucceeded && step->resultVersion != 0))
         step->resultVersion = transition->saga->version;
@@ -147,7 +147,7 @@ Disposition ReportSuccess(Transition *transition)
     return DISPOSITION_APPLIED;
 }
 
-/* The provider had refused that key, and an operator has retried under another. */
+/* The provider had refused that key, and the step was issued again under another. */
 Disposition ReportSuccessUnderEarlierKey(Transition *transition)
 {
     const Event *event = transition->event;
@@ -159,8 +159,8 @@ Disposition ReportSuccessUnderEarlierKey(Transition *transition)
     /* Only the latest reversal is remembered, so a key before it may have been reversed too. */
     bool mayBeReversed = event->key != KEY_UNNAMED ? event->key < command->keys.reversed
                                                    : event->attempt <= command->keys.reversedAfterAttempt;
-    bool mayBeSecondEffect =
-        command->attempt > command->keys.attemptsBefore || command->hasSucceeded || IsUncertain(command);
+    bool mayBeSecondEffect = KeyWasHandedOut(command) || command->hasSucceeded || IsUncertain(command);
+    bool hadOtherPayload = command->keys.payloadSince >= (event->key != KEY_UNNAMED ? event->key : 1);
 
     if (wasReversed)
         return DISPOSITION_STALE;
@@ -169,9 +169,11 @@ Disposition ReportSuccessUnderEarlierKey(Transition *transition)
 
     RecordSuccess(transition);
     command->keys.stray = key;
-    if (!command->hasSucceeded && !mayBeReversed)
+    if (!command->hasSucceeded && !mayBeReversed) {
         ApplySuccess(transition, event->step);
-    if (!mayBeSecondEffect && !mayBeReversed)
+        command->keys.standing = key;
+    }
+    if (!mayBeSecondEffect && !mayBeReversed && !hadOtherPayload)
         return DISPOSITION_APPLIED;
     OpenCase(transition, event->step, false, CASE_CONFLICT);
     return DISPOSITION_CONFLICT;

@@ -9,6 +9,7 @@ typedef enum TimerKind {
     TIMER_SLEEP,
     TIMER_REVIEW,
     TIMER_PENDING,
+    TIMER_AMENDMENT,
     TIMER_CALL /* a function's next try, which is an action and no event */
 } TimerKind;
 
@@ -53,7 +54,7 @@ static void ConsiderCommand(Search *search, const StepPlan *plan, const Command 
 
 static bool CanTurnBackNow(const SagaPlan *plan, const Saga *saga)
 {
-    return !saga->turnedBack && !saga->pivotPassed && !PivotIsUndecided(plan, saga);
+    return !saga->turnedBack && !saga->pivotPassed && !DirectionIsUndecided(plan, saga);
 }
 
 static Timer EarliestTimer(const SagaPlan *plan, const Saga *saga, TimerKind ignored)
@@ -68,6 +69,8 @@ static Timer EarliestTimer(const SagaPlan *plan, const Saga *saga, TimerKind ign
 
         if (state->forward.phase == PHASE_OPEN)
             ConsiderCommand(&search, &plan->steps[step], &state->forward, step, false);
+        else if (state->forward.phase == PHASE_AWAITING_AMENDMENT)
+            Consider(&search, TIMER_AMENDMENT, state->forward.dueAt, step, false);
         if (state->undo.phase == PHASE_OPEN)
             ConsiderCommand(&search, &plan->steps[step], &state->undo, step, true);
         if (state->holdExpiresAt != 0 && HoldMayExpire(plan, saga, step))
@@ -103,19 +106,27 @@ Disposition HandleTimer(Transition *transition)
 {
     Timer timer = EarliestTimer(transition->plan, transition->saga, TIMER_CALL);
 
-    if (timer.at > transition->now)
+    if (timer.at > transition->now || transition->event->isInactive)
         return DISPOSITION_STALE;
 
     switch (timer.kind) {
     case TIMER_LEASE:
         ExpireLease(transition, timer);
         break;
-    case TIMER_DEADLINE: /* Settle reads the clock for these two, whatever the event */
+    case TIMER_DEADLINE: /* Settle reads the clock for this, whatever the event */
         Record(transition, "deadline", NO_STEP, false);
         break;
     case TIMER_HOLD:
         Record(transition, "hold_expired", timer.step, false);
+        transition->saga->steps[timer.step].holdLost = true;
         break;
+    case TIMER_AMENDMENT: {
+        Command *command = &transition->saga->steps[timer.step].forward;
+
+        Record(transition, "timed_out", timer.step, false);
+        CloseCommand(command, PHASE_REJECTED, command->cause);
+        break;
+    }
     case TIMER_WAIT:
         Record(transition, "timed_out", timer.step, false);
         CloseCommand(&transition->saga->steps[timer.step].forward, PHASE_FAILED, CAUSE_TIMED_OUT);

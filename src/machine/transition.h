@@ -15,17 +15,44 @@ typedef struct Transition {
 
 /* machine.c */
 extern void Record(Transition *transition, const char *entry, int step, bool undo);
+extern Disposition Decline(Transition *transition, Disposition disposition, const StepPlan *step,
+                           const char *why);
 
 /* command.c */
 extern void OpenCommand(Transition *transition, int step, bool undo);
 extern void CloseCommand(Command *command, Phase phase, Cause cause);
 extern void RenewAttempts(Transition *transition, Command *command);
 extern void ChangeKey(Command *command);
+extern void Withdraw(Command *command);
+extern void ClearDoubt(Command *command);
 extern void MarkInDoubt(Command *command);
 extern void MarkPending(Transition *transition, Command *command);
 extern void ScheduleAfter(Transition *transition, int step, bool undo, Micros delay);
 extern void CloseAttempt(Transition *transition, int step, bool undo, Outcome outcome);
 extern Micros PollDelay(Transition *transition, int step, bool undo);
+extern Disposition HandleExtend(Transition *transition);
+
+/* rejection.c */
+extern bool RejectionLeavesOpen(const SagaPlan *plan, const Saga *saga, int step);
+extern void RejectCommand(Transition *transition, int step, bool undo, Cause cause);
+extern void PassOverFailures(Transition *transition);
+
+/* amend.c, migrate.c */
+extern Disposition HandleAmend(Transition *transition);
+extern Disposition JudgeRevision(Transition *transition);
+extern void IssueAnew(Command *command);
+extern Disposition HandleMigrate(Transition *transition);
+
+/* restore.c */
+extern void NoteRestored(Saga *saga);
+extern Disposition HandleActivate(Transition *transition);
+extern void DoubtIfRestored(Transition *transition, int step, bool undo);
+extern void LearnFromReport(Transition *transition, bool wasAsked);
+extern Disposition ReportOnUndoCheck(Transition *transition);
+extern Disposition ResolveQuestion(Transition *transition);
+extern void EndCatchUp(Transition *transition);
+extern void EndCatchUpIfDone(Transition *transition);
+extern void AskAboutLostTime(Transition *transition);
 
 /* cases.c */
 extern void OpenCase(Transition *transition, int step, bool undo, CaseKind kind);
@@ -37,6 +64,7 @@ extern void SyncCases(Transition *transition);
 
 /* report.c, success.c */
 extern Disposition HandleReport(Transition *transition);
+extern void MarkReversed(Command *command);
 extern Disposition ReportSuccess(Transition *transition);
 extern Disposition ReportSuccessUnderEarlierKey(Transition *transition);
 extern Disposition ReportNothingToUndo(Transition *transition);
@@ -45,6 +73,7 @@ extern void ApplySuccess(Transition *transition, int index);
 /* operator.c */
 extern Disposition HandleCancel(Transition *transition);
 extern Disposition HandleResolve(Transition *transition);
+extern void RecordResolution(Transition *transition, int step, unsigned closedCases);
 
 /* action.c, timer.c */
 extern void HandleAnswer(Transition *transition);
@@ -55,6 +84,7 @@ extern void Settle(Transition *transition);
 extern void NoteCauseToTurnBack(Saga *saga, Cause cause, int step);
 extern void GiveUpUnsent(Transition *transition, Command *command);
 extern bool PivotIsUndecided(const SagaPlan *plan, const Saga *saga);
+extern bool DirectionIsUndecided(const SagaPlan *plan, const Saga *saga);
 extern bool HoldMayExpire(const SagaPlan *plan, const Saga *saga, int step);
 extern bool QueueStepSucceededAfter(const SagaPlan *plan, const Saga *saga, int hold);
 
@@ -87,13 +117,28 @@ static inline bool NextIsLookup(const CommandPlan *plan, const Command *command)
 
 static inline bool HasFailed(const Command *command)
 {
-    return command->phase == PHASE_REJECTED || command->phase == PHASE_FAILED;
+    return (command->phase == PHASE_REJECTED || command->phase == PHASE_FAILED) && !command->isPassedOver;
 }
 
 static inline bool IsFinished(const Command *command)
 {
     return command->phase == PHASE_SUCCEEDED || command->phase == PHASE_SKIPPED ||
-           command->phase == PHASE_ACCEPTED;
+           command->phase == PHASE_ACCEPTED || command->isPassedOver;
+}
+
+static inline bool IsCall(const StepPlan *step)
+{
+    return step->kind == STEP_QUEUE || step->kind == STEP_FUNCTION;
+}
+
+static inline bool IsTimer(const StepPlan *step)
+{
+    return step->kind == STEP_WAIT || step->kind == STEP_SLEEP;
+}
+
+static inline bool KeyWasHandedOut(const Command *command)
+{
+    return command->attempt > command->keys.attemptsBefore;
 }
 
 static inline bool KeyWasReversed(const Command *command)
@@ -104,6 +149,7 @@ static inline bool KeyWasReversed(const Command *command)
 /* Whether the undo can have touched the world. */
 static inline bool UndoHasBegun(const Command *undo)
 {
-    return undo->attempt > 0 || undo->doubt.wasEver || undo->lateUndo.isOvertaken ||
-           (undo->phase != PHASE_NONE && undo->phase != PHASE_OPEN);
+    return !undo->isOnlyAsked &&
+           (KeyWasHandedOut(undo) || undo->keys.current > 0 || undo->doubt.wasEver ||
+            undo->lateUndo.isOvertaken || (undo->phase != PHASE_NONE && undo->phase != PHASE_OPEN));
 }

@@ -26,11 +26,15 @@ const char *const CaseKindNames[CASE_KINDS] = {
     "outcome_unknown", "step_failed", "undo_failed",        "conflict",       "error",
     "hold_lost",       "late_effect", "unexpected_success", "cancel_too_late"};
 
-const char *MachineStepState(const StepPlan *step, bool isUnknown, char buffer[LABEL_SIZE])
+const char *MachineStepState(const StepPlan *step, Holdup holdup, char buffer[LABEL_SIZE])
 {
-    if (step->kind != STEP_QUEUE && (isUnknown || (step->kind != STEP_FUNCTION && step->kind != STEP_WAIT)))
+    static const char *const suffixes[HOLDUPS] = {"PENDING", "UNKNOWN", "REJECTED"};
+    bool canBe[HOLDUPS] = {IsCall(step) || step->kind == STEP_WAIT, step->kind == STEP_QUEUE,
+                           step->maxRejections > 0};
+
+    if (!canBe[holdup])
         return NULL;
-    (void)snprintf(buffer, LABEL_SIZE, "%s_%s", step->name, isUnknown ? "UNKNOWN" : "PENDING");
+    (void)snprintf(buffer, LABEL_SIZE, "%s_%s", step->name, suffixes[holdup]);
     /* Not toupper(), which in a Turkish locale leaves the "i" alone. */
     for (char *letter = buffer; *letter != '\0'; letter++) {
         if (*letter >= 'a' && *letter <= 'z')
@@ -51,8 +55,10 @@ const char *MachineState(const SagaPlan *plan, const Saga *saga, char buffer[LAB
         const StepPlan *step = &plan->steps[index];
         const Command *command = &saga->steps[index].forward;
 
+        if (command->phase == PHASE_AWAITING_AMENDMENT)
+            return MachineStepState(step, HOLDUP_REJECTED, buffer);
         if (command->phase == PHASE_OPEN && command->doubt.isUnknown)
-            return MachineStepState(step, true, buffer);
+            return MachineStepState(step, HOLDUP_UNKNOWN, buffer);
         if (command->phase == PHASE_OPEN && (command->doubt.isPending || command->retrying) &&
             pending == NO_STEP)
             pending = index;
@@ -65,7 +71,7 @@ const char *MachineState(const SagaPlan *plan, const Saga *saga, char buffer[LAB
 
         reached = stageSpeaks ? stage->state : step->state;
     }
-    return pending == NO_STEP ? reached : MachineStepState(&plan->steps[pending], false, buffer);
+    return pending == NO_STEP ? reached : MachineStepState(&plan->steps[pending], HOLDUP_PENDING, buffer);
 }
 
 static const char *CauseInWords(const SagaPlan *plan, const Saga *saga, Cause cause, int step,
@@ -142,7 +148,7 @@ StepStatus MachineStepStatus(const Step *step)
 {
     const Command *command = &step->forward;
 
-    if (step->undo.phase != PHASE_NONE && command->phase != PHASE_OPEN)
+    if (step->undo.phase != PHASE_NONE && !step->undo.isOnlyAsked && command->phase != PHASE_OPEN)
         return UndoStatus(&step->undo);
 
     switch (command->phase) {
@@ -156,6 +162,7 @@ StepStatus MachineStepStatus(const Step *step)
     case PHASE_SUCCEEDED:
         return STEP_SUCCEEDED;
     case PHASE_REJECTED:
+    case PHASE_AWAITING_AMENDMENT:
         return STEP_REJECTED;
     case PHASE_GIVEN_UP:
         return STEP_GIVEN_UP;
@@ -170,8 +177,9 @@ StepStatus MachineStepStatus(const Step *step)
     }
 }
 
-const char *MachineCustomerPhase(const SagaPlan *plan, const Saga *saga)
+const char *MachineCustomerPhase(const SagaPlan *plan, const Saga *saga, const bool *exposes)
 {
+    bool needsCustomer = false;
     bool isInDoubt = false;
     bool owesUndo = false;
 
@@ -182,9 +190,14 @@ const char *MachineCustomerPhase(const SagaPlan *plan, const Saga *saga)
     for (int step = 0; step < plan->stepCount; step++) {
         StepStatus status = MachineStepStatus(&saga->steps[step]);
 
+        needsCustomer |= saga->steps[step].forward.phase == PHASE_AWAITING_AMENDMENT ||
+                         (status == STEP_PENDING && exposes != NULL && exposes[step]);
         isInDoubt |= status == STEP_UNKNOWN;
         owesUndo |= status == STEP_UNDOING || status == STEP_UNDO_FAILED;
     }
+    if (saga->status == STATUS_RUNNING && needsCustomer && saga->backCause == CAUSE_NONE &&
+        !saga->isCatchingUp)
+        return "action_required";
     if (saga->status == STATUS_RUNNING)
         return isInDoubt || saga->backCause != CAUSE_NONE ? "checking" : "processing";
 

@@ -11,11 +11,21 @@ extern const char *MachineState(const SagaPlan *plan, const Saga *saga, char buf
 extern const char *MachineReason(const SagaPlan *plan, const Saga *saga, char buffer[LABEL_SIZE]);
 extern StepStatus MachineStepStatus(const Step *step);
 
-/* The state while a step is in doubt, or else pending. NULL if no step of its kind can be. */
-extern const char *MachineStepState(const StepPlan *step, bool isUnknown, char buffer[LABEL_SIZE]);
+typedef enum Holdup {
+    HOLDUP_PENDING,
+    HOLDUP_UNKNOWN,
+    HOLDUP_REJECTED,
+    HOLDUPS
+} Holdup;
 
-/* For the customer's screen. Of the plan it needs only the number of steps and the pivot. */
-extern const char *MachineCustomerPhase(const SagaPlan *plan, const Saga *saga);
+/* The state while the saga waits at a step. NULL if it never waits there in that way. */
+extern const char *MachineStepState(const StepPlan *step, Holdup holdup, char buffer[LABEL_SIZE]);
+
+/*
+ * For the customer's screen. Of the plan it needs only the number of steps and the pivot.
+ * The array says which steps have a value to expose, and may be NULL.
+ */
+extern const char *MachineCustomerPhase(const SagaPlan *plan, const Saga *saga, const bool *exposes);
 
 extern const char *const StepKindNames[STEP_KINDS];
 extern const char *const StatusNames[STATUS_CANCELLED + 1];

@@ -118,9 +118,9 @@ static void TestBadBytes(void)
         {"a byte too many", "\x01\x00\x00\x00", 4},
         {"more steps than the plan has", "\x01\x00\x05", 3},
         {"a cause of turning back at a step that is not there", "\x01\x08\x04\x00", 4},
-        {"a field of a later release", "\x01\x00\x01\x00\x00\x80\x01", 7},
+        {"a field of a later release", "\x01\x00\x01\x00\x00\x80\x80\x80\x80\x80\x01", 11},
         {"a number without end", "\x01\x08\x80\x80\x80\x80\x80\x80\x80\x80\x80\x80\x00\x00", 14},
-        {"a phase that does not exist", "\x01\x00\x01\x01\x0c\x00\x00", 7},
+        {"a phase that does not exist", "\x01\x00\x01\x01\x7f\x00\x00", 7},
         {"a kind of case that does not exist", "\x01\x00\x01\x80\x02\x80\x04\x00\x00", 9},
     };
     size_t readable = 0;
@@ -145,7 +145,8 @@ static void TestSizeLimit(void)
         memset(command, 1, sizeof *command);
         command->attempt = command->executions = command->spent = command->polls = INT32_MAX;
         command->lastSucceededAttempt = command->lateUndo.firstFinishingAttempt = INT32_MAX;
-        command->keys = (Keys){true, INT32_MAX, INT32_MAX, INT32_MAX, INT32_MAX, INT32_MAX, INT32_MAX};
+        command->keys = (Keys){true,      INT32_MAX, INT32_MAX, INT32_MAX, INT32_MAX,
+                               INT32_MAX, INT32_MAX, INT32_MAX, INT32_MAX};
         command->succeededAttempts = UINT64_MAX;
         command->issuedVersion = command->dueAt = command->firstClaimAt = INT64_MAX;
         command->lease.claimedAt = command->lease.executionEndsAt = command->doubt.pendingSince = INT64_MAX;

@@ -119,7 +119,7 @@ my @plants = (
 	],
 	[
 		'a lost hold under review asks nobody', 'cases.c',
-		'plan->steps[step].onLost == ON_LOST_REVIEW && !saga->turnedBack', 'false',
+		'LossNeedsPerson(plan, saga, step) && !saga->turnedBack', 'false',
 		'order_review', 'can neither finish nor reach review'
 	],
 	[

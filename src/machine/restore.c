@@ -1,0 +1,330 @@
+/*
+ * A saga whose database went back in time may have done more than it remembers. It catches up: each step is
+ * in doubt until a lookup shows where it had got to, and until then it does not turn back. It may also have
+ * turned back, so it asks after its undos before it executes anything.
+ */
+#include "transition.h"
+
+#define LEAST_SKIPPED 1000
+#define MOST_SKIPPED 10000000
+
+void NoteRestored(Saga *saga)
+{
+    if (StatusIsFinished(saga->status))
+        return;
+    saga->wasRestored = true;
+    saga->isCatchingUp = !saga->turnedBack;
+}
+
+/* Without a lookup, a step is sent again under the same key. No forgotten attempt may pass for a new one. */
+void DoubtIfRestored(Transition *transition, int step, bool undo)
+{
+    const StepPlan *plan = &transition->plan->steps[step];
+    Command *command = CommandOf(transition->saga, step, undo);
+
+    if (plan->kind != STEP_QUEUE || (!undo && !transition->saga->isCatchingUp))
+        return;
+    if (!undo || plan->undo.hasLookup)
+        MarkInDoubt(command);
+    if (command->attempt < transition->saga->attemptFloor) {
+        command->skippedAttempts += transition->saga->attemptFloor - command->attempt;
+        command->attempt = transition->saga->attemptFloor;
+    }
+}
+
+/* It grows with the lost time, so that a second restore of the same dump gets past the first. */
+static void RaiseAttemptFloor(const SagaPlan *plan, Saga *saga, Micros lost)
+{
+    Micros seconds = lost / 1000000;
+
+    for (int index = 0; index < 2 * plan->stepCount; index++) {
+        if (CommandOf(saga, index / 2, index % 2)->attempt > saga->attemptFloor)
+            saga->attemptFloor = CommandOf(saga, index / 2, index % 2)->attempt;
+    }
+    saga->attemptFloor += LEAST_SKIPPED + (int32_t)(seconds < MOST_SKIPPED ? seconds : MOST_SKIPPED);
+}
+
+static void Postpone(Micros *instant, Micros by)
+{
+    if (*instant != 0 && *instant < NEVER - by)
+        *instant += by;
+}
+
+static void ActivateCommand(Transition *transition, int step, bool undo, Micros lost)
+{
+    StepKind kind = transition->plan->steps[step].kind;
+    Command *command = CommandOf(transition->saga, step, undo);
+
+    if (command->phase == PHASE_AWAITING_AMENDMENT || (command->phase == PHASE_OPEN && kind == STEP_WAIT))
+        Postpone(&command->dueAt, lost);
+    if (command->phase != PHASE_OPEN || kind != STEP_QUEUE)
+        return;
+    Postpone(&command->firstClaimAt, lost);
+    Postpone(&command->doubt.pendingSince, lost);
+    if (command->lease.isHeld)
+        MarkInDoubt(command);
+    command->lease.isHeld = command->lease.isLookup = false;
+    command->lease.claimedAt = 0;
+    command->dueAt = transition->now;
+    DoubtIfRestored(transition, step, undo);
+}
+
+Disposition HandleActivate(Transition *transition)
+{
+    Saga *saga = transition->saga;
+    Micros lost =
+        transition->event->lostSince < transition->now ? transition->now - transition->event->lostSince : 0;
+    bool isStillAsleep = false;
+
+    if (StatusIsFinished(saga->status))
+        return DISPOSITION_STALE;
+    Record(transition, "activated", NO_STEP, false);
+    NoteRestored(saga);
+    RaiseAttemptFloor(transition->plan, saga, lost);
+    Postpone(&saga->deadline, lost);
+    for (int index = 0; index < transition->plan->stepCount; index++) {
+        const StepPlan *plan = &transition->plan->steps[index];
+        Step *step = &saga->steps[index];
+
+        if (!step->holdLost)
+            Postpone(&step->holdExpiresAt, lost);
+        if (plan->kind != STEP_SLEEP)
+            Postpone(&step->timedFrom, lost);
+        step->wasNotSent = false;
+        step->needsUndoCheck = plan->undo.hasLookup && !saga->pivotPassed && !saga->turnedBack;
+        ActivateCommand(transition, index, false, lost);
+        ActivateCommand(transition, index, true, lost);
+        /* An amendment may have shortened one that is timed by a path, and one that was opened since may be
+         * over. */
+        isStillAsleep |= plan->kind == STEP_SLEEP && !plan->isTimedByPath &&
+                         step->forward.phase == PHASE_OPEN && step->forward.dueAt > transition->now &&
+                         step->forward.dueAt - plan->duration <= transition->event->lostSince;
+    }
+    if (isStillAsleep)
+        EndCatchUp(transition);
+    return DISPOSITION_APPLIED;
+}
+
+/* Its attempts are over, so no report on them is taken for one on the real undo. */
+static void DropQuestion(Transition *transition, int step, bool undo)
+{
+    Command *command = CommandOf(transition->saga, step, undo);
+
+    CloseCases(transition, step, undo, CASE_BIT(CASE_OUTCOME_UNKNOWN), false);
+    Withdraw(command);
+    if (undo)
+        command->keys.attemptsBefore = command->attempt;
+}
+
+void EndCatchUp(Transition *transition)
+{
+    transition->saga->isCatchingUp = false;
+    for (int index = 0; index < transition->plan->stepCount; index++) {
+        Step *step = &transition->saga->steps[index];
+
+        if (step->forward.isOnlyAsked && !step->forward.doubt.isPending)
+            DropQuestion(transition, index, false);
+        step->wasNotSent = false;
+        step->needsUndoCheck &= step->forward.hasSucceeded || step->forward.doubt.wasEver;
+    }
+}
+
+/* The first queue step of which the saga has yet to hear, or NO_STEP. */
+static int NextUnknownStep(const Transition *transition)
+{
+    for (int index = 0; index < transition->plan->stepCount; index++) {
+        const Step *step = &transition->saga->steps[index];
+        Phase phase = step->forward.phase;
+
+        if (transition->plan->steps[index].kind == STEP_QUEUE && !step->wasNotSent &&
+            (phase == PHASE_NONE || phase == PHASE_PREPARING || phase == PHASE_OPEN))
+            return index;
+    }
+    return NO_STEP;
+}
+
+void EndCatchUpIfDone(Transition *transition)
+{
+    if (NextUnknownStep(transition) == NO_STEP)
+        EndCatchUp(transition);
+}
+
+/* The step had not succeeded. That ends the search, unless the saga could have gone on without it. */
+static void NoteUnfinished(Transition *transition, int index, bool wasAsked)
+{
+    const StepPlan *plan = &transition->plan->steps[index];
+
+    if (plan->isOptional || (wasAsked && (IsConditional(transition->plan, index) || plan->stage != index)))
+        transition->saga->steps[index].wasNotSent = true;
+    else
+        EndCatchUp(transition);
+}
+
+/* The step was sent, so those before it had ended. A result that is lost with them needs a person. */
+static void NoteReached(Transition *transition, int reached)
+{
+    for (int index = 0; index < transition->plan->steps[reached].stage; index++) {
+        const StepPlan *plan = &transition->plan->steps[index];
+        Step *step = &transition->saga->steps[index];
+        Phase phase = step->forward.phase;
+
+        if (IsFinished(&step->forward) || (!IsTimer(plan) && phase != PHASE_AWAITING_AMENDMENT))
+            continue;
+        if (!IsTimer(plan) || plan->isResultRead || step->earlyOutcome == OUTCOME_REJECTED ||
+            (phase != PHASE_OPEN && phase != PHASE_NONE))
+            OpenCase(transition, index, false, CASE_CONFLICT);
+        else if (phase == PHASE_NONE)
+            step->earlyOutcome = OUTCOME_SUCCEEDED;
+        else {
+            CloseCommand(&step->forward, PHASE_SUCCEEDED, CAUSE_NONE);
+            step->forward.hasSucceeded = true;
+        }
+    }
+}
+
+/* After a report on a forward command has been recorded. */
+void LearnFromReport(Transition *transition, bool wasAsked)
+{
+    const Event *event = transition->event;
+    const StepPlan *plan = &transition->plan->steps[event->step];
+    Command *command = &transition->saga->steps[event->step].forward;
+    bool isAbsent =
+        event->outcome == OUTCOME_ABSENT && transition->decision->wasLookup && !IsUncertain(command);
+    /* A webhook may be old. And a second try may have followed a rejection. */
+    bool isPending = event->outcome == OUTCOME_PENDING && transition->decision->attempt != 0;
+    bool isRejected = command->phase == PHASE_REJECTED && plan->maxRejections == 0;
+
+    if (plan->kind != STEP_QUEUE)
+        return;
+    if (wasAsked && command->hasSucceeded)
+        NoteReached(transition, event->step);
+    if (isAbsent && wasAsked)
+        DropQuestion(transition, event->step, false);
+    else if (isAbsent && command->executions == 0)
+        command->doubt.wasEver = false;
+    if (transition->saga->isCatchingUp && (isAbsent || isPending || isRejected))
+        NoteUnfinished(transition, event->step, wasAsked);
+}
+
+static Disposition EndUndoCheck(Transition *transition, Outcome outcome)
+{
+    int index = transition->event->step;
+    Step *step = &transition->saga->steps[index];
+
+    DropQuestion(transition, index, true);
+    step->needsUndoCheck = false;
+    if (outcome == OUTCOME_ABSENT)
+        return DISPOSITION_APPLIED;
+    if (outcome == OUTCOME_SUCCEEDED || outcome == OUTCOME_PENDING) {
+        step->wasUndoneBefore = true;
+        MarkReversed(&step->forward);
+    }
+    OpenCase(transition, index, false, CASE_CONFLICT);
+    return DISPOSITION_CONFLICT;
+}
+
+/* Any outcome but "retry", "unknown" and "error". All but "absent" show that the saga had turned back. */
+Disposition ReportOnUndoCheck(Transition *transition)
+{
+    const Event *event = transition->event;
+    const Command *undo = &transition->saga->steps[event->step].undo;
+    bool isAwaited = undo->lease.isHeld && event->attempt == undo->attempt;
+
+    if (!isAwaited && event->outcome != OUTCOME_SUCCEEDED &&
+        (event->attempt != 0 || event->outcome == OUTCOME_ABSENT))
+        return DISPOSITION_STALE;
+    Record(transition, OutcomeNames[event->outcome], event->step, true);
+    return EndUndoCheck(transition, event->outcome);
+}
+
+/* A person answers in place of the lookup. */
+Disposition ResolveQuestion(Transition *transition)
+{
+    const Event *event = transition->event;
+    Command *command = CommandOf(transition->saga, event->step, event->undo);
+    bool wasSent = event->resolution == RESOLUTION_SUCCEEDED;
+
+    if (!wasSent && event->resolution != RESOLUTION_REJECTED)
+        return Decline(transition, DISPOSITION_INVALID, NULL,
+                       "Say whether it had taken effect before the restore: \"succeeded\" or \"rejected\".");
+    RecordResolution(transition, event->step, command->cases);
+    if (event->undo)
+        return EndUndoCheck(transition, wasSent ? OUTCOME_SUCCEEDED : OUTCOME_ABSENT);
+    if (wasSent) {
+        ApplySuccess(transition, event->step);
+        NoteReached(transition, event->step);
+        return DISPOSITION_APPLIED;
+    }
+    DropQuestion(transition, event->step, false);
+    if (transition->saga->isCatchingUp)
+        NoteUnfinished(transition, event->step, true);
+    return DISPOSITION_APPLIED;
+}
+
+/* Returns whether anything waits for a check. */
+static bool HoldBackExecutions(Transition *transition, int checked)
+{
+    bool isNeeded = false;
+
+    for (int index = checked + 1; index < transition->plan->stepCount; index++) {
+        const StepPlan *plan = &transition->plan->steps[index];
+        Command *command = &transition->saga->steps[index].forward;
+
+        if (IsCall(plan) && plan->stage > checked && command->phase == PHASE_OPEN && !command->lease.isHeld &&
+            !NextIsLookup(&plan->forward, command))
+            isNeeded = command->blocked = true;
+    }
+    return isNeeded;
+}
+
+/* A pivot that a provider confirms shows that the saga had not turned back. */
+static void CheckUndos(Transition *transition)
+{
+    const SagaPlan *plan = transition->plan;
+    bool hadGoneOn = transition->saga->pivotPassed && plan->steps[plan->pivot].kind == STEP_QUEUE;
+
+    for (int index = 0; index < plan->stepCount; index++) {
+        Step *step = &transition->saga->steps[index];
+
+        step->needsUndoCheck &= !hadGoneOn;
+        if (!step->needsUndoCheck || !step->forward.hasSucceeded || !HoldBackExecutions(transition, index)) {
+            if (step->undo.isOnlyAsked)
+                DropQuestion(transition, index, true);
+        } else if (step->undo.phase == PHASE_NONE) {
+            OpenCommand(transition, index, true);
+            step->undo.isOnlyAsked = true;
+        }
+    }
+}
+
+/*
+ * Held up by a wait or a failure, the saga cannot catch up step by step. It asks after the next queue step
+ * without reaching it. If no lookup can tell and the saga wants to turn back, a person must.
+ */
+static void AskAhead(Transition *transition)
+{
+    Saga *saga = transition->saga;
+    int next = NextUnknownStep(transition);
+    Action action;
+
+    if (next == NO_STEP || MachineNextAction(transition->plan, saga, transition->now, &action))
+        return;
+
+    Command *command = &saga->steps[next].forward;
+    bool mustKnow = saga->backCause != CAUSE_NONE;
+
+    if (command->phase == PHASE_NONE && (mustKnow || transition->plan->steps[next].forward.hasLookup)) {
+        command->phase = PHASE_PREPARING;
+        command->isOnlyAsked = true;
+    } else if (command->blocked && command->isOnlyAsked && mustKnow) {
+        OpenCase(transition, next, false, CASE_OUTCOME_UNKNOWN);
+    }
+}
+
+/* After the saga has gone forward as far as it can. */
+void AskAboutLostTime(Transition *transition)
+{
+    CheckUndos(transition);
+    if (transition->saga->isCatchingUp)
+        AskAhead(transition);
+}
