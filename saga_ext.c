@@ -2,6 +2,7 @@
 #include "pg/catalog.h"
 #include "pg/engine.h"
 #include "storage/definitions.h"
+#include "storage/activation.h"
 
 PG_MODULE_MAGIC;
 
@@ -10,5 +11,6 @@ PGDLLEXPORT void _PG_init(void); // NOLINT(bugprone-reserved-identifier): Postgr
 void _PG_init(void)
 {
     CatalogWatch(FindDefinitionTable);
+    EngineOnEnter(RefreshActivation);
     EngineDefineSettings();
 }

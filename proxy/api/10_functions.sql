@@ -73,3 +73,24 @@ CREATE FUNCTION saga_resume(queue text) RETURNS boolean
 LANGUAGE sql RETURN (SELECT bool_or(changed) FROM saga_proxy.resume(queue) changed);
 COMMENT ON FUNCTION saga_resume IS 'Lets workers claim from a queue again on every shard. Repeat it after an error.';
 
+
+CREATE FUNCTION saga_proxy.activate(note text) RETURNS SETOF boolean
+LANGUAGE plproxy AS $$ CLUSTER 'saga_shards'; RUN ON ALL; TARGET @extschema@.saga_activate; $$;
+
+CREATE FUNCTION saga_activate(note text) RETURNS boolean
+LANGUAGE sql RETURN (SELECT bool_or(changed) FROM saga_proxy.activate(note) changed);
+COMMENT ON FUNCTION saga_activate IS 'Activates every shard that is inactive. Repeat it after an error.';
+
+CREATE FUNCTION saga_proxy.deactivate(note text) RETURNS SETOF boolean
+LANGUAGE plproxy AS $$ CLUSTER 'saga_shards'; RUN ON ALL; TARGET @extschema@.saga_deactivate; $$;
+
+CREATE FUNCTION saga_deactivate(note text) RETURNS boolean
+LANGUAGE sql RETURN (SELECT bool_or(changed) FROM saga_proxy.deactivate(note) changed);
+COMMENT ON FUNCTION saga_deactivate IS 'Makes every shard inactive. Repeat it after an error.';
+
+CREATE FUNCTION saga_proxy.is_active() RETURNS SETOF boolean
+LANGUAGE plproxy AS $$ CLUSTER 'saga_shards'; RUN ON ALL; TARGET @extschema@.saga_is_active; $$;
+
+CREATE FUNCTION saga_is_active() RETURNS boolean
+LANGUAGE sql RETURN (SELECT bool_and(is_active) FROM saga_proxy.is_active() is_active);
+COMMENT ON FUNCTION saga_is_active IS 'False if any shard is inactive.';

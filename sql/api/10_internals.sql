@@ -26,6 +26,10 @@ RETURNS TABLE (step_number int, status text, succeeded boolean,
                undo_issued_version bigint, undo_attempt int, undo_executions int)
 AS 'MODULE_PATHNAME', 'saga_step_states' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 5;
 
+-- How many attempt numbers a step or its undo has left out, since a restore may have lost their use.
+CREATE FUNCTION saga.skipped_attempts(steps bytea, step_number int, undo boolean) RETURNS int
+AS 'MODULE_PATHNAME', 'saga_skipped_attempts' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+
 -- The numbers, from 1, that end the present idempotency keys of the same steps and their undos.
 CREATE FUNCTION saga.step_keys(steps bytea) RETURNS TABLE (step_number int, key_number int, undo_key_number int)
 AS 'MODULE_PATHNAME', 'saga_step_keys' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 5;

@@ -59,9 +59,13 @@ SELECT s.saga_id, d.name AS definition, p.name AS step, p.step_number, p.kind,
        CASE WHEN p.kind IN ('queue', 'function', 'hold')
             THEN saga.effect_id(s.saga_id, s.token, p.step_number, p.name) END AS effect_id,
        coalesce(t.executions, 0) + (live.claim_is_lookup IS FALSE)::int AS executions,
-       coalesce(t.attempt - t.executions, 0) + (live.claim_is_lookup IS TRUE)::int AS lookups,
+       CASE WHEN t.attempt > t.executions
+            THEN t.attempt - t.executions - saga.skipped_attempts(s.steps, p.step_number, false)
+            ELSE 0 END + (live.claim_is_lookup IS TRUE)::int AS lookups,
        coalesce(t.undo_executions, 0) + (live.undo_claim_is_lookup IS FALSE)::int AS undo_executions,
-       coalesce(t.undo_attempt - t.undo_executions, 0) + (live.undo_claim_is_lookup IS TRUE)::int AS undo_lookups,
+       CASE WHEN t.undo_attempt > t.undo_executions
+            THEN t.undo_attempt - t.undo_executions - saga.skipped_attempts(s.steps, p.step_number, true)
+            ELSE 0 END + (live.undo_claim_is_lookup IS TRUE)::int AS undo_lookups,
        (SELECT occurred_at FROM saga.history
         WHERE ordinal = s.ordinal AND saga_id = s.saga_id AND version = t.issued_version) AS issued_at,
        (live.latest).began_at AS last_attempt_at, (live.latest).worker AS last_worker
@@ -181,7 +185,7 @@ COMMENT ON COLUMN saga_outbox.step IS 'The step''s name.';
 COMMENT ON COLUMN saga_outbox.undo IS 'Whether the command is the step''s undo.';
 COMMENT ON COLUMN saga_outbox.queue IS 'The queue that workers claim it from.';
 COMMENT ON COLUMN saga_outbox.mode IS 'What the present lease, or else the next, is for: execute or lookup.';
-COMMENT ON COLUMN saga_outbox.attempt IS 'How often it has been claimed.';
+COMMENT ON COLUMN saga_outbox.attempt IS 'The number of its latest claim. It counts them, but jumps after a restore.';
 COMMENT ON COLUMN saga_outbox.due_at IS 'When it may be claimed; while it is leased, when the lease ends.';
 COMMENT ON COLUMN saga_outbox.claimed_at IS 'When the present lease began; NULL while it waits.';
 COMMENT ON COLUMN saga_outbox.worker IS 'The worker that holds the lease.';

@@ -187,6 +187,9 @@ LANGUAGE sql STABLE SECURITY DEFINER ROWS 15 SET search_path = pg_catalog, pg_te
 BEGIN ATOMIC
 SELECT check_name, problem IS NULL AS ok, coalesce(problem || ' ' || advice, all_clear) AS detail
 FROM (VALUES
+    ('active', (SELECT problem FROM saga.activation_problem),
+     'Nothing is claimed, swept or expired. Reconcile with the providers, then call saga_activate(). Leave a copy for tests inactive unless its workers cannot reach them.',
+     'The database is active.'),
     ('sweep', (SELECT problem FROM saga.sweep_problem),
      'Until one runs, no timeout, deadline or expired hold is acted on. Run saga_schedule(), and check that pg_cron is running.',
      'A sweep ran in the last 90 seconds.'),

@@ -26,6 +26,7 @@ WITH allowed (kinds, names) AS (
                                saga_effect_begin, saga_effect_end,
                                saga_hold, saga_hold_confirm, saga_hold_renew, saga_hold_release}'),
            ('{worker}', '{saga_claim, saga_wait, saga_own, saga_owner, saga_claim_events, saga_ack_events}'),
+           ('{app, worker, reader, operator}', '{saga_is_active}'),
            ('{worker, operator}', '{saga_sweep, saga_sweep_loop}'),
            ('{reader, operator}', '{saga_instances, saga_steps, saga_history, saga_outbox, saga_inbox,
                                     saga_cases, saga_stock, saga_holds, saga_definitions, saga_backlog,
@@ -34,7 +35,7 @@ WITH allowed (kinds, names) AS (
                              saga_simulate}'),
            -- A view calls its functions as the role that reads it. Without USAGE on their schema,
            -- that role cannot call them by name.
-           ('{reader, operator, admin}', '{now, effect_id, step_states, marked_role, health}')
+           ('{reader, operator, admin}', '{now, effect_id, step_states, skipped_attempts, marked_role, health}')
 )
 SELECT k.kind, m.use || ' ON ' || m.object AS privilege, m.object, m.use
 FROM saga.member m

@@ -8,8 +8,7 @@ BEGIN
     FOR relation IN
         SELECT c.oid
         FROM saga.member m JOIN pg_class c ON m.classid = 'pg_class'::regclass AND c.oid = m.objid
-        -- A sweep may run between a restore's CREATE EXTENSION and its COPY, and write last_sweep.
-        WHERE c.relkind IN ('r', 'S') AND m.name <> 'last_sweep'
+        WHERE c.relkind IN ('r', 'S')
         ORDER BY m.name
     LOOP
         PERFORM pg_extension_config_dump(relation, '');

@@ -56,6 +56,16 @@ SQL_FUNCTION(saga_step_states)
     return (Datum)0;
 }
 
+SQL_FUNCTION(saga_skipped_attempts)
+{
+    Saga saga;
+    int count = UnpackSteps(PG_GETARG_BYTEA_PP(0), &saga);
+    int number = PG_GETARG_INT32(1);
+
+    PG_RETURN_INT32(
+        number < 1 || number > count ? 0 : CommandOf(&saga, number - 1, PG_GETARG_BOOL(2))->skippedAttempts);
+}
+
 SQL_FUNCTION(saga_step_keys)
 {
     Saga saga;

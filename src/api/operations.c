@@ -10,6 +10,7 @@
 #include "storage/definitions.h"
 #include "storage/queues.h"
 #include "storage/sagas.h"
+#include "storage/activation.h"
 
 /* A misspelt name would leave an operator believing that the calls have stopped. */
 static Datum SetPaused(FunctionCallInfo fcinfo, bool isPaused)
@@ -80,7 +81,7 @@ SQL_FUNCTION(saga_purge)
     TimestampTz cutoff = CutoffArgument(fcinfo, 0);
     int maxCount = CountArgument(fcinfo, 1, "max_count");
     Engine engine = EngineEnter();
-    int purged = Purge(cutoff, maxCount);
+    int purged = DatabaseIsActive() ? Purge(cutoff, maxCount) : 0;
 
     EngineLeave(&engine);
     PG_RETURN_INT32(purged);

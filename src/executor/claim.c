@@ -4,6 +4,7 @@
 #include "executor/overload.h"
 #include "executor/wake.h"
 #include "storage/queues.h"
+#include "storage/activation.h"
 
 /* For each queue that is behind with sagas that have begun, how many of its commands this claim took. */
 static void NotePace(const Claim *claim, char *const *queues, int queueCount)
@@ -61,7 +62,7 @@ void ClaimCommands(Claim *claim, char **queues, int queueCount)
         if (!QueueIsPaused(queues[i]))
             queues[running++] = queues[i];
     }
-    if (running == 0 || claim->limit == 0)
+    if (running == 0 || claim->limit == 0 || !DatabaseIsActive())
         return;
     claim->deliveries = palloc(sizeof(Delivery) * claim->limit);
     LeaseFromQueues(claim, queues, running);

@@ -8,6 +8,7 @@
 #include "machine/pack.h"
 #include "participant/events.h"
 #include "pg/json.h"
+#include "storage/activation.h"
 
 typedef struct PendingEvent {
     const char *topic;
@@ -147,6 +148,7 @@ void Decide(Batch *batch, LockedSaga *locked, Event event, const Request *reques
 {
     CHECK_FOR_INTERRUPTS();
     event.now = batch->now;
+    event.isInactive = !DatabaseIsActive();
     event.jitter = pg_prng_uint32(&pg_global_prng_state);
     event.hasResult = data != NULL;
     MachineDecide(&locked->definition->plan, &locked->saga, &event, decision);

@@ -5,6 +5,7 @@
 
 #include "pg/engine.h"
 #include "storage/queues.h"
+#include "storage/activation.h"
 
 #define MAX_PAGE 1000
 
@@ -48,7 +49,9 @@ int SweepTimers(Sweep *sweep, int page, int limit)
     int changed = -1;
     Engine engine = EngineEnter();
     DueSaga *due = palloc(sizeof(DueSaga) * page);
-    int count = SweepIsOutOfTime() ? 0 : FindDueSagas(sweep->position, sweep->dueBy, sweep->tried, page, due);
+    int count = SweepIsOutOfTime() || !DatabaseIsActive()
+                    ? 0
+                    : FindDueSagas(sweep->position, sweep->dueBy, sweep->tried, page, due);
     char **ids = palloc(sizeof(char *) * count);
 
     for (int i = 0; i < count; i++)
@@ -83,7 +86,8 @@ int SweepHolds(int limit)
     int expired = ExpireHolds(&stock, limit);
 
     StockWrite(&stock);
-    NoteSweep(EngineNow());
+    if (DatabaseIsActive())
+        NoteSweep(EngineNow());
     EngineLeave(&engine);
     return expired;
 }

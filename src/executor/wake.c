@@ -19,6 +19,7 @@
 #include "pg/engine.h"
 #include "storage/claims.h"
 #include "storage/queues.h"
+#include "storage/activation.h"
 
 /* Queues share this many lock names; sharing one only causes a spare wake-up. */
 #define CHANNELS 4096
@@ -128,7 +129,7 @@ static bool SleepUntilDue(char *const *queues, int count, int64 maxWait)
     ResetLatch(MyLatch);
     for (;;) {
         TimestampTz now = EngineNow();
-        TimestampTz due = EarliestDueIn(queues, count, now);
+        TimestampTz due = DatabaseIsActive() ? EarliestDueIn(queues, count, now) : DT_NOEND;
 
         if (due <= now) {
             /* Work that another transaction keeps locked looks due; without a nap the worker would spin. */
@@ -143,7 +144,7 @@ static bool SleepUntilDue(char *const *queues, int count, int64 maxWait)
 
         int64 sleep = Min(due, end) - now;
 
-        for (int i = 0; i < 2 * count; i++) {
+        for (int i = 0; i < 2 * count && DatabaseIsActive(); i++) {
             if (!QueueIsPaused(queues[i / 2]))
                 sleep = Min(sleep, QueueHeadHidesFor((QueuePart){queues[i / 2], i % 2}));
         }

@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "pg/engine.h"
+#include "storage/activation.h"
 
 #define EVENT_LEASE (30 * USECS_PER_SEC)
 
@@ -95,6 +96,10 @@ OutgoingEvent *ClaimEvents(char **topics, int topicCount, int maxCount, int *cou
 {
     int64 *ids = palloc(sizeof(int64) * maxCount);
     int lockedCount = 0;
+
+    *count = 0;
+    if (!DatabaseIsActive())
+        return NULL;
 
     /* Leases that are not committed yet cannot be seen, so such a topic is passed over. */
     for (int i = 0; i < topicCount; i++)

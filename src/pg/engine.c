@@ -21,6 +21,7 @@
 bool SkipsLocked;
 static char *TimeShiftSetting;
 static int64 TimeShift;
+static void (*OnEnter)(void);
 
 static void SetSearchPath(const char *path)
 {
@@ -35,7 +36,13 @@ Engine EngineEnter(void)
     SetSearchPath("pg_catalog, pg_temp");
     QueryConnect();
     CatalogRefresh();
+    OnEnter();
     return engine;
+}
+
+void EngineOnEnter(void (*work)(void))
+{
+    OnEnter = work;
 }
 
 void EngineLeave(Engine *engine)

@@ -5,6 +5,7 @@
 #include "pg/catalog.h"
 #include "pg/engine.h"
 #include "storage/stock.h"
+#include "storage/activation.h"
 
 /* Its change.available is stock in hand: fetched, or given back, and not yet reserved again. */
 typedef struct SkuChange {
@@ -159,7 +160,7 @@ bool HoldLock(PendingStock *stock, const char *id, Hold *hold)
         LockHolds(&hold, 1);
     if (!hold->isStored)
         return false;
-    if (hold->status == HOLD_HELD && hold->expiresAt <= EngineNow())
+    if (hold->status == HOLD_HELD && hold->expiresAt <= EngineNow() && DatabaseIsActive())
         HoldSettle(stock, hold, HOLD_EXPIRED);
     return true;
 }

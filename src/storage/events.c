@@ -5,10 +5,13 @@
 #include "utils/lsyscache.h"
 
 #include "pg/query.h"
+#include "storage/activation.h"
 
 int64 InsertEvent(const char *topic, const char *key, const Jsonb *payload, const Jsonb *headers,
                   TimestampTz now)
 {
+    BeforeDrawingId();
+
     QueryResult inserted = RUN_SQL("INSERT INTO saga.event (id, emitted_at, topic, key, payload, headers)"
                                    " VALUES (nextval('saga.event_id'), $1, $2, $3, $4, $5) RETURNING id",
                                    TimeValue(now), TextValue(topic), TextValue(key), JsonbDatumValue(payload),

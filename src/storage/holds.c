@@ -5,6 +5,7 @@
 #include "pg/engine.h"
 #include "pg/problem.h"
 #include "pg/query.h"
+#include "storage/activation.h"
 
 const char *const HoldStatusNames[HOLD_RELEASED + 1] = {"held", "confirmed", "expired", "released"};
 
@@ -86,6 +87,7 @@ void InsertHolds(Hold **holds, int count)
                "FROM %s AS r (id, saga_id, status) ON CONFLICT DO NOTHING RETURNING hold_id"};
     Rows rows = {0};
 
+    BeforeDrawingId();
     for (int i = 0; i < count; i++)
         ADD_ROW(&rows, TextValue(holds[i]->id), TextValue(holds[i]->sagaId),
                 TextValue(HoldStatusNames[holds[i]->status]), TimeOrNull(holds[i]->expiresAt),
@@ -115,6 +117,17 @@ void UpdateHolds(Hold **holds, int count)
     ChangeLockedRows(&query, &rows);
 }
 
+void ExtendHoldsWithoutSaga(TimestampTz lostSince)
+{
+    /* In seconds, since adding days would follow the session's time zone. */
+    static KeptQuery query = {
+        .sql = "UPDATE saga.hold SET updated_at = $2, expires_at = expires_at + "
+               "make_interval(secs => extract(epoch FROM $2 - greatest(updated_at, $1))) "
+               "WHERE status = 'held' AND saga_id IS NULL AND greatest(updated_at, $1) < $2"};
+
+    RUN(&query, TimeValue(lostSince), TimeValue(EngineNow()));
+}
+
 void HoldDelete(const Hold *hold)
 {
     RUN_SQL("DELETE FROM saga.hold WHERE hold_id = $1", TextValue(hold->id));
@@ -122,6 +135,7 @@ void HoldDelete(const Hold *hold)
 
 void HoldGrantAnew(Hold *hold, TimestampTz expiresAt)
 {
+    BeforeDrawingId();
     hold->status = HOLD_HELD;
     hold->expiresAt = expiresAt;
     hold->generation = ResultBigint(
@@ -140,6 +154,10 @@ List *ExpireHoldRows(const List *skus, int limit)
 {
     static KeptQuery oldest = {.sql = EXPIRE("ORDER BY expires_at LIMIT $2")};
     static KeptQuery ofSkus = {.sql = EXPIRE("AND skus && $3 LIMIT $2")};
+
+    if (!DatabaseIsActive())
+        return NIL;
+
     QueryResult expired =
         RUN(skus == NIL ? &oldest : &ofSkus, TimeValue(EngineNow()), BigintValue(limit), TextListValue(skus));
     Items *items = palloc(sizeof(Items) * expired.count);

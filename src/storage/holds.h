@@ -40,8 +40,9 @@ typedef struct Hold {
 
 /* Fills in those whose ids exist, and locks them in the order given. Both say in isStored which they did. */
 extern void LockHolds(Hold **holds, int count);
-extern void InsertHolds(Hold **holds, int count); /* but for those whose id is taken */
-extern void UpdateHolds(Hold **holds, int count); /* the status and expiry of locked ones */
+extern void InsertHolds(Hold **holds, int count);          /* but for those whose id is taken */
+extern void UpdateHolds(Hold **holds, int count);          /* the status and expiry of locked ones */
+extern void ExtendHoldsWithoutSaga(TimestampTz lostSince); /* each by the time that it has lost */
 extern void HoldDelete(const Hold *hold);
 
 /* Its stock must be reserved. */

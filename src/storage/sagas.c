@@ -136,20 +136,21 @@ void UpdateSagas(SagaRow **rows, int count)
 {
     static KeptQuery query = {
         .sql =
-            "UPDATE saga.saga s SET wake_at = r.wake_at, finished_at = r.finished_at, updated_at = "
-            "r.updated_at, "
-            "version = r.version, halted = r.halted, status = r.status, state = r.state, reason = r.reason, "
-            "owner = r.owner, steps = r.steps FROM %s AS r (tid, wake_at, finished_at, updated_at, version, "
-            "halted, status, state, reason, owner, steps) WHERE s.ctid = r.tid"};
+            "UPDATE saga.saga s SET deadline = r.deadline, wake_at = r.wake_at, finished_at = r.finished_at, "
+            "updated_at = r.updated_at, version = r.version, halted = r.halted, status = r.status, "
+            "state = r.state, reason = r.reason, owner = r.owner, steps = r.steps "
+            "FROM %s AS r (tid, deadline, wake_at, finished_at, updated_at, version, halted, status, state, "
+            "reason, owner, steps) WHERE s.ctid = r.tid"};
     Rows values = {0};
 
     for (int i = 0; i < count; i++) {
         SagaRow *row = rows[i];
 
-        ADD_ROW(&values, TidValue(&row->tid), TimeOrNull(row->wakeAt), TimeOrNull(row->finishedAt),
-                TimeValue(row->updatedAt), BigintValue(row->version), BoolValue(row->halted),
-                TextValue(StatusNames[row->status]), TextValue(row->state), TextValue(row->reason),
-                TextValue(row->owner), DatumValue(BYTEAOID, PointerGetDatum(row->steps)));
+        ADD_ROW(&values, TidValue(&row->tid), TimeValue(row->deadline), TimeOrNull(row->wakeAt),
+                TimeOrNull(row->finishedAt), TimeValue(row->updatedAt), BigintValue(row->version),
+                BoolValue(row->halted), TextValue(StatusNames[row->status]), TextValue(row->state),
+                TextValue(row->reason), TextValue(row->owner),
+                DatumValue(BYTEAOID, PointerGetDatum(row->steps)));
     }
     ChangeLockedRows(&query, &values);
 }

@@ -101,6 +101,7 @@ $node->safe_psql('postgres', 'CREATE DATABASE restored');
 $node->command_ok([ qw(pg_restore --exit-on-error --jobs=3 --dbname=restored), $dump ], 'a parallel restore');
 like($node->safe_psql('restored', <<~'SQL'), qr/\At\n\d+ CANCELLED, \d+ COMPLETED\z/, 'its sagas are whole, and end');
     SELECT bool_or(status = 'RUNNING') AND sum(version) = (SELECT count(*) FROM saga_history) FROM saga_instances;
+    SELECT FROM saga_activate('restored');
     SET saga.time_shift = '20 minutes';
     SELECT FROM saga_sweep(10000);
     SET saga.time_shift = '30 minutes';

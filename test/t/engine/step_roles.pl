@@ -19,7 +19,7 @@ sub sql {
 # Cancels the saga, and says who ran its undo.
 sub undone_as {
     my ($database, $id) = @_;
-    sql("SELECT saga_cancel('$id')", $database);
+    sql("SELECT saga_activate('restored'); SELECT saga_cancel('$id'); SELECT saga_advance('$id', 'ship', 'rejected')", $database);
     return sql("SELECT data #>> '{}' FROM saga_data WHERE saga_id = '$id' AND command = 'points.undo' AND kind = 'result'",
         $database);
 }

@@ -65,6 +65,7 @@ sub check_restored {
         TRUNCATE part0;
         SQL
     is($sql->(<<~'SQL'), qq{"before"\n"after"\nf|succeeded}, "$database: events, the inbox and answers came along");
+        SELECT FROM saga_activate('restored');
         SELECT FROM saga_emit('t', 'k', '"after"');
         SELECT payload FROM saga_claim_events('{t}');
         SELECT saga_receive('c', 'e'), outcome FROM sent, saga_effect_begin(command);

@@ -88,29 +88,6 @@ blocks_match(
     qr/^$/,
     qr/^0$/,
     qr/^t$/,
-    qr/^mail\|t;payments\|t;shipping\|t$/,
 );
-
-# The rest of the steps after a restore. o-fresh was paid and shipped in the hour that the database lost.
-is( as_superuser(<<'SQL'), <<'OUTPUT' =~ s/\n\z//r, 'a shipped order can be kept from its refund');
-    CALL shop.pass('1 hour');
-    SELECT saga_sweep() > 0;
-    SELECT state FROM saga_advance('o-fresh', 'payment', 'succeeded');
-    SELECT disposition FROM saga_advance('o-fresh', 'shipping', 'succeeded');
-    SELECT state FROM saga_resolve('o-fresh', 'payment.undo', 'accept', 'it has shipped');
-    SELECT disposition FROM saga_resolve('o-fresh', 'shipping', 'accept', 'it has shipped');
-    SELECT saga_resume('payments');
-    SELECT count(*) FROM saga_claim('{payments}', 100) WHERE saga_id = 'o-fresh';
-    SELECT count(*) FROM saga_cases WHERE saga_id = 'o-fresh' AND closed_at IS NULL;
-SQL
-t
-COMPENSATING
-unexpected
-CANCELLED
-applied
-t
-0
-0
-OUTPUT
 
 done_testing();

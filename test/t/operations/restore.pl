@@ -26,6 +26,7 @@ sub check_restore {
     my ($database, $before, @command) = @_;
     $target->command_checks_all(\@command, 0, [], [qr/\A\z/], "$database: the restore");
     is(run_file($target, $database, 'snapshot'), $before, "$database: every row is as it was");
+    is($target->safe_psql($database, q{SELECT saga_activate('restored')}), 't', "$database: it is inactive");
     is(run_file($target, $database, 'finish') . "\n",
         slurp_file('test/upgrade/finish.out'), "$database: the sagas finish");
     return;

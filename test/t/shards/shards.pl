@@ -115,6 +115,9 @@ SQL
     is(sql(q{SELECT saga_pause('chores'), saga_pause('chores')}), 't|f', 'a pause');
     like(sql(q{SELECT detail FROM saga_health WHERE check_name = 'paused'}), qr/^Shard 0: .* Shard 1: /, 'is on both');
     is(sql(q{SELECT saga_resume('chores')}), 't', 'until it is resumed');
+    is(sql(q{SELECT saga_is_active(), saga_deactivate('a snapshot'), saga_is_active()}), 't|t|f', 'a deactivation');
+    like(sql(q{SELECT detail FROM saga_health WHERE check_name = 'active'}), qr/^Shard 0: .* Shard 1: /, 'is on both too');
+    is(sql(q{SELECT saga_activate('reconciled'), saga_is_active()}), 't|t', 'until they are activated');
 
     like(error_of(q{SELECT saga_cancel('o-none')}), qr/ERROR: +SG001/, 'an error keeps its SQLSTATE');
     like(error_of(q{SELECT saga_cancel(NULL)}),     qr/ERROR: +22004/, 'also for a NULL id');

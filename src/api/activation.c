@@ -1,0 +1,76 @@
+/* saga_activate, saga_deactivate and saga_is_active. */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "executor/activate.h"
+#include "executor/batch.h"
+#include "pg/engine.h"
+#include "pg/problem.h"
+#include "pg/query.h"
+#include "storage/activation.h"
+
+static char *NoteArgument(FunctionCallInfo fcinfo)
+{
+    char *note = TextArgument(fcinfo, 0);
+
+    RaiseIfProblem(CheckGiven("note", note != NULL));
+    if (note[strspn(note, " \t\r\n")] == '\0')
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("note must not be blank"),
+                errhint("Say what happened, for whoever reads the history."));
+    RaiseIfProblem(CheckNote("note", note));
+    return note;
+}
+
+static Datum SetActive(FunctionCallInfo fcinfo, bool isActive)
+{
+    char *note = NoteArgument(fcinfo);
+    Engine engine = EngineEnter();
+
+    LockActivation(true);
+
+    bool changes = (FindInactivity() == INACTIVE_NOT) != isActive;
+
+    if (changes && isActive)
+        Activate(note, CallEndsTransaction(fcinfo));
+    else if (changes)
+        BeginInactivity(INACTIVE_BY_HAND, note);
+    EngineLeave(&engine);
+    MakeCommitDurable();
+    PG_RETURN_BOOL(changes);
+}
+
+SQL_FUNCTION(saga_activate)
+{
+    PreventCommandIfReadOnly("saga_activate()");
+    RefuseInsideStepFunction("saga_activate");
+    return SetActive(fcinfo, true);
+}
+
+SQL_FUNCTION(saga_deactivate)
+{
+    PreventCommandIfReadOnly("saga_deactivate()");
+    return SetActive(fcinfo, false);
+}
+
+static InactiveCause LatestCause(void)
+{
+    Engine engine = EngineEnter();
+
+    EngineLeave(&engine);
+    return WhyInactive();
+}
+
+SQL_FUNCTION(saga_is_active)
+{
+    PG_RETURN_BOOL(LatestCause() == INACTIVE_NOT);
+}
+
+SQL_FUNCTION(saga_inactive_cause)
+{
+    const char *name = InactiveCauseNames[LatestCause()];
+
+    if (name == NULL)
+        PG_RETURN_NULL();
+    PG_RETURN_TEXT_P(cstring_to_text(name));
+}
