@@ -1,3 +1,16 @@
+CREATE FUNCTION saga_proxy.shards() RETURNS int
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shards int := (SELECT count(*) FROM pg_foreign_server CROSS JOIN pg_options_to_table(srvoptions)
+                   WHERE srvname = 'saga_shards' AND option_name ~ '^p(artition_)?\d+$');
+BEGIN
+    IF shards = 0 THEN
+        RAISE undefined_object USING MESSAGE = 'there is no server "saga_shards" with shards',
+            HINT = 'Run CREATE SERVER saga_shards FOREIGN DATA WRAPPER plproxy OPTIONS (p0 ''...'', p1 ''...'').';
+    END IF;
+    RETURN shards;
+END $$;
+
 CREATE FUNCTION saga_proxy.shard_health(shard int) RETURNS TABLE (check_name text, ok boolean, detail text)
 LANGUAGE plproxy AS $$
     CLUSTER 'saga_shards'; RUN ON shard;
@@ -15,16 +28,10 @@ $$;
 CREATE FUNCTION saga_proxy.health() RETURNS TABLE (shard int, check_name text, ok boolean, detail text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    shards int := (SELECT count(*) FROM pg_foreign_server CROSS JOIN pg_options_to_table(srvoptions)
-                   WHERE srvname = 'saga_shards' AND option_name ~ '^p(artition_)?\d+$');
     expected jsonb;
     found_here jsonb;
 BEGIN
-    IF shards = 0 THEN
-        RAISE undefined_object USING MESSAGE = 'there is no server "saga_shards" with shards',
-            HINT = 'Run CREATE SERVER saga_shards FOREIGN DATA WRAPPER plproxy OPTIONS (p0 ''...'', p1 ''...'').';
-    END IF;
-    FOR number IN 0 .. shards - 1 LOOP
+    FOR number IN 0 .. saga_proxy.shards() - 1 LOOP
         BEGIN
             found_here := saga_proxy.latest_definitions(number);
             expected := coalesce(expected, found_here);

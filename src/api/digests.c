@@ -1,25 +1,15 @@
 /* What is remembered of a purged id and of an erased input: the first bytes of a SHA-256. */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 #include "utils/uuid.h"
 
+#include "pg/digest.h"
 #include "pg/problem.h"
 
 /* Enough to tell orders apart, and too few to pick a name or a phone number out of guesses. */
 #define INPUT_DIGEST_BYTES 3
-
-/* Of its UTF-8, so that a restore into another encoding finds the same. */
-static const char *Sha256(const char *string)
-{
-    int encoding = GetDatabaseEncoding();
-
-    if (encoding != PG_SQL_ASCII && encoding != PG_MULE_INTERNAL)
-        string = pg_server_to_any(string, (int)strlen(string), PG_UTF8);
-    return VARDATA(DatumGetPointer(DirectFunctionCall1(sha256_bytea, CStringGetTextDatum(string))));
-}
 
 SQL_FUNCTION(saga_id_digest)
 {

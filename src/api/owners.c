@@ -1,12 +1,10 @@
 /* saga_own: a provider's object, such as a payment, belongs to the first saga that asks for it. */
 #include "postgres.h"
 
+#include "executor/command.h"
 #include "pg/engine.h"
 #include "pg/problem.h"
 #include "storage/owners.h"
-
-#define STEP_DIGITS 2
-#define TOKEN_DIGITS 16
 
 /* One database needs only "take". Several agree through "offer" to each, then "take" or "yield" at home. */
 typedef enum Mode {
@@ -21,16 +19,14 @@ static const char *const ModeNames[] = {"take", "look", "offer", "yield"};
 /* The saga may be in another database, so it is known by what its effect id ends in: see EffectId. */
 static Applicant ReadApplicant(const char *sagaId, const char *effectId)
 {
-    const char *dash = strrchr(effectId, '-');
+    int64 token = 0;
+    int step = 0;
 
-    if (dash == NULL || strlen(dash + 1) != STEP_DIGITS + TOKEN_DIGITS ||
-        strspn(dash + 1, "0123456789abcdef") != STEP_DIGITS + TOKEN_DIGITS)
+    if (!ReadEffectId(effectId, &token, &step))
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("invalid effect_id \"%s\"", Excerpt(effectId)),
                 errhint("Pass the effect_id that saga_claim() returned."));
-    return (Applicant){.sagaId = sagaId,
-                       .token = (int64)strtou64(dash + 1 + STEP_DIGITS, NULL, 16),
-                       .stepNumber = (int)strtol(pnstrdup(dash + 1, STEP_DIGITS), NULL, 16) + 1};
+    return (Applicant){.sagaId = sagaId, .token = token, .stepNumber = step + 1};
 }
 
 SQL_FUNCTION(saga_own)

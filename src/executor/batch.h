@@ -25,6 +25,7 @@ extern void BatchBegin(Batch *batch, int capacity, CallOptions options);
 
 /* load.c: drops the sagas that are missing or busy, and gives their requests the reason. */
 extern void LoadSagas(Batch *batch);
+extern bool UnpackSaga(LockedSaga *locked); /* from its row; false if that is unreadable */
 extern void LockBusinessRows(const Batch *batch, bool skipsLocked);
 
 /* A sweep's may leave out the last sagas, for lack of memory. */

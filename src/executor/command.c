@@ -10,6 +10,8 @@
  */
 #define SAGA_PART 20
 #define STEP_PART 14
+#define STEP_DIGITS 2
+#define TOKEN_DIGITS 16
 #define KEY_DIGITS 8
 #define KEY_SIZE 72
 
@@ -42,11 +44,23 @@ char *EffectId(const char *sagaId, int64 token, int step, const char *stepName)
     for (int i = 0; i < STEP_PART && stepName[i] != '\0'; i++)
         *next++ = stepName[i];
     *next++ = '-';
-    *PutHex(PutHex(next, step, 2), token, 16) = '\0';
+    *PutHex(PutHex(next, step, STEP_DIGITS), token, TOKEN_DIGITS) = '\0';
     return id;
 }
 
-static char *IdempotencyKey(const char *effectId, bool undo, int32 key)
+bool ReadEffectId(const char *effectId, int64 *token, int *step)
+{
+    const char *dash = strrchr(effectId, '-');
+
+    if (dash == NULL || strlen(dash + 1) != STEP_DIGITS + TOKEN_DIGITS ||
+        strspn(dash + 1, "0123456789abcdef") != STEP_DIGITS + TOKEN_DIGITS)
+        return false;
+    *token = (int64)strtou64(dash + 1 + STEP_DIGITS, NULL, 16);
+    *step = (int)strtol(pnstrdup(dash + 1, STEP_DIGITS), NULL, 16);
+    return true;
+}
+
+char *IdempotencyKey(const char *effectId, bool undo, int32 key)
 {
     char *text = palloc(KEY_SIZE);
     char *next = text + strlcpy(text, effectId, KEY_SIZE);

@@ -14,6 +14,11 @@ extern Jsonb *CommandJson(LockedSaga *locked, int step, bool undo, int32 attempt
 
 extern char *EffectId(const char *sagaId, int64 token, int step, const char *stepName);
 
+/* False if it does not end as an effect id does. */
+extern bool ReadEffectId(const char *effectId, int64 *token, int *step);
+
+extern char *IdempotencyKey(const char *effectId, bool undo, int32 key); /* keys count from zero */
+
 /* As Event.key wants it. */
 extern int32 KeyNamedBy(const LockedSaga *locked, int step, bool undo, const char *idempotencyKey);
 

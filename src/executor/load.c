@@ -91,7 +91,7 @@ static List *OpenQueueCommands(const LockedSaga *locked)
     return commands;
 }
 
-static void Unpack(LockedSaga *locked)
+bool UnpackSaga(LockedSaga *locked)
 {
     const SagaRow *row = &locked->row;
 
@@ -104,10 +104,20 @@ static void Unpack(LockedSaga *locked)
                           .deadline = row->deadline,
                           .status = (uint8)row->status,
                           .halted = row->halted};
-    if (!MachineUnpack(&locked->saga, stepCount, (uint8 *)VARDATA_ANY(row->steps),
-                       VARSIZE_ANY_EXHDR(row->steps)))
+    return MachineUnpack(&locked->saga, stepCount, (uint8 *)VARDATA_ANY(row->steps),
+                         VARSIZE_ANY_EXHDR(row->steps));
+}
+
+static void Unpack(LockedSaga *locked)
+{
+    const SagaRow *row = &locked->row;
+
+    if (!UnpackSaga(locked))
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
                 errmsg("the stored state of saga \"%s\" is unreadable", row->id));
+
+    int stepCount = locked->definition->plan.stepCount;
+
     locked->row.openCommands = OpenQueueCommands(locked);
     locked->loadedVersion = row->version;
     locked->shownState = row->halted ? NULL : row->state; /* a halt may have left the business row behind */

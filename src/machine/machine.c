@@ -46,6 +46,8 @@ static Disposition Handle(Transition *transition)
         break;
     case EVENT_TIMER:
         return HandleTimer(transition);
+    case EVENT_SECOND_EFFECT:
+        return HandleSecondEffect(transition);
     case EVENT_ANSWER:
         HandleAnswer(transition);
         break;

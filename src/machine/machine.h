@@ -61,7 +61,8 @@ typedef enum EventKind {
     EVENT_AMEND,
     EVENT_MIGRATE, /* is decided under the new plan; the saga needs room for the steps of both */
     EVENT_EXTEND,  /* a lease; it is never recorded */
-    EVENT_ACTIVATE
+    EVENT_ACTIVATE,
+    EVENT_SECOND_EFFECT /* the provider shows two effects for one step */
 } EventKind;
 
 /* How a step differs under a new input, or from the step in its place in a new version. */

@@ -79,6 +79,9 @@ extern void RecordResolution(Transition *transition, int step, unsigned closedCa
 extern void HandleAnswer(Transition *transition);
 extern Disposition HandleTimer(Transition *transition);
 
+/* reconcile.c */
+extern Disposition HandleSecondEffect(Transition *transition);
+
 /* settle.c */
 extern void Settle(Transition *transition);
 extern void NoteCauseToTurnBack(Saga *saga, Cause cause, int step);

@@ -15,6 +15,9 @@ static KeptQuery leftovers[] = {
     {.sql = "DELETE FROM saga.consumer_inbox WHERE (consumer, event_id) IN ("
             "SELECT consumer, event_id FROM saga.consumer_inbox WHERE received_at <= $1 "
             "LIMIT $2 FOR UPDATE SKIP LOCKED)"},
+    {.sql = "DELETE FROM saga.orphan WHERE (effect_id, reference) IN ("
+            "SELECT effect_id, reference FROM saga.orphan WHERE NOT stands AND dismissed_at IS NULL "
+            "AND as_of <= $1 LIMIT $2 FOR UPDATE SKIP LOCKED)"},
 
     /* An effect that is undecided, or whose saga is still here, may yet be asked about. */
     {.sql = "DELETE FROM saga.effect WHERE effect_id = ANY (ARRAY("
@@ -34,15 +37,18 @@ static int PurgeSagas(TimestampTz cutoff, int maxCount)
     /* Only a statement that starts after the lock is sure to see every case. */
     static KeptQuery delete = {
         .sql = "WITH gone AS (DELETE FROM saga.saga s WHERE saga_id = ANY ($1) AND " NEEDS_NOBODY
-               " RETURNING ordinal, saga_id), history AS (DELETE FROM saga.history t USING gone "
+               " RETURNING ordinal, saga_id, token), "
+               "history AS (DELETE FROM saga.history t USING gone "
                "WHERE t.ordinal = gone.ordinal AND t.saga_id = gone.saga_id), "
                "payloads AS (DELETE FROM saga.payload t USING gone WHERE t.saga_id = gone.saga_id), "
                "reports AS (DELETE FROM saga.report_inbox t USING gone WHERE t.saga_id = gone.saga_id), "
                "cases AS (DELETE FROM saga.review_case t USING gone WHERE t.saga_id = gone.saga_id), "
                "holds AS (DELETE FROM saga.hold t USING gone WHERE t.saga_id = gone.saga_id), "
                "inputs AS (DELETE FROM saga.erased_input t USING gone WHERE t.saga_id = gone.saga_id), "
-               "ids AS (INSERT INTO saga.purged_id SELECT saga.id_digest(saga_id) FROM gone ON CONFLICT DO "
-               "NOTHING) SELECT count(*)::int FROM gone"};
+               "sightings AS (DELETE FROM saga.sighting t USING gone WHERE t.token = gone.token), "
+               "ids AS (INSERT INTO saga.purged_id SELECT saga.id_digest(saga_id), token FROM gone "
+               "ON CONFLICT DO NOTHING) "
+               "SELECT count(*)::int FROM gone"};
 
     QueryResult locked = RUN(&lock, TimeValue(cutoff), IntValue(maxCount));
     QueryResult deleted = RUN(&delete, DatumValue(TEXTARRAYOID, ResultDatum(locked, 0, 0)));
@@ -57,6 +63,19 @@ int Purge(TimestampTz cutoff, int maxCount)
     for (size_t index = 0; index < lengthof(leftovers) && purged < maxCount; index++)
         purged += (int)RUN(&leftovers[index], TimeValue(cutoff), IntValue(maxCount - purged)).count;
     return purged;
+}
+
+bool TokenWasPurged(int64 token)
+{
+    static KeptQuery query = {
+        .sql = "SELECT FROM saga.purged_id, left(encode(int8send($1), 'hex'), 6) beginning "
+               "WHERE digest BETWEEN rpad(beginning, 32, '0')::uuid AND rpad(beginning, 32, 'f')::uuid "
+               "AND token = $1 UNION ALL SELECT FROM saga.purged_id "
+               "WHERE token = $1 AND substr(uuid_send(digest), 1, 3) <> substr(int8send(token), 1, 3)"};
+    QueryResult found = RUN(&query, BigintValue(token));
+
+    ResultFree(found);
+    return found.count > 0;
 }
 
 /* Every place that can hold what a customer, a provider or an operator wrote. $1 is the id and $2 the

@@ -1,6 +1,7 @@
 #include "storage/sagas.h"
 
 #include "machine/words.h"
+#include "pg/digest.h"
 #include "pg/problem.h"
 #include "pg/record.h"
 #include "storage/outbox.h"
@@ -8,12 +9,15 @@
 
 #define LEAST_REFERENCE INT64CONST(1000000000)
 
+/* A token begins as its id's digest does, so that the key of saga.purged_id finds a saga by either. */
+#define DIGEST_BITS_OF_TOKEN (~UINT64CONST(0) << 40)
+
 /* Ten digits to read out to support. They are random, so they give away no order count. */
-static Value ReferenceOf(const SagaRow *row)
+static Value ReferenceOf(int64 token)
 {
     char digits[MAXINT8LEN + 1];
 
-    pg_lltoa(LEAST_REFERENCE + (int64)((uint64)row->token % (9 * LEAST_REFERENCE)), digits);
+    pg_lltoa(LEAST_REFERENCE + (int64)((uint64)token % (9 * LEAST_REFERENCE)), digits);
     return TextValue(digits);
 }
 
@@ -27,13 +31,12 @@ static Rows NumberedIds(SagaRow **rows, int count)
 }
 
 /* After the insert, which has waited for any purge of that id that was under way. */
-static void TakeBackPurgedIds(SagaRow **rows, int count)
+static void TakeBackPurgedIds(SagaRow **rows, const Rows *digests)
 {
-    static KeptQuery find = {.sql = "SELECT r.n FROM %s AS r (n, id) WHERE (SELECT true FROM saga.purged_id "
-                                    "WHERE digest = saga.id_digest(r.id))",
+    static KeptQuery find = {.sql = "SELECT r.n FROM %s AS r (n, digest) "
+                                    "WHERE (SELECT true FROM saga.purged_id WHERE digest = r.digest)",
                              .readsLatest = true};
-    Rows ids = NumberedIds(rows, count);
-    QueryResult purged = QueryRunRows(&find, &ids);
+    QueryResult purged = QueryRunRows(&find, digests);
 
     for (uint64 found = 0; found < purged.count; found++) {
         SagaRow *row = rows[ResultInt(purged, found, 0)];
@@ -52,17 +55,22 @@ void InsertSagas(SagaRow **rows, int count)
                "SELECT * FROM %s AS r ON CONFLICT (saga_id) DO NOTHING RETURNING saga_id, ctid",
         .isWholeRows = true};
     Rows values = {0};
+    Rows digests = {0};
 
     for (int i = 0; i < count; i++) {
         SagaRow *row = rows[i];
+        const char *digest = Sha256(row->id);
 
+        ADD_ROW(&digests, IntValue(i), DatumValue(UUIDOID, PointerGetDatum(digest)));
+        row->token =
+            (int64)((DigestAsNumber(digest) & DIGEST_BITS_OF_TOKEN) | (row->token & ~DIGEST_BITS_OF_TOKEN));
         row->ordinal = row->updatedAt + i;
         ADD_ROW(&values, BigintValue(row->ordinal), BigintValue(row->token), TimeValue(row->updatedAt),
                 TimeValue(row->deadline), IntValue(row->definitionId), BoolValue(row->halted),
-                TextValue(row->id), ReferenceOf(row), TimeOrNull(row->wakeAt), TimeOrNull(row->finishedAt),
-                TimeValue(row->updatedAt), BigintValue(row->version), TextValue(StatusNames[row->status]),
-                TextValue(row->state), TextValue(row->reason), TextValue(row->owner),
-                DatumValue(BYTEAOID, PointerGetDatum(row->steps)));
+                TextValue(row->id), ReferenceOf(row->token), TimeOrNull(row->wakeAt),
+                TimeOrNull(row->finishedAt), TimeValue(row->updatedAt), BigintValue(row->version),
+                TextValue(StatusNames[row->status]), TextValue(row->state), TextValue(row->reason),
+                TextValue(row->owner), DatumValue(BYTEAOID, PointerGetDatum(row->steps)));
     }
 
     /* The rows come back in the order in which they went in. */
@@ -73,7 +81,7 @@ void InsertSagas(SagaRow **rows, int count)
         if (inserted.count == (uint64)count || strcmp(rows[i]->id, ResultText(inserted, next, 0)) == 0)
             rows[i]->tid = ResultTid(inserted, next++, 1);
     }
-    TakeBackPurgedIds(rows, count);
+    TakeBackPurgedIds(rows, &digests);
 }
 
 static void ReadSagaRow(Datum record, SagaRow *row)
@@ -181,6 +189,29 @@ SagaRow FindSaga(const char *id, bool isLatest)
     row.steps = NULL;
     ResultFree(found);
     return row;
+}
+
+/* The reference is made from the token, so its index serves. */
+SagaRow *FindSagasByToken(const int64 *tokens, int count)
+{
+    static KeptQuery query = {
+        .sql = "SELECT r.n, s.* FROM %s AS r (n, reference, token) CROSS JOIN LATERAL (SELECT saga_id, saga "
+               "FROM saga.saga WHERE reference = r.reference AND token = r.token LIMIT 1) s"};
+    SagaRow *rows = palloc0(sizeof(SagaRow) * count);
+    Rows wanted = {0};
+
+    for (int i = 0; i < count; i++)
+        ADD_ROW(&wanted, IntValue(i), ReferenceOf(tokens[i]), BigintValue(tokens[i]));
+
+    QueryResult found = QueryRunRows(&query, &wanted);
+
+    for (uint64 i = 0; i < found.count; i++) {
+        SagaRow *row = &rows[ResultInt(found, i, 0)];
+
+        row->id = ResultText(found, i, 1);
+        ReadSagaRow(ResultDatum(found, i, 2), row);
+    }
+    return rows;
 }
 
 int FindDueSagas(TimestampTz from, TimestampTz until, const List *exceptIds, int limit, DueSaga *due)

@@ -36,7 +36,10 @@ typedef struct SagaRow {
 
 /* Each takes its rows in id order. */
 
-/* They start at their updatedAt. A row whose id is taken, or was purged, is left unlocked. */
+/*
+ * They start at their updatedAt, and their random tokens get their final form. A row whose id is taken, or
+ * was purged, is left unlocked.
+ */
 extern void InsertSagas(SagaRow **rows, int count);
 
 /* Fills in the rows of these ids, but for those that are missing or are skipped. */
@@ -48,6 +51,9 @@ extern int32 *FindDefinitionIds(SagaRow **rows, int count);
 
 /* Without a lock. With isLatest it sees all that is committed, at any isolation level. */
 extern SagaRow FindSaga(const char *id, bool isLatest);
+
+/* Without a lock. One row for each token, zeroed if no saga has it. */
+extern SagaRow *FindSagasByToken(const int64 *tokens, int count);
 
 typedef struct DueSaga {
     char *id;
@@ -61,6 +67,8 @@ extern int FindDueSagas(TimestampTz from, TimestampTz until, const List *exceptI
 
 /* Passes over what another transaction has locked, so it never waits for live work. Returns how many. */
 extern int Purge(TimestampTz cutoff, int maxCount);
+
+extern bool TokenWasPurged(int64 token);
 
 /* The saga must be locked. Returns whether anything was left to blank. */
 extern bool EraseSaga(const SagaRow *saga);

@@ -15,7 +15,7 @@ EXPLORER = $(call objects_of,explore)
 
 all:
 
-unit: $(addprefix $(BUILD)/unit/machine_,explore format planted rules)
+unit: $(addprefix $(BUILD)/unit/machine_,explore format planted reconcile rules)
 
 deep: $(BUILD)/unit/machine_explore
 	$< $(FAULTS) $(PLANS)

@@ -29,6 +29,12 @@ INSERT INTO expected VALUES
     ('saga_ack_events', '{worker}', $$SELECT saga_ack_events('{1}')$$),
     ('saga_sweep', '{worker,operator}', $$SELECT saga_sweep()$$),
     ('saga_sweep_loop', '{worker,operator}', NULL), -- it commits
+    ('saga_reconcile', '{worker,operator}', $$SELECT saga_reconcile('payments', '[]', now())$$),
+    ('saga_installation', '{worker,operator}', $$SELECT saga_installation()$$),
+    ('saga_reconcile_claim', '{worker}', $$SELECT saga_reconcile_claim('payments', '1 hour')$$),
+    ('saga_reconcile_save', '{worker}', $$SELECT saga_reconcile_save('payments', 1, NULL)$$),
+    ('saga_reconcile_every', '{operator}', $$SELECT saga_reconcile_every('payments', NULL)$$),
+    ('saga_dismiss', '{operator}', $$SELECT saga_dismiss('e', 'a test payment')$$),
     ('saga_resolve', '{operator}', $$SELECT saga_resolve('o-17', 'payment.undo', 'retry', 'again')$$),
     ('saga_assign', '{operator}', $$SELECT saga_assign('o-17', 'mina')$$),
     ('saga_pause', '{operator}', $$SELECT saga_pause('payments')$$),
@@ -50,8 +56,8 @@ INSERT INTO expected
 SELECT view, kinds::text[], format('SELECT array_agg(v) FROM %I v', view)
 FROM (VALUES ('{app,reader,operator}', '{saga_instances, saga_stock}'::text[]),
              ('{reader,operator}', '{saga_steps, saga_history, saga_outbox, saga_inbox, saga_cases, saga_holds,
-                                     saga_definitions, saga_backlog, saga_effects, saga_overdue, saga_health}'),
-             ('{operator}', '{saga_data}')) views (kinds, names), unnest(names) view;
+                                     saga_definitions, saga_backlog, saga_effects, saga_overdue, saga_health, saga_orphans}'),
+             ('{operator}', '{saga_data, saga_dismissals}')) views (kinds, names), unnest(names) view;
 
 CREATE VIEW member AS
 SELECT coalesce(f.proname, r.relname)::text COLLATE "default" AS object, f.oid AS function, r.oid AS relation,

@@ -20,7 +20,7 @@ SELECT is(ARRAY(SELECT disposition FROM saga_start_many('[{"definition": "purcha
 SELECT is(ARRAY(SELECT saga_id FROM saga_claim('{payments}', 10)), '{a,z}', 'so nobody is charged again');
 SELECT is(count(*), 2::bigint, 'and no saga is left of it') FROM saga_instances;
 
-SELECT cmp_ok((pg_relation_size('saga.purged_id') + pg_relation_size('saga.purged_id_pkey')) / 10001, '<=', 100::bigint,
+SELECT cmp_ok((pg_relation_size('saga.purged_id') + pg_indexes_size('saga.purged_id')) / 10001, '<=', 100::bigint,
               'an id is remembered in at most 100 bytes');
 SELECT is(saga.id_digest('o-17'), encode(substr(sha256('o-17'), 1, 16), 'hex')::uuid, 'as a hash, whose form is fixed');
 SELECT is(saga.input_digest(7, '{"a": 1}'), substr(sha256('7 {"a": 1}'), 1, 3), 'like that of an erased input');

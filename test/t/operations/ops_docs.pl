@@ -10,6 +10,7 @@ my $primary = start_node('primary', cron => 1, allows_streaming => 1, conf => 'm
 my $shift   = $primary->safe_psql('postgres', slurp_file('test/pgtap/include/shop.sql') . 'SHOW saga.time_shift');
 $primary->safe_psql('postgres', <<"SQL");
     ALTER DATABASE postgres SET saga.time_shift = '$shift';
+    SELECT saga_reconcile('payments', '[{"effect_id": "lost", "stands": true, "result": "PRIVATE"}]', saga.now());
     CREATE ROLE analyst LOGIN;
     SELECT saga_grant('analyst', 'reader');
 SQL
@@ -40,7 +41,7 @@ my %actual     = split /[|\n]/, $primary->safe_psql('postgres', <<'SQL');
 SQL
 is_deeply(\%documented, \%actual, 'the page lists every view with its columns');
 
-for my $view (grep { $_ ne 'saga_data' } sort keys %actual) {
+for my $view (grep { !/^saga_(?:data|dismissals)$/ } sort keys %actual) {
     my $rows = as_reader("TABLE $view");
     ok($rows ne '' && $rows !~ /PRIVATE/, "$view has rows there, and no customer data") or diag $rows;
 }
@@ -76,7 +77,7 @@ SQL
 
 blocks_match(
     'docs/operations.md', \&as_superuser,
-    qr/^queues\|Nobody .*;cases\|.*;overdue\|/,
+    qr/^queues\|Nobody .*;cases\|.*;orphans\|.*;overdue\|/,
     qr/^NEEDS_REVIEW\|shipping_rejected\|\|\d+$/,
     qr/^inventory\|undone\|.*;payment\|undo_failed\|1\|0\|[\w-]+;/,
     qr/^1\|started\|.*\|rejected\|payment\.undo\|[^;]*"said"/,

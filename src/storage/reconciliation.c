@@ -1,0 +1,158 @@
+#include "storage/reconciliation.h"
+
+void BeginPage(const char *queue, TimestampTz asOf, bool counts, TimestampTz now)
+{
+    /* It locks the row even when it changes nothing. */
+    static KeptQuery query = {
+        .sql =
+            "INSERT INTO saga.reconciliation AS q (queue, watched_since, reconciled_at) VALUES ($1, $2, $3) "
+            "ON CONFLICT (queue) DO UPDATE SET watched_since = coalesce(q.watched_since, $2), "
+            "reconciled_at = $3 WHERE NOT q.has_runs AND $3 > coalesce(q.reconciled_at, '-infinity')"};
+
+    RUN(&query, TextValue(queue), NullIf(!counts, TimeValue(now)),
+        NullIf(!counts, TimeValue(Min(asOf, now))));
+}
+
+#define RUN_ON_STEP(query, of, value)                                                                        \
+    RUN(query, BigintValue((of)->saga->ordinal), TextValue((of)->saga->id), IntValue((of)->step + 1),        \
+        TextValue((of)->name), TextValue((of)->undoName), value)
+
+bool StepChangedAfter(const SagaStep *step, TimestampTz time)
+{
+    static KeptQuery query = {
+        .sql =
+            "SELECT FROM saga.history WHERE ordinal = $1 AND saga_id = $2 AND occurred_at > $6 AND (command "
+            "IN ($4, $5) OR $3 IN (SELECT step_number FROM saga.step_changes(step_changes))) LIMIT 1"};
+
+    if (step->saga->updatedAt <= time)
+        return false;
+
+    QueryResult found = RUN_ON_STEP(&query, step, TimeValue(time));
+
+    ResultFree(found);
+    return found.count > 0;
+}
+
+List *ReadSightings(const SagaStep *step)
+{
+    static KeptQuery query = {
+        .sql =
+            "SELECT reference, as_of, stands FROM saga.sighting WHERE token = $6 AND step_number = $3 "
+            "AND as_of >= (SELECT coalesce(max(occurred_at), '-infinity') FROM saga.history "
+            "WHERE ordinal = $1 AND saga_id = $2 AND (command = $5 OR command = $4 AND event = 'reversed'))"};
+    QueryResult found = RUN_ON_STEP(&query, step, BigintValue(step->saga->token));
+    List *sightings = NIL;
+
+    for (uint64 row = 0; row < found.count; row++) {
+        Sighting *sighting = palloc(sizeof(Sighting));
+
+        *sighting = (Sighting){.reference = ResultBigint(found, row, 0),
+                               .asOf = ResultBigint(found, row, 1),
+                               .stands = ResultBool(found, row, 2),
+                               .element = FROM_EARLIER_PAGE};
+        sightings = lappend(sightings, sighting);
+    }
+    ResultFree(found);
+    return sightings;
+}
+
+void AddSighting(PendingFindings *pending, const SagaStep *step, const Sighting *sighting)
+{
+    ADD_ROW(&pending->sightings, BigintValue(step->saga->token), BigintValue(sighting->reference),
+            TimeValue(sighting->asOf), SmallintValue(step->step + 1), BoolValue(sighting->stands));
+}
+
+void AddOrphan(PendingFindings *pending, const Orphan *orphan)
+{
+    ADD_ROW(orphan->stands ? &pending->standingOrphans : &pending->fallenOrphans, TextValue(orphan->effectId),
+            TextValue(orphan->reference != NULL ? orphan->reference : ""), TextValue(orphan->queue),
+            TimeValue(orphan->asOf));
+}
+
+void AddNotOrphan(PendingFindings *pending, const char *effectId)
+{
+    ADD_ROW(&pending->notOrphans, TextValue(effectId));
+}
+
+/* A later listing replaces an earlier one, and so does a correction of the same listing. */
+#define IS_NEWS "excluded.as_of > t.as_of OR excluded.as_of = t.as_of AND excluded.stands <> t.stands"
+
+void WriteFindings(const PendingFindings *pending)
+{
+    static KeptQuery sight = {
+        .sql = "INSERT INTO saga.sighting AS t (token, reference, as_of, step_number, stands) "
+               "SELECT * FROM %s AS r ON CONFLICT (token, step_number, reference) "
+               "DO UPDATE SET as_of = excluded.as_of, stands = excluded.stands WHERE " IS_NEWS};
+    static KeptQuery forget = {.sql = "DELETE FROM saga.orphan t USING %s AS r (effect_id) "
+                                      "WHERE t.effect_id = r.effect_id AND t.dismissed_at IS NULL"};
+    static KeptQuery unlist = {
+        .sql = "UPDATE saga.orphan t SET stands = false, as_of = r.as_of "
+               "FROM %s AS r (effect_id, reference, queue, as_of) WHERE t.effect_id = r.effect_id "
+               "AND (t.reference IN (r.reference, '') OR r.reference = '') "
+               "AND (r.as_of > t.as_of OR r.as_of = t.as_of AND t.stands)"};
+    static KeptQuery list = {
+        .sql = "INSERT INTO saga.orphan AS t (effect_id, reference, queue, as_of, found_at, stands) "
+               "SELECT r.*, saga.now(), true FROM %s AS r ON CONFLICT (effect_id, reference) "
+               "DO UPDATE SET as_of = excluded.as_of, stands = true WHERE " IS_NEWS};
+
+    QueryRunRows(&sight, &pending->sightings);
+    QueryRunRows(&forget, &pending->notOrphans);
+    QueryRunRows(&unlist, &pending->fallenOrphans);
+    QueryRunRows(&list, &pending->standingOrphans);
+}
+
+bool DismissOrphan(const char *effectId, const char *actor, const char *note, TimestampTz now)
+{
+    static KeptQuery query = {.sql = "UPDATE saga.orphan SET dismissed_by = $2, note = $3, dismissed_at = $4 "
+                                     "WHERE effect_id = $1 AND stands AND dismissed_at IS NULL"};
+
+    return RUN(&query, TextValue(effectId), TextValue(actor), TextValue(note), TimeValue(now)).count > 0;
+}
+
+void ExpectReconciliation(const char *queue, int64 every, TimestampTz now)
+{
+    static KeptQuery query = {
+        .sql = "INSERT INTO saga.reconciliation AS q (queue, every, watched_since) VALUES ($1, $2, $3) "
+               "ON CONFLICT (queue) DO UPDATE SET every = $2, has_runs = false, "
+               "watched_since = coalesce(q.watched_since, $3)"};
+
+    RUN(&query, TextValue(queue), NullIf(every == 0, IntervalValue(every)), TimeValue(now));
+}
+
+bool ClaimRun(Run *run, int64 every, TimestampTz now)
+{
+    static KeptQuery expect = {
+        .sql = "INSERT INTO saga.reconciliation AS q (queue, every, watched_since, has_runs) "
+               "VALUES ($1, $2, $3, true) ON CONFLICT (queue) DO UPDATE SET every = $2, has_runs = true, "
+               "watched_since = coalesce(q.watched_since, $3) WHERE q.every IS DISTINCT FROM $2 OR NOT "
+               "q.has_runs"};
+
+    /* The number comes from the clock, so that a restored database does not give one out again. */
+    static KeptQuery claim = {
+        .sql =
+            "UPDATE saga.reconciliation SET run = greatest($3, run + 1), leased_until = $4 WHERE queue = $1 "
+            "AND coalesce(leased_until, reconciled_at + every, '-infinity') <= $2 RETURNING run, progress"};
+
+    RUN(&expect, TextValue(run->queue), IntervalValue(every), TimeValue(now));
+
+    QueryResult claimed =
+        RUN(&claim, TextValue(run->queue), TimeValue(now), BigintValue(now), TimeValue(now + run->lease));
+
+    if (claimed.count == 0)
+        return false;
+    run->number = ResultBigint(claimed, 0, 0);
+    run->progress = ResultJsonb(claimed, 0, 1);
+    return true;
+}
+
+bool SaveRun(const Run *run, bool isFinished, TimestampTz now)
+{
+    static KeptQuery renew = {.sql = "UPDATE saga.reconciliation SET progress = $3, leased_until = $4 "
+                                     "WHERE queue = $1 AND run = $2"};
+    static KeptQuery finish = {.sql = "UPDATE saga.reconciliation SET progress = $3, reconciled_at = $4, "
+                                      "run = NULL, leased_until = NULL WHERE queue = $1 AND run = $2"};
+
+    return RUN(isFinished ? &finish : &renew, TextValue(run->queue), BigintValue(run->number),
+               JsonbDatumValue(run->progress), TimeValue(isFinished ? now : now + run->lease))
+               .count > 0;
+}
