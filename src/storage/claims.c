@@ -222,9 +222,9 @@ void ReadPayloads(Claim *claim)
     }
 }
 
-#define FIRST_IN_LANE(condition)                                                                             \
+#define FIRST_IN_LANE(rest)                                                                                  \
     "SELECT due_at, deadline, hold_expires_at FROM saga.outbox WHERE lane = $1 AND is_first_call = $2 "      \
-    "AND due_at >= $3 AND " CLAIMABLE_AT("$4") condition " ORDER BY due_at LIMIT 1"
+    "AND due_at >= $3 AND " CLAIMABLE_AT("$4") rest " LIMIT 1"
 
 static bool FindFirst(KeptQuery *query, QueuePart part, TimestampTz now, Offer *offer)
 {
@@ -241,29 +241,32 @@ static bool FindFirst(KeptQuery *query, QueuePart part, TimestampTz now, Offer *
 
 TimestampTz EarliestDue(QueuePart part, TimestampTz now)
 {
-    static KeptQuery query = {.sql = FIRST_IN_LANE(""), .readsLatest = true};
+    static KeptQuery query = {.sql = FIRST_IN_LANE(" ORDER BY due_at"), .readsLatest = true};
     Offer offer;
 
     return FindFirst(&query, part, now, &offer) ? offer.dueAt : DT_NOEND;
 }
 
-bool FindLongestWaiting(QueuePart part, TimestampTz now, Offer *offer)
-{
-    static KeptQuery query = {.sql = FIRST_IN_LANE(" AND due_at <= $4 AND deadline IS NOT NULL")};
+#define WAITING " AND due_at <= $4 AND deadline IS NOT NULL ORDER BY due_at"
 
-    return FindFirst(&query, part, now, offer);
+bool FindWaiting(QueuePart part, bool isNewest, TimestampTz now, Offer *offer)
+{
+    static KeptQuery queries[] = {{.sql = FIRST_IN_LANE(WAITING)}, {.sql = FIRST_IN_LANE(WAITING " DESC")}};
+
+    return FindFirst(&queries[isNewest], part, now, offer);
 }
 
-int64 CountBacklog(const char *queue, TimestampTz from, TimestampTz now, int64 limit)
+Backlog CountBacklog(const char *queue, TimestampTz from, int64 limit)
 {
-    static KeptQuery backlog = {
+    static KeptQuery query = {
         .sql =
-            "SELECT (SELECT count(*) FROM (SELECT FROM saga.outbox WHERE lane = $1 AND NOT is_first_call "
-            "AND due_at BETWEEN $2 AND $3 LIMIT $4) waiting) + "
-            "(SELECT count(*) FROM saga.outbox o WHERE " IS_LEASE " AND due_at > $3 AND NOT undo AND EXISTS ("
-            "SELECT FROM saga.step WHERE queue = $1 AND step_number >= o.step_number "
-            "AND definition_id = (SELECT definition_id FROM saga.saga WHERE saga_id = o.saga_id)))"};
+            "SELECT count(*), sum(is_near::int) FROM (SELECT lane = $1 OR lane = '' AND was_first_call "
+            "AS is_near FROM saga.outbox o WHERE lane = ANY (ARRAY(SELECT e.queue FROM saga.step e "
+            "JOIN saga.step s USING (definition_id) WHERE s.queue = $1 AND e.step_number <= s.step_number) "
+            "|| ''::text) AND NOT is_first_call AND due_at >= $2 AND (lane = $1 OR NOT undo AND EXISTS ("
+            "SELECT FROM saga.step WHERE queue = $1 AND step_number >= o.step_number AND definition_id = "
+            "(SELECT definition_id FROM saga.saga WHERE saga_id = o.saga_id))) LIMIT $3) backlog"};
+    QueryResult found = RUN(&query, TextValue(queue), TimeValue(from), BigintValue(limit));
 
-    return ResultBigint(RUN(&backlog, TextValue(queue), TimeValue(from), TimeValue(now), BigintValue(limit)),
-                        0, 0);
+    return (Backlog){ResultBigint(found, 0, 0), ResultBigint(found, 0, 1)};
 }

@@ -45,8 +45,12 @@ extern void ReadPayloads(Claim *claim);
 /* When the part next has a command that may be claimed, counting all that is committed; or DT_NOEND. */
 extern TimestampTz EarliestDue(QueuePart part, TimestampTz now);
 
-/* The command that has waited longest, of those that can run out of time. */
-extern bool FindLongestWaiting(QueuePart part, TimestampTz now, Offer *offer);
+/* The oldest or the newest of the waiting commands that can run out of time. */
+extern bool FindWaiting(QueuePart part, bool isNewest, TimestampTz now, Offer *offer);
 
-/* The queue's commands due in that span, up to the limit, and the leases of sagas at it or on their way. */
-extern int64 CountBacklog(const char *queue, TimestampTz from, TimestampTz now, int64 limit);
+typedef struct Backlog {
+    int64 all;  /* the commands of begun sagas at the queue or on their way to it */
+    int64 near; /* those that wait in it, and first calls in flight */
+} Backlog;
+
+extern Backlog CountBacklog(const char *queue, TimestampTz from, int64 limit);

@@ -13,8 +13,7 @@
 /* A command is due as of its transaction's clock, and appears only at the commit. */
 #define COMMIT_LAG (INT64CONST(50) * 1000)
 
-/* Looking for the true head gets at most a thirtieth of the time, within these bounds. */
-#define REST_FACTOR 30
+/* Between two looks for the true head. */
 #define LEAST_REST (INT64CONST(200) * 1000)
 #define MOST_REST (10 * USECS_PER_SEC)
 
@@ -56,13 +55,11 @@ static void FindTrueHead(QueuePart part, Head *head, TimestampTz now)
     TimestampTz began = GetCurrentTimestamp();
     int64 before = BuffersUsed();
     QueryResult first = RUN(&query, TextValue(part.queue), TimeValue(now), BoolValue(part.hasFirstCalls));
-    TimestampTz ended = GetCurrentTimestamp();
     TimestampTz dueAt = first.count == 1 ? DatumGetTimestampTz(ResultDatum(first, 0, 0)) : now;
 
     head->buffers = isMeasured ? BuffersUsed() - before : 0;
     head->dueAt = head->buffers <= CHEAP_BUFFERS ? DT_NOBEGIN : dueAt - COMMIT_LAG;
-    head->lookAgainAt =
-        isMeasured ? ended + Min(Max((ended - began) * REST_FACTOR, LEAST_REST), MOST_REST) : 0;
+    head->lookAgainAt = isMeasured ? began + RestAfter(began, LEAST_REST, MOST_REST) : 0;
     ResultFree(first);
 }
 

@@ -17,6 +17,14 @@ typedef struct QueuePart {
 #define IS_LEASE "lane = '' AND NOT is_first_call"
 #define CLAIMABLE_AT(now) "saga.may_claim(deadline, hold_expires_at, " now ")"
 
+/* How long to go by the result of work that began then, so that it takes a thirtieth of the time. */
+static inline int64 RestAfter(TimestampTz began, int64 least, int64 most)
+{
+    int64 rest = (GetCurrentTimestamp() - began) * 30;
+
+    return Min(Max(rest, least), most);
+}
+
 /*
  * Where a scan of the part should start. Until vacuum removes them, and for as
  * long as an old snapshot stops it, dead rows pile up at the head of a part.

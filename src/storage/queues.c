@@ -53,17 +53,17 @@ void WriteLoads(const Rows *loads)
     QueryRunRows(&query, loads);
 }
 
-Pace PaceSince(const char *queue, TimestampTz time)
+Pace PaceSince(const char *queue, TimestampTz time, int64 longestGap)
 {
     static KeptQuery query = {
-        .sql = "SELECT sum(claimed) FILTER (WHERE noted_at > earliest), max(noted_at), min(noted_at) "
-               "FROM (SELECT *, min(noted_at) OVER () AS earliest FROM (SELECT noted_at, claimed FROM "
-               "saga.queue_load "
-               "WHERE queue = $1 AND noted_at >= $2 AND claimed > 0 ORDER BY noted_at DESC LIMIT 1000) "
-               "latest) claims"};
-    QueryResult found = RUN(&query, TextValue(queue), TimeValue(time));
+        .sql =
+            "SELECT sum(claimed), sum(gap)::bigint FROM (SELECT claimed, 1e6 * extract(epoch FROM "
+            "noted_at - lead(noted_at) OVER (ORDER BY noted_at DESC)) AS gap FROM saga.queue_load "
+            "WHERE queue = $1 AND noted_at >= $2 AND claimed > 0 ORDER BY noted_at DESC LIMIT 1000) claims "
+            "WHERE gap <= $3"};
+    QueryResult found = RUN(&query, TextValue(queue), TimeValue(time), BigintValue(longestGap));
 
-    return (Pace){ResultBigint(found, 0, 0), ResultBigint(found, 0, 1) - ResultBigint(found, 0, 2)};
+    return (Pace){ResultBigint(found, 0, 0), ResultBigint(found, 0, 1)};
 }
 
 void NoteSweep(TimestampTz now)

@@ -13,13 +13,13 @@ extern bool ResumeQueue(const char *queue);
 extern void AddLoad(Rows *loads, const char *queue, TimestampTz now, int claimed, int shed);
 extern void WriteLoads(const Rows *loads);
 
-/* How many were claimed between the first and the last claim since then. */
 typedef struct Pace {
     int64 claimed;
     int64 micros;
 } Pace;
 
-extern Pace PaceSince(const char *queue, TimestampTz time);
+/* Leaves out longer gaps between claims: a queue that had no work was not slow. */
+extern Pace PaceSince(const char *queue, TimestampTz time, int64 longestGap);
 
 /* Also forgets old load. */
 extern void NoteSweep(TimestampTz now);

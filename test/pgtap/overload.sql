@@ -87,6 +87,48 @@ SELECT check_throughput('a slow carrier', 4);
 CALL run_ticks('one', 20, '{"pay": 32, "ship": 4}');
 SELECT check_throughput('five times what the carrier takes', 4);
 
+-- With short timeouts, the orders that were held back may still begin when the overload ends.
+SELECT saga_define('checked', purchase('{check,pay,pay,pay}', '5 seconds')),
+       saga_define('checked_apart', purchase('{check,check,pay,tax,tax}', '5 seconds')),
+       saga_define('brisk', purchase('{pay,tax,tax,tax}', '5 seconds'));
+CALL run_ticks('checked', 4, '{"check": 99, "pay": 6, "ship": 99}');
+SELECT check_throughput('a check before three calls', 2);
+SELECT cmp_ok(count(*) FILTER (WHERE reason = 'payment_succeeded_but_hold_lost'), '<', 6::bigint,
+              'under 1% of the orders are shed after their check')
+FROM saga_instances WHERE definition = 'checked';
+CALL run_ticks('checked_apart', 4, '{"check": 99, "pay": 99, "tax": 4, "ship": 99}');
+SELECT check_throughput('two checks and a slow last provider', 2);
+CALL run_ticks('brisk', 4, '{"pay": 99, "tax": 6, "ship": 99}');
+SELECT check_throughput('short timeouts', 2);
+
+SELECT saga_define('chain', purchase('{pay,first,second,third}', '5 seconds')),
+       saga_define('far', purchase(array_fill('pay'::text, '{7}') || '{last}')),
+       saga_define('resting', jsonb_insert(purchase('{pay,slow}', '5 seconds'), '{steps,3}', '{"name": "rest", "sleep": "60 seconds"}'));
+CALL run_ticks('chain', 8, '{"pay": 99, "first": 6, "second": 5, "third": 4, "ship": 99}');
+SELECT check_throughput('ever slower providers', 4);
+CALL run_ticks('far', 2, '{"pay": 99, "last": 1, "ship": 99}');
+SELECT check_throughput('a slow eighth call', 1);
+CALL run_ticks('resting', 4, '{"pay": 99, "slow": 2, "ship": 99}');
+SELECT check_throughput('a long sleep after the slow provider', 2);
+
+-- A queue that was behind and has caught up is still known to be slow.
+SELECT saga_define('bursting', purchase('{pay,vat}', '5 seconds'));
+SELECT place('bursting', 20);
+CREATE PROCEDURE work_off() LANGUAGE plpgsql AS $$
+BEGIN
+    FOR tick IN 1..7 LOOP
+        PERFORM saga_advance(saga_id, command, 'succeeded', attempt => attempt) FROM saga_claim('{pay,ship}', 99);
+        CALL elapse('4 seconds');
+        PERFORM saga_advance(saga_id, command, 'succeeded', attempt => attempt) FROM saga_claim('{vat}', 4);
+    END LOOP;
+END $$;
+CALL work_off();
+SELECT place('bursting', 200);
+SELECT ok(count(*) BETWEEN 20 AND 50, 'of a burst, only those are charged that it takes in half their time: ' || count(*))
+FROM saga_claim('{pay}', 200);
+SELECT count(saga_cancel(saga_id)) FROM saga_instances WHERE NOT finished;
+CALL elapse('1 hour');
+
 -- The order of claims
 SELECT saga_define('plain', '{"steps": [{"name": "a", "queue": "q", "undo": "take_back", "lookup": "find"},
                                         {"name": "b", "queue": "q", "pivot": true}]}');
