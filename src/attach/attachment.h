@@ -100,6 +100,12 @@ extern void CatchUpRows(const char *definition, const List *sagaIds);
 /* RunAsTableOwner, for a statement that fires the table's triggers and constraints. */
 extern void RunHidingRows(const Attachment *attachment, const char *sql, const Value *values, int count);
 extern void CheckDeferredConstraints(const Attachment *attachment);
+extern void RaiseCaughtWithoutRow(MemoryContext context, const char *table, bool callerMayRead);
+extern bool MayReadAll(const Attachment *attachment, Oid role);
+
+/* In deferred.c. What statements defer while WritingTo is set will not quote a row either. */
+extern const Attachment *WritingTo;
+extern void WatchDeferredConstraints(void);
 
 /* Passes over the rows of finished sagas that refuse, with a warning. */
 extern void CatchUpAllRows(const char *definition, bool checksDeferred);

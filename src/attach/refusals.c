@@ -38,27 +38,42 @@ void RaiseWithoutRow(ErrorData *error, const char *table, bool callerMayRead)
     ReThrowError(error);
 }
 
+void RaiseCaughtWithoutRow(MemoryContext context, const char *table, bool callerMayRead)
+{
+    MemoryContextSwitchTo(context);
+
+    ErrorData *error = CopyErrorData();
+
+    FlushErrorState();
+    RaiseWithoutRow(error, table, callerMayRead);
+}
+
+bool MayReadAll(const Attachment *attachment, Oid role)
+{
+    return pg_class_aclcheck(attachment->relation, role, ACL_SELECT) == ACLCHECK_OK &&
+           check_enable_rls(attachment->relation, role, true) != RLS_ENABLED;
+}
+
 void RunHidingRows(const Attachment *attachment, const char *sql, const Value *values, int count)
 {
     MemoryContext context = CurrentMemoryContext;
+    const Attachment *outer = WritingTo;
     const char *table = get_rel_name(attachment->relation);
-    bool callerMayRead = pg_class_aclcheck(attachment->relation, GetUserId(), ACL_SELECT) == ACLCHECK_OK &&
-                         check_enable_rls(attachment->relation, InvalidOid, true) != RLS_ENABLED;
+    bool callerMayRead = MayReadAll(attachment, GetUserId());
 
+    WatchDeferredConstraints();
+    WritingTo = attachment;
     PG_TRY();
     {
         RunAsTableOwner(attachment, sql, values, count);
     }
     PG_CATCH();
     {
-        MemoryContextSwitchTo(context);
-
-        ErrorData *error = CopyErrorData();
-
-        FlushErrorState();
-        RaiseWithoutRow(error, table, callerMayRead);
+        WritingTo = outer;
+        RaiseCaughtWithoutRow(context, table, callerMayRead);
     }
     PG_END_TRY();
+    WritingTo = outer;
 }
 
 /*

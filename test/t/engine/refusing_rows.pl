@@ -70,6 +70,46 @@ for my $statements (q{BEGIN; SELECT saga_cancel('KEY'); INSERT INTO excused VALU
     is(states($key), '1 CANCELLED', 'a caller that goes on may still satisfy the constraint');
 }
 
+# Each of these constraints refuses after the saga call has returned.
+$node->safe_psql('postgres', <<~'SQL');
+    GRANT SELECT ON excused TO clerk;
+    CREATE TABLE audit (id text, state text, fault text, email text);
+    CREATE CONSTRAINT TRIGGER audited AFTER INSERT ON audit INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION fail();
+    CREATE TABLE mailed (email text UNIQUE INITIALLY DEFERRED);
+    CREATE FUNCTION copy_row() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        IF new.fault = 'audited' THEN INSERT INTO audit VALUES (new.*); END IF;
+        IF new.fault = 'twice' THEN INSERT INTO mailed VALUES (new.email), (new.email); END IF;
+        RETURN new;
+    END $$;
+    CREATE TRIGGER copy_row AFTER UPDATE OF state ON orders FOR EACH ROW WHEN (new.state <> 'ACCEPTED') EXECUTE FUNCTION copy_row();
+    CREATE TABLE own (note text UNIQUE INITIALLY DEFERRED);
+    CREATE FUNCTION complain() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'my own words'; END $$;
+    CREATE CONSTRAINT TRIGGER mine AFTER INSERT ON own INITIALLY DEFERRED FOR EACH ROW WHEN (new.note = 'bad') EXECUTE FUNCTION complain();
+    INSERT INTO orders (id, fault) VALUES ('at_late', 'late'), ('at_audited', 'audited'), ('at_twice', 'twice'), ('at_none', NULL);
+    SQL
+for my $fault (qw(late audited twice)) {
+    my $call = "saga_advance('at_$fault', 'ok', 'succeeded')";
+    for my $role (qw(clerk NONE)) {
+        for my $statements ("BEGIN; SELECT $call; COMMIT", "DO \$\$ BEGIN PERFORM $call; END \$\$",
+            "DO \$\$ BEGIN PERFORM $call; COMMIT; END \$\$", "BEGIN; SELECT $call; SET CONSTRAINTS ALL IMMEDIATE")
+        {
+            $error = sql("SET ROLE $role; $statements");
+            like($error, qr/raised SQLSTATE P0001|violates unique constraint/, "$role is refused: $statements");
+            is($error =~ /kim\@/ ? 1 : 0, $role eq 'NONE' && $fault ne 'twice' ? 1 : 0, "and only a reader gets a trigger's message");
+        }
+    }
+}
+like( sql(q{SET ROLE clerk; DO $$ BEGIN PERFORM saga_advance('at_late', 'ok', 'succeeded'); SET CONSTRAINTS late IMMEDIATE;
+        EXCEPTION WHEN OTHERS THEN RAISE 'caught %', SQLERRM; END $$}),
+    qr/caught a trigger of table "orders" raised/, 'a handler does not get the row either');
+like(sql(q{BEGIN; SELECT saga_cancel('at_none'); INSERT INTO own VALUES ('bad'); COMMIT}), qr/ERROR: +my own words/,
+    "another table's trigger keeps its message");
+like(sql(q{BEGIN; SELECT saga_cancel('at_none'); INSERT INTO own VALUES ('a'), ('a'); COMMIT}), qr/\(note\)=\(a\)/, 'and its key the detail');
+like(sql(q{SELECT saga_cancel('at_none'); INSERT INTO audit VALUES ('next', 'x', 'audited')}), qr/ERROR: +no: \(next/,
+    'as does the next transaction');
+sql(q{DROP TRIGGER copy_row ON orders; UPDATE orders SET fault = NULL; SELECT saga_cancel(id) FROM orders WHERE id ~ '^at_'});
+
 for my $sweep ('SELECT saga_sweep()', q{CALL saga_sweep_loop('1 ms')}) {
     for my $fault (qw(early late reject slow)) {
         my $prefix = substr($sweep, 0, 4) . $fault;
