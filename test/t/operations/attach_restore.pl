@@ -24,7 +24,7 @@ CREATE TABLE first_name (junk int, key bigint PRIMARY KEY, status progress) PART
 CREATE TABLE part0 PARTITION OF first_name FOR VALUES WITH (modulus 2, remainder 0);
 CREATE TABLE part1 PARTITION OF first_name FOR VALUES WITH (modulus 2, remainder 1);
 INSERT INTO first_name VALUES (0, 1, 'old');
-SELECT saga_attach('first_name', 'purchase', 'key', 'status', '{"ACCEPTED": "접수", "PAID": "paid"}', '주문''', true);
+SELECT saga_attach('first_name', 'purchase', 'key', 'status', '{"ACCEPTED": "접수", "PAID": "paid", "SHIPPING_UNKNOWN": "paid"}', '주문''', true);
 INSERT INTO first_name (key) VALUES (2), (3);
 ALTER TABLE first_name RENAME TO "주문";
 ALTER TABLE "주문" RENAME key TO id;

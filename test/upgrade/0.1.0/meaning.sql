@@ -1,9 +1,13 @@
 -- What the definitions of fill.sql do. Every later release must print the same.
+SELECT extversion <> '0.1.0' AS is_later FROM pg_extension WHERE extname = 'saga_ext' \gset
 BEGIN;
 SELECT r.saga_id, r.state FROM unnest('{bare_number,loose}'::text[]) name,
     saga_start(name, name, '{"items": [{"sku": "SKU-OLD", "quantity": 1}], "psp": "toss", "amount": 5}') r;
 SELECT saga_id, round(extract(epoch FROM expires_at - started_at))
 FROM saga_holds JOIN saga_instances USING (saga_id) WHERE definition IN ('bare_number', 'loose') ORDER BY 1;
+\if :is_later
+SELECT FROM saga_activate('a restored database hands nothing out');
+\endif
 SELECT c.saga_id, c.queue, c.action, c.payload, r.state
 FROM saga_claim('{$.input.psp}', 10) c, saga_advance(c.saga_id, c.command, 'succeeded', '{}', c.attempt) r ORDER BY 1;
 SELECT (saga_cancel('loose-in-flight')).state;
@@ -11,8 +15,10 @@ SELECT saga_id, queue, action FROM saga_claim('{$.input.psp}', 10);
 ROLLBACK;
 
 -- What 0.1.0 stored also gains what later releases do better.
-SELECT extversion <> '0.1.0' AS is_later FROM pg_extension WHERE extname = 'saga_ext' \gset
 BEGIN;
+\if :is_later
+SELECT FROM saga_activate('a restored database hands nothing out');
+\endif
 SELECT string_agg(payload::text, ' ') FROM saga_claim_events('{backlog}');
 \if :is_later
 DO $$
