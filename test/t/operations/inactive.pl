@@ -2,6 +2,7 @@
 use strict;
 use warnings;
 
+use Cwd qw(getcwd);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Saga::Test          qw(:all);
@@ -161,5 +162,24 @@ is($standby->safe_psql($_, "SET saga.time_shift = '1 hour'; $cause"),
     'active', "a failover soon after it was $_ is not, however late it is noticed")
     for qw(swept called);
 draws_anew($standby, 'swept', 'the ids of its lost commits are not drawn again');
+
+# pg_upgrade makes a new system, whose timeline is 1 again. It also goes from a version to the same one.
+$standby->safe_psql('postgres', "DROP DATABASE $_") for keys %ways, qw(in_parts copied unused called shop);
+$standby->stop;
+my $upgraded = PostgreSQL::Test::Cluster->new('upgraded');
+$upgraded->init(extra => [qw(--encoding=UTF8 --locale=C)]);
+my $programs = $upgraded->config_data('--bindir');
+my $checkout = getcwd();
+chdir PostgreSQL::Test::Utils::tempdir() or BAIL_OUT("no directory for pg_upgrade: $!");
+command_ok(
+    [   qw(pg_upgrade --no-sync), "--old-bindir=$programs", "--new-bindir=$programs",
+        '--old-datadir=' . $standby->data_dir, '--new-datadir=' . $upgraded->data_dir, '--socketdir=' . $upgraded->host
+    ],
+    'pg_upgrade'
+);
+chdir $checkout or BAIL_OUT("no way back: $!");
+$upgraded->start;
+is(cause_in($upgraded, 'swept'), 'active',    'it leaves an active database active');
+is(cause_in($upgraded, 'idle'),  'recovered', 'and an inactive one inactive');
 
 done_testing();
