@@ -12,9 +12,10 @@
 
 static char *NoteArgument(FunctionCallInfo fcinfo)
 {
-    char *note = TextArgument(fcinfo, 0);
+    RaiseIfProblem(CheckGiven("note", !PG_ARGISNULL(0)));
 
-    RaiseIfProblem(CheckGiven("note", note != NULL));
+    char *note = text_to_cstring(PG_GETARG_TEXT_PP(0));
+
     if (note[strspn(note, " \t\r\n")] == '\0')
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("note must not be blank"),
                 errhint("Say what happened, for whoever reads the history."));
