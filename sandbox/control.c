@@ -56,6 +56,20 @@ static void subscribe(struct call *call)
     conclude(call, webhooks_subscribe(call->params));
 }
 
+static void plant(struct call *call)
+{
+    bool is_refund = same(call->path, "/plant/refund");
+
+    if (!*text_of(call->params, "saga_id"))
+        conclude(call, "\"saga_id\" is missing");
+    else if (same(text_of(call->params, "provider"), "stripe"))
+        stripe_plant(call, is_refund);
+    else if (same(text_of(call->params, "provider"), "toss"))
+        toss_plant(call, is_refund);
+    else
+        conclude(call, "\"provider\" must be stripe or toss");
+}
+
 static void count_webhooks(struct call *call)
 {
     reply_json(call, 200, webhooks_counts());
@@ -79,6 +93,8 @@ static const struct {
     {"POST", "/settle", settle},
     {"POST", "/clock", move_clock},
     {"POST", "/outage", start_outage},
+    {"POST", "/plant/refund", plant},
+    {"POST", "/plant/charge", plant},
     {"POST", "/webhooks", subscribe},
     {"GET", "/webhooks", count_webhooks},
 };

@@ -19,6 +19,7 @@ static const char usage[] =
     "  --seed N        decides where rules with a rate strike (default: 1)\n"
     "  --faults FILE   a JSON array of fault rules\n"
     "  --lifetime N    stop after N seconds (default: 3600)\n"
+    "  --behind N      start the clock N seconds in the past, to make old payments\n"
     "  --detached      go on when the parent process ends\n"
     "  --help          show this\n";
 
@@ -72,13 +73,10 @@ static void raise_file_limit(void)
 int main(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"port", required_argument, NULL, 'p'},
-        {"seed", required_argument, NULL, 's'},
-        {"faults", required_argument, NULL, 'f'},
-        {"lifetime", required_argument, NULL, 'l'},
-        {"detached", no_argument, NULL, 'd'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"port", required_argument, NULL, 'p'},   {"seed", required_argument, NULL, 's'},
+        {"faults", required_argument, NULL, 'f'}, {"lifetime", required_argument, NULL, 'l'},
+        {"behind", required_argument, NULL, 'b'}, {"detached", no_argument, NULL, 'd'},
+        {"help", no_argument, NULL, 'h'},         {0},
     };
     pid_t parent = getppid();
     bool detached = false;
@@ -100,6 +98,9 @@ int main(int argc, char **argv)
             break;
         case 'l':
             lifetime = number_option("lifetime", INT_MAX);
+            break;
+        case 'b':
+            clock_advance(-SECOND_MS * number_option("behind", 3650 * DAY_MS / SECOND_MS));
             break;
         case 'd':
             detached = true;

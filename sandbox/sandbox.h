@@ -55,6 +55,14 @@ struct provider {
 
 extern const struct provider service_provider, stripe_provider, toss_provider, easypost_provider;
 
+/* Refunds a saga's payment as a dashboard would, or pays one that it left open. Each replies. */
+void stripe_plant(struct call *call, bool is_refund);
+void toss_plant(struct call *call, bool is_refund);
+
+/* toss_list.c */
+void toss_keep_transaction(const json_t *payment, json_int_t amount);
+json_t *toss_transactions(const struct call *call); /* NULL if the query is not valid */
+
 /* rest.c. A table of routes ends with {0}. */
 struct route {
     const char *method;

@@ -58,7 +58,7 @@ bool stripe_is_before(const char *version, const char *date)
 void stripe_announce(const char *type, json_t *object)
 {
     const char *version = text_of(webhooks_subscription("stripe"), "api_version");
-    json_t *shown = must(json_copy(object));
+    json_t *shown = must(json_deep_copy(object));
 
     if (same(text_of(object, "object"), "payment_intent") && stripe_is_before(version, "2022-11-15")) {
         json_object_del(shown, "latest_charge");
@@ -67,10 +67,12 @@ void stripe_announce(const char *type, json_t *object)
     }
     if (same(text_of(object, "cancellation_reason"), "expired") && stripe_is_before(version, "2025-03-31"))
         set_text(shown, "cancellation_reason", "automatic");
-    webhook_send("stripe",
-                 json_pack("{so ss ss sI ss s{so}}", "id", new_id("evt"), "object", "event", "api_version",
-                           *version ? version : API_VERSION, "created", (json_int_t)(clock_ms() / SECOND_MS),
-                           "type", type, "data", "object", shown));
+
+    json_t *event = json_pack("{so ss ss ss s{so}}", "id", new_id("evt"), "object", "event", "api_version",
+                              *version ? version : API_VERSION, "type", type, "data", "object", shown);
+
+    stripe_keep("events", event);
+    webhook_send("stripe", event);
 }
 
 json_int_t stripe_amount(const struct call *call, const char *name, json_int_t fallback)
@@ -105,6 +107,9 @@ static const struct route routes[] = {
     {"GET", "/stripe/v1/charges/*", "retrieve_charge", false, stripe_retrieve_charge},
     {"POST", "/stripe/v1/refunds", "refund", true, stripe_refund},
     {"GET", "/stripe/v1/refunds", "list_refunds", true, stripe_list_refunds},
+    {"GET", "/stripe/v1/payment_intents", "list_intents", false, stripe_list_intents},
+    {"GET", "/stripe/v1/events", "list_events", false, stripe_list_events},
+    {"GET", "/stripe/v1/disputes", "list_disputes", false, stripe_list_disputes},
     {0},
 };
 
@@ -141,7 +146,7 @@ static bool identify(struct call *call)
                                                               : text_of(call->params, "metadata[saga_id]");
     json_object_set_new(call->kept, "saga_id", json_string(call->saga_id)); /* an update may replace it */
     call->saga_id = text_of(call->kept, "saga_id");
-    if (call->object || among(call->action, "create|search"))
+    if (call->object || among(call->action, "create|search|list_intents|list_events"))
         return true;
     stripe_error(call, 404, "invalid_request_error", "resource_missing", "No such payment_intent.");
     return false;
@@ -186,6 +191,25 @@ static void busy(struct call *call)
 {
     stripe_error(call, 409, "idempotency_error", "idempotency_key_in_use",
                  "Another request is using this key.");
+}
+
+void stripe_plant(struct call *call, bool is_refund)
+{
+    json_int_t amount = number_of(call->params, "amount");
+
+    call->object = stripe_intent_of_saga(text_of(call->params, "saga_id"));
+    if (!stripe_require_status(call, is_refund ? "succeeded" : PAYABLE))
+        return;
+    json_object_clear(call->params);
+    if (amount > 0)
+        json_object_set_new(call->params, "amount", json_sprintf("%lld", amount));
+    if (is_refund) {
+        stripe_refund(call);
+        return;
+    }
+    set_text(call->object, "status", "requires_confirmation");
+    stripe_decide_payment(call->object, true);
+    stripe_retrieve(call);
 }
 
 const struct provider stripe_provider = {"stripe", "/stripe", identify, serve, busy};

@@ -37,6 +37,14 @@ void stripe_confirm(struct call *call);
 void stripe_capture(struct call *call);
 void stripe_cancel(struct call *call);
 
+/* stripe_lists.c */
+void stripe_keep(const char *kind,
+                 json_t *object); /* for "intents", "events" or "disputes"; sets its `created` */
+json_t *stripe_intent_of_saga(const char *saga_id); /* the latest */
+void stripe_list_intents(struct call *call);
+void stripe_list_events(struct call *call);
+void stripe_list_disputes(struct call *call);
+
 /* stripe_refunds.c */
 void stripe_refund(struct call *call);
 void stripe_list_refunds(struct call *call);

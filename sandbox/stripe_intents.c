@@ -162,6 +162,7 @@ void stripe_create(struct call *call)
                                      "amount_capturable", 0, "amount_received", 0, "status",
                                      "requires_payment_method", "capture_method", "automatic_async",
                                      "client_secret", name, "_secret_sandbox", "metadata", "latest_charge"));
+    stripe_keep("intents", call->object);
     set_number(member(&births, name, json_object), "at_ms", clock_ms());
     stripe_update(call);
     if (same(text_of(call->params, "confirm"), "true"))

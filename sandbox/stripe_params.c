@@ -26,6 +26,9 @@ static const struct {
     {"search", "query|limit"},
     {"refund", "amount|charge|metadata|payment_intent|reason"},
     {"list_refunds", "charge|limit|payment_intent"},
+    {"list_intents", "created|limit|starting_after"},
+    {"list_events", "created|limit|starting_after|types"},
+    {"list_disputes", "charge|limit|payment_intent|starting_after"},
 };
 
 static const struct {
@@ -104,7 +107,8 @@ static bool fail(struct call *call, const char *code, const char *problem, const
 static bool is_accepted(const char *action, const char *name)
 {
     char *root = must(strndup(name, strcspn(name, "[")));
-    bool nests = among(root, "allowed_payment_method_types|automatic_payment_methods|expand|metadata");
+    bool nests =
+        among(root, "allowed_payment_method_types|automatic_payment_methods|created|expand|metadata|types");
     bool found = same(root, "expand");
 
     for (size_t i = 0; i < LENGTH_OF(accepted); i++)

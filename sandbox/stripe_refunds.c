@@ -135,6 +135,8 @@ void stripe_dispute(struct call *call)
                                          "amount", amount, "currency", text_of(intent, "currency"),
                                          "payment_intent", text_of(intent, "id"), "charge",
                                          text_of(intent, "latest_charge"), "metadata"));
+    if (is_new)
+        stripe_keep("disputes", dispute);
     set_text(dispute, "status", is_inquiry ? "warning_needs_response" : "needs_response");
     stripe_announce(is_new ? "charge.dispute.created" : "charge.dispute.updated", dispute);
     if (!is_inquiry) {

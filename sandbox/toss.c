@@ -111,6 +111,7 @@ static void take_money(json_t *checkout, const char *action)
 {
     record(checkout, action, 1, number_of(payment_of(checkout), "totalAmount"));
     set_status(checkout, "DONE");
+    toss_keep_transaction(payment_of(checkout), number_of(payment_of(checkout), "totalAmount"));
 }
 
 static void decide_deposit(json_t *checkout, bool succeed)
@@ -133,6 +134,7 @@ static void approve(struct call *call)
                             json_pack("{ss ss ss}", "bankCode", "20", "accountNumber", "X6505636518308",
                                       "refundStatus", "NONE"));
         set_status(call->object, "WAITING_FOR_DEPOSIT");
+        toss_keep_transaction(payment, amount);
         pending_add(call, decide_deposit, call->object);
     } else {
         take_money(call->object, "confirm");
@@ -275,6 +277,7 @@ static void cancel(struct call *call)
         if (paid)
             pay_back(call, amount, amount == balance);
         set_status(call->object, amount == balance ? "CANCELED" : "PARTIAL_CANCELED");
+        toss_keep_transaction(payment, amount);
         reply_json(call, 200, json_incref(payment));
     }
 }
@@ -289,7 +292,41 @@ static void retrieve(struct call *call)
         reply_error(call, 404, "NOT_FOUND_PAYMENT");
 }
 
+static void list_transactions(struct call *call)
+{
+    json_t *page = toss_transactions(call);
+
+    if (page)
+        reply_json(call, 200, page);
+    else
+        reply_error(call, 400, "INVALID_REQUEST");
+}
+
+void toss_plant(struct call *call, bool is_refund)
+{
+    const char *key;
+    json_t *checkout;
+
+    json_object_foreach (by_payment_key, key, checkout)
+        if (same(text_of(checkout, "saga_id"), text_of(call->params, "saga_id")) &&
+            !is_approved(call->object))
+            call->object = checkout;
+    call->saga_id = text_of(call->object, "saga_id");
+    if (!is(call->object, is_refund ? "DONE|PARTIAL_CANCELED" : "IN_PROGRESS")) {
+        reply_error(call, 400, "INVALID_REQUEST");
+    } else if (is_refund) {
+        json_object_update_new(call->params,
+                               json_pack("{ss sO* s{ss ss ss}}", "cancelReason", "dashboard", "cancelAmount",
+                                         json_object_get(call->params, "amount"), "refundReceiveAccount",
+                                         "bank", "20", "accountNumber", "1", "holderName", "buyer"));
+        cancel(call);
+    } else {
+        approve(call);
+    }
+}
+
 static const struct route routes[] = {
+    {"GET", "/toss/v1/transactions", "list_transactions", false, list_transactions},
     {"POST", "/toss/v1/payments/confirm", "confirm", false, confirm},
     {"GET", "/toss/v1/payments/orders/*", "retrieve", false, retrieve},
     {"POST", "/toss/v1/payments/*/cancel", "cancel", true, cancel},

@@ -23,6 +23,7 @@ static CURLM *transfers;
 static json_t *subscriptions;
 static int delivered;
 static int refused;
+static int lost;
 static int open_count;
 
 CURLM *webhooks_start(void)
@@ -53,6 +54,11 @@ const char *webhooks_subscribe(json_t *subscription)
 
     if (!among(provider, "http|stripe|toss"))
         return "\"provider\" must be http, stripe or toss";
+    if (json_is_boolean(json_object_get(subscription, "lose")) && !json_object_get(subscription, "url")) {
+        json_object_set(member(&subscriptions, provider, json_object), "lose",
+                        json_object_get(subscription, "lose"));
+        return NULL;
+    }
     if (!is_loopback(text_of(subscription, "url")))
         return "\"url\" must be http on 127.0.0.1";
     if (!same(provider, "toss") && (fnmatch("whsec_?*", secret, 0) != 0 || strlen(secret) > MAX_SECRET_BYTES))
@@ -143,10 +149,12 @@ static void try_delivery(void *argument)
 void webhook_send(const char *provider, json_t *event)
 {
     const json_t *subscription = webhooks_subscription(provider);
+    bool is_lost = json_is_true(json_object_get(subscription, "lose"));
+    bool is_sent = !is_lost && json_object_get(subscription, "url");
     json_t *id = new_id("msg");
 
-    for (json_int_t copy = 0; subscription && (copy == 0 || copy < number_of(subscription, "copies"));
-         copy++) {
+    lost += is_lost;
+    for (json_int_t copy = 0; is_sent && (copy == 0 || copy < number_of(subscription, "copies")); copy++) {
         struct delivery *delivery = must(malloc(sizeof *delivery));
 
         *delivery = (struct delivery){.subscription = subscription,
@@ -198,5 +206,6 @@ void webhooks_run(void)
 
 json_t *webhooks_counts(void)
 {
-    return json_pack("{si si si}", "delivered", delivered, "refused", refused, "open", open_count);
+    return json_pack("{si si si si}", "delivered", delivered, "lost", lost, "refused", refused, "open",
+                     open_count);
 }

@@ -14,18 +14,24 @@ static const struct config_key keys[] = {
     {0},
 };
 
-/* 200 while it can do any work at all: a restart would bring back neither a shard nor a provider. */
+/* 200 while it can do any work at all: a restart would bring back neither a shard nor a provider, and an
+ * inactive database still takes webhooks. */
 static void answer_health(struct incoming *request)
 {
     json_t *by_database = json_object();
     json_t *by_queue = json_object();
     bool any_database = false;
+    bool any_inactive = false;
     bool everything = true;
 
     for (size_t i = 0; i < database_count; i++) {
         any_database |= databases[i].up;
         everything &= databases[i].up;
-        json_object_set_new(by_database, databases[i].name, json_string(databases[i].up ? "up" : "down"));
+        any_inactive |= databases[i].up && databases[i].inactive;
+        json_object_set_new(by_database, databases[i].name,
+                            json_string(!databases[i].up        ? "down"
+                                        : databases[i].inactive ? "inactive"
+                                                                : "up"));
     }
     for (size_t i = 0; i < queue_count; i++) {
         const char *state = queues[i].breaker.provider == PROVIDER_DOWN      ? "down"
@@ -37,6 +43,7 @@ static void answer_health(struct incoming *request)
     }
 
     const char *status = worker_is_draining ? "draining"
+                         : any_inactive     ? "inactive"
                          : everything       ? "ok"
                          : any_database     ? "degraded"
                                             : "down";

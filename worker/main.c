@@ -1,6 +1,9 @@
 /* saga-worker: claims commands from saga_ext, carries them out, and reports what happened. */
 #include "common/log.h"
+#include "db/database.h"
+#include "db/owner.h"
 #include "queue/queue.h"
+#include "reconcile/reconcile.h"
 #include "registry.h"
 
 #include <curl/curl.h>
@@ -19,6 +22,9 @@ static const char usage[] =
     "\n"
     "  -c, --config=FILE  the configuration, as is FILE (default " DEFAULT_CONFIG ")\n"
     "      --check        check the configuration and exit; connects to nothing\n"
+    "      --reconcile    compare Stripe's and Toss's listings with the sagas once,\n"
+    "                     print the differences and exit; claims nothing\n"
+    "      --since=TIME   for --reconcile: a time, or an interval such as \"2 hours\"\n"
     "  -V, --version      print the version and exit\n"
     "  -h, --help         print this help and exit\n"
     "\n"
@@ -54,12 +60,16 @@ static void on_signal(int signal, short events, void *arg)
     worker_is_draining = true;
     log_event(LEVEL_INFO, "draining");
     timer_start(&drain_timer, json_integer_at(worker_settings(), "drain_timeout"), give_up, NULL);
+    for (const struct service *const *service = services; *service; service++)
+        if ((*service)->drain)
+            (*service)->drain();
 }
 
 static void prepare_process(void)
 {
     struct rlimit files;
 
+    log_set_level(setting_text(worker_settings(), "log_level"));
     loop_open();
     watch_new(SIGTERM, EV_SIGNAL, on_signal, NULL);
     watch_new(SIGINT, EV_SIGNAL, on_signal, NULL);
@@ -82,8 +92,6 @@ static bool is_busy(void)
 
 static int run(void)
 {
-    log_set_level(setting_text(worker_settings(), "log_level"));
-    prepare_process();
     queues_open(transport_of);
     for (const struct service *const *service = services; *service; service++)
         if ((*service)->start && !(*service)->start())
@@ -103,17 +111,32 @@ static int run(void)
     return drained ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+static int reconcile(const char *since)
+{
+    database_service.start();
+    owner_service.start();
+
+    int status = reconcile_once(since);
+
+    database_service.stop();
+    return status;
+}
+
 int main(int argc, char **argv)
 {
     static const struct option options[] = {
         {"config", required_argument, NULL, 'c'},
         {"check", no_argument, NULL, 'k'},
+        {"reconcile", no_argument, NULL, 'r'},
+        {"since", required_argument, NULL, 's'},
         {"version", no_argument, NULL, 'V'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
     const char *path = DEFAULT_CONFIG;
+    const char *since = NULL;
     bool check_only = false;
+    bool reconciles = false;
 
     for (int option; (option = getopt_long(argc, argv, "c:Vh", options, NULL)) != -1;) {
         switch (option) {
@@ -122,6 +145,12 @@ int main(int argc, char **argv)
             break;
         case 'k':
             check_only = true;
+            break;
+        case 'r':
+            reconciles = true;
+            break;
+        case 's':
+            since = optarg;
             break;
         case 'V':
             return puts("saga-worker " SAGA_VERSION) < 0;
@@ -139,6 +168,10 @@ int main(int argc, char **argv)
                       argv[optind]);
         return EXIT_USAGE;
     }
+    if (reconciles != (since != NULL)) {
+        (void)fputs("saga-worker: --reconcile and --since=TIME go together\n", stderr);
+        return EXIT_USAGE;
+    }
 
     /* A thread may still be connecting when the process exits. */
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
@@ -146,5 +179,8 @@ int main(int argc, char **argv)
     curl_global_init(CURL_GLOBAL_DEFAULT);
     if (!configure(path))
         return EXIT_USAGE;
-    return check_only ? printf("%s is valid\n", path) < 0 : run();
+    if (check_only)
+        return printf("%s is valid\n", path) < 0;
+    prepare_process();
+    return reconciles ? reconcile(since) : run();
 }

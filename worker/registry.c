@@ -4,12 +4,19 @@
 #include "db/database.h"
 #include "db/owner.h"
 #include "db/reports.h"
+#include "reconcile/reconcile.h"
+#include "reconcile/run.h"
 #include "transports/transports.h"
 
 static const struct transport *const transports[] = {&kafka_transport, &postgres_transport, NULL};
 
-const struct service *const services[] = {&database_service, &round_trip_service, &owner_service,
-                                          &listener_service, &kafka_service,      NULL};
+const struct service *const services[] = {&database_service,
+                                          &round_trip_service,
+                                          &owner_service,
+                                          &listener_service,
+                                          &kafka_service,
+                                          &reconcile_service,
+                                          NULL};
 
 /* As written, since it decides which keys the section has. */
 static const char *connector_name(const struct section *queue)
@@ -64,8 +71,9 @@ static void apply_section(struct section *section)
     if (transport) {
         const struct connector *connector = connector_find(connector_name(section));
 
-        config_apply(section, (const struct config_key *[]){queue_keys, transport->keys,
-                                                            connector ? connector->keys : NULL, NULL});
+        config_apply(section, (const struct config_key *[]){
+                                  queue_keys, transport->keys, connector ? connector->keys : NULL,
+                                  connector && connector->list ? run_keys : NULL, NULL});
     } else if (service) {
         config_apply(section, (const struct config_key *[]){service->keys, NULL});
     } else {

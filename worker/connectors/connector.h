@@ -11,7 +11,7 @@
 
 #define MAX_REQUESTS 16 /* for one command or one webhook */
 
-/* What a connector decides from: a command, or a POST to /webhooks/QUEUE. */
+/* What a connector decides from: a command, a POST to /webhooks/QUEUE, or a subject to reconcile. */
 struct exchange {
     const struct command *command;
     const json_t *settings;
@@ -21,15 +21,17 @@ struct exchange {
     const json_t *headers; /* a webhook's: lowercase name -> value */
     const char *body;      /* its raw bytes, which signatures cover, followed by a NUL */
     size_t size;
+    const json_t *subject;
+    const char *installation; /* saga_installation() of the command's database */
 };
 
 enum decision_kind {
     DECIDED_NOTHING,
     DECIDED_REQUEST,
-    DECIDED_OUTCOME,     /* commands only */
+    DECIDED_OUTCOME,     /* not for webhooks */
     DECIDED_REPORT,      /* webhooks only: 200 once it is committed */
     DECIDED_ANSWER,      /* webhooks only */
-    DECIDED_OWNER_QUERY, /* webhooks only */
+    DECIDED_OWNER_QUERY, /* not for commands */
 };
 
 /* Starts zeroed and is filled by one of the decide_ functions. It owns what it points to, but for `reason`.
@@ -56,6 +58,10 @@ struct connector {
     void (*check)(const struct section *queue); /* optional: further checks, through config_error() */
     decider *next;
     decider *webhook; /* optional */
+
+    /* Optional, and both or neither: see listing.h. */
+    decider *list;
+    decider *examine;
 
     /*
      * Optional. The id of the provider's object that the command acts on, or NULL if there is none. It points

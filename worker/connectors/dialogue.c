@@ -50,8 +50,8 @@ void dialogue_run(const struct exchange *exchange, struct decision *decision, co
 
 struct dialogue dialogue_of(const struct exchange *exchange, struct decision *decision)
 {
-    return (struct dialogue){exchange->command, exchange->settings, exchange->responses, exchange->count,
-                             .decision = decision};
+    return (struct dialogue){exchange->command, exchange->settings,   exchange->responses,
+                             exchange->count,   .decision = decision, .installation = exchange->installation};
 }
 
 const struct http_response *dialogue_take(struct dialogue *dialogue)

@@ -15,13 +15,14 @@ struct error_format {
 };
 
 struct dialogue {
-    const struct command *command; /* NULL for a webhook */
+    const struct command *command; /* NULL for a webhook or a listing */
     const json_t *settings;
     const struct http_response *responses;
     size_t count;
     size_t taken;
     struct decision *decision;
     const struct error_format *errors;
+    const char *installation;
     bool doubt; /* a request of this attempt may have had the effect */
 };
 

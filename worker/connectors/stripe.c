@@ -31,9 +31,10 @@ static void create(struct dialogue *dialogue)
 
     g_autofree char *currency = g_ascii_strdown(payment.money.currency, -1);
     json_t *form =
-        json_pack("{so ss ss ss ss ss}", "amount", stripe_number(payment.amount), "currency", currency,
+        json_pack("{so ss ss ss ss ss ss*}", "amount", stripe_number(payment.amount), "currency", currency,
                   "capture_method", "manual", "allowed_payment_method_types[]", "card", "metadata[saga_id]",
-                  payment.command->saga_id, "metadata[saga_effect_id]", payment.command->effect_id);
+                  payment.command->saga_id, "metadata[saga_effect_id]", payment.command->effect_id,
+                  "metadata[saga_installation]", dialogue->installation);
     const struct http_response *response = stripe_post(
         &payment, "/v1/payment_intents", "",
         with_options(form, &payment, "capture_method customer description receipt_email"), HARMLESS);
@@ -58,7 +59,7 @@ static bool is_another_sagas(const struct payment *payment, const json_t *intent
 static const char *taken_back(const json_t *intent)
 {
     if (json_is_true(json_at(intent, "latest_charge.disputed")))
-        return "the payment is disputed";
+        return IS_DISPUTED;
     return json_integer_at(intent, "latest_charge.amount_refunded") > 0
                ? "the payment was refunded, in whole or in part"
                : NULL;
@@ -198,9 +199,8 @@ static void stripe_next(const struct exchange *exchange, struct decision *decisi
         {"refund", "find_refund", true, stripe_undo},
         {0},
     };
-    static const struct error_format errors = {"error.code", "error.message", NULL};
 
-    dialogue_run(exchange, decision, actions, &errors);
+    dialogue_run(exchange, decision, actions, &stripe_errors);
 }
 
 static const struct config_key stripe_keys[] = {
@@ -214,4 +214,6 @@ const struct connector stripe_connector = {.name = "stripe",
                                            .keys = stripe_keys,
                                            .next = stripe_next,
                                            .webhook = stripe_webhook,
+                                           .list = stripe_list,
+                                           .examine = stripe_examine,
                                            .object = stripe_object};

@@ -1,13 +1,23 @@
 /* What the Stripe connector's files share. stripe.c explains the design. */
 #pragma once
 
-#include "dialogue.h"
+#include "listing.h"
 #include "money.h"
 
 /* An intent's statuses. */
 #define UNCONFIRMED "requires_payment_method requires_confirmation"
 #define PAYABLE UNCONFIRMED " requires_action"
 #define AUTHORIZED "requires_capture succeeded"
+
+/* A dispute's statuses while the bank only asks. */
+#define INQUIRY "warning_needs_response warning_under_review"
+
+/* Why a payment is reversed. */
+#define WAS_CANCELED "the authorization lapsed or was canceled"
+#define WAS_REFUNDED "the payment was refunded outside the saga"
+#define IS_DISPUTED "the payment is disputed"
+
+extern const struct error_format stripe_errors;
 
 struct payment {
     struct dialogue *dialogue;
@@ -78,5 +88,17 @@ json_t *stripe_number(int64_t number);
 json_t *stripe_result(const json_t *object);
 bool stripe_conclude(struct payment *payment, enum outcome outcome, const json_t *object, const char *error);
 
+bool stripe_has_marks(const json_t *object);
+bool stripe_was_authorized(const json_t *intent);
+bool stripe_is_by_an_undo(const json_t *refund);
+bool stripe_has_failed(const json_t *refund);
+bool stripe_is_outside_refund(
+    const json_t *refund); /* whether it is a reversal, while the saga is not undoing */
+bool stripe_dispute_is_over(const json_t *dispute); /* and the money is ours */
+
+/* The report of a reversal. `cause` is the refund, the dispute or the canceled intent. */
+json_t *stripe_reversal(const struct owner *owner, bool undo, const json_t *cause, const char *error);
+
+decider stripe_list, stripe_examine;
 void stripe_undo(struct dialogue *dialogue);
 void stripe_webhook(const struct exchange *webhook, struct decision *decision);

@@ -5,6 +5,8 @@
 #define MAX_ID_BYTES 255
 #define TOKEN_LENGTH 16 /* every effect id of a saga ends in its random token */
 
+const struct error_format stripe_errors = {"error.code", "error.message", NULL};
+
 /* Stripe departs from ISO 4217 for a few currencies. 0 if it cannot express the amount. */
 static int64_t to_stripe_units(const struct money *money)
 {
@@ -203,10 +205,11 @@ json_t *stripe_marks(const struct payment *payment, int64_t amount)
 {
     const struct command *command = payment->command;
 
-    return json_pack("{ss ss ss ss so ss}", "metadata[saga_id]", command->saga_id, "metadata[saga_command]",
-                     command->command, "metadata[saga_effect_id]", command->effect_id, "metadata[saga_key]",
-                     command->idempotency_key, "metadata[saga_amount]", stripe_number(amount),
-                     "metadata[saga_currency]", payment->money.currency);
+    return json_pack("{ss ss ss ss so ss ss*}", "metadata[saga_id]", command->saga_id,
+                     "metadata[saga_command]", command->command, "metadata[saga_effect_id]",
+                     command->effect_id, "metadata[saga_key]", command->idempotency_key,
+                     "metadata[saga_amount]", stripe_number(amount), "metadata[saga_currency]",
+                     payment->money.currency, "metadata[saga_installation]", payment->dialogue->installation);
 }
 
 bool stripe_is_marked(const struct payment *payment, const json_t *object)

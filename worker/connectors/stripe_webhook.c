@@ -4,7 +4,6 @@
  */
 #include "signature.h"
 #include "stripe.h"
-#include "webhook_owner.h"
 
 struct event {
     struct dialogue *dialogue;
@@ -44,11 +43,6 @@ static const json_t *fetch_intent(const struct event *event)
     return intent && !is_foreign(event, intent) ? intent : NULL;
 }
 
-static bool has_marks(const json_t *object)
-{
-    return json_text_at(object, "metadata.saga_command") && json_text_at(object, "metadata.saga_key");
-}
-
 static bool has_marked_amount(const json_t *object)
 {
     json_auto_t *amount = stripe_number(json_integer_at(object, stripe_amount_field(object)));
@@ -71,29 +65,15 @@ static void report_marked(const struct event *event, enum outcome outcome)
     decide_report(event->dialogue->decision, report);
 }
 
-/* One refund sends several events, and is one reversal. A dispute is one more each time that it gets worse.
- */
-static json_t *reversal_id(const json_t *cause)
-{
-    const char *id = json_text_at(cause, "id");
-    const char *stage = status_in(cause, "warning_needs_response warning_under_review") ? ":inquiry"
-                        : status_in(cause, "lost")                                      ? ":lost"
-                                                                                        : "";
-
-    return id ? json_sprintf("%s%s", id, stage) : NULL;
-}
-
 static void report_reversal(const struct event *event, bool undo, const json_t *cause, const char *error)
 {
-    json_t *result = stripe_result(cause);
-
-    json_object_set_new(result, "error", json_string(error));
-    owner_report(event->dialogue, &event->owner, undo, OUTCOME_REVERSED, result, reversal_id(cause));
+    decide_report(event->dialogue->decision, stripe_reversal(&event->owner, undo, cause, error));
 }
 
 static void on_success(const struct event *event)
 {
-    if (has_marks(event->object) && status_in(event->object, AUTHORIZED) && has_marked_amount(event->object))
+    if (stripe_has_marks(event->object) && status_in(event->object, AUTHORIZED) &&
+        has_marked_amount(event->object))
         report_marked(event, OUTCOME_SUCCEEDED);
     else
         ignore(event);
@@ -111,12 +91,6 @@ static void on_failure(const struct event *event)
         owner_look_up(event->dialogue, owner, false);
 }
 
-static bool was_authorized(const json_t *intent)
-{
-    return json_has(intent, "latest_charge") && !json_text_is(intent, "latest_charge.status", "failed") &&
-           !json_has(intent, "last_payment_error");
-}
-
 /* The cancellation's reason does not tell who made it: the dashboard offers ours too. */
 static void judge_cancellation(const struct event *event, const json_t *intent)
 {
@@ -126,12 +100,12 @@ static void judge_cancellation(const struct event *event, const json_t *intent)
     /* A running attempt may be the one that closed it, and it knows why. */
     if (!status_in(intent, "canceled"))
         ask_again(event);
-    else if (is_known || (owner->leased && !was_authorized(intent)))
+    else if (is_known || (owner->leased && !stripe_was_authorized(intent)))
         ignore(event);
     else if (owner->leased)
         owner_ask_again(event->dialogue);
-    else if (word_in(owner->status, STEP_SUCCEEDED) || was_authorized(intent))
-        report_reversal(event, false, intent, "the authorization lapsed or was canceled");
+    else if (word_in(owner->status, STEP_SUCCEEDED) || stripe_was_authorized(intent))
+        report_reversal(event, false, intent, WAS_CANCELED);
     else
         owner_report(event->dialogue, owner, false, OUTCOME_REJECTED, stripe_result(intent),
                      json_string(event->id));
@@ -145,21 +119,9 @@ static void on_cancellation(const struct event *event)
         judge_cancellation(event, intent);
 }
 
-static bool is_by_an_undo(const json_t *refund)
-{
-    const char *dot = has_marks(refund) ? strchr(json_text_at(refund, "metadata.saga_command"), '.') : NULL;
-
-    return text_equal(dot, ".undo");
-}
-
-static bool has_failed(const json_t *refund)
-{
-    return status_in(refund, "failed canceled");
-}
-
 static void on_own_refund(const struct event *event)
 {
-    if (has_failed(event->object))
+    if (stripe_has_failed(event->object))
         report_marked(event, OUTCOME_REVERSED);
     else if (status_in(event->object, "succeeded") && has_marked_amount(event->object))
         report_marked(event, OUTCOME_SUCCEEDED);
@@ -199,14 +161,14 @@ static bool is_captured(const struct event *event)
 
 static void on_refund(const struct event *event)
 {
-    if (is_by_an_undo(event->object))
+    if (stripe_is_by_an_undo(event->object))
         on_own_refund(event);
-    else if (has_failed(event->object))
+    else if (stripe_has_failed(event->object))
         on_failed_refund(event);
     else if (event->owner.undoing)
         ignore(event);
     else if (is_captured(event))
-        report_reversal(event, false, event->object, "the payment was refunded outside the saga");
+        report_reversal(event, false, event->object, WAS_REFUNDED);
 }
 
 /* It does not say by which refund. While no undo has been issued, none is ours. */
@@ -225,8 +187,8 @@ static void on_refunded_charge(const struct event *event)
     if (!response)
         return;
     json_array_foreach (json_at(response->json, "data"), index, refund) {
-        if (!has_failed(refund) && !is_by_an_undo(refund)) {
-            report_reversal(event, false, refund, "the payment was refunded outside the saga");
+        if (stripe_is_outside_refund(refund)) {
+            report_reversal(event, false, refund, WAS_REFUNDED);
             return;
         }
     }
@@ -239,10 +201,10 @@ static void on_refunded_charge(const struct event *event)
 /* Also after our own refund, since the buyer may then get the money twice. */
 static void on_dispute(const struct event *event)
 {
-    if (status_in(event->object, "won warning_closed"))
+    if (stripe_dispute_is_over(event->object))
         ignore(event);
     else if (fetch_intent(event))
-        report_reversal(event, false, event->object, "the payment is disputed");
+        report_reversal(event, false, event->object, IS_DISPUTED);
 }
 
 static const struct kind {

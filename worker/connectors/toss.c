@@ -286,9 +286,8 @@ static void toss_next(const struct exchange *exchange, struct decision *decision
         {"cancel", "find_cancel", true, cancel},
         {0},
     };
-    static const struct error_format errors = {"code", "message", NULL};
 
-    dialogue_run(exchange, decision, actions, &errors);
+    dialogue_run(exchange, decision, actions, &toss_errors);
 }
 
 static const struct config_key toss_keys[] = {
@@ -299,5 +298,10 @@ static const struct config_key toss_keys[] = {
     {0},
 };
 
-const struct connector toss_connector = {
-    .name = "toss", .keys = toss_keys, .next = toss_next, .webhook = toss_webhook, .object = toss_object};
+const struct connector toss_connector = {.name = "toss",
+                                         .keys = toss_keys,
+                                         .next = toss_next,
+                                         .webhook = toss_webhook,
+                                         .list = toss_list,
+                                         .examine = toss_examine,
+                                         .object = toss_object};

@@ -1,9 +1,13 @@
-/* What Toss's commands and its webhooks share. */
+/* What Toss's commands, webhooks and listings share. */
 #pragma once
 
-#include "dialogue.h"
+#include "listing.h"
 
 #define TOSS_FAILED "ABORTED EXPIRED"
+#define TOSS_WAITING "WAITING_FOR_DEPOSIT READY IN_PROGRESS"
+#define TOSS_TAKEN_BACK "the payment was taken back at Toss"
+
+extern const struct error_format toss_errors;
 
 /* Only a refund to a bank account takes time, and it can fail there. */
 enum toss_refund {
@@ -25,4 +29,6 @@ const json_t *toss_payment_in(const struct http_response *response, const char *
 /* Leaves out `secret` and what is known of the buyer. */
 json_t *toss_result(const json_t *payment);
 
-void toss_webhook(const struct exchange *webhook, struct decision *decision);
+json_t *toss_reversal(const struct owner *owner, bool undo, const json_t *payment, const char *error);
+
+decider toss_webhook, toss_list, toss_examine;

@@ -3,6 +3,8 @@
 
 #define ORDER_ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_="
 
+const struct error_format toss_errors = {"code", "message", NULL};
+
 bool toss_is_order_id(const char *id)
 {
     return id && strlen(id) >= 6 && strlen(id) <= 64 && id[strspn(id, ORDER_ID_CHARACTERS)] == '\0';
@@ -47,4 +49,21 @@ json_t *toss_result(const json_t *payment)
                      json_text_at(payment, "virtualAccount.accountNumber"), "due_date",
                      json_text_at(payment, "virtualAccount.dueDate"), "refund_status",
                      json_text_at(payment, "virtualAccount.refundStatus"));
+}
+
+/* It names the change and not the delivery, so that a change is reported once. */
+static json_t *change_id(const json_t *payment)
+{
+    const char *transaction = json_text_at(payment, "lastTransactionKey");
+
+    return json_sprintf("toss:%.40s:%lld:%.64s", json_text_at(payment, "status"),
+                        (long long)json_integer_at(payment, "balanceAmount"), transaction ? transaction : "");
+}
+
+json_t *toss_reversal(const struct owner *owner, bool undo, const json_t *payment, const char *error)
+{
+    json_t *result = toss_result(payment);
+
+    json_object_set_new(result, "error", json_string(error));
+    return owner_new_report(owner, undo, OUTCOME_REVERSED, result, change_id(payment));
 }

@@ -1,6 +1,5 @@
 /* Toss's webhooks. Anyone can send one, so all that is taken from it is which order to ask Toss about. */
 #include "toss.h"
-#include "webhook_owner.h"
 
 /* The order's payment, or NULL once something is decided. */
 static const json_t *fetch_payment(struct dialogue *dialogue, const char *order_id)
@@ -13,24 +12,6 @@ static const json_t *fetch_payment(struct dialogue *dialogue, const char *order_
     else if (response && !payment)
         decide_answer(dialogue->decision, 503, "could not confirm the event with Toss");
     return json_is_null(payment) ? NULL : payment;
-}
-
-/* It names the change and not the delivery, so that a change is reported once. */
-static json_t *change_id(const json_t *payment)
-{
-    const char *transaction = json_text_at(payment, "lastTransactionKey");
-
-    return json_sprintf("toss:%.40s:%lld:%.64s", json_text_at(payment, "status"),
-                        (long long)json_integer_at(payment, "balanceAmount"), transaction ? transaction : "");
-}
-
-static void report_reversal(struct dialogue *dialogue, const struct owner *owner, bool undo,
-                            const json_t *payment, const char *error)
-{
-    json_t *result = toss_result(payment);
-
-    json_object_set_new(result, "error", json_string(error));
-    owner_report(dialogue, owner, undo, OUTCOME_REVERSED, result, change_id(payment));
 }
 
 /*
@@ -66,7 +47,8 @@ static void report_refund(struct dialogue *dialogue, const struct owner *owner, 
     enum toss_refund refund = toss_refund_of(payment);
 
     if (text_equal(owner->status, "undone") && refund == TOSS_REFUND_FAILED)
-        report_reversal(dialogue, owner, true, payment, "the refund did not reach the buyer's account");
+        decide_report(dialogue->decision,
+                      toss_reversal(owner, true, payment, "the refund did not reach the buyer's account"));
     else if (text_equal(owner->status, "undoing") && status_in(payment, "CANCELED " TOSS_FAILED) &&
              refund != TOSS_REFUND_PENDING)
         owner_look_up(dialogue, owner, true);
@@ -90,12 +72,12 @@ static void confirm_reversal(struct dialogue *dialogue, const json_t *earlier)
         (status_in(payment, "DONE") && json_text_is(payment, "paymentKey", key)))
         decide_ignore(dialogue->decision, "nothing was taken back");
     else
-        report_reversal(dialogue, &owner, false, payment, "the payment was taken back at Toss");
+        decide_report(dialogue->decision, toss_reversal(&owner, false, payment, TOSS_TAKEN_BACK));
 }
 
 static void report_unpaid(struct dialogue *dialogue, const struct owner *owner, const json_t *payment)
 {
-    bool waits = status_in(payment, "WAITING_FOR_DEPOSIT READY IN_PROGRESS");
+    bool waits = status_in(payment, TOSS_WAITING);
     bool is_confirmations_answer =
         text_equal(owner->status, "running") && (waits || status_in(payment, "ABORTED"));
 

@@ -25,15 +25,21 @@ bool owner_fetch(struct dialogue *dialogue, const char *object, struct owner *ow
     return false;
 }
 
-void owner_report(struct dialogue *dialogue, const struct owner *owner, bool undo, enum outcome outcome,
-                  json_t *result, json_t *event_id)
+json_t *owner_new_report(const struct owner *owner, bool undo, enum outcome outcome, json_t *result,
+                         json_t *event_id)
 {
     g_autofree char *command = g_strdup_printf("%s%s", owner->step, undo ? ".undo" : "");
     json_t *report = report_new(owner->saga_id, command, outcome, result);
 
     json_object_set_new(report, "idempotency_key", json_string(undo ? owner->undo_key : owner->key));
     json_object_set_new(report, "event_id", event_id);
-    decide_report(dialogue->decision, report);
+    return report;
+}
+
+void owner_report(struct dialogue *dialogue, const struct owner *owner, bool undo, enum outcome outcome,
+                  json_t *result, json_t *event_id)
+{
+    decide_report(dialogue->decision, owner_new_report(owner, undo, outcome, result, event_id));
 }
 
 void owner_look_up(struct dialogue *dialogue, const struct owner *owner, bool undo)

@@ -1,6 +1,7 @@
 /*
- * The saga that a webhook is about. Only our database can say whose a payment is, and whether the saga counts
- * it as made: a provider's object looks the same to every shop on the account, whoever changed it.
+ * The saga that a webhook or a listed payment is about. Only our database can say whose a payment is, and
+ * whether the saga counts it as made: a provider's object looks the same to every shop on the account,
+ * whoever changed it.
  */
 #pragma once
 
@@ -24,7 +25,11 @@ struct owner {
 /* False once it has decided: to ask the database, or to have the webhook sent again. */
 bool owner_fetch(struct dialogue *dialogue, const char *object, struct owner *owner);
 
-/* Decides on a report for the step or its undo. Takes over `result`, and `event_id`, which may be NULL. */
+/* A report for the step or its undo. Takes over `result`, and `event_id`, which may be NULL. */
+json_t *owner_new_report(const struct owner *owner, bool undo, enum outcome outcome, json_t *result,
+                         json_t *event_id);
+
+/* Decides on such a report. */
 void owner_report(struct dialogue *dialogue, const struct owner *owner, bool undo, enum outcome outcome,
                   json_t *result, json_t *event_id);
 

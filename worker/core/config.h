@@ -20,7 +20,7 @@ struct config_key {
     enum config_type type;
     bool required;
     const char *fallback; /* the default, as it would be written in the file */
-    const char *choices;  /* for text: "debug|info|warn" */
+    const char *choices;  /* for text: "debug|info|warn". A duration may have "off", which is stored as 0 */
 };
 
 /* What followed a value that has no quotes. */

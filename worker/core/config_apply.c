@@ -91,8 +91,9 @@ static json_t *convert(const struct config_key *key, const char *text, const cha
         *expected = "a whole number from 1 to 1000000";
         return parse_quantity(text, false);
     case CONFIG_DURATION:
-        *expected = "a duration such as 250ms, 10s, 5m, 2h or 1d";
-        return parse_quantity(text, true);
+        *expected = key->choices ? "a duration such as 10s, 5m, 2h or 1d, or off"
+                                 : "a duration such as 250ms, 10s, 5m, 2h or 1d";
+        return text_equal(text, key->choices) ? json_integer(0) : parse_quantity(text, true);
     case CONFIG_URL:
         *expected = "an http:// or https:// URL with no user or password";
         return is_http_url(text) ? json_string(text) : NULL;

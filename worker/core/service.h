@@ -10,6 +10,7 @@ struct service {
     bool works_alone;                             /* such a section is reason to run with no [queue] */
     void (*check)(const struct section *section); /* once a section; no network */
     bool (*start)(void); /* once, after the queues have opened; log why and return false to exit */
+    void (*drain)(void); /* at SIGTERM */
     bool (*busy)(void);  /* while true, a draining worker waits, up to drain_timeout */
     void (*stop)(void);  /* at exit; no callback follows */
 };

@@ -7,6 +7,9 @@
 static struct metric reachable = {"saga_worker_database_up", "1 if the last round trip worked.",
                                   .labels = {"database"}};
 
+static struct metric inactive = {"saga_worker_database_inactive",
+                                 "1 while a database waits for saga_activate().", .labels = {"database"}};
+
 struct database *databases;
 size_t database_count;
 
@@ -26,6 +29,25 @@ void database_note_health(struct database *database, const char *error)
     metric_set(&reachable, database->up, database->name, NULL);
 }
 
+void database_note_state(struct database *database, bool is_active, const char *installation)
+{
+    if (*installation) {
+        free(database->installation);
+        database->installation = g_strdup(installation);
+        database->identified_ms = clock_ms();
+    }
+    if (database->inactive == !is_active)
+        return;
+    database->inactive = !is_active;
+    metric_set(&inactive, database->inactive, database->name, NULL);
+    if (is_active)
+        log_event(LEVEL_INFO, "database is active", "database", database->name);
+    else
+        log_event(LEVEL_ERROR, "database is inactive", "database", database->name, "hint",
+                  "It was restored or deactivated, and gives no commands. Reconcile, then call "
+                  "saga_activate(); saga_health says more.");
+}
+
 static void check(const struct section *section)
 {
     if (!conninfo_valid(setting_text(section->settings, "conninfo")))
@@ -40,6 +62,7 @@ static bool start(void)
 
         databases[database_count++] = (struct database){.name = name, .settings = section->settings};
         metric_set(&reachable, 0, name, NULL);
+        metric_set(&inactive, 0, name, NULL);
     }
     return true;
 }

@@ -25,28 +25,25 @@
 #define TRIES_IN_A_BATCH 3
 
 /*
- * The rows are: whether it ran, one for each report, then one for each command. The lease is measured from
- * the statement's start on the engine's own clock, which is later than our sending it, so we err on the short
- * side. A command's row is its queue, each command_column, and that lease. The commit is made durable since a
- * webhook's sender forgets what we acknowledge.
+ * The rows are: whether it ran and the database's state, one for each report, then one for each command. The
+ * lease is measured from the statement's start on the engine's own clock, which is later than our sending it,
+ * so we err on the short side. A command's row is its queue, each command_column, and that lease.
  */
-#define NO_COMMAND                                                                                           \
-    "NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL::bool, NULL::bigint, NULL::float8"
+#define NO_COMMAND "NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL::bool, NULL::bigint, NULL::float8"
 #define IF_READY " WHERE (SELECT state = 'ready' FROM readiness)"
 static const char round_trip_sql[] =
     "WITH readiness AS MATERIALIZED (SELECT CASE WHEN current_setting('transaction_read_only')::bool"
     "  THEN 'read only'"
     "  WHEN pg_try_advisory_xact_lock($4::bigint) THEN 'ready' ELSE 'stuck' END AS state,"
-    "  set_config('lock_timeout', $5::text, true), set_config('saga.skip_locked', 'on', true),"
-    "  CASE WHEN current_setting('synchronous_commit') IN ('off', 'local')"
-    "  THEN set_config('synchronous_commit', 'on', true) END)"
-    " SELECT state, NULL, " NO_COMMAND " FROM readiness"
-    " UNION ALL SELECT disposition, reason, " NO_COMMAND " FROM saga_advance_many($1::jsonb)" IF_READY
+    "  set_config('lock_timeout', $5::text, true), " REPORTING_SETTINGS ")"
+    " SELECT state, saga_is_active()::text, CASE WHEN $6::bool THEN saga_installation() END, " NO_COMMAND
+    " FROM readiness"
+    " UNION ALL SELECT disposition, reason, NULL, " NO_COMMAND " FROM saga_advance_many($1::jsonb)" IF_READY
     " UNION ALL SELECT c.queue, to_json(c)::text, coalesce(c.payload::text, 'null'),"
     " c.saga_id, c.command, c.step, c.action, c.effect_id,"
     "  c.idempotency_key, c.meta ->> 'traceparent', c.mode, c.undo, c.attempt,"
     "  floor(1000 * date_part('epoch', c.expires_at - (statement_timestamp()"
-    "  + coalesce(nullif(current_setting('saga.time_shift', true), '')::interval, '0'))))"
+    "  + " TIME_SHIFT ")))"
     " FROM jsonb_each_text($2::jsonb) q, saga_claim(ARRAY[q.key], q.value::int, $3::text) c" IF_READY;
 
 /*
@@ -168,6 +165,9 @@ static void on_answer(struct connection *connection, struct source *source, cons
     struct sender *sender = source->sender;
     bool any_stuck = false;
     int row = 1;
+
+    database_note_state(sender->database, text_equal(PQgetvalue(reply->rows, 0, 1), "true"),
+                        PQgetvalue(reply->rows, 0, 2));
 
     /* A report may issue the next step in any queue, and a slow statement has not asked them all. */
     if (connection->batch.head && !connection->awaited)
@@ -363,6 +363,12 @@ static struct connection *idle_connection(struct sender *sender)
     return connection;
 }
 
+/* Now and then, since another database can take this one's place behind the same address. */
+static bool should_identify(const struct database *database)
+{
+    return !database->installation || clock_ms() - database->identified_ms >= HEARTBEAT_MS;
+}
+
 /* Sends the source's next statement if it has reports or claims, or if `anyway`. Returns whether it claims.
  */
 static bool send_statement(struct source *source, bool anyway)
@@ -377,8 +383,12 @@ static bool send_statement(struct source *source, bool anyway)
         g_autofree char *text = json_to_text(wanted);
 
         /* An isolated report that meets a lock makes way quickly, since most behind it will work. */
-        const char *params[] = {reports, text, worker_name, source->lock_key,
-                                source == sender->isolated ? "50ms" : "1s"};
+        const char *params[] = {reports,
+                                text,
+                                worker_name,
+                                source->lock_key,
+                                source == sender->isolated ? "50ms" : "1s",
+                                should_identify(sender->database) ? "t" : "f"};
         bool may_run_long =
             connection->batch.head && !((struct report *)connection->batch.head->data)->submission;
 

@@ -32,19 +32,31 @@ static void (*announce_room)(void *unused);
 
 static void start_ready_calls(void *arg);
 
+static double refill_tokens(struct queue *queue)
+{
+    double rate = (double)json_integer_at(queue->section->settings, "rate");
+    int64_t now = clock_ms();
+
+    /* The extra token keeps what accrues while a claim is on its way. */
+    queue->tokens =
+        fmin(1 + rate * BURST_SECONDS, queue->tokens + (double)(now - queue->refilled_ms) * rate / 1000);
+    queue->refilled_ms = now;
+    return rate;
+}
+
+void queue_spend_token(struct queue *queue)
+{
+    refill_tokens(queue);
+    queue->tokens--;
+}
+
 /* How many calls the limits let start now. Sets the timer if the rate is what holds the next one back. */
 static int64_t free_slots(struct queue *queue)
 {
     int64_t slots = queue->concurrency - queue->running;
-    double rate = (double)json_integer_at(queue->section->settings, "rate");
-    int64_t now = clock_ms();
+    double rate = refill_tokens(queue);
 
     if (rate > 0) {
-        /* The extra token keeps what accrues while a claim is on its way. */
-        double most = 1 + rate * BURST_SECONDS;
-
-        queue->tokens = fmin(most, queue->tokens + (double)(now - queue->refilled_ms) * rate / 1000);
-        queue->refilled_ms = now;
         if (queue->tokens < 1 && !timer_running(&queue->timer))
             timer_start(&queue->timer, (int64_t)ceil((1 - queue->tokens) * 1000 / rate), start_ready_calls,
                         queue);

@@ -42,6 +42,9 @@ int64_t queue_room(struct queue *queue);
 void queue_accept(struct queue *queue, const struct database *database, const char *const *columns,
                   int64_t lease_end_ms);
 
+/* Counts a request that is no command against the rate. The commands that follow wait for it. */
+void queue_spend_token(struct queue *queue);
+
 /* Has it see, soon, which calls can start. */
 void queue_schedule(struct queue *queue);
 

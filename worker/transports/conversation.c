@@ -7,7 +7,9 @@ struct conversation {
     struct http_options options;
     struct exchange exchange;
     decider *decide;
+    conversation_pace *pace;
     conversation_end *finish;
+    struct timer pause;
     struct decision decision;
     struct http_response responses[MAX_REQUESTS];
 };
@@ -37,6 +39,20 @@ static void on_connected(void *arg)
         options->connected(options->arg);
 }
 
+static void send_request(void *arg)
+{
+    struct conversation *conversation = arg;
+    const struct http_options *options = &conversation->options;
+
+    if (clock_ms() > options->start_by_ms)
+        on_response(conversation,
+                    response_failed(HTTP_NOT_SENT, "the lease ended before the request could leave"));
+    else
+        http_send(&conversation->decision.request,
+                  &(struct http_options){options->settings, options->start_by_ms, options->end_ms,
+                                         on_connected, on_response, conversation});
+}
+
 static void proceed(struct conversation *conversation)
 {
     const struct http_options *options = &conversation->options;
@@ -50,13 +66,10 @@ static void proceed(struct conversation *conversation)
 
     if (decision->kind == DECIDED_OWNER_QUERY) {
         owner_find(decision->object, on_owner, conversation);
-    } else if (decision->kind == DECIDED_REQUEST && clock_ms() > options->start_by_ms) {
-        on_response(conversation,
-                    response_failed(HTTP_NOT_SENT, "the lease ended before the request could leave"));
+    } else if (decision->kind == DECIDED_REQUEST && conversation->pace) {
+        timer_start(&conversation->pause, conversation->pace(options->arg), send_request, conversation);
     } else if (decision->kind == DECIDED_REQUEST) {
-        http_send(&decision->request,
-                  &(struct http_options){options->settings, options->start_by_ms, options->end_ms,
-                                         on_connected, on_response, conversation});
+        send_request(conversation);
     } else {
         conversation->finish(options->arg, &conversation->exchange, decision);
         decision_free(decision);
@@ -67,10 +80,10 @@ static void proceed(struct conversation *conversation)
 }
 
 void conversation_start(const struct http_options *options, struct exchange exchange, decider *decide,
-                        conversation_end *finish)
+                        conversation_pace *pace, conversation_end *finish)
 {
     struct conversation *conversation =
-        NEW(struct conversation, *options, exchange, decide, .finish = finish);
+        NEW(struct conversation, *options, exchange, decide, pace, .finish = finish);
 
     conversation->exchange.settings = options->settings;
     conversation->exchange.responses = conversation->responses;

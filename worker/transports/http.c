@@ -1,6 +1,7 @@
 /* The transport of the connectors: it runs their conversations, and tells an outage from a failed command. */
 #include "transports.h"
 #include "conversation.h"
+#include "db/database.h"
 #include "db/owner.h"
 
 #define PROBE_TIMEOUT_MS 5000
@@ -137,10 +138,11 @@ static void on_connected(void *call)
 static void converse(struct call *call)
 {
     call_set_connecting(call, true);
-    conversation_start(&(struct http_options){call->queue->section->settings, call->start_by_ms,
-                                              call->lease_end_ms, on_connected, NULL, call},
-                       (struct exchange){.command = &call->command},
-                       ((struct connector *)call->queue->state)->next, finish_call);
+    conversation_start(
+        &(struct http_options){call->queue->section->settings, call->start_by_ms, call->lease_end_ms,
+                               on_connected, NULL, call},
+        (struct exchange){.command = &call->command, .installation = call->database->installation},
+        ((struct connector *)call->queue->state)->next, NULL, finish_call);
 }
 
 static void start(struct call *call)

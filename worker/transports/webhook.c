@@ -36,6 +36,6 @@ void webhook_handle(struct incoming *request)
         conversation_start(
             &(struct http_options){queue->section->settings, end_ms, end_ms, .arg = request},
             (struct exchange){.headers = request->headers, request->body->str, request->body->len},
-            connector->webhook, on_decided);
+            connector->webhook, NULL, on_decided);
     }
 }

@@ -73,6 +73,18 @@ sub settle {
     return $self->control(POST => '/settle', { saga_id => $saga_id, succeed => $succeed ? \1 : \0 })->{settled};
 }
 
+# A dashboard's refund, or a late charge.
+sub plant {
+    my ($self, $what, $provider, $saga_id, %more) = @_;
+    return $self->control(POST => "/plant/$what", { provider => $provider, saga_id => $saga_id, %more });
+}
+
+# How many requests had this action, for whichever saga.
+sub count_of {
+    my ($self, $action) = @_;
+    return scalar grep { $_->{action} eq $action } @{ $self->control(GET => '/requests') };
+}
+
 sub rows {
     my ($self, $path, $saga_id, %wanted) = @_;
     my $query = $saga_id =~ s/([^\w-])/sprintf '%%%02X', ord $1/gaer;

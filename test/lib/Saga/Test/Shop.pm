@@ -22,27 +22,45 @@ sub start {
     return $class->start_with('shop', Saga::Test::Sandbox->start(@sandbox_options));
 }
 
-# Shops that share a sandbox have the same accounts there.
+# Shops that share a sandbox have the same accounts there.  `settings` are further
+# lines for the queues of Stripe and Toss.
 sub start_with {
-    my ($class, $name, $sandbox) = @_;
-    my $node    = start_node($name);
-    my $address = '127.0.0.1:' . free_port();
-    my $url     = $sandbox->url;
+    my ($class, $name, $sandbox, %options) = @_;
+    my $node = start_node($name);
+    my $self = bless { node => $node, sandbox => $sandbox, address => '127.0.0.1:' . free_port() }, $class;
 
+    $node->safe_psql('postgres', q{SELECT saga_restock('SKU-A', 1000)});
+    $self->{worker}  = $self->run_worker(%options, before => "[worker]\nwebhook_listen = $self->{address}\n");
+    $self->{sweeper} = start_program([ 'psql', '-Xc', q{CALL saga_sweep_loop('10 minutes')} ], node_env($node));
+    return $self;
+}
+
+# Another saga-worker with the shop's queues.  `before` is the top of its
+# configuration, and `arguments` are for its command line.
+sub run_worker {
+    my ($self, %options) = @_;
+    my $url           = $self->{sandbox}->url;
+    my $configuration = ($options{before} // q{}) . "[queue shipping]\nurl = $url/shipping\n";
     my %urls;
-    my $configuration = "[worker]\nwebhook_listen = $address\n[queue shipping]\nurl = $url/shipping\n";
     for my $provider (qw(stripe toss easypost)) {
         $configuration .= slurp_file("examples/providers/$provider.conf") =~ s/^rate = .*\n//mr;
+        $configuration .= $options{settings} // q{} if $provider ne 'easypost';
         $urls{ uc "${provider}_URL" } = "$url/$provider";
     }
-    $node->safe_psql('postgres', q{SELECT saga_restock('SKU-A', 1000)});
-    return bless {
-        node    => $node,
-        sandbox => $sandbox,
-        address => $address,
-        worker  => start_worker($node, $configuration, %secrets, %urls, no_proxy => q{*}),
-        sweeper => start_program([ 'psql', '-Xc', q{CALL saga_sweep_loop('10 minutes')} ], node_env($node)),
-    }, $class;
+    return start_program([ 'saga-worker', @{ $options{arguments} // [] }, temp_file($configuration) ],
+        node_env($self->{node}), %secrets, %urls, no_proxy => q{*}, %{ $options{env} // {} });
+}
+
+# What saga-worker --reconcile prints, as in "orphan stripe, taken_back toss o-17", in alphabetical order.
+sub reconcile {
+    my ($self, $since, %options) = @_;
+    my $process = $self->run_worker(
+        settings => "reconcile_rate = 1000\n",
+        %options, arguments => [ '--reconcile', '--since', $since ]
+    );
+    my $status = $process->finish;
+    my @lines  = map { join q{ }, grep { length } (split /\t/)[ 0 .. 2 ] } grep { /\t/ } split /\n/, $process->output;
+    return join ', ', (sort @lines), $status ? "exit $status: ${\ $process->output}" : ();
 }
 
 sub node {
