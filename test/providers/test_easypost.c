@@ -17,6 +17,8 @@
 
 #define CREATE "POST /v2/shipments"
 #define GET "GET /v2/shipments/shp_1"
+#define FIND "GET /v2/shipments/" EFFECT_ID
+#define OURS ", 'reference': '" EFFECT_ID "'"
 #define BUY "POST /v2/shipments/shp_1/buy {'rate':{'id':'rate_2'}}"
 #define ASK_REFUND "POST /v2/shipments/shp_1/refund"
 
@@ -39,6 +41,11 @@ static const struct script creations[] = {
     {"no parcel", "create", .outcome = "rejected", .payload = "{'parcel': null}"},
     {"a bad address", "create", {{CREATE, 422, ERROR("ADDRESS.VERIFY.FAILURE")}}, "rejected", "{'code': 'ADDRESS.VERIFY.FAILURE'}"},
     {"a lost shipment costs nothing", "create", {{CREATE, LOST}}, "retry"},
+    {"a later attempt takes up a shipment that has a label", "create", {{FIND, 200, SHIPMENT(OURS LABEL("7.33"))}}, "succeeded", "{'id': 'shp_1', 'rate': 'rate_2'}", .attempt = 2},
+    {"or a rate", "create", {{FIND, 200, SHIPMENT(OURS ", 'rates': [" RATE("rate_1", "Priority", "11.05") "]")}}, "succeeded", "{'rate': 'rate_1'}", .attempt = 2},
+    {"but not one with neither", "create", {{FIND, 200, SHIPMENT(OURS)}, {CREATE, 201, QUOTED}}, "succeeded", .attempt = 2},
+    {"it makes one if there is none", "create", {{FIND, 404, ERROR("NOT_FOUND")}, {CREATE, 201, QUOTED}}, "succeeded", .attempt = 2},
+    {"the shop's own reference is not looked up", "create", {{CREATE, 201, QUOTED}}, "succeeded", .payload = "{'reference': 'o-17'}", .attempt = 2},
 };
 
 static const struct script scripts[] = {

@@ -1,7 +1,8 @@
 /*
  * EasyPost, which has no idempotency key. One step creates a shipment, which costs nothing, and a later one
  * buys its label. The shipment's id is thus committed before money is spent, a shipment takes one label, and
- * every execution and lookup begins by reading it. A reference is not unique, so none is ever looked up.
+ * every execution and lookup begins by reading it. A reference need not be unique, so the only one that is
+ * looked up is our own effect id.
  */
 #include "dialogue.h"
 #include "money.h"
@@ -142,6 +143,34 @@ static const json_t *cheapest_rate(const json_t *payload, const json_t *rates)
     return cheapest;
 }
 
+/*
+ * A restored saga may have forgotten a shipment whose label was bought, so a later attempt takes up the
+ * earlier one's. Returns true once it has decided.
+ */
+static bool reuse_shipment(struct dialogue *dialogue)
+{
+    const struct command *command = dialogue->command;
+    const struct http_response *response = dialogue_take(dialogue);
+
+    if (!response) {
+        dialogue_request(dialogue, "GET", "/v2/shipments/%s", command->effect_id);
+        return true;
+    }
+    if ((response->status == 404 && json_has(response->json, "error.code")) || is_refusal(dialogue, response))
+        return false;
+
+    const json_t *shipment = response->json;
+    const json_t *rate = json_has(shipment, "postage_label")
+                             ? json_at(shipment, "selected_rate")
+                             : cheapest_rate(command->payload, json_at(shipment, "rates"));
+
+    if (response_ok(response) && json_text_is(shipment, "reference", command->effect_id) &&
+        is_shipment_id(json_text_at(shipment, "id")))
+        return rate && dialogue_decide(dialogue, OUTCOME_SUCCEEDED, result_of(shipment, rate), NULL);
+    dialogue_fail(dialogue, response);
+    return true;
+}
+
 /* A shipment that nobody buys is no effect, so a lost reply leaves no doubt. */
 static void create(struct dialogue *dialogue)
 {
@@ -152,6 +181,8 @@ static void create(struct dialogue *dialogue)
         dialogue_refuse(dialogue, "\"to_address\", \"from_address\" and \"parcel\" are needed");
         return;
     }
+    if (dialogue->command->attempt > 1 && !json_has(payload, "reference") && reuse_shipment(dialogue))
+        return;
 
     json_t *shipment = json_deep_copy(payload);
 
