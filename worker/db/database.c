@@ -32,8 +32,7 @@ void database_note_health(struct database *database, const char *error)
 void database_note_state(struct database *database, bool is_active, const char *installation)
 {
     if (*installation) {
-        free(database->installation);
-        database->installation = g_strdup(installation);
+        database->installation = g_intern_string(installation);
         database->identified_ms = clock_ms();
     }
     if (database->inactive == !is_active)

@@ -16,11 +16,11 @@
 
 struct database {
     const char *name;
-    const json_t *settings; /* whatever has queries of its own opens a connection of its own with these */
-    bool up;                /* its last round trip worked */
-    bool answers;           /* even if with an error */
-    bool inactive;          /* as after a restore: it takes reports, and gives no commands */
-    char *installation;     /* NULL until its first round trip */
+    const json_t *settings;   /* whatever has queries of its own opens a connection of its own with these */
+    bool up;                  /* its last round trip worked */
+    bool answers;             /* even if with an error */
+    bool inactive;            /* as after a restore: it takes reports, and gives no commands */
+    const char *installation; /* NULL until its first round trip. Never freed, as calls keep it */
     int64_t identified_ms;
     char *last_error;
 };
