@@ -4,11 +4,17 @@ use strict;
 use warnings;
 
 use Saga::Test qw(:all);
+use Saga::Test::Sandbox;
 use Saga::Test::Shop;
 use Test::More;
 
 my $orders  = $ENV{PROVIDER_ORDERS} // 60;
-my $shop    = Saga::Test::Shop->start('--seed', $ENV{PROVIDER_SEED} // 1);
+# The worker reconciles all the while, and must not take an order in flight for a difference.
+my $shop = Saga::Test::Shop->start_with(
+    'shop',
+    Saga::Test::Sandbox->start('--seed', $ENV{PROVIDER_SEED} // 1),
+    settings => "reconcile_every = 100ms\nreconcile_rate = 1000\n"
+);
 my $sandbox = $shop->sandbox;
 my $account = { bank => '20', accountNumber => '1', holderName => 'Buyer' };
 
