@@ -68,16 +68,22 @@ static bool IsOnRecord(const Command *forward, int32_t key)
     if (key > forward->keys.current + 1) /* given out in a past that a restore has lost */
         return false;
     if (IsEarlierKey(forward, key))
-        return key == forward->keys.stray || key == forward->keys.reversed;
+        return key == forward->keys.stray || key == forward->keys.standing || key == forward->keys.reversed;
     return forward->hasSucceeded || forward->phase == PHASE_SUCCEEDED || KeyWasReversed(forward);
 }
 
-/* That a declined card does not stand says nothing of the card that came after it. */
+/* That a declined card does not stand says nothing of the card that paid. */
+static bool MayHaveSucceeded(const Command *forward, int32_t key)
+{
+    if (IsEarlierKey(forward, key))
+        return key == forward->keys.stray || key == forward->keys.standing;
+    return key != forward->keys.current + 1 || forward->keys.standing == 0;
+}
+
 static const Sighting *FindFallenSuccess(const Command *forward, const Evidence *evidence)
 {
     for (const Sighting *one = evidence->sightings; one < evidence->sightings + evidence->count; one++) {
-        if (one->element != FROM_EARLIER_PAGE && !one->stands &&
-            (!IsEarlierKey(forward, one->key) || one->key == forward->keys.stray))
+        if (one->element != FROM_EARLIER_PAGE && !one->stands && MayHaveSucceeded(forward, one->key))
             return one;
     }
     return NULL;

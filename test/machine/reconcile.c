@@ -59,6 +59,11 @@ static const Row Rows[] = {
      {IN(PHASE_GIVEN_UP)},
      {IN(PHASE_ABSENT)},
      {STANDS(1, 0)}},
+    {"paid while it waits for another card",
+     FINDING_UNRECORDED,
+     {IN(PHASE_AWAITING_AMENDMENT)},
+     {0},
+     {STANDS(1, 1)}},
     {"paid, and never issued", FINDING_UNRECORDED, {0}, {0}, {STANDS(1, 0)}},
     {"paid under a key that a restore has lost", FINDING_UNRECORDED, {PAID}, {0}, {STANDS(1, 2)}},
 
@@ -97,6 +102,11 @@ static const Row Rows[] = {
      {FALLEN(1, 1), FALLEN(1, 2)}},
     {"the first card paid after all", FINDING_UNRECORDED, {PAID, SECOND_KEY}, {0}, {STANDS(1, 1)}},
     {"which is on record", FINDING_AGREES, {PAID, SECOND_KEY, .keys.stray = 1}, {0}, {STANDS(1, 1)}},
+    {"so the second need not stand",
+     FINDING_AGREES,
+     {PAID, SECOND_KEY, .keys.standing = 1},
+     {0},
+     {FALLEN(1, 2)}},
     {"and was then refunded", FINDING_TAKEN_BACK, {PAID, SECOND_KEY, .keys.stray = 1}, {0}, {FALLEN(1, 1)}},
 };
 

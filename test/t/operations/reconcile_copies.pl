@@ -57,7 +57,9 @@ SQL
 system_or_bail('sh', '-c', 'pg_dump postgres | psql -Xq --set ON_ERROR_STOP=1 --output /dev/null restored');
 my $kept = 'SELECT saga_installation(), effect_id FROM saga_orphans';
 is($node->safe_psql('restored', $kept), $node->safe_psql('postgres', $kept), 'a restore keeps the orphans and the installation');
-is($node->safe_psql('restored', q{SELECT finds('{d}', true, 'pi_2')}), 'twice', 'and reconciles from what was remembered');
+is($node->safe_psql('restored', q{SELECT saga_is_active(), finds('{d}', true, 'pi_3'), count(*) FROM saga_reconcile_claim('stripe', '1 hour')}),
+    'f|twice|1', 'it is inactive, and reconciles from what was remembered');
+is($node->safe_psql('restored', q{SELECT count(*) FROM saga_history WHERE event = 'twice'}), 2, 'which the saga records');
 isnt($node->safe_psql('another', 'CREATE EXTENSION saga_ext; SELECT saga_installation()'),
     $node->safe_psql('postgres', 'SELECT saga_installation()'), 'a new database is another installation');
 
