@@ -2,17 +2,18 @@
 
 CREATE TABLE sample AS
 SELECT min(saga_id) FILTER (WHERE status = 'COMPLETED' AND NOT has_case) AS completed,
-       min(saga_id) FILTER (WHERE status = 'CANCELLED' AND charges = 1) AS refunded
+       min(saga_id) FILTER (WHERE status = 'CANCELLED' AND charges = 1) AS refunded,
+       (SELECT min(saga_id) FROM payments WHERE status = 'COMPLETED' AND cases = '{}') AS paid
 FROM endings;
 
 CREATE TABLE plants (name, harm) AS VALUES
     ('nothing happened twice',
      $$INSERT INTO entries SELECT e.* FROM entries e, sample WHERE saga_id = completed AND service = 'payment'$$),
-    ('no effect without an order', $$INSERT INTO entries VALUES ('o-0', 'payment', 1, 1000)$$),
+    ('no effect without an order', $$INSERT INTO entries VALUES ('o-0', 'http', 'payment', 1, 1000)$$),
     ('no order without a saga',
      $$SET LOCAL session_replication_role = replica; INSERT INTO orders (amount, items) VALUES (1000, '[]')$$),
     ('no charge of another amount', $$UPDATE entries SET amount = amount + 1 FROM sample WHERE saga_id = completed$$),
-    ('no shipment unpaid outside a case', $$INSERT INTO entries SELECT refunded, 'shipping', 1 FROM sample$$),
+    ('no shipment unpaid outside a case', $$INSERT INTO entries SELECT refunded, 'http', 'shipping', 1 FROM sample$$),
     ('every completed order was charged, shipped and mailed',
      $$DELETE FROM entries USING sample WHERE saga_id = completed AND service = 'mail'$$),
     ('each completion was announced once', $$SELECT FROM sample, saga_emit('orders', completed, '{"state": "COMPLETED"}')$$),
@@ -28,5 +29,9 @@ CREATE TABLE plants (name, harm) AS VALUES
      $$SET LOCAL session_replication_role = replica; UPDATE orders SET status = 'CANCELLED' FROM sample WHERE 'o-' || id = completed$$),
     ('no version is missing from history',
      $$SET LOCAL session_replication_role = replica; DELETE FROM saga.history WHERE ctid = (SELECT ctid FROM saga.history LIMIT 1)$$),
+    ('each payment agrees with its order, or has a case', $$INSERT INTO entries SELECT paid, 'toss', 'payment', -1 FROM sample$$),
+    ('no card was charged twice', $$INSERT INTO entries SELECT paid, 'toss', 'payment', 1 FROM sample$$),
+    ('no conflict without a cause', $$SELECT FROM sample, saga_advance(paid, 'payment', 'reversed')$$),
+    ('no payment is an orphan', $$SELECT FROM saga_reconcile('toss', '[{"effect_id": "lost", "stands": true}]', now())$$),
     ('no unit is oversold', $$UPDATE deliveries SET quantity = 0$$),
     ('stock adds up', $$SELECT FROM saga_restock('SKU-0', 1)$$);

@@ -1,4 +1,5 @@
 # Orders and cancels on scarce stock, while workers, backends and servers are killed and standbys promoted.
+# Stripe and Toss lose every webhook, and some of their payments are refunded or charged behind the saga's back.
 # Then the providers' ledger is reconciled.  CHAOS_SEED decides the kills, the orders and the providers' faults,
 # though not their timing; CHAOS_SAGAS, CHAOS_KILLS and CHAOS_FAILOVERS set the least that must happen.
 use strict;
@@ -7,6 +8,7 @@ use warnings;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Saga::Test qw(:all);
+use Saga::Test::Meddler;
 use Saga::Test::Sandbox;
 use Test::More;
 use Time::HiRes qw(sleep time);
@@ -25,7 +27,8 @@ $sandbox->fault(rate => 0.01, fault => 'pending', ms => 1500);
 my $primary = start_node('server0', cron => 1, allows_streaming => 1,
     conf => "restart_after_crash = on\nshared_buffers = 128MB\nmax_connections = 50\nmax_wal_size = 256MB\n"
         . "wal_keep_size = 512MB\nlog_min_error_statement = panic\nwal_retrieve_retry_interval = 100ms");
-$primary->safe_psql('postgres', slurp_file('test/chaos/shop.sql'));
+$primary->safe_psql('postgres', slurp_file("test/chaos/$_.sql")) for qw(shop payments);
+my $meddler = Saga::Test::Meddler->new($sandbox, \&ask);
 
 # Workers know every server from the start, as they would a cluster's.
 my @servers = ($primary, map { PostgreSQL::Test::Cluster->new("server$_") } 1 .. $failovers + 1);
@@ -49,7 +52,7 @@ eventually_is($primary, 'SELECT sync_state FROM pg_stat_replication', 'sync', 'r
 
 my %services = (payments => 'payment', shipping => 'shipping', mail => 'mail');
 my $configuration = temp_file(join q{}, "[worker]\nlog_level = error\n[database]\nconninfo = $cluster\n",
-    map { "[queue $_]\nurl = ${\ $sandbox->url}/$services{$_}\nconcurrency = 64\n" } sort keys %services);
+    $meddler->queues, map { "[queue $_]\nurl = ${\ $sandbox->url}/$services{$_}\nconcurrency = 64\n" } sort keys %services);
 
 my $buyer_runs = 0;
 my %commands   = (
@@ -74,6 +77,11 @@ sub ask {
     my $answer;
     poll('the server', sub { $primary->psql('postgres', $query, stdout => \$answer, stderr => \my $ignored) == 0 });
     return $answer;
+}
+
+# A killed worker's would last for minutes. A live one must give way to whoever claims next.
+sub end_reconciliation_leases {
+    return ask('UPDATE saga.reconciliation SET leased_until = now() WHERE run IS NOT NULL');
 }
 
 # The postmaster then ends every other backend, and goes through crash recovery.
@@ -112,6 +120,9 @@ my ($sagas, $kills, %done) = (0, 0, failover => 0);
 my $pause = 2 * $least_sagas / 600 / $least_kills;
 while ($sagas < $least_sagas || $kills < $least_kills || $done{failover} < $failovers) {
     restart_programs();
+    end_reconciliation_leases();
+    $meddler->meddle;
+    $meddler->place_orders;
     sleep 0.4 + $pause * draw();
     my $progress = $kills / $least_kills;
     my ($kind, $kill) =
@@ -128,10 +139,22 @@ while ($sagas < $least_sagas || $kills < $least_kills || $done{failover} < $fail
 delete $commands{buyers};
 $running{buyers}->kill9;
 eventually_is($primary, q{SELECT count(*) FROM pg_stat_activity WHERE application_name = 'chaos_buyer'}, 0, 'the buyers have left');
-poll('the sagas to end', sub {
-    restart_programs();
-    ask(q{SELECT count(*) FROM saga_backlog WHERE state <> 'NEEDS_REVIEW'}) == 0;
-});
+
+sub await_endings {
+    return poll('the sagas to end', sub {
+        restart_programs();
+        $meddler->meddle == 0 && ask(q{SELECT count(*) FROM saga_backlog WHERE state <> 'NEEDS_REVIEW'}) == 0;
+    });
+}
+await_endings();
+
+# The first run to finish may have begun before the last plant. A late charge that is found then needs its refund.
+end_reconciliation_leases();
+for my $run (1, 2) {
+    my $since = ask('SELECT now()');
+    poll('reconciliation', sub { ask("SELECT bool_and(coalesce(reconciled_at > '$since', false)) FROM saga.reconciliation") eq 't' });
+}
+await_endings();
 $_->stop for grep { $_->is_running } @running{qw(worker1 worker2 worker3)};
 
 # A request that the sandbox is still holding back must get its chance to do harm.
@@ -141,7 +164,7 @@ system_or_bail('curl', '--silent', '--fail', '--noproxy', q{*}, '--output', $led
 my $reconcile = slurp_file('test/chaos/reconcile.sql');
 $primary->safe_psql('postgres', <<~"SQL");
     CREATE TABLE entries AS SELECT * FROM json_to_recordset(pg_read_file('$ledger')::json)
-        AS (saga_id text, service text, change int, amount bigint);
+        AS (saga_id text, provider text, service text, change int, amount bigint, action text);
     $reconcile
     SQL
 
@@ -161,7 +184,7 @@ for my $check (@{ query_json($primary, 'SELECT name, harm FROM offences LEFT JOI
     is($primary->safe_psql('postgres', <<~"SQL"), 't', "it can fail: $check->{name}");
         BEGIN;
         ${\ ($check->{harm} // q{})};
-        DROP TABLE ledger, endings, units CASCADE;
+        DROP TABLE ledger, endings, payments, units CASCADE;
         $reconcile
         SELECT offenders > 0 FROM offences WHERE name = ${\ literal($check->{name})};
         ROLLBACK;

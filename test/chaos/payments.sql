@@ -1,0 +1,25 @@
+-- Orders that are paid through Stripe and Toss, whose webhooks are all lost. Only reconciliation learns of what is planted.
+
+CREATE FUNCTION quick(steps jsonb) RETURNS jsonb LANGUAGE sql AS $$
+    SELECT jsonb_build_object('deadline', '1 minute', 'steps', jsonb_agg(
+        CASE WHEN step ? 'queue' THEN '{"timeout": "2 seconds", "retry": {"delay": "50 ms", "max_delay": "1 s"}}'::jsonb ELSE '{}' END
+        || CASE WHEN step ? 'undo_lookup' THEN '{"undo_retry": {"delay": "50 ms", "max_delay": "1 s"}}'::jsonb ELSE '{}' END
+        || step ORDER BY place))
+    FROM jsonb_array_elements(steps) WITH ORDINALITY list (step, place)
+$$;
+
+SELECT saga_define('stripe', quick($$[
+  {"name": "intent", "queue": "stripe", "action": "create", "undo": null, "args": {"amount": 45000, "currency": "KRW"}},
+  {"name": "payment", "queue": "stripe", "action": "authorize", "lookup": "find_payment", "undo": "refund", "undo_lookup": "find_refund",
+   "args": {"payment_intent": "$.results.intent.id", "payment_method": "pm_card_visa", "amount": 45000, "currency": "KRW"}},
+  {"name": "capture", "queue": "stripe", "lookup": "find_capture", "undo": "refund", "undo_lookup": "find_refund",
+   "args": {"payment_intent": "$.results.intent.id", "amount": 45000, "currency": "KRW"}},
+  {"name": "packing", "sleep": "3 seconds"}]$$));
+
+SELECT saga_define('toss', quick($$[
+  {"name": "payment", "queue": "toss", "action": "confirm", "lookup": "find_payment", "undo": "cancel", "undo_lookup": "find_cancel",
+   "args": {"payment_key": "$.input.payment_key", "amount": 45000, "currency": "KRW"}},
+  {"name": "packing", "sleep": "3 seconds"}]$$));
+
+-- What was done at the provider behind the saga's back: a 'refund', a 'partial refund' or a 'late charge'.
+CREATE TABLE planted (saga_id text PRIMARY KEY, what text NOT NULL);
