@@ -41,9 +41,7 @@ static void Perform(World *world, Action action)
     Ledger *ledger = &world->ledgers[action.step];
 
     switch (action.kind) {
-    case ACTION_PREPARE:
-    case ACTION_CHECK_AHEAD:
-    case ACTION_PREPARE_AHEAD:
+    default:
         break;
     case ACTION_CALL:
         Promise(world, action.undo == (ledger->standing > 0),

@@ -27,6 +27,11 @@ static bool ActionOfStep(const SagaPlan *plan, const Saga *saga, int index, Micr
         return Ask(action, state->forward.isOnlyAsked ? ACTION_PREPARE_AHEAD : ACTION_PREPARE, index, false);
     if (state->wantsNewGrant)
         return Ask(action, ACTION_REHOLD, index, false);
+    if (step->kind == STEP_SAGA) {
+        ActionKind kind;
+
+        return ChildrenNeedAction(plan, saga, index, &kind) && Ask(action, kind, index, false);
+    }
     if (step->kind != STEP_QUEUE && IsReady(&state->undo, now))
         return Ask(action, step->kind == STEP_HOLD ? ACTION_RELEASE : ACTION_CALL, index, true);
     if (!IsReady(&state->forward, now))
@@ -60,10 +65,8 @@ static bool NeedsCheckAhead(const SagaPlan *plan, const Saga *saga, int index)
     return true;
 }
 
-bool MachineNextAction(const SagaPlan *plan, const Saga *saga, Micros now, Action *action)
+static bool NextOwnAction(const SagaPlan *plan, const Saga *saga, Micros now, Action *action)
 {
-    if (saga->halted)
-        return false;
     for (int step = 0; step < plan->stepCount; step++) {
         if (NeedsCheckAhead(plan, saga, step))
             return Ask(action, ACTION_CHECK_AHEAD, step, false);
@@ -73,6 +76,19 @@ bool MachineNextAction(const SagaPlan *plan, const Saga *saga, Micros now, Actio
             return true;
     }
     return false;
+}
+
+/* The family hears of a saga once it has come to rest, even a halted one. */
+bool MachineNextAction(const SagaPlan *plan, const Saga *saga, Micros now, Action *action)
+{
+    if (!saga->halted && NextOwnAction(plan, saga, now, action))
+        return true;
+    for (int step = 0; step < plan->stepCount; step++) {
+        if (HasLiveChildren(&saga->steps[step]) && DirectiveHasChanged(plan, saga, step))
+            return Ask(action, ACTION_DIRECT_CHILDREN, step, false);
+    }
+    return saga->parent.exists && StandingOf(plan, saga) != saga->parent.knows &&
+           Ask(action, ACTION_TELL_PARENT, 0, false);
 }
 
 static void RecordAnswer(Transition *transition, const char *entry)
@@ -265,6 +281,14 @@ void HandleAnswer(Transition *transition)
         Break(transition, command);
         return;
     }
+    if (event->action == ACTION_TELL_PARENT) {
+        TellParent(transition);
+        return;
+    }
+    if (event->action != ACTION_PREPARE && transition->plan->steps[event->step].kind == STEP_SAGA) {
+        AnswerAboutChildren(transition);
+        return;
+    }
     if (event->action != ACTION_PREPARE) {
         command->executions++;
         transition->decision->attempt = ++command->attempt;
@@ -290,8 +314,7 @@ void HandleAnswer(Transition *transition)
         Succeed(transition, command);
         step->holdExpiresAt = 0;
         break;
-    case ACTION_CHECK_AHEAD:
-    case ACTION_PREPARE_AHEAD:
+    default:
         break;
     }
 }

@@ -13,6 +13,8 @@ bool MachineStepIsTouched(const SagaPlan *plan, const Saga *saga, int step)
         command->keys.reversed != 0 || (command->cases & SIGNS_OF_EFFECT) ||
         state->undo.phase != PHASE_NONE || state->undo.cases != 0)
         return true;
+    if (kind->kind == STEP_SAGA)
+        return HasLiveChildren(state) || state->children.succeeded > 0;
     if (kind->kind == STEP_WAIT)
         return command->issuedVersion != 0 || state->earlyOutcome != OUTCOME_NONE;
     if (command->phase == PHASE_AWAITING_AMENDMENT)
@@ -91,6 +93,11 @@ static const char *Objection(const Transition *transition, int step, const StepC
         return "was already run or skipped by its \"when\", whose answer would change.";
     if (!isTouched || command->phase == PHASE_SKIPPED)
         return NULL;
+    /* The children judge the rest. */
+    if (kind->kind == STEP_SAGA)
+        return change->target
+                   ? "has started its children, and their number would change. Cancel a child instead."
+                   : NULL;
     if (kind->kind == STEP_HOLD)
         return change->payload && plan->pivot != NO_STEP &&
                        MachineStepIsTouched(plan, transition->saga, plan->pivot)
@@ -115,6 +122,8 @@ static Disposition JudgeAmendment(Transition *transition)
 
     if (disposition != DISPOSITION_APPLIED)
         return disposition;
+    if (transition->saga->parent.exists && !transition->event->revision->isFromParent)
+        return Decline(transition, DISPOSITION_REFUSED, NULL, "A child is amended through its parent.");
     if (IsTurningBack(transition))
         return Decline(transition, DISPOSITION_TOO_LATE, NULL, "The saga is turning back.");
     for (int step = 0; step < plan->stepCount; step++) {
@@ -129,15 +138,6 @@ static Disposition JudgeAmendment(Transition *transition)
                            "lacks the stock for its new lines.");
     }
     return DISPOSITION_APPLIED;
-}
-
-bool MachineMayAmend(const SagaPlan *plan, const Saga *saga, const Event *event)
-{
-    Saga unchanged = *saga;
-    Decision decision;
-
-    return JudgeAmendment(&(Transition){plan, &unchanged, event, &decision, event->now}) ==
-           DISPOSITION_APPLIED;
 }
 
 static void AmendStep(Transition *transition, int index, const StepChange *change)

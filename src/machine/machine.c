@@ -34,6 +34,8 @@ static Disposition Handle(Transition *transition)
         transition->saga->deadline =
             event->until != 0 ? event->until : transition->now + transition->plan->deadline;
         Record(transition, "started", NO_STEP, false);
+        if (event->childStart != NULL)
+            StartAsChild(transition);
         break;
     case EVENT_REPORT:
         return HandleReport(transition);
@@ -51,6 +53,10 @@ static Disposition Handle(Transition *transition)
     case EVENT_ANSWER:
         HandleAnswer(transition);
         break;
+    case EVENT_DIRECTIVE:
+        return HandleDirective(transition);
+    case EVENT_NEWS:
+        return HandleNews(transition);
     case EVENT_AMEND:
         return HandleAmend(transition);
     case EVENT_MIGRATE:

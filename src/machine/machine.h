@@ -31,6 +31,10 @@ typedef enum ActionKind {
     ACTION_REHOLD,
     ACTION_CONFIRM,
     ACTION_RELEASE,
+    ACTION_START_CHILDREN, /* one for each item that has none that succeeded; answer with their count */
+    ACTION_COLLECT, /* the children have ended or stand by; answer with the count of items that failed */
+    ACTION_DIRECT_CHILDREN, /* after the answer, give Children.directive to each that has not finished */
+    ACTION_TELL_PARENT,     /* after the answer, give it Decision.news */
     /* These are for a step that the saga has not reached. */
     ACTION_CHECK_AHEAD,  /* evaluate its conditions */
     ACTION_PREPARE_AHEAD /* fix its payload */
@@ -62,20 +66,37 @@ typedef enum EventKind {
     EVENT_MIGRATE, /* is decided under the new plan; the saga needs room for the steps of both */
     EVENT_EXTEND,  /* a lease; it is never recorded */
     EVENT_ACTIVATE,
-    EVENT_SECOND_EFFECT /* the provider shows two effects for one step */
+    EVENT_SECOND_EFFECT, /* the provider shows two effects for one step */
+    EVENT_DIRECTIVE,     /* from its parent */
+    EVENT_NEWS           /* from a child of the step */
 } EventKind;
+
+typedef struct News {
+    Standing from;
+    Standing to;
+    bool isFirstFailure;
+    bool wasCancelled;
+    bool hasAlternative; /* the caller's to add: its item has another definition to try */
+} News;
+
+/* How a child starts. */
+typedef struct ChildStart {
+    Parent parent;
+    bool mayHaveRun;
+} ChildStart;
 
 /* How a step differs under a new input, or from the step in its place in a new version. */
 typedef struct StepChange {
     bool condition; /* the answer of its "when" */
     bool payload;   /* or a hold's lines */
-    bool target;    /* its queue, action or function */
+    bool target;    /* its queue, action, function or children; for an amendment, their number */
     bool isShort;   /* there is no stock for a hold's new lines */
     Micros until;   /* the new end of its wait, sleep or grant; 0 if that is the same */
 } StepChange;
 
 typedef struct Revision {
     bool isSame;
+    bool isFromParent;
     const StepChange *steps;     /* by the plan that the saga has had */
     Micros deadline;             /* or 0 */
     const SagaPlan *earlierPlan; /* of a migration */
@@ -113,6 +134,12 @@ typedef struct Event {
     Micros until;
     const Revision *revision;
     Micros lostSince; /* the last moment that an activated saga's database remembers */
+
+    int32_t count;
+    int32_t itemCount;            /* with ACTION_COLLECT */
+    const ChildStart *childStart; /* of a child's start */
+    const Directive *directive;
+    const News *news;
 } Event;
 
 /* ---- What the machine decided ---- */
@@ -153,6 +180,10 @@ typedef struct Decision {
     bool undo;
     int32_t attempt; /* 0 for none */
     bool wasLookup;
+
+    News news;
+    bool startsChildren; /* after ACTION_START_CHILDREN, or after news the item's next alternative */
+    ChildStart childStart;
 
     int earlierCaseChanges; /* so many of the first name steps of a migration's earlier plan */
     int caseChangeCount;
@@ -210,8 +241,8 @@ extern Micros MachineTimerStart(const SagaPlan *plan, const Saga *saga, int step
 /* Whether the step may have had an effect, or was acted on. */
 extern bool MachineStepIsTouched(const SagaPlan *plan, const Saga *saga, int step);
 
-/* Whether EVENT_AMEND would be applied. Ask before taking stock for it. */
-extern bool MachineMayAmend(const SagaPlan *plan, const Saga *saga, const Event *event);
+/* Whether a rejection would leave the step open for another try. */
+extern bool MachineMayRetry(const SagaPlan *plan, const Saga *saga, int step);
 
 /* The earliest timer other than a lease's end, or NEVER. */
 extern Micros MachineWakeAt(const SagaPlan *plan, const Saga *saga);

@@ -50,7 +50,7 @@ static const char *Objection(const Transition *transition, const SagaPlan *earli
         transition->saga->steps[step].forward.phase == PHASE_SKIPPED)
         return NULL;
     if (transition->event->revision->steps[step].target)
-        return "may have had its effect, so it must keep its queue and action, or its function.";
+        return "may have had its effect, so it must keep its queue and action, function or children.";
     if ((from->hasUndo && !to->hasUndo) || (from->undoAlways && !to->undoAlways))
         return "may have had its effect, so it cannot lose its undo.";
     if ((from->forward.hasLookup && !to->forward.hasLookup) || (from->undo.hasLookup && !to->undo.hasLookup))
@@ -115,6 +115,12 @@ Disposition HandleMigrate(Transition *transition)
 
     if (disposition != DISPOSITION_APPLIED)
         return disposition;
+    if (transition->saga->parent.exists &&
+        (earlier->pivot == NO_STEP) != (transition->plan->pivot == NO_STEP))
+        return Decline(transition, DISPOSITION_REFUSED,
+                       earlier->pivot != NO_STEP ? &earlier->steps[earlier->pivot]
+                                                 : &transition->plan->steps[transition->plan->pivot],
+                       "is the pivot of one version only, and a child cannot gain or lose a pivot.");
     for (int step = 0; step < earlier->stepCount; step++) {
         stays[step] = MustStay(earlier, transition->saga, step);
 

@@ -10,11 +10,16 @@ static bool MayHaveHadEffect(const Command *command)
 static bool HasCalledOut(const SagaPlan *plan, const Saga *saga, bool needsUndo)
 {
     for (int step = 0; step < plan->stepCount; step++) {
-        if (plan->steps[step].kind == STEP_QUEUE && (plan->steps[step].hasUndo || !needsUndo) &&
+        if (CallsOut(&plan->steps[step]) && (plan->steps[step].hasUndo || !needsUndo) &&
             MayHaveHadEffect(&saga->steps[step].forward))
             return true;
     }
-    return false;
+    return saga->parent.directive.hasBegun;
+}
+
+bool FamilyHasBegun(const SagaPlan *plan, const Saga *saga)
+{
+    return HasCalledOut(plan, saga, true);
 }
 
 /*
@@ -76,7 +81,7 @@ bool MachineOffer(const SagaPlan *plan, const Saga *saga, int step, bool undo, O
         command->blocked || saga->halted)
         return false;
     *offer = (Offer){.isLookup = NextIsLookup(CommandPlanOf(plan, step, undo), command),
-                     .mayRetry = !undo && RejectionLeavesOpen(plan, saga, step),
+                     .mayRetry = !undo && MachineMayRetry(plan, saga, step),
                      .dueAt = command->dueAt,
                      .lease = plan->steps[step].duration,
                      .deadline = NEVER,
@@ -89,6 +94,8 @@ bool MachineOffer(const SagaPlan *plan, const Saga *saga, int step, bool undo, O
         return true;
     offer->deadline = saga->deadline;
     offer->claimBy = ClaimLimit(plan, saga, step);
+    if (saga->parent.directive.limit != 0)
+        offer->claimBy = Earlier(offer->claimBy, saga->parent.directive.limit);
     offer->isFirstCall = !HasCalledOut(plan, saga, false);
     return saga->backCause == CAUSE_NONE;
 }

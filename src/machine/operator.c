@@ -10,7 +10,7 @@ static const char *const ResolutionEntries[RESOLUTIONS] = {
 
 static bool IsPastCancelling(const Saga *saga)
 {
-    return saga->status == STATUS_COMPLETED || saga->pivotPassed;
+    return saga->status == STATUS_COMPLETED || saga->pivotPassed || saga->parent.isAwaited;
 }
 
 bool MachineCanCancel(const Saga *saga)
@@ -74,7 +74,7 @@ static Disposition ResolveLostHold(Transition *transition, int index)
     return DISPOSITION_APPLIED;
 }
 
-static bool AnyUndoHasBegun(const Transition *transition)
+bool AnyUndoHasBegun(const Transition *transition)
 {
     for (int step = 0; step < transition->plan->stepCount; step++) {
         if (UndoHasBegun(&transition->saga->steps[step].undo))
@@ -83,7 +83,7 @@ static bool AnyUndoHasBegun(const Transition *transition)
     return false;
 }
 
-static void TurnForwardAgain(Transition *transition)
+void TurnForwardAgain(Transition *transition)
 {
     transition->saga->turnedBack = false;
     for (int step = 0; step < transition->plan->stepCount; step++) {
@@ -266,6 +266,11 @@ Disposition HandleResolve(Transition *transition)
 
     if (command->isOnlyAsked)
         return ResolveQuestion(transition);
+
+    Disposition disposition;
+
+    if (plan->kind == STEP_SAGA && ResolveChildren(transition, &disposition))
+        return disposition;
     if (!event->undo && transition->saga->steps[step].wasUndoneBefore &&
         (event->resolution == RESOLUTION_RETRY || event->resolution == RESOLUTION_SUCCEEDED))
         return Refuse(transition,

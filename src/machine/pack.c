@@ -26,12 +26,17 @@
 /* clang-format off */
 #define SAGA_FIELDS(FLAG, NUMBER) \
     FLAG(turnedBack) FLAG(pivotPassed) NUMBER(backCause) NUMBER(backStep) FLAG(isRevised) FLAG(wasRestored) \
-    FLAG(isCatchingUp) NUMBER(attemptFloor)
+    FLAG(isCatchingUp) NUMBER(attemptFloor) FLAG(parent.exists) FLAG(parent.mayTurnBack) \
+    FLAG(parent.isAwaited) FLAG(parent.knewFailure) NUMBER(parent.knows) NUMBER(parent.directive.kind) \
+    FLAG(parent.directive.hasBegun) NUMBER(parent.directive.limit)
 
 #define STEP_FIELDS(FLAG, NUMBER) \
     NUMBER(resultVersion) NUMBER(holdExpiresAt) FLAG(holdLost) FLAG(lossHasCase) FLAG(wantsNewGrant) \
     NUMBER(earlyOutcome) FLAG(mayBeSkipped) NUMBER(rejections) NUMBER(timedFrom) FLAG(wasNotSent) \
-    FLAG(needsUndoCheck) FLAG(wasUndoneBefore)
+    FLAG(needsUndoCheck) FLAG(wasUndoneBefore) FLAG(children.areStarted) FLAG(children.hasFailure) \
+    FLAG(children.isCalledOff) FLAG(children.mayHaveRun) NUMBER(children.working) NUMBER(children.standingBy) \
+    NUMBER(children.succeeded) NUMBER(children.directive.kind) FLAG(children.directive.hasBegun) \
+    NUMBER(children.directive.limit)
 
 /* Those of a finished command come first, for a one-byte mask. */
 #define COMMAND_FIELDS(FLAG, NUMBER) \

@@ -20,6 +20,7 @@ typedef enum StepKind {
     STEP_WAIT,
     STEP_SLEEP,
     STEP_PARALLEL,
+    STEP_SAGA,
     STEP_KINDS
 } StepKind;
 
@@ -45,11 +46,13 @@ typedef struct StepPlan {
     int branches;    /* of a parallel step */
     int partner;     /* a hold's confirm, or a confirm's hold */
     OnLost onLost;   /* set on the hold */
-    bool hasUndo;    /* true of every hold */
+    bool hasUndo;    /* true of every hold, and of a saga step whose children stand by */
     bool undoAlways; /* its effect may exist without our call */
     bool hasCondition;
     bool hasArgs;
     bool isOptional;
+    bool hasEach;
+    bool requiresAny;
     bool continuesOnTimeout;
     bool isTimedByPath; /* its duration is then zero */
     bool isResultRead;  /* by a later step */

@@ -1,7 +1,7 @@
 /* Failures that do not end the saga: "on_reject", "optional" and "on_timeout". */
 #include "transition.h"
 
-bool RejectionLeavesOpen(const SagaPlan *plan, const Saga *saga, int step)
+bool MachineMayRetry(const SagaPlan *plan, const Saga *saga, int step)
 {
     return saga->steps[step].rejections + 1 < plan->steps[step].maxRejections &&
            saga->backCause == CAUSE_NONE;
@@ -13,7 +13,7 @@ void RejectCommand(Transition *transition, int step, bool undo, Cause cause)
     const StepPlan *plan = &transition->plan->steps[step];
     Command *command = CommandOf(transition->saga, step, undo);
 
-    if (undo || !RejectionLeavesOpen(transition->plan, transition->saga, step)) {
+    if (undo || !MachineMayRetry(transition->plan, transition->saga, step)) {
         CloseCommand(command, PHASE_REJECTED, cause);
         return;
     }

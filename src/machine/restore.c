@@ -91,6 +91,7 @@ Disposition HandleActivate(Transition *transition)
         if (plan->kind != STEP_SLEEP)
             Postpone(&step->timedFrom, lost);
         step->wasNotSent = false;
+        step->children.mayHaveRun = step->children.areStarted;
         step->needsUndoCheck = plan->undo.hasLookup && !saga->pivotPassed && !saga->turnedBack;
         ActivateCommand(transition, index, false, lost);
         ActivateCommand(transition, index, true, lost);
@@ -136,7 +137,8 @@ static int NextUnknownStep(const Transition *transition)
         const Step *step = &transition->saga->steps[index];
         Phase phase = step->forward.phase;
 
-        if (transition->plan->steps[index].kind == STEP_QUEUE && !step->wasNotSent &&
+        /* Children that are started catch up by themselves. */
+        if (CallsOut(&transition->plan->steps[index]) && !step->wasNotSent && !step->children.areStarted &&
             (phase == PHASE_NONE || phase == PHASE_PREPARING || phase == PHASE_OPEN))
             return index;
     }
@@ -196,6 +198,9 @@ void LearnFromReport(Transition *transition, bool wasAsked)
 
     if (plan->kind != STEP_QUEUE)
         return;
+    /* Reconciliation told of it before the saga had caught up with it. */
+    if (command->hasSucceeded && !transition->saga->turnedBack)
+        CloseCases(transition, event->step, false, CASE_BIT(CASE_UNEXPECTED_SUCCESS), false);
     if (wasAsked && command->hasSucceeded)
         NoteReached(transition, event->step);
     if (isAbsent && wasAsked)
@@ -270,16 +275,17 @@ static bool HoldBackExecutions(Transition *transition, int checked)
         const StepPlan *plan = &transition->plan->steps[index];
         Command *command = &transition->saga->steps[index].forward;
 
-        if (IsCall(plan) && plan->stage > checked && command->phase == PHASE_OPEN && !command->lease.isHeld &&
-            !NextIsLookup(&plan->forward, command))
+        if ((IsCall(plan) || plan->kind == STEP_SAGA) && plan->stage > checked &&
+            command->phase == PHASE_OPEN && !command->lease.isHeld && !NextIsLookup(&plan->forward, command))
             isNeeded = command->blocked = true;
     }
     return isNeeded;
 }
 
 /* A pivot that a provider confirms shows that the saga had not turned back. */
-static void CheckUndos(Transition *transition)
+static bool CheckUndos(Transition *transition, bool isForParent)
 {
+    bool isChecking = false;
     const SagaPlan *plan = transition->plan;
     bool hadGoneOn = transition->saga->pivotPassed && plan->steps[plan->pivot].kind == STEP_QUEUE;
 
@@ -287,14 +293,17 @@ static void CheckUndos(Transition *transition)
         Step *step = &transition->saga->steps[index];
 
         step->needsUndoCheck &= !hadGoneOn;
-        if (!step->needsUndoCheck || !step->forward.hasSucceeded || !HoldBackExecutions(transition, index)) {
+        if (!step->needsUndoCheck || !step->forward.hasSucceeded ||
+            !(isForParent || HoldBackExecutions(transition, index))) {
             if (step->undo.isOnlyAsked)
                 DropQuestion(transition, index, true);
         } else if (step->undo.phase == PHASE_NONE) {
             OpenCommand(transition, index, true);
             step->undo.isOnlyAsked = true;
         }
+        isChecking |= step->undo.isOnlyAsked;
     }
+    return isChecking;
 }
 
 /*
@@ -321,10 +330,13 @@ static void AskAhead(Transition *transition)
     }
 }
 
-/* After the saga has gone forward as far as it can. */
-void AskAboutLostTime(Transition *transition)
+/* After the saga has gone forward as far as it can. Returns whether it asks after an undo, as a child does
+ * before it stands by. */
+bool AskAboutLostTime(Transition *transition, bool allStepsFinished)
 {
-    CheckUndos(transition);
+    bool isChecking = CheckUndos(transition, allStepsFinished && transition->saga->parent.mayTurnBack);
+
     if (transition->saga->isCatchingUp)
         AskAhead(transition);
+    return isChecking;
 }

@@ -153,6 +153,50 @@ typedef struct Command {
     LateUndo lateUndo;
 } Command;
 
+typedef enum DirectiveKind {
+    DIRECTIVE_GO_ON,
+    DIRECTIVE_PAUSE,
+    DIRECTIVE_CANCEL,
+    DIRECTIVE_COMPLETE /* a child that stands by need no longer */
+} DirectiveKind;
+
+/* What a parent asks of the children of one step. */
+typedef struct Directive {
+    uint8_t kind;  /* a DirectiveKind */
+    bool hasBegun; /* the family has called out, so overload must not shed them */
+    Micros limit;  /* they begin nothing from then on; or 0 */
+} Directive;
+
+/* What a child is to its parent. */
+typedef enum Standing {
+    STANDING_WORKING,
+    STANDING_BY,
+    STANDING_SUCCEEDED,
+    STANDING_FAILED,
+    STANDING_LATE /* it had turned back, and its pivot succeeded after all */
+} Standing;
+
+/* Counts, so that news of one child costs the same beside any number of others. */
+typedef struct Children {
+    bool areStarted;
+    bool hasFailure;  /* an item has no alternative left */
+    bool isCalledOff; /* an operator has chosen the child that came late */
+    bool mayHaveRun;  /* before a restore */
+    int32_t working;  /* or late */
+    int32_t standingBy;
+    int32_t succeeded;
+    Directive directive; /* as last given */
+} Children;
+
+typedef struct Parent {
+    bool exists;
+    bool mayTurnBack; /* so the saga stands by when it has done its steps */
+    bool isAwaited;   /* it does so now */
+    bool knewFailure;
+    uint8_t knows; /* a Standing */
+    Directive directive;
+} Parent;
+
 typedef struct Step {
     Command forward;
     Command undo;
@@ -165,6 +209,7 @@ typedef struct Step {
     bool mayBeSkipped;    /* ACTION_CHECK_AHEAD could not tell that the saga will reach it */
     int32_t rejections;   /* under "on_reject" */
     Micros timedFrom;     /* when its wait, sleep or grant began, unless the plan's duration tells */
+    Children children;
 
     /* After a restore. */
     bool wasNotSent;      /* its lookup found nothing, though later steps may have been sent */
@@ -186,6 +231,7 @@ typedef struct Saga {
     bool wasRestored;     /* it may have done more than it remembers, */
     bool isCatchingUp;    /* and has not found out how much */
     int32_t attemptFloor; /* above any attempt that it has forgotten */
+    Parent parent;
 } Saga;
 
 static inline Command *CommandOf(const Saga *saga, int step, bool undo)

@@ -21,7 +21,8 @@ bool PivotIsUndecided(const SagaPlan *plan, const Saga *saga)
 
     const Command *pivot = &saga->steps[plan->pivot].forward;
 
-    return pivot->lease.isHeld || IsUncertain(pivot) || pivot->phase == PHASE_REVERSED;
+    return pivot->lease.isHeld || IsUncertain(pivot) || pivot->phase == PHASE_REVERSED ||
+           saga->steps[plan->pivot].children.areStarted;
 }
 
 /* Whether a cause to turn back must wait. */
@@ -42,10 +43,26 @@ bool HoldMayExpire(const SagaPlan *plan, const Saga *saga, int step)
 bool QueueStepSucceededAfter(const SagaPlan *plan, const Saga *saga, int hold)
 {
     for (int step = plan->steps[hold].stage; step < plan->stepCount; step++) {
-        if (plan->steps[step].kind == STEP_QUEUE && saga->steps[step].forward.hasSucceeded)
+        if (CallsOut(&plan->steps[step]) && saga->steps[step].forward.hasSucceeded)
             return true;
     }
     return false;
+}
+
+/* One completed child is past undoing, even if the step as a whole has failed. */
+static bool PivotHasSucceeded(const Step *pivot)
+{
+    return IsFinished(&pivot->forward) || (pivot->children.succeeded > 0 && !pivot->children.areStarted);
+}
+
+/* Children that are the pivot hear of the deadline at once. Any other undecided pivot may still outlast it.
+ */
+bool DeadlineBinds(const SagaPlan *plan, const Saga *saga)
+{
+    bool waitsForChildren = plan->pivot != NO_STEP && saga->steps[plan->pivot].children.areStarted;
+
+    return !saga->turnedBack && !saga->pivotPassed && !saga->isCatchingUp && saga->backCause == CAUSE_NONE &&
+           (waitsForChildren || !PivotIsUndecided(plan, saga));
 }
 
 static void PassPivot(Transition *transition)
@@ -64,7 +81,7 @@ static void ChooseDirection(Transition *transition)
     const SagaPlan *plan = transition->plan;
     Saga *saga = transition->saga;
 
-    if (plan->pivot != NO_STEP && IsFinished(&saga->steps[plan->pivot].forward)) {
+    if (plan->pivot != NO_STEP && PivotHasSucceeded(&saga->steps[plan->pivot])) {
         PassPivot(transition);
         return;
     }
@@ -88,11 +105,9 @@ static void ChooseDirection(Transition *transition)
         if (hold->holdLost && plan->steps[step].onLost == ON_LOST_COMPENSATE)
             NoteCauseToTurnBack(saga, CAUSE_HOLD_LOST, step);
     }
-    if (isUndecided || saga->isCatchingUp)
-        return;
-    if (transition->now >= saga->deadline && !transition->event->isInactive)
+    if (transition->now >= saga->deadline && !transition->event->isInactive && DeadlineBinds(plan, saga))
         NoteCauseToTurnBack(saga, CAUSE_DEADLINE, NO_STEP);
-    saga->turnedBack = saga->backCause != CAUSE_NONE;
+    saga->turnedBack = saga->backCause != CAUSE_NONE && !isUndecided && !saga->isCatchingUp;
 }
 
 static void Issue(Transition *transition, int index)
@@ -131,7 +146,8 @@ static bool AdvanceStep(Transition *transition, int step, bool mustWait)
     if (command->phase == PHASE_OPEN)
         command->blocked = mustWait && !command->doubt.isPending &&
                            !NextIsLookup(&transition->plan->steps[step].forward, command);
-    return IsFinished(command) && !(command->cases & CASE_BIT(CASE_CONFLICT));
+    return IsFinished(command) && !(command->cases & CASE_BIT(CASE_CONFLICT)) &&
+           transition->saga->steps[step].children.working == 0;
 }
 
 static bool AdvanceParallel(Transition *transition, int first, bool mustWait)
@@ -155,11 +171,13 @@ static bool AdvanceParallel(Transition *transition, int first, bool mustWait)
 static bool GoForward(Transition *transition)
 {
     const SagaPlan *plan = transition->plan;
+    bool isHeldBack = transition->saga->parent.exists && ParentHoldsBack(transition);
     bool mustWait = false;
 
     for (int step = 0; step < plan->stepCount; step += 1 + plan->steps[step].branches) {
-        bool isDone = plan->steps[step].kind == STEP_PARALLEL ? AdvanceParallel(transition, step, mustWait)
-                                                              : AdvanceStep(transition, step, mustWait);
+        bool isDone = plan->steps[step].kind == STEP_PARALLEL
+                          ? AdvanceParallel(transition, step, mustWait || isHeldBack)
+                          : AdvanceStep(transition, step, mustWait || isHeldBack);
 
         mustWait |= !isDone;
     }
@@ -180,6 +198,7 @@ static bool AwaitOrGiveUp(Transition *transition, int index)
     Step *step = &transition->saga->steps[index];
     Command *command = &step->forward;
 
+    step->children.areStarted = false;
     step->wantsNewGrant = step->needsUndoCheck = command->isOnlyAsked = step->undo.isOnlyAsked = false;
     if (command->phase == PHASE_AWAITING_AMENDMENT)
         CloseCommand(command, PHASE_REJECTED, command->cause);
@@ -226,12 +245,15 @@ static bool AdvanceUndo(Transition *transition, int index, bool mustWait, bool i
     Command *undo = &step->undo;
 
     if (undo->phase == PHASE_NONE) {
-        if (!NeedsUndo(plan, &step->forward))
+        if (plan->kind == STEP_SAGA ? !plan->hasUndo || !HasLiveChildren(step)
+                                    : !NeedsUndo(plan, &step->forward))
             return false;
         if (mustWait)
             return true;
         OpenCommand(transition, index, true);
     }
+    if (undo->phase == PHASE_OPEN && plan->kind == STEP_SAGA && !HasLiveChildren(step))
+        CloseCommand(undo, PHASE_SUCCEEDED, CAUSE_NONE);
     if (undo->phase == PHASE_OPEN) {
         undo->blocked = isFrozen || (mustWait && !NextIsLookup(&plan->undo, undo));
         return true;
@@ -242,7 +264,9 @@ static bool AdvanceUndo(Transition *transition, int index, bool mustWait, bool i
 static void GoBack(Transition *transition)
 {
     const SagaPlan *plan = transition->plan;
-    bool isFrozen = PivotCameLate(plan, transition->saga);
+    bool hasLateChild = plan->pivot != NO_STEP && plan->steps[plan->pivot].kind == STEP_SAGA &&
+                        (transition->saga->steps[plan->pivot].forward.cases & CASE_BIT(CASE_CONFLICT));
+    bool isFrozen = hasLateChild || PivotCameLate(plan, transition->saga);
     bool mustWait = isFrozen;
 
     for (int last = plan->stepCount - 1; last >= 0; last = plan->steps[last].stage - 1) {
@@ -264,6 +288,8 @@ static bool IsUnderWay(const Transition *transition, int step, const Command *co
     if (command->phase != PHASE_OPEN)
         return command->phase == PHASE_PREPARING || command->phase == PHASE_AWAITING_AMENDMENT;
     if (plan->kind == STEP_PARALLEL || (command->cases & CASE_BIT(CASE_OUTCOME_UNKNOWN)))
+        return false;
+    if (plan->kind == STEP_SAGA && (command->cases & CASE_BIT(CASE_CONFLICT)))
         return false;
     if (plan->kind == STEP_CONFIRM && HoldingCases(transition->plan, transition->saga, plan->partner, false))
         return false;
@@ -323,10 +349,15 @@ void Settle(Transition *transition)
     else
         allStepsFinished = GoForward(transition);
     if (saga->wasRestored && !saga->turnedBack)
-        AskAboutLostTime(transition);
+        allStepsFinished &= !AskAboutLostTime(transition, allStepsFinished);
     SyncCases(transition);
 
     saga->status = (uint8_t)ChooseStatus(transition, allStepsFinished);
+    saga->parent.isAwaited = saga->status == STATUS_COMPLETED && saga->parent.mayTurnBack;
+    if (saga->parent.isAwaited) {
+        saga->status = STATUS_RUNNING;
+        saga->deadline = NEVER;
+    }
     if (saga->status == STATUS_CANCELLED)
         CloseLostHoldCases(transition);
 }

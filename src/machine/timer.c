@@ -76,7 +76,7 @@ static Timer EarliestTimer(const SagaPlan *plan, const Saga *saga, TimerKind ign
         if (state->holdExpiresAt != 0 && HoldMayExpire(plan, saga, step))
             Consider(&search, TIMER_HOLD, state->holdExpiresAt, step, false);
     }
-    if (CanTurnBackNow(plan, saga))
+    if (DeadlineBinds(plan, saga))
         Consider(&search, TIMER_DEADLINE, saga->deadline, NO_STEP, false);
     return search.earliest;
 }

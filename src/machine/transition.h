@@ -33,7 +33,6 @@ extern Micros PollDelay(Transition *transition, int step, bool undo);
 extern Disposition HandleExtend(Transition *transition);
 
 /* rejection.c */
-extern bool RejectionLeavesOpen(const SagaPlan *plan, const Saga *saga, int step);
 extern void RejectCommand(Transition *transition, int step, bool undo, Cause cause);
 extern void PassOverFailures(Transition *transition);
 
@@ -52,7 +51,24 @@ extern Disposition ReportOnUndoCheck(Transition *transition);
 extern Disposition ResolveQuestion(Transition *transition);
 extern void EndCatchUp(Transition *transition);
 extern void EndCatchUpIfDone(Transition *transition);
-extern void AskAboutLostTime(Transition *transition);
+extern bool AskAboutLostTime(Transition *transition, bool allStepsFinished);
+
+/* children.c */
+extern bool ChildrenNeedAction(const SagaPlan *plan, const Saga *saga, int step, ActionKind *kind);
+extern bool DirectiveHasChanged(const SagaPlan *plan, const Saga *saga, int step);
+extern void AnswerAboutChildren(Transition *transition);
+extern Disposition HandleNews(Transition *transition);
+extern bool ResolveChildren(Transition *transition, Disposition *disposition);
+
+/* parent.c */
+extern void StartAsChild(Transition *transition);
+extern Disposition HandleDirective(Transition *transition);
+extern bool ParentHoldsBack(const Transition *transition);
+extern Standing StandingOf(const SagaPlan *plan, const Saga *saga);
+extern void TellParent(Transition *transition);
+
+/* offer.c */
+extern bool FamilyHasBegun(const SagaPlan *plan, const Saga *saga);
 
 /* cases.c */
 extern void OpenCase(Transition *transition, int step, bool undo, CaseKind kind);
@@ -73,6 +89,8 @@ extern void ApplySuccess(Transition *transition, int index);
 /* operator.c */
 extern Disposition HandleCancel(Transition *transition);
 extern Disposition HandleResolve(Transition *transition);
+extern bool AnyUndoHasBegun(const Transition *transition);
+extern void TurnForwardAgain(Transition *transition);
 extern void RecordResolution(Transition *transition, int step, unsigned closedCases);
 
 /* action.c, timer.c */
@@ -88,6 +106,7 @@ extern void NoteCauseToTurnBack(Saga *saga, Cause cause, int step);
 extern void GiveUpUnsent(Transition *transition, Command *command);
 extern bool PivotIsUndecided(const SagaPlan *plan, const Saga *saga);
 extern bool DirectionIsUndecided(const SagaPlan *plan, const Saga *saga);
+extern bool DeadlineBinds(const SagaPlan *plan, const Saga *saga);
 extern bool HoldMayExpire(const SagaPlan *plan, const Saga *saga, int step);
 extern bool QueueStepSucceededAfter(const SagaPlan *plan, const Saga *saga, int hold);
 
@@ -134,9 +153,19 @@ static inline bool IsCall(const StepPlan *step)
     return step->kind == STEP_QUEUE || step->kind == STEP_FUNCTION;
 }
 
+static inline bool CallsOut(const StepPlan *step)
+{
+    return step->kind == STEP_QUEUE || step->kind == STEP_SAGA;
+}
+
 static inline bool IsTimer(const StepPlan *step)
 {
     return step->kind == STEP_WAIT || step->kind == STEP_SLEEP;
+}
+
+static inline bool HasLiveChildren(const Step *step)
+{
+    return step->children.working + step->children.standingBy > 0;
 }
 
 static inline bool KeyWasHandedOut(const Command *command)

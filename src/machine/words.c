@@ -2,8 +2,8 @@
 
 #include "transition.h"
 
-const char *const StepKindNames[STEP_KINDS] = {"queue", "function", "hold",    "confirm",
-                                               "wait",  "sleep",    "parallel"};
+const char *const StepKindNames[STEP_KINDS] = {"queue", "function", "hold",     "confirm",
+                                               "wait",  "sleep",    "parallel", "saga"};
 
 const char *const StatusNames[STATUS_CANCELLED + 1] = {"RUNNING", "COMPENSATING", "NEEDS_REVIEW", "COMPLETED",
                                                        "CANCELLED"};
@@ -50,6 +50,8 @@ const char *MachineState(const SagaPlan *plan, const Saga *saga, char buffer[LAB
 
     if (saga->status != STATUS_RUNNING)
         return StatusNames[saga->status];
+    if (saga->parent.isAwaited)
+        return STANDING_BY_STATE;
 
     for (int index = 0; index < plan->stepCount; index++) {
         const StepPlan *step = &plan->steps[index];

@@ -5,6 +5,7 @@
 
 #define LABEL_SIZE 64
 #define FIRST_STATE "ACCEPTED"
+#define STANDING_BY_STATE "AWAITING_PARENT"
 
 /* Both return a constant or the buffer. The reason is NULL while there is none. */
 extern const char *MachineState(const SagaPlan *plan, const Saga *saga, char buffer[LABEL_SIZE]);
