@@ -13,7 +13,8 @@ CREATE TYPE saga_result AS (
 CREATE TYPE saga_proxy.saga_instances AS (
     saga_id text, definition text, definition_version int, status text, state text, user_status text,
     reason text, version bigint, started_at timestamptz, updated_at timestamptz, finished_at timestamptz,
-    deadline timestamptz, owner text, finished boolean, state_since timestamptz, reference text
+    deadline timestamptz, owner text, finished boolean, state_since timestamptz, reference text,
+    parent_id text, parent_step text, labels jsonb, amount bigint, currency text
 );
 
 CREATE TYPE saga_proxy.saga_steps AS (

@@ -14,6 +14,10 @@ CREATE FUNCTION saga_claim(queues text[], max_count int DEFAULT 1, worker text D
 RETURNS SETOF saga_command AS 'MODULE_PATHNAME' LANGUAGE c ROWS 100;
 COMMENT ON FUNCTION saga_claim IS 'Leases due commands. Commit before calling the provider.';
 
+CREATE FUNCTION saga_extend(saga_id text, command text, attempt bigint, lease interval) RETURNS timestamptz
+AS 'MODULE_PATHNAME' LANGUAGE c;
+COMMENT ON FUNCTION saga_extend IS 'Makes a running lease last longer, and returns its end. NULL if it is over: stop the work.';
+
 CREATE FUNCTION saga_wait(queues text[], max_wait interval DEFAULT '1 second') RETURNS boolean
 AS 'MODULE_PATHNAME' LANGUAGE c;
 COMMENT ON FUNCTION saga_wait IS 'Sleeps until one of the queues may have work. A hint only.';
@@ -31,6 +35,14 @@ COMMENT ON FUNCTION saga_advance_many IS 'saga_advance for each object of an arr
 CREATE FUNCTION saga_cancel(saga_id text, note text DEFAULT NULL, expected_version bigint DEFAULT NULL)
 RETURNS saga_result AS 'MODULE_PATHNAME' LANGUAGE c;
 COMMENT ON FUNCTION saga_cancel IS 'Turns a saga back, unless it is past its pivot.';
+
+CREATE FUNCTION saga_amend(saga_id text, patch jsonb, note text DEFAULT NULL, expected_version bigint DEFAULT NULL)
+RETURNS saga_result AS 'MODULE_PATHNAME' LANGUAGE c;
+COMMENT ON FUNCTION saga_amend IS 'Changes a saga''s input by a JSON merge patch, unless a step has acted on what would change.';
+
+CREATE FUNCTION saga_migrate(saga_id text, version int, note text, expected_version bigint DEFAULT NULL)
+RETURNS saga_result AS 'MODULE_PATHNAME' LANGUAGE c;
+COMMENT ON FUNCTION saga_migrate IS 'Moves an unfinished saga to another version of its definition.';
 
 CREATE FUNCTION saga_resolve(saga_id text, command text, resolution text, note text,
                              result jsonb DEFAULT NULL, expected_version bigint DEFAULT NULL)

@@ -3,7 +3,7 @@
 -- History that can be looked up by id. The ids are compared where the planner cannot see it: it would take
 -- them to be independent of the ordinals, and expect a single row from the whole join.
 CREATE VIEW saga.history_by_id AS
-SELECT s.saga_id, s.definition_id, h.version, h.occurred_at, h.claimed_at, h.attempt, h.was_lookup, h.event,
+SELECT s.saga_id, coalesce(h.definition_id, s.definition_id) AS definition_id, h.version, h.occurred_at, h.claimed_at, h.attempt, h.was_lookup, h.event,
        h.disposition, h.command, h.status, h.state, h.reason, h.owner, h.actor, h.worker, h.data, h.meta, h.note
 FROM saga.saga s
 JOIN saga.history h ON h.ordinal = s.ordinal AND coalesce(h.saga_id = s.saga_id, false);
@@ -26,14 +26,19 @@ SELECT s.saga_id, d.name AS definition, d.version AS definition_version, s.statu
                                   WHERE ordinal = s.ordinal AND saga_id = s.saga_id AND state <> s.state
                                   ORDER BY version DESC LIMIT 1)),
                 s.started_at) AS state_since,
-       s.reference
+       s.reference, c.parent_id,
+       (SELECT p.name FROM saga.saga parent JOIN saga.step p USING (definition_id)
+        WHERE parent.saga_id = c.parent_id AND p.step_number = c.step_number) AS parent_step,
+       f.labels, f.amount, f.currency
 FROM saga.saga s
-LEFT JOIN saga.definition d USING (definition_id);
+LEFT JOIN saga.definition d USING (definition_id)
+LEFT JOIN saga.child c USING (saga_id)
+LEFT JOIN saga.fact f USING (saga_id);
 
 COMMENT ON VIEW saga_instances IS 'One row for each saga.';
 COMMENT ON COLUMN saga_instances.saga_id IS 'The id given to saga_start.';
 COMMENT ON COLUMN saga_instances.definition IS 'The name of its definition.';
-COMMENT ON COLUMN saga_instances.definition_version IS 'The version of the definition that it runs to its end.';
+COMMENT ON COLUMN saga_instances.definition_version IS 'The version of the definition that it runs. Only saga_migrate changes it.';
 COMMENT ON COLUMN saga_instances.status IS 'RUNNING, COMPENSATING, NEEDS_REVIEW, COMPLETED or CANCELLED.';
 COMMENT ON COLUMN saga_instances.state IS 'While RUNNING, how far it is, such as INVENTORY_HELD or PAYMENT_UNKNOWN; else the status.';
 COMMENT ON COLUMN saga_instances.user_status IS 'The status for a customer: processing, cancelling, needs_attention, confirmed or cancelled.';
@@ -42,11 +47,16 @@ COMMENT ON COLUMN saga_instances.version IS 'Rises with every recorded change. P
 COMMENT ON COLUMN saga_instances.started_at IS 'When it started.';
 COMMENT ON COLUMN saga_instances.updated_at IS 'When its latest change was recorded.';
 COMMENT ON COLUMN saga_instances.finished_at IS 'When it became COMPLETED or CANCELLED.';
-COMMENT ON COLUMN saga_instances.deadline IS 'When it turns back, unless it is past its pivot.';
+COMMENT ON COLUMN saga_instances.deadline IS 'When it turns back, unless it is past its pivot. Infinity once a child has stood by.';
 COMMENT ON COLUMN saga_instances.owner IS 'Who looks after it, as set by saga_assign.';
 COMMENT ON COLUMN saga_instances.finished IS 'Whether it is COMPLETED or CANCELLED. WHERE NOT finished uses an index.';
 COMMENT ON COLUMN saga_instances.state_since IS 'When it entered its present state.';
 COMMENT ON COLUMN saga_instances.reference IS 'The number that saga_explain gives a customer to quote to support. It has an index.';
+COMMENT ON COLUMN saga_instances.parent_id IS 'The saga that started it as a child. It has an index.';
+COMMENT ON COLUMN saga_instances.parent_step IS 'The parent''s step that it belongs to.';
+COMMENT ON COLUMN saga_instances.labels IS 'Its definition''s labels, from the input. labels @> ''{"tenant": "a"}'' uses an index.';
+COMMENT ON COLUMN saga_instances.amount IS 'Its definition''s amount, in minor units.';
+COMMENT ON COLUMN saga_instances.currency IS 'Its definition''s currency, as an ISO 4217 code in capitals.';
 
 -- Subqueries where joins would do: with more joins, the planner stops reaching this view by saga_id
 -- from another table. A claim leaves the saga's row alone, so the outbox may be one attempt ahead of it.
@@ -95,7 +105,7 @@ COMMENT ON COLUMN saga_steps.saga_id IS 'The saga.';
 COMMENT ON COLUMN saga_steps.definition IS 'The name of the saga''s definition.';
 COMMENT ON COLUMN saga_steps.step IS 'The step''s name.';
 COMMENT ON COLUMN saga_steps.step_number IS 'Its place in the definition, from 1. A parallel step comes just before its branches.';
-COMMENT ON COLUMN saga_steps.kind IS 'queue, function, hold, confirm, wait, sleep or parallel.';
+COMMENT ON COLUMN saga_steps.kind IS 'queue, function, hold, confirm, wait, sleep, parallel or saga.';
 COMMENT ON COLUMN saga_steps.branch_of IS 'The parallel step that it is a branch of.';
 COMMENT ON COLUMN saga_steps.pivot IS 'Whether it is the first step that cannot be undone.';
 COMMENT ON COLUMN saga_steps.status IS 'not_started, skipped, running, pending, unknown, succeeded, rejected, failed, given_up, reversed, accepted, undoing, undone, nothing_to_undo, undo_failed or undo_accepted.';
@@ -135,13 +145,14 @@ COMMENT ON COLUMN saga_history.actor IS 'The database role that made the call.';
 COMMENT ON COLUMN saga_history.worker IS 'The worker that held the command''s lease.';
 COMMENT ON COLUMN saga_history.claimed_at IS 'When that lease began.';
 COMMENT ON COLUMN saga_history.definition IS 'The name of the saga''s definition.';
-COMMENT ON COLUMN saga_history.definition_version IS 'The version of the saga''s definition.';
+COMMENT ON COLUMN saga_history.definition_version IS 'The version of the saga''s definition afterwards.';
 
 CREATE VIEW saga_data AS
 SELECT h.saga_id, h.version, h.command, v.kind, v.data
 FROM saga.history_by_id h
 CROSS JOIN LATERAL (
     VALUES (CASE WHEN h.version = 1 THEN 'input'
+                 WHEN h.event = 'amended' THEN 'patch'
                  WHEN h.event IN ('succeeded', 'pending', 'resolved_succeeded') THEN 'result'
                  ELSE 'error' END, h.data),
            ('meta', h.meta),
@@ -149,17 +160,22 @@ CROSS JOIN LATERAL (
 ) v (kind, data)
 WHERE v.data IS NOT NULL
 UNION ALL
-SELECT l.saga_id, l.version, p.name, 'payload', l.payload
+SELECT l.saga_id, l.version,
+       (SELECT p.name FROM saga.step p
+        WHERE p.step_number = l.step_number
+          AND p.definition_id = coalesce((SELECT definition_id FROM saga.history
+                                          WHERE ordinal = s.ordinal AND saga_id = s.saga_id AND version = l.version),
+                                         s.definition_id)),
+       CASE WHEN l.step_number = 0 THEN 'amended_input' ELSE 'payload' END, l.payload
 FROM saga.payload l
 JOIN saga.saga s USING (saga_id)
-JOIN saga.step p USING (definition_id, step_number)
 WHERE l.payload IS NOT NULL;
 
 COMMENT ON VIEW saga_data IS 'What customers, providers and operators wrote. No other view shows it.';
 COMMENT ON COLUMN saga_data.saga_id IS 'The saga.';
 COMMENT ON COLUMN saga_data.version IS 'The row of saga_history that it belongs to.';
 COMMENT ON COLUMN saga_data.command IS 'The step, or STEP.undo, that it is about.';
-COMMENT ON COLUMN saga_data.kind IS 'input, meta, payload (of a step with args), result, error or note.';
+COMMENT ON COLUMN saga_data.kind IS 'input, meta, patch, amended_input, payload (of a step with args, or of an amended saga), result, error or note.';
 COMMENT ON COLUMN saga_data.data IS 'The value. A note is a JSON string.';
 
 -- One look-up for each command. Given a join, the planner reads every saga for a long queue, or every

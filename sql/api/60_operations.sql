@@ -35,10 +35,13 @@ BEGIN
     END IF;
     version := coalesce(version, latest);
 
-    SELECT d.definition_id, d.name, d.version, h.occurred_at
-    INTO definition_id, definition, definition_version, started_at
+    SELECT d.definition_id, d.name, d.version INTO definition_id, definition, definition_version
     FROM saga.history h JOIN saga.definition d ON d.definition_id = h.definition_id
-    WHERE h.ordinal = ordinal AND h.saga_id = saga_id AND h.version = 1;
+    WHERE h.ordinal = ordinal AND h.saga_id = saga_id AND h.version <= version
+    ORDER BY h.version DESC LIMIT 1;
+
+    SELECT h.occurred_at INTO started_at
+    FROM saga.history h WHERE h.ordinal = ordinal AND h.saga_id = saga_id AND h.version = 1;
 
     SELECT h.status, h.state, h.reason, h.owner, h.occurred_at INTO status, state, reason, owner, updated_at
     FROM saga.history h

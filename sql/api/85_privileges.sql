@@ -21,11 +21,11 @@ WHERE e.extname = 'saga_ext' AND coalesce(f.oid, r.oid, n.oid) IS NOT NULL;
 CREATE VIEW saga.privilege AS
 WITH allowed (kinds, names) AS (
     VALUES ('{app}'::text[], '{saga_start, saga_start_many, saga_instances, saga_stock}'::text[]),
-           ('{app, operator}', '{saga_cancel, saga_explain, saga_restock}'),
+           ('{app, operator}', '{saga_amend, saga_cancel, saga_explain, saga_restock}'),
            ('{app, worker}', '{saga_advance, saga_advance_many, saga_emit, saga_receive, saga_reject,
                                saga_effect_begin, saga_effect_end,
                                saga_hold, saga_hold_confirm, saga_hold_renew, saga_hold_release}'),
-           ('{worker}', '{saga_claim, saga_wait, saga_own, saga_owner, saga_claim_events, saga_ack_events}'),
+           ('{worker}', '{saga_claim, saga_extend, saga_wait, saga_own, saga_owner, saga_claim_events, saga_ack_events}'),
            ('{app, worker, reader, operator}', '{saga_is_active}'),
            ('{worker, operator}', '{saga_sweep, saga_sweep_loop}'),
            ('{worker, operator}', '{saga_reconcile, saga_installation}'),
@@ -36,7 +36,7 @@ WITH allowed (kinds, names) AS (
                                     saga_cases, saga_stock, saga_holds, saga_definitions, saga_backlog,
                                     saga_effects, saga_overdue, saga_health, saga_replay, saga_diagram}'),
            ('{operator}', '{saga_data, saga_resolve, saga_assign, saga_pause, saga_resume, saga_erase,
-                             saga_simulate}'),
+                             saga_migrate, saga_simulate}'),
            -- A view calls its functions as the role that reads it. Without USAGE on their schema,
            -- that role cannot call them by name.
            ('{reader, operator, admin}', '{now, effect_id, step_states, skipped_attempts, marked_role, health}')

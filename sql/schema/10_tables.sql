@@ -60,8 +60,8 @@ CREATE TABLE saga.history (
     version       bigint NOT NULL,
     occurred_at   timestamptz NOT NULL,
     claimed_at    timestamptz, -- of the lease that the command was under
-    token         bigint,      -- in version 1, like definition_id
-    definition_id int,
+    token         bigint,      -- in version 1
+    definition_id int,         -- in version 1, and in all up to the saga's latest migration
     attempt       int,
     was_lookup    boolean NOT NULL,
     saga_id       text COLLATE "C" NOT NULL,
@@ -84,13 +84,15 @@ CREATE TABLE saga.history (
 -- ANALYZE finds ever more rows to a saga as history grows, until the views seem worth compiling.
 ALTER TABLE saga.history ALTER ordinal SET (n_distinct = -0.15);
 
--- Only for steps with "args": any other step's payload is the saga's input.
+-- For steps with "args", and for any step that is issued after an amendment or a migration. The others
+-- have the saga's first input. Step 0 is the input as amended.
 CREATE TABLE saga.payload (
     saga_id     text COLLATE "C" NOT NULL,
     step_number int NOT NULL,
     version     bigint NOT NULL,
     payload     jsonb,
-    PRIMARY KEY (saga_id, step_number)
+    key_number  int NOT NULL DEFAULT 0, -- the first idempotency key that it was for, from 0
+    PRIMARY KEY (saga_id, step_number, key_number, version)
 );
 
 -- What the machine offers to workers, and the leases on those offers.
@@ -118,6 +120,9 @@ CREATE TABLE saga.outbox (
     -- Its saga has not called out yet, so it waits for those that have. False while leased.
     is_first_call   boolean NOT NULL DEFAULT false,
     was_first_call  boolean NOT NULL DEFAULT false,
+    may_retry       boolean NOT NULL DEFAULT false,
+    definition_id   int, -- once its saga was amended or migrated, like payload_key
+    payload_key     int,
     PRIMARY KEY (ordinal, step_number, undo, saga_id)
 ) WITH (fillfactor = 30, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,
         autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);

@@ -5,7 +5,7 @@ CREATE TYPE saga_result AS (
 CREATE TYPE saga_command AS (
     saga_id text, command text, definition text, step text, version bigint, queue text, action text,
     mode text, undo boolean, attempt bigint, effect_id text, idempotency_key text, payload jsonb,
-    result jsonb, expires_at timestamptz, meta jsonb
+    result jsonb, expires_at timestamptz, meta jsonb, may_retry boolean
 );
 
 CREATE TYPE saga_hold_result AS (outcome text, generation bigint, expires_at timestamptz);

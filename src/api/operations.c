@@ -8,6 +8,7 @@
 #include "pg/engine.h"
 #include "pg/problem.h"
 #include "storage/definitions.h"
+#include "storage/children.h"
 #include "storage/queues.h"
 #include "storage/sagas.h"
 #include "storage/activation.h"
@@ -41,23 +42,33 @@ SQL_FUNCTION(saga_resume)
     return SetPaused(fcinfo, false);
 }
 
-SQL_FUNCTION(saga_erase)
+/* The lock keeps a late report from reopening the saga, or adding data to it, meanwhile. */
+static bool LockAndErase(const char *id)
 {
-    SagaRow saga = {.id = IdArgument(fcinfo, 0, "saga_id")};
-    Engine engine = EngineEnter();
+    SagaRow saga = {.id = id};
 
-    /* The lock keeps a late report from reopening the saga, or adding data to it, meanwhile. */
     LockSagas(&(SagaRow *){&saga}, 1, false);
     if (saga.definitionId == 0)
-        ereport(ERROR, errcode(ERRCODE_SAGA_NOT_FOUND), errmsg("saga \"%s\" does not exist", saga.id));
+        ereport(ERROR, errcode(ERRCODE_SAGA_NOT_FOUND), errmsg("saga \"%s\" does not exist", id));
     if (!StatusIsFinished(saga.status))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("cannot erase saga \"%s\" before it has finished", saga.id),
+                errmsg("cannot erase saga \"%s\" before it has finished", id),
                 errdetail("It is %s, and its commands still need its data.", StatusNames[saga.status]),
                 errhint("Wait for it to end, or use saga_cancel() or saga_resolve()."));
+    return EraseSaga(&saga);
+}
 
-    bool wasBlanked = EraseSaga(&saga);
+/* A family goes whole, since a parent has its children's inputs and results. */
+SQL_FUNCTION(saga_erase)
+{
+    char *id = IdArgument(fcinfo, 0, "saga_id");
+    Engine engine = EngineEnter();
+    const List *own = FindChildLinks(list_make1(id));
+    const char *rootId = own == NIL ? id : ((const ChildLink *)linitial(own))->rootId;
+    bool wasBlanked = LockAndErase(rootId);
 
+    foreach_ptr (const ChildLink, link, FindDescendants(rootId))
+        wasBlanked |= LockAndErase(link->id);
     EngineLeave(&engine);
     PG_RETURN_BOOL(wasBlanked);
 }

@@ -56,7 +56,9 @@ static void FillResult(const Request *request, Value columns[RESULT_COLUMNS])
     *columns++ = TextValue(DispositionNames[hasFailed ? failure : request->disposition]);
     *columns++ = TextValue(hasFailed ? NULL : StatusNames[request->status]);
     *columns++ = TextValue(hasFailed ? NULL : request->state);
-    *columns++ = TextValue(hasFailed ? request->problem->message : request->reason);
+    *columns++ = TextValue(hasFailed                  ? request->problem->message
+                           : request->refusal != NULL ? request->refusal
+                                                      : request->reason);
     *columns = NullIf(hasFailed, BigintValue(request->version));
 }
 
@@ -258,6 +260,36 @@ static Request DecisionRequest(FunctionCallInfo fcinfo, EventKind kind, int note
     return request;
 }
 
+static void RequireNote(Request *request, const char *what, const char *hint)
+{
+    if (request->note == NULL || request->note[strspn(request->note, " \t\r\n")] == '\0')
+        Note(request, MakeProblem(request->note == NULL ? ERRCODE_NULL_VALUE_NOT_ALLOWED
+                                                        : ERRCODE_INVALID_PARAMETER_VALUE,
+                                  NULL, hint, "%s needs a note", what));
+}
+
+SQL_FUNCTION(saga_amend)
+{
+    Request request = DecisionRequest(fcinfo, EVENT_AMEND, 2, 3);
+
+    request.data = JsonbArgument(fcinfo, 1);
+    Note(&request, CheckGiven("patch", request.data != NULL));
+    Note(&request, CheckJson("patch", request.data));
+    if (request.data != NULL && JsonIsEncodedTwice(JsonRoot(request.data)))
+        Note(&request, WrongType("patch", "a JSON object", JsonRoot(request.data), ENCODED_TWICE_HINT));
+    return CallOne(fcinfo, AmendSaga, &request);
+}
+
+SQL_FUNCTION(saga_migrate)
+{
+    Request request = DecisionRequest(fcinfo, EVENT_MIGRATE, 2, 3);
+
+    Note(&request, CheckGiven("version", !PG_ARGISNULL(1)));
+    RequireNote(&request, "a migration", "Say why, for whoever reads the history.");
+    request.toVersion = PG_GETARG_INT32(1);
+    return CallOne(fcinfo, MoveSagas, &request);
+}
+
 SQL_FUNCTION(saga_cancel)
 {
     Request request = DecisionRequest(fcinfo, EVENT_CANCEL, 1, 2);
@@ -278,11 +310,7 @@ SQL_FUNCTION(saga_resolve)
     /* Drivers give a missing value as JSON null. */
     if (request.data != NULL && JsonRoot(request.data)->type == jbvNull && resolution != RESOLUTION_SUCCEEDED)
         request.data = NULL;
-    if (request.note == NULL || request.note[strspn(request.note, " \t\r\n")] == '\0')
-        Note(&request, MakeProblem(request.note == NULL ? ERRCODE_NULL_VALUE_NOT_ALLOWED
-                                                        : ERRCODE_INVALID_PARAMETER_VALUE,
-                                   NULL, "Say what you checked, for whoever reads the history.",
-                                   "a resolution needs a note"));
+    RequireNote(&request, "a resolution", "Say what you checked, for whoever reads the history.");
     request.event.resolution = (Resolution)resolution;
     return CallOne(fcinfo, MoveSagas, &request);
 }

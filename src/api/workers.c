@@ -65,3 +65,24 @@ SQL_FUNCTION(saga_sweep_loop)
     SweepFor(runFor);
     PG_RETURN_VOID();
 }
+
+SQL_FUNCTION(saga_extend)
+{
+    Request request = {.sagaId = IdArgument(fcinfo, 0, "saga_id"),
+                       .command = IdArgument(fcinfo, 1, "command"),
+                       .event.kind = EVENT_EXTEND};
+
+    RaiseIfProblem(CheckGiven("attempt", !PG_ARGISNULL(2)));
+    request.event.attempt = PG_GETARG_INT64(2);
+    request.event.until = EngineNow() + DurationArgument(fcinfo, 3, "lease", MIN_DURATION);
+
+    Engine engine = EngineEnter();
+
+    MoveSagas(&request, 1, (CallOptions){0});
+    RaiseIfProblem(request.problem);
+    EngineLeave(&engine);
+    if (request.leaseEnd == 0)
+        PG_RETURN_NULL();
+    MakeCommitDurable();
+    PG_RETURN_TIMESTAMPTZ(request.leaseEnd);
+}

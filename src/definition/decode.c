@@ -4,26 +4,26 @@
  */
 #include "postgres.h"
 
-#include "definition/definition.h"
-#include "definition/reader.h"
+#include "definition/keys.h"
 #include "pg/json.h"
 
-#define MAX_ATTEMPTS 1000000
 #define ATTEMPTS_BEFORE_PIVOT 10
 #define ATTEMPTS_WITH_NO_WAY_BACK 50
 
 #define COMMON_KEYS "name", "state", "when", "pivot", "stale_after", NULL
 
 static const char *const *const KeysOfKind[] = {
-    [STEP_QUEUE] =
-        (const char *const[]){"queue", "action", "lookup", "undo", "undo_lookup", "args", "timeout", "retry",
-                              "undo_retry", "undo_always", "pending_for", "review_after", COMMON_KEYS},
-    [STEP_FUNCTION] = (const char *const[]){"function", "undo", "args", "retry", "undo_retry", COMMON_KEYS},
-    [STEP_HOLD] = (const char *const[]){"hold", "ttl", COMMON_KEYS},
+    [STEP_QUEUE] = (const char *const[]){"queue", "action", "lookup", "undo", "undo_lookup", "args",
+                                         "timeout", "retry", "undo_retry", "undo_always", "pending_for",
+                                         "review_after", "on_reject", "optional", COMMON_KEYS},
+    [STEP_FUNCTION] = (const char *const[]){"function", "undo", "args", "retry", "undo_retry", "on_reject",
+                                            "optional", COMMON_KEYS},
+    [STEP_HOLD] = (const char *const[]){"hold", "ttl", "on_reject", COMMON_KEYS},
     [STEP_CONFIRM] = (const char *const[]){"confirm", "on_lost", COMMON_KEYS},
-    [STEP_WAIT] = (const char *const[]){"wait", COMMON_KEYS},
+    [STEP_WAIT] = (const char *const[]){"wait", "args", "on_timeout", COMMON_KEYS},
     [STEP_SLEEP] = (const char *const[]){"sleep", COMMON_KEYS},
     [STEP_PARALLEL] = (const char *const[]){"parallel", COMMON_KEYS},
+    [STEP_SAGA] = (const char *const[]){"saga", "each", "require", "args", "optional", COMMON_KEYS},
 };
 
 typedef struct Parser {
@@ -113,16 +113,8 @@ static void ReadRetry(const Reader *step, const char *key, int defaultAttempts, 
         return;
     RefuseUnknownKeys(&reader, (const char *const[]){"attempts", "delay", "max_delay", NULL});
 
-    JsonbValue *given = JsonField(reader.object, "attempts");
-    int64 attempts = defaultAttempts;
-    const char *hint = "The first execution counts, so 1 means no retry.";
-    const Problem *problem = given == NULL ? NULL : ReadInteger("the value", given, &attempts);
-
-    if (problem != NULL)
-        RefuseKey(&reader, "attempts", problem->message, hint);
-    if (attempts < 1 || attempts > MAX_ATTEMPTS)
-        RefuseKey(&reader, "attempts", "must be from 1 to 1000000", hint);
-    plan->attempts = (int32)attempts;
+    plan->attempts =
+        ReadCount(&reader, "attempts", defaultAttempts, "The first execution counts, so 1 means no retry.");
     plan->delay = ReadDuration(&reader, "delay", plan->delay);
     plan->maxDelay = ReadDuration(&reader, "max_delay", Max(plan->maxDelay, plan->delay));
 }
@@ -146,14 +138,8 @@ static void ReadCall(Parser *parser, int index)
     StepPlan *step = &parser->steps[index];
     StepSpec *spec = &parser->specs[index];
     bool isAfterPivot = parser->pivot != NO_STEP && parser->pivot < index;
-    JsonbValue *args = JsonField(reader->object, "args");
-    const char *complaint = args == NULL ? NULL : CompileTemplate(args, &spec->args);
 
-    if (complaint != NULL)
-        RefuseKey(
-            reader, "args", complaint,
-            "A string that begins with $ is a path, so pass a text such as \"$5\" in the input. " PATH_HINT);
-    step->hasArgs = args != NULL;
+    step->hasArgs = ReadArgs(reader, spec);
     ReadUndo(reader, step, spec);
     ReadRetry(reader, "retry", isAfterPivot ? ATTEMPTS_WITH_NO_WAY_BACK : ATTEMPTS_BEFORE_PIVOT,
               &step->forward);
@@ -231,6 +217,12 @@ static void NoteResultsRead(Parser *parser, int index, const SagaPath *path)
                       "A step can read the results of steps that finish before it starts.");
         spec->resultsRead = bms_add_member(spec->resultsRead, source);
     }
+    for (int source = -1; (source = bms_next_member(spec->resultsRead, source)) >= 0;)
+        parser->steps[source].isResultRead = true;
+    if (path->readsItem && (spec->each == NULL || strcmp(PathKey(spec, path), "args") != 0))
+        RefuseKey(&parser->readers[index], PathKey(spec, path),
+                  psprintf("path \"%s\" must begin with $.id, $.input or $.results", Excerpt(path->source)),
+                  "Only the \"args\" of a step with \"each\" can read $.item.");
 }
 
 static void ReadKindKeys(Parser *parser, int index)
@@ -251,14 +243,19 @@ static void ReadKindKeys(Parser *parser, int index)
         spec->items = ReadPath(reader, "hold");
         spec->undo.action = "release";
         step->hasUndo = true;
-        step->duration = ReadDuration(reader, "ttl", 15 * USECS_PER_MINUTE);
+        step->duration = ReadTime(reader, "ttl", 15 * USECS_PER_MINUTE, &spec->time);
         break;
     case STEP_CONFIRM:
         ReadConfirmStep(parser, index);
         break;
     case STEP_WAIT:
     case STEP_SLEEP:
-        step->duration = ReadDuration(reader, StepKindNames[step->kind], 0);
+        step->duration = ReadTime(reader, StepKindNames[step->kind], 0, &spec->time);
+        step->hasArgs = ReadArgs(reader, spec);
+        break;
+    case STEP_SAGA:
+        ReadChildren(reader, step, spec);
+        step->hasUndo = parser->pivot == NO_STEP;
         break;
     case STEP_PARALLEL:
         if (step->stage != index)
@@ -302,10 +299,16 @@ static int ReadStep(Parser *parser, const JsonbValue *object, int stage)
     spec->isConditional = step->hasCondition || parser->steps[step->stage].hasCondition;
     ReadPivot(parser, index);
     ReadKindKeys(parser, index);
+    ReadFailureKeys(reader, step);
+    step->isTimedByPath = spec->time != NULL;
 
     spec->paths = spec->args != NULL ? list_copy(spec->args->paths) : NIL;
     if (spec->items != NULL)
         spec->paths = lcons(spec->items, spec->paths);
+    if (spec->time != NULL)
+        spec->paths = lcons(spec->time, spec->paths);
+    if (spec->each != NULL)
+        spec->paths = lcons(spec->each, spec->paths);
     if (spec->condition != NULL)
         spec->paths = lcons(spec->condition, spec->paths);
     foreach_ptr (const SagaPath, path, spec->paths) {
@@ -393,12 +396,15 @@ Definition *DecodeDefinition(Jsonb *json)
                 errhint("%s", JsonIsEncodedTwice(top.object)
                                   ? ENCODED_TWICE_HINT
                                   : "A definition looks like {\"steps\": [...]}."));
-    RefuseUnknownKeys(&top, (const char *const[]){"steps", "deadline", "on_undo_failure", "publish",
-                                                  "dead_letter", "messages", NULL});
+    RefuseUnknownKeys(&top,
+                      (const char *const[]){"steps", "deadline", "on_undo_failure", "publish", "dead_letter",
+                                            "messages", "labels", "amount", "currency", NULL});
 
     Parser *parser = palloc0(sizeof(Parser));
 
-    definition->plan.deadline = ReadDuration(&top, "deadline", USECS_PER_DAY);
+    definition->plan.deadline = ReadTime(&top, "deadline", USECS_PER_DAY, &definition->deadline);
+    RefuseUnlessReadsInput(&top, "deadline", definition->deadline);
+    ReadFacts(&top, definition);
     definition->plan.stopOnUndoFailure =
         ReadChoice(&top, "on_undo_failure", undoPolicies, lengthof(undoPolicies)) == 1;
     definition->publishTopic = ReadName(&top, "publish");

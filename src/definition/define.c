@@ -69,6 +69,7 @@ typedef struct Draft {
     Jsonb *json;
     const char *searchPath;
     const Definition *definition;
+    List *childIds;
 } Draft;
 
 static void MarkCaller(const char *marker)
@@ -147,6 +148,7 @@ static bool TryToStore(const Draft *draft, int32 version)
                          .json = draft->json,
                          .definedBy = GetUserNameFromId(GetUserId(), false),
                          .searchPath = draft->searchPath,
+                         .childIds = draft->childIds,
                          .roleMarker = RoleMarkerName(draft->name, version, draft->json)};
 
     for (int index = 0; index < plan->stepCount; index++) {
@@ -168,13 +170,14 @@ int32 StoreDefinition(const char *name, Jsonb *json, const char *searchPath, boo
         .name = name, .json = json, .searchPath = searchPath, .definition = DecodeDefinition(json)};
 
     Validate(&draft);
+    draft.childIds = PinChildren(draft.definition);
     AdoptVersions(&draft);
     for (;;) {
         int32 version = FindLastVersion(name);
         const List *alike = FindVersionsLike(name, json);
         const DefinitionRow *last = alike == NIL ? NULL : llast(alike);
 
-        *isNew = last == NULL || last->version < version;
+        *isNew = last == NULL || last->version < version || !equal(last->childIds, draft.childIds);
         if (!*isNew) {
             NoteOtherRole(&draft, last->roleMarker, last->definedBy);
             return last->version;

@@ -6,8 +6,10 @@
 #include "nodes/bitmapset.h"
 #include "utils/jsonb.h"
 
-#include "definition/path.h"
+#include "definition/facts.h"
+#include "definition/given_time.h"
 #include "machine/words.h"
+#include "pg/json.h"
 #include "pg/problem.h"
 #include "storage/definitions.h"
 
@@ -24,8 +26,11 @@ typedef struct StepSpec {
     CommandSpec undo;
     SagaPath *condition;
     SagaPath *items;
+    SagaPath *time; /* its ttl, wait or sleep */
+    SagaPath *each;
     Template *args;
-    List *paths;            /* those of all three */
+    List *paths;            /* those of all five */
+    List *children;         /* the names of a saga step's alternatives */
     Bitmapset *resultsRead; /* the steps whose results its paths read */
     bool isConditional;     /* by its own "when", or its parallel step's */
     Micros staleAfter;      /* or 0 */
@@ -34,6 +39,8 @@ typedef struct StepSpec {
 typedef struct Definition {
     SagaPlan plan;
     const StepSpec *specs;
+    SagaPath *deadline; /* or NULL */
+    List *facts;        /* of Fact */
     const char *publishTopic;
     const char *deadLetterTopic;
     List *texts;       /* of KeyText */
@@ -55,6 +62,13 @@ extern Problem *NoSuchDefinition(const char *name);
 /* Stores a new version, unless the latest has this JSON. Returns the version, and whether it is new. */
 extern int32 StoreDefinition(const char *name, Jsonb *json, const char *searchPath, bool *isNew);
 
+/* children.c: the version that a saga step's alternative runs. For a draft, that is the latest. */
+extern const Definition *ChildDefinition(const Definition *parent, int step, int alternative);
+extern List *PinChildren(const Definition *draft); /* checks them, and returns the ids for its row */
+
+/* child_inputs.c: gives a Jsonb for each item. Returns NULL, or a phrase that says why not. */
+extern const char *RenderChildInputs(const StepSpec *spec, Jsonb *document, List **inputs);
+
 /* Finds a function step's function and the role that is to call it, or returns a phrase that says why not. */
 extern const char *ResolveStepFunction(const Definition *definition, int step, bool undo, Oid *role,
                                        Oid *function);
@@ -68,5 +82,9 @@ static inline const char *PathKey(const StepSpec *spec, const SagaPath *path)
 {
     if (path == spec->condition)
         return "when";
+    if (path == spec->each)
+        return "each";
+    if (path == spec->time)
+        return spec->items != NULL ? "ttl" : JsonField(spec->source, "wait") != NULL ? "wait" : "sleep";
     return path == spec->items ? "hold" : "args";
 }

@@ -99,7 +99,11 @@ static const char *NoteReferences(SagaPath *path)
 
         char *root = TakeKey(&text);
 
-        if (root != NULL && (strcmp(root, "id") == 0 || strcmp(root, "input") == 0))
+        bool isItem = root != NULL && strcmp(root, "item") == 0;
+
+        path->readsItem |= isItem;
+        path->readsSaga |= !isItem;
+        if (root != NULL && (isItem || strcmp(root, "id") == 0 || strcmp(root, "input") == 0))
             continue;
         if (root != NULL && strcmp(root, "results") != 0)
             return "must begin with $.id, $.input or $.results";
@@ -271,6 +275,8 @@ const char *EvaluatePath(const SagaPath *path, Jsonb *document, JsonbValue **val
 
     if (complaint == NULL && PathReadsResults(path))
         complaint = CheckPathEncoding(path, "results", JsonField(root, "results"));
+    if (complaint == NULL && path->readsItem)
+        complaint = CheckPathEncoding(path, "item", JsonField(root, "item"));
     if (complaint != NULL)
         return LeaveWithComplaint(outer, complaint);
 
@@ -331,7 +337,8 @@ const char *CountTowardsPayload(const SagaPath *path, const JsonbValue *value, S
                     *size > MAX_PAYLOAD_BYTES ? "takes the payload past its limit of 4 MB" : NULL);
 }
 
-static const char *FillIn(const Template *template, Jsonb *document, Jsonb **payload)
+static const char *FillIn(const Template *template, Jsonb *document, JsonbValue *const *known,
+                          Jsonb **payload)
 {
     JsonbIterator *iterator = JsonbIteratorInit(&template->shape->root);
     JsonbParseState *state = NULL;
@@ -345,8 +352,14 @@ static const char *FillIn(const Template *template, Jsonb *document, Jsonb **pay
         JsonbValue *value = &literal;
 
         if (IsPath(token, &literal)) {
-            const SagaPath *path = list_nth(template->paths, nextPath++);
-            const char *complaint = EvaluatePath(path, document, &value);
+            const SagaPath *path = list_nth(template->paths, nextPath);
+            const char *complaint = NULL;
+
+            if (known != NULL && known[nextPath] != NULL)
+                value = known[nextPath];
+            else
+                complaint = EvaluatePath(path, document, &value);
+            nextPath++;
 
             if (complaint == NULL)
                 complaint = CountTowardsPayload(path, value, &size);
@@ -363,11 +376,12 @@ static const char *FillIn(const Template *template, Jsonb *document, Jsonb **pay
     return NULL;
 }
 
-const char *RenderTemplate(const Template *template, Jsonb *document, Jsonb **payload)
+const char *RenderTemplate(const Template *template, Jsonb *document, JsonbValue *const *known,
+                           Jsonb **payload)
 {
     MemoryContext outer = EnterScratch();
     Jsonb *rendered = NULL;
-    const char *complaint = FillIn(template, document, &rendered);
+    const char *complaint = FillIn(template, document, known, &rendered);
 
     if (complaint != NULL)
         return LeaveWithComplaint(outer, complaint);

@@ -18,6 +18,8 @@ typedef struct SagaPath {
     Datum compiled;
     bool isLax;
     bool readsAnyResult; /* one that it does not name */
+    bool readsItem;
+    bool readsSaga; /* anything but the item */
     List *resultNames;
     List *enteredResults; /* those of them in which it reads a key */
     List *routes;         /* for each $ and @, the keys from the root on, with NULL for a subscript */
@@ -33,8 +35,11 @@ extern const char *CompilePath(const char *source, SagaPath **compiled);
 extern const char *CompileTemplate(JsonbValue *shape, Template **compiled);
 extern const char *EvaluatePath(const SagaPath *path, Jsonb *document, JsonbValue **value);
 extern const char *EvaluateCondition(const SagaPath *path, Jsonb *document, bool *holds);
-extern const char *RenderTemplate(const Template *template, Jsonb *document, Jsonb **payload);
 extern const char *CountTowardsPayload(const SagaPath *path, const JsonbValue *value, Size *size);
+
+/* Likewise. "known" may be NULL, or have the values of some of the template's paths. */
+extern const char *RenderTemplate(const Template *template, Jsonb *document, JsonbValue *const *known,
+                                  Jsonb **payload);
 
 /* Refuses to read into JSON that was encoded twice, where a lax path would quietly find nothing. */
 extern const char *CheckPathEncoding(const SagaPath *path, const char *root, const JsonbValue *value);

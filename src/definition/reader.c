@@ -2,6 +2,8 @@
 
 #include "pg/json.h"
 
+#define MAX_COUNT 1000000
+
 char *KeyPlace(const char *place, const char *key)
 {
     return psprintf("%s%skey \"%s\"", place ? place : "", place ? ", " : "", Excerpt(key));
@@ -100,6 +102,27 @@ int64 ReadDuration(const Reader *reader, const char *key, int64 fallback)
     if (text != NULL)
         RefuseIfProblem(reader, key, DecodeDuration("the value", text, MIN_DURATION, &micros));
     return micros;
+}
+
+int64 ReadTime(const Reader *reader, const char *key, int64 fallback, SagaPath **path)
+{
+    const JsonbValue *value = JsonField(reader->object, key);
+
+    *path = value != NULL && IsPathValue(value) ? ReadPath(reader, key) : NULL;
+    return *path != NULL ? 0 : ReadDuration(reader, key, fallback);
+}
+
+int32 ReadCount(const Reader *reader, const char *key, int32 fallback, const char *hint)
+{
+    JsonbValue *given = JsonField(reader->object, key);
+    int64 count = fallback;
+    const Problem *problem = given == NULL ? NULL : ReadInteger("the value", given, &count);
+
+    if (problem != NULL)
+        RefuseKey(reader, key, problem->message, hint);
+    if (count < 1 || count > MAX_COUNT)
+        RefuseKey(reader, key, "must be from 1 to " CppAsString2(MAX_COUNT), hint);
+    return (int32)count;
 }
 
 int ReadChoice(const Reader *reader, const char *key, const char *const *names, int count)

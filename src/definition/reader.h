@@ -44,6 +44,9 @@ extern char *ReadName(const Reader *reader, const char *key);
 extern char *ReadMessage(const Reader *reader, const char *key);
 extern bool ReadFlag(const Reader *reader, const char *key);
 extern int64 ReadDuration(const Reader *reader, const char *key, int64 fallback);
+extern int64 ReadTime(const Reader *reader, const char *key, int64 fallback,
+                      SagaPath **path); /* 0 with a path */
+extern int32 ReadCount(const Reader *reader, const char *key, int32 fallback, const char *hint);
 extern int ReadChoice(const Reader *reader, const char *key, const char *const *names, int count); /* or 0 */
 extern SagaPath *ReadPath(const Reader *reader, const char *key);
 extern bool ReadObject(const Reader *reader, const char *key, Reader *inner);

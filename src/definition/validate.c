@@ -78,7 +78,7 @@ static void CheckText(const Validator *validator, const KeyText *written)
         }
     } else if (MentionsPath(written->text)) {
         complaint = psprintf("\"%s\" has a path, and this key takes only fixed text", Excerpt(written->text));
-        hint = "Paths work in \"when\", \"hold\" and \"args\". To choose by the input, write a step for each "
+        hint = "To choose by the input, write a step for each "
                "choice, with \"when\".";
     } else if (written->kind == TEXT_NAME && NameDoubt(written->text) != NULL) {
         complaint = psprintf("\"%s\" %s", Excerpt(written->text), NameDoubt(written->text));
@@ -194,10 +194,11 @@ static void CheckResultsRead(const Validator *validator, int index, const SagaPa
         StepKind kind = KindOfStep(validator->plan, name);
 
         if (kind == STEP_HOLD || kind == STEP_CONFIRM || kind == STEP_SLEEP)
-            Complain(validator, index, key,
-                     psprintf("path \"%s\" reads into the result of a %s step, which is always null",
-                              Excerpt(path->source), StepKindNames[kind]),
-                     "Only queue, function and wait steps have a result. A hold's items are in the input.");
+            Complain(
+                validator, index, key,
+                psprintf("path \"%s\" reads into the result of a %s step, which is always null",
+                         Excerpt(path->source), StepKindNames[kind]),
+                "Only queue, function, wait and saga steps have a result. A hold's items are in the input.");
     }
 }
 
@@ -216,6 +217,14 @@ static void CheckStep(const Validator *validator, int index)
     if (step->kind == STEP_CONFIRM && !IsBeforePivot(validator->plan, index))
         Complain(validator, index, "confirm", "must come before the pivot",
                  "A lost hold has to be able to turn the saga back.");
+    if (step->isOptional && index == validator->plan->pivot)
+        Complain(validator, index, "optional", "the pivot cannot be passed over",
+                 "Mark a later step as the pivot.");
+    if (step->kind == STEP_SAGA && !step->hasEach && HasKey(spec, "require"))
+        Complain(validator, index, "require", "the step has no \"each\"",
+                 "Remove the key. Of a list of alternatives, one is always enough.");
+    if (IsSame(step->state, STANDING_BY_STATE))
+        Complain(validator, index, "state", "is the state of a child that stands by", "Choose another name.");
     if (spec->args != NULL)
         CheckArgsText(validator, index, spec->args);
     foreach_ptr (const SagaPath, path, spec->paths)
@@ -258,5 +267,6 @@ void ValidateDefinition(const Definition *definition, bool isStored)
         CheckText(&validator, written);
     for (int index = 0; index < definition->plan.stepCount; index++)
         CheckStep(&validator, index);
-    CheckDeadlineCoversWaits(&validator);
+    if (definition->deadline == NULL)
+        CheckDeadlineCoversWaits(&validator);
 }

@@ -1,29 +1,46 @@
 #include "executor/batch.h"
 
 #include "executor/command.h"
+#include "executor/family.h"
 #include "executor/journal.h"
 #include "pg/engine.h"
 #include "pg/json.h"
 
+void TellWith(Batch *batch, LockedSaga *locked, Action action, Event answer, Jsonb *data, Decision *decision)
+{
+    answer.kind = EVENT_ANSWER;
+    answer.step = action.step;
+    answer.undo = action.undo;
+    answer.action = action.kind;
+    Decide(batch, locked, answer, NULL, data, decision);
+}
+
 static void Tell(Batch *batch, LockedSaga *locked, Action action, Answer answer, Jsonb *data)
 {
-    Event event = {.kind = EVENT_ANSWER,
-                   .step = action.step,
-                   .undo = action.undo,
-                   .action = action.kind,
-                   .answer = answer};
     Decision decision;
 
-    Decide(batch, locked, event, NULL, data, &decision);
+    TellWith(batch, locked, action, (Event){.answer = answer}, data, &decision);
+}
+
+static void TellDoneUntil(Batch *batch, LockedSaga *locked, Action action, TimestampTz until)
+{
+    Decision decision;
+
+    TellWith(batch, locked, action, (Event){.answer = ANSWER_DONE, .until = until}, NULL, &decision);
 }
 
 static Jsonb *DocumentFor(LockedSaga *locked, int step)
 {
-    Jsonb *results = SagaResults(locked, locked->definition->specs[step].resultsRead);
-    Jsonb *document = PathDocument(locked->row.id, SagaInput(locked), results);
+    return StepDocument(locked, &locked->definition->specs[step], SagaInput(locked));
+}
 
-    pfree(results);
-    return document;
+/* Returns a complaint, or NULL. */
+static const char *TimeOfStep(LockedSaga *locked, int step, GivenTime *time)
+{
+    const SagaPath *path = locked->definition->specs[step].time;
+
+    *time = (GivenTime){.micros = locked->definition->plan.steps[step].duration};
+    return path == NULL ? NULL : EvaluateTime(path, DocumentFor(locked, step), time);
 }
 
 /* Returns a complaint, or NULL. A step without a condition is wanted. */
@@ -57,32 +74,43 @@ static const char *FixPayload(Batch *batch, LockedSaga *locked, int step)
     const Template *args = locked->definition->specs[step].args;
     Jsonb *payload = NULL;
 
-    if (args == NULL)
+    if (!MachineStoresPayload(&locked->definition->plan, &locked->saga, step))
         return NULL;
+    if (args == NULL) {
+        payload = SagaInput(locked);
+    } else {
+        Jsonb *document = DocumentFor(locked, step);
+        const char *complaint = RenderTemplate(args, document, NULL, &payload);
 
-    Jsonb *document = DocumentFor(locked, step);
-    const char *complaint = RenderTemplate(args, document, &payload);
-
-    pfree(document);
-    if (complaint != NULL)
-        return complaint;
+        pfree(document);
+        if (complaint != NULL)
+            return complaint;
+    }
     locked->values.payloads = RememberValue(locked->values.payloads, step, payload);
-    AddPayload(&batch->history, &locked->row, step, payload);
+    AddPayload(&batch->history, &locked->row, step, locked->saga.steps[step].forward.keys.current, payload);
     return NULL;
 }
 
 static void Prepare(Batch *batch, LockedSaga *locked, Action action)
 {
+    const SagaPlan *plan = &locked->definition->plan;
     bool isWanted = true;
     const char *complaint =
         action.kind == ACTION_PREPARE ? EvaluateWhen(locked, action.step, &isWanted) : NULL;
+    GivenTime time = {0};
 
+    if (complaint == NULL && isWanted && plan->steps[action.step].kind != STEP_HOLD)
+        complaint = TimeOfStep(locked, action.step, &time);
     if (complaint == NULL && isWanted)
         complaint = FixPayload(batch, locked, action.step);
     if (complaint != NULL)
         Tell(batch, locked, action, ANSWER_BROKEN, ErrorBody(complaint));
+    else if (!isWanted)
+        Tell(batch, locked, action, ANSWER_REFUSED, NULL);
     else
-        Tell(batch, locked, action, isWanted ? ANSWER_DONE : ANSWER_REFUSED, NULL);
+        TellDoneUntil(
+            batch, locked, action,
+            EndOfTime(time, MachineTimerStart(plan, &locked->saga, action.step, batch->now), batch->now));
 }
 
 static void CheckAhead(Batch *batch, LockedSaga *locked, Action action)
@@ -100,7 +128,7 @@ static const char *HoldIdOf(const LockedSaga *locked, int step)
     return EffectId(locked->row.id, locked->row.token, step, locked->definition->plan.steps[step].name);
 }
 
-static void LockHold(Batch *batch, const LockedSaga *locked, int step, Hold *hold)
+void LockHold(Batch *batch, const LockedSaga *locked, int step, Hold *hold)
 {
     if (!HoldLock(&batch->stock, HoldIdOf(locked, step), hold))
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
@@ -116,6 +144,8 @@ static bool AskForHold(Batch *batch, LockedSaga *locked, Action action)
 
     locked->stock.hold =
         (Hold){.id = HoldIdOf(locked, action.step), .sagaId = locked->row.id, .status = HOLD_HELD};
+    if (complaint == NULL)
+        complaint = TimeOfStep(locked, action.step, &locked->stock.ttl);
     if (complaint == NULL) {
         const Problem *problem = ReadItems(lines, &locked->stock.hold.items);
 
@@ -125,6 +155,19 @@ static bool AskForHold(Batch *batch, LockedSaga *locked, Action action)
     }
     Tell(batch, locked, action, ANSWER_BROKEN, ErrorBody(complaint));
     return false;
+}
+
+static bool AskForNewGrant(Batch *batch, LockedSaga *locked, Action action)
+{
+    const char *complaint = TimeOfStep(locked, action.step, &locked->stock.ttl);
+
+    if (complaint != NULL) {
+        Tell(batch, locked, action, ANSWER_REFUSED, ErrorBody(complaint));
+        return false;
+    }
+    LockHold(batch, locked, action.step, &locked->stock.hold);
+    HoldSettle(&batch->stock, &locked->stock.hold, HOLD_EXPIRED);
+    return true;
 }
 
 /* Only its saga can renew a saga's hold, so a hold that is still held is still that saga's. */
@@ -170,9 +213,13 @@ bool Perform(Batch *batch, LockedSaga *locked, Action action)
     case ACTION_HOLD:
         return !AskForHold(batch, locked, action);
     case ACTION_REHOLD:
-        LockHold(batch, locked, action.step, &locked->stock.hold);
-        HoldSettle(&batch->stock, &locked->stock.hold, HOLD_EXPIRED);
-        return false;
+        return !AskForNewGrant(batch, locked, action);
+    case ACTION_START_CHILDREN:
+    case ACTION_COLLECT:
+    case ACTION_DIRECT_CHILDREN:
+    case ACTION_TELL_PARENT:
+        PerformForFamily(batch, locked, action);
+        break;
     case ACTION_CONFIRM:
         Confirm(batch, locked, action);
         break;
@@ -199,10 +246,10 @@ static bool Grant(Batch *batch, LockedSaga *locked)
         return false;
     }
 
-    hold->expiresAt = batch->now + locked->definition->plan.steps[action.step].duration;
+    hold->expiresAt = EndOfTime(locked->stock.ttl, batch->now, batch->now);
     if (action.kind == ACTION_REHOLD)
         HoldGrantAnew(hold, hold->expiresAt);
-    Tell(batch, locked, action, ANSWER_DONE, NULL);
+    TellDoneUntil(batch, locked, action, hold->expiresAt);
     return action.kind == ACTION_HOLD;
 }
 

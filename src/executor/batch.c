@@ -61,8 +61,10 @@ static bool Proceed(Batch *batch, LockedSaga *locked)
             else if (!Perform(batch, locked, action))
                 return false;
         }
-        if (locked->requests.unanswered != NULL)
+        if (locked->requests.unanswered != NULL) {
             AnswerRequest(locked->requests.unanswered, &locked->row);
+            locked->requests.answered = locked->requests.unanswered;
+        }
         locked->requests.unanswered = NULL;
         if (locked->requests.next == locked->requests.count)
             return true;

@@ -6,10 +6,17 @@
 #include "storage/history.h"
 #include "storage/outbox.h"
 
+/* What sagas have to say to their parents and children, as lists of Request. */
+typedef struct FollowUps {
+    List *starts;
+    List *moves;
+} FollowUps;
+
 typedef struct Batch {
     LockedSaga *sagas; /* in id order */
     int count;
     CallOptions options;
+    bool isFollowUp;     /* so the roots of its families are locked */
     struct Sweep *sweep; /* or NULL */
     Size memoryLimit;    /* in a sweep: past it, no more work is begun */
     TimestampTz now;
@@ -19,6 +26,7 @@ typedef struct Batch {
     PendingStock stock;
     PendingHistory history;
     List *events;
+    FollowUps followUps;
 } Batch;
 
 extern void BatchBegin(Batch *batch, int capacity, CallOptions options);
@@ -26,6 +34,7 @@ extern void BatchBegin(Batch *batch, int capacity, CallOptions options);
 /* load.c: drops the sagas that are missing or busy, and gives their requests the reason. */
 extern void LoadSagas(Batch *batch);
 extern bool UnpackSaga(LockedSaga *locked); /* from its row; false if that is unreadable */
+extern void LockBatch(const Batch *batch);   /* only the first half of that */
 extern void LockBusinessRows(const Batch *batch, bool skipsLocked);
 
 /* A sweep's may leave out the last sagas, for lack of memory. */
@@ -38,17 +47,38 @@ extern void StoreBatch(Batch *batch);
 
 extern Request **RequestsInIdOrder(Request *requests, int *count); /* those without a problem */
 
+/* start.c: each request has its definition, its token and its link. */
+extern void StartChildren(Batch *batch, Request **sorted, int count);
+
 /* requests.c */
 extern void AnswerRequest(Request *request, const SagaRow *row);
+extern void MoveBatch(Batch *batch, Request **sorted, int count);
 extern void ApplyRequest(Batch *batch, LockedSaga *locked, Request *request);
 
 /* check_input.c: whether the input has what the unconditional steps will read. */
 extern Problem *CheckInput(const Definition *definition, const char *sagaId, Jsonb *input);
+extern Problem *CheckChildInputs(const Definition *parent, int step, const char *parentId,
+                                 const List *inputs);
+
+/* These take an input that has passed that check. The deadline is 0 unless a path gives it. */
+extern TimestampTz GivenDeadline(const Definition *definition, const char *sagaId, Jsonb *input,
+                                 TimestampTz start, TimestampTz now);
+extern SagaFacts FactsOf(const Definition *definition, const char *sagaId, Jsonb *input);
 
 /* actions.c: does what the machine asks for inside the transaction, and hands it the answer. */
 /* Returns false if the saga must wait for ServeStock. */
 extern bool Perform(Batch *batch, LockedSaga *locked, Action action);
 extern void ServeStock(Batch *batch, List *sagas);
+extern void TellWith(Batch *batch, LockedSaga *locked, Action action, Event answer, Jsonb *data,
+                     Decision *decision);
+extern void LockHold(Batch *batch, const LockedSaga *locked, int step, Hold *hold);
+
+/* amend.c: works out the batch's amendments, at most one for a saga, and takes the stock that they need. */
+extern void PrepareAmendments(Batch *batch);
+extern void ApplyAmendment(Batch *batch, LockedSaga *locked, Request *request, Decision *decision);
+
+/* migrate.c */
+extern void ApplyMigration(Batch *batch, LockedSaga *locked, Request *request, Decision *decision);
 
 /* function_step.c */
 extern Answer CallStepFunction(Batch *batch, LockedSaga *locked, Action action, Jsonb **data);

@@ -113,6 +113,7 @@ void DeliveryColumns(const Delivery *delivery, Value columns[COMMAND_COLUMNS])
         delivery->result,
         TimeOrNull(delivery->expiresAt),
         delivery->meta,
+        BoolValue(delivery->offer.mayRetry),
     };
 
     memcpy(columns, values, sizeof(values));
@@ -134,10 +135,10 @@ static void PutValue(JsonObject *object, const char *key, Value value)
 
 Jsonb *CommandJson(LockedSaga *locked, int step, bool undo, int32 attempt)
 {
-    static const char *const names[COMMAND_COLUMNS] = {"saga_id", "command", "definition", "step",
-                                                       "version", "queue",   "action",     "mode",
-                                                       "undo",    "attempt", "effect_id",  "idempotency_key",
-                                                       "payload", "result",  "expires_at", "meta"};
+    static const char *const names[COMMAND_COLUMNS] = {
+        "saga_id", "command", "definition", "step",    "version",   "queue",
+        "action",  "mode",    "undo",       "attempt", "effect_id", "idempotency_key",
+        "payload", "result",  "expires_at", "meta",    "may_retry"};
     const Command *command = CommandOf(&locked->saga, step, undo);
     Value columns[COMMAND_COLUMNS];
     JsonObject object = {0};
@@ -150,7 +151,9 @@ Jsonb *CommandJson(LockedSaga *locked, int step, bool undo, int32 attempt)
                                 .attempt = attempt,
                                 .key = command->keys.current,
                                 .issuedVersion = command->issuedVersion,
-                                .payload = JsonbDatumValue(SagaPayload(locked, step)),
+                                .offer.mayRetry =
+                                    !undo && MachineMayRetry(&locked->definition->plan, &locked->saga, step),
+                                .payload = JsonbDatumValue(SagaPayload(locked, step, undo)),
                                 .result = JsonbDatumValue(SagaResult(locked, step)),
                                 .meta = JsonbDatumValue(SagaMeta(locked))},
                     columns);

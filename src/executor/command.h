@@ -4,7 +4,7 @@
 #include "executor/locked_saga.h"
 #include "storage/claims.h"
 
-#define COMMAND_COLUMNS 16
+#define COMMAND_COLUMNS 17
 
 /* The columns of saga_command. */
 extern void DeliveryColumns(const Delivery *delivery, Value columns[COMMAND_COLUMNS]);

@@ -59,7 +59,7 @@ static void WithdrawOffers(SagaRow *saga)
         if (row->claimedAt == 0)
             DeleteOutboxRow(&changes, row);
         else
-            ParkOutboxRow(&changes, row, true);
+            ChangeLease(&changes, row, row->dueAt, true);
     }
     WriteOutbox(&changes);
 }

@@ -57,14 +57,11 @@ Jsonb *StateEvent(const SagaRow *row, const char *definition)
     return JsonFinish(&payload);
 }
 
-static const char *CommandName(const LockedSaga *locked, int step, bool undo)
+static void NoteCaseChange(Batch *batch, LockedSaga *locked, const Definition *definition, const Event *event,
+                           CaseChange change)
 {
-    return step == NO_STEP ? NULL : CommandSpecOf(locked->definition, step, undo)->name;
-}
-
-static void NoteCaseChange(Batch *batch, LockedSaga *locked, const Event *event, CaseChange change)
-{
-    const char *command = change.step == NO_STEP ? WHOLE_SAGA : CommandName(locked, change.step, change.undo);
+    const char *command =
+        change.step == NO_STEP ? WHOLE_SAGA : CommandSpecOf(definition, change.step, change.undo)->name;
     const char *resolution = change.byOperator ? ResolutionNames[event->resolution] : "settled";
 
     AddCaseChange(&batch->history, &locked->row, command, CaseKindNames[change.kind],
@@ -80,17 +77,20 @@ static void AddEntry(Batch *batch, LockedSaga *locked, const Request *request, c
     uint8 changes[STEP_CHANGES_SIZE];
     size_t size =
         MachinePackChanges(&locked->saga, locked->definition->plan.stepCount, locked->stepStatuses, changes);
-    HistoryEntry entry = {.event = decision->entry,
-                          .actor = batch->actor,
-                          .stepChanges = cstring_to_text_with_len((char *)changes, (int)size),
-                          .disposition = decision->disposition == DISPOSITION_APPLIED
-                                             ? NULL
-                                             : DispositionNames[decision->disposition],
-                          .command = CommandName(locked, decision->step, decision->undo),
-                          .attempt = decision->attempt,
-                          .wasLookup = decision->wasLookup,
-                          .data = data,
-                          .note = request != NULL ? request->note : NULL};
+    HistoryEntry entry = {
+        .event = decision->entry,
+        .actor = batch->actor,
+        .stepChanges = cstring_to_text_with_len((char *)changes, (int)size),
+        .disposition =
+            decision->disposition == DISPOSITION_APPLIED ? NULL : DispositionNames[decision->disposition],
+        .command = decision->step == NO_STEP
+                       ? NULL
+                       : CommandSpecOf(locked->definition, decision->step, decision->undo)->name,
+        .isMigration = locked->earlierDefinition != NULL,
+        .attempt = decision->attempt,
+        .wasLookup = decision->wasLookup,
+        .data = data,
+        .note = request != NULL ? request->note : NULL};
 
     if (request != NULL && request->event.kind == EVENT_START)
         entry.meta = request->meta;
@@ -140,7 +140,9 @@ void Journal(Batch *batch, LockedSaga *locked, const Event *event, const Request
         Publish(batch, locked, locked->definition->publishTopic,
                 StateEvent(&locked->row, locked->definition->row.name));
     for (int i = 0; i < decision->caseChangeCount; i++)
-        NoteCaseChange(batch, locked, event, decision->caseChanges[i]);
+        NoteCaseChange(batch, locked,
+                       i < decision->earlierCaseChanges ? locked->earlierDefinition : locked->definition,
+                       event, decision->caseChanges[i]);
 }
 
 void Decide(Batch *batch, LockedSaga *locked, Event event, const Request *request, Jsonb *data,
@@ -164,4 +166,11 @@ void JournalWrite(Batch *batch)
     WriteHistory(&batch->history);
     foreach_ptr (const PendingEvent, event, batch->events)
         EmitEvent(event->topic, event->key, event->payload, NULL);
+}
+
+void NoteFacts(Batch *batch, LockedSaga *locked)
+{
+    SagaFacts facts = FactsOf(locked->definition, locked->row.id, SagaInput(locked));
+
+    AddFacts(&batch->history.facts, locked->row.id, &facts);
 }

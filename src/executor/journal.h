@@ -11,6 +11,7 @@ extern void Decide(Batch *batch, LockedSaga *locked, Event event, const Request 
                    Decision *decision);
 extern void Journal(Batch *batch, LockedSaga *locked, const Event *event, const Request *request, Jsonb *data,
                     const Decision *decision);
+extern void NoteFacts(Batch *batch, LockedSaga *locked); /* from its input as it now is */
 extern void JournalWrite(Batch *batch);
 
 /* Brings the saga's row up to its latest version, and returns whether its state has changed. */

@@ -4,6 +4,7 @@
 #include "attach/attach.h"
 #include "executor/batch.h"
 #include "executor/command.h"
+#include "executor/family.h"
 #include "machine/pack.h"
 
 void LockBusinessRows(const Batch *batch, bool skipsLocked)
@@ -23,7 +24,7 @@ void LockBusinessRows(const Batch *batch, bool skipsLocked)
     }
     AttachLockRows(attached, batch->count, skipsLocked ? areBusy : NULL);
     for (int i = 0; i < batch->count; i++)
-        batch->sagas[i].isBusy = areBusy[i];
+        batch->sagas[i].isBusy |= areBusy[i];
 }
 
 static bool IsYetToLock(const LockedSaga *locked)
@@ -84,7 +85,8 @@ static List *OpenQueueCommands(const LockedSaga *locked)
         if (command->phase == PHASE_OPEN && locked->definition->plan.steps[index / 2].kind == STEP_QUEUE) {
             OpenCommand *open = palloc(sizeof(OpenCommand));
 
-            *open = (OpenCommand){index / 2, index % 2, command->attempt + !command->lease.isHeld};
+            *open = (OpenCommand){index / 2, index % 2, command->attempt + !command->lease.isHeld,
+                                  command->lease.isHeld ? command->dueAt : 0};
             commands = lappend(commands, open);
         }
     }
@@ -141,9 +143,8 @@ static void NoteClaims(LockedSaga *locked)
     }
 }
 
-void LoadSagas(Batch *batch)
+void LockBatch(const Batch *batch)
 {
-    int kept = 0;
     int count;
 
     if (AttachExists(NULL))
@@ -156,10 +157,21 @@ void LoadSagas(Batch *batch)
     /* SKIP LOCKED does not tell a locked saga from a missing one. */
     if (batch->options.skipsLocked)
         FindDefinitions(batch);
+    for (LockedSaga *locked = batch->sagas;
+         batch->options.skipsLocked && locked < batch->sagas + batch->count; locked++)
+        locked->isBusy |= locked->row.definitionId == 0 && locked->definition != NULL;
+}
+
+void LoadSagas(Batch *batch)
+{
+    SagaRow **rows = palloc(sizeof(SagaRow *) * batch->count);
+    int kept = 0;
+
+    LockRoots(batch);
+    LockBatch(batch);
     for (int i = 0; i < batch->count; i++) {
         if (batch->sagas[i].row.definitionId == 0) {
-            RefuseRequests(&batch->sagas[i],
-                           batch->options.skipsLocked && batch->sagas[i].definition != NULL);
+            RefuseRequests(&batch->sagas[i], batch->sagas[i].isBusy);
             continue;
         }
         Unpack(&batch->sagas[i]);

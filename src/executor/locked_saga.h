@@ -20,12 +20,14 @@ typedef struct SagaRequests {
     int count;
     int next;
     Request *unanswered;
+    Request *answered; /* the latest */
 } SagaRequests;
 
 /* While it waits for the batch to fetch stock. */
 typedef struct StockWait {
     Action action;
     Hold hold;
+    GivenTime ttl;
 } StockWait;
 
 typedef struct LockedSaga {
@@ -35,6 +37,8 @@ typedef struct LockedSaga {
     uint8 *stepStatuses;    /* as of the latest version */
     const char *shownState; /* what its business row was last given; NULL if nothing */
     int64 loadedVersion;
+    const Definition *earlierDefinition; /* while it is migrated */
+    const ChildLink *link;               /* of a child */
 
     bool isBusy; /* another transaction has it or its business row, and the call does not wait */
     bool isMoving;
@@ -47,10 +51,12 @@ typedef struct LockedSaga {
 } LockedSaga;
 
 /* values.c */
-extern Jsonb *SagaInput(LockedSaga *locked);
+extern Jsonb *SagaInput(LockedSaga *locked); /* as amended */
 extern Jsonb *SagaMeta(LockedSaga *locked);
 extern Jsonb *SagaResults(LockedSaga *locked, const Bitmapset *steps);
-extern Jsonb *SagaPayload(LockedSaga *locked, int step);
+extern Jsonb *SagaPayload(LockedSaga *locked, int step, bool undo);
+/* What the paths of a step read. It need not be of the saga's own definition or input. */
+extern Jsonb *StepDocument(LockedSaga *locked, const StepSpec *spec, Jsonb *input);
 extern Jsonb *SagaResult(LockedSaga *locked, int step);
 extern List *RememberValue(List *values, int64 number, Jsonb *json); /* under a version or a step */
 

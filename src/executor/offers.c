@@ -11,6 +11,10 @@ OutboxEntry OutboxEntryOf(const LockedSaga *locked, int step, bool undo)
                          .issuedVersion = command->issuedVersion,
                          .resultVersion = locked->saga.steps[step].resultVersion};
 
+    if (locked->saga.isRevised) {
+        entry.definitionId = locked->row.definitionId;
+        entry.payloadKey = MachinePayloadKey(&locked->saga, step, undo);
+    }
     if (MachineOffer(&locked->definition->plan, &locked->saga, step, undo, &entry.offer))
         entry.queue = locked->definition->specs[step].queue;
     return entry;
@@ -23,7 +27,8 @@ static bool EntriesAgree(const OutboxEntry *left, const OutboxEntry *right)
            left->offer.claimBy == right->offer.claimBy &&
            left->offer.isFirstCall == right->offer.isFirstCall && left->attempt == right->attempt &&
            left->key == right->key && left->issuedVersion == right->issuedVersion &&
-           left->resultVersion == right->resultVersion;
+           left->resultVersion == right->resultVersion && left->offer.mayRetry == right->offer.mayRetry &&
+           left->definitionId == right->definitionId && left->payloadKey == right->payloadKey;
 }
 
 static void Put(OutboxChanges *changes, const LockedSaga *locked, int step, bool undo,
@@ -36,8 +41,10 @@ static void Put(OutboxChanges *changes, const LockedSaga *locked, int step, bool
 /* Returns false if the row is of no more use. */
 static bool KeepRow(OutboxChanges *changes, const LockedSaga *locked, OutboxRow *row)
 {
-    if (row->claimedAt != 0 && CommandOf(&locked->saga, row->step, row->undo)->lease.isHeld) {
-        ParkOutboxRow(changes, row, locked->saga.halted);
+    const Command *command = CommandOf(&locked->saga, row->step, row->undo);
+
+    if (row->claimedAt != 0 && command->lease.isHeld) {
+        ChangeLease(changes, row, command->dueAt, locked->saga.halted);
         return true;
     }
 

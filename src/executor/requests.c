@@ -3,6 +3,7 @@
 
 #include "executor/batch.h"
 #include "executor/command.h"
+#include "executor/family.h"
 #include "executor/journal.h"
 #include "pg/engine.h"
 #include "storage/events.h"
@@ -11,7 +12,8 @@ static bool IsAddressable(const StepPlan *step, bool undo, EventKind kind)
 {
     bool takesReports = step->kind == STEP_QUEUE || (step->kind == STEP_WAIT && !undo);
 
-    return (!undo || step->hasUndo) && (kind != EVENT_REPORT || takesReports);
+    return (!undo || step->hasUndo) && (kind != EVENT_REPORT || takesReports) &&
+           (kind != EVENT_EXTEND || step->kind == STEP_QUEUE);
 }
 
 static Problem *NoSuchCommand(const LockedSaga *locked, const Request *request)
@@ -85,10 +87,24 @@ void ApplyRequest(Batch *batch, LockedSaga *locked, Request *request)
 
     if (event.kind == EVENT_REPORT)
         ApplyReport(batch, locked, request, event, &decision);
+    else if (event.kind == EVENT_AMEND)
+        ApplyAmendment(batch, locked, request, &decision);
+    else if (event.kind == EVENT_MIGRATE)
+        ApplyMigration(batch, locked, request, &decision);
+    else if (event.kind == EVENT_NEWS)
+        ApplyNews(batch, locked, request, &decision);
     else
         Decide(batch, locked, event, request, request->data, &decision);
+    if (request->problem != NULL)
+        return;
 
     request->disposition = decision.disposition;
+    request->leaseEnd = decision.leaseEnd;
+    locked->needsWrite |= decision.disposition == DISPOSITION_APPLIED;
+    if (decision.refusal != NULL && request->refusal == NULL)
+        request->refusal = decision.refusedStep == NULL
+                               ? decision.refusal
+                               : psprintf("Step \"%s\" %s", decision.refusedStep, decision.refusal);
     if (decision.disposition == DISPOSITION_INVALID)
         request->problem = MakeProblem(ERRCODE_SAGA_RESOLUTION_REFUSED, decision.refusal,
                                        "The views saga_cases and saga_steps show where the saga stands.",
@@ -117,22 +133,28 @@ static void ReceiveRequests(const Batch *batch, int requestCount)
     ReceiveReports(receipts, count, batch->now);
 }
 
+void MoveBatch(Batch *batch, Request **sorted, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (i == 0 || strcmp(sorted[i]->sagaId, sorted[i - 1]->sagaId) != 0)
+            batch->sagas[batch->count++] =
+                (LockedSaga){.row.id = sorted[i]->sagaId, .requests.all = &sorted[i]};
+        batch->sagas[batch->count - 1].requests.count++;
+    }
+
+    LoadSagas(batch);
+    batch->now = EngineNow();
+    ReceiveRequests(batch, count);
+    PrepareAmendments(batch);
+    RunBatch(batch);
+    StoreBatch(batch);
+}
+
 void MoveSagas(Request *requests, int count, CallOptions options)
 {
     Request **sorted = RequestsInIdOrder(requests, &count);
     Batch batch;
 
     BatchBegin(&batch, count, options);
-    for (int i = 0; i < count; i++) {
-        if (i == 0 || strcmp(sorted[i]->sagaId, sorted[i - 1]->sagaId) != 0)
-            batch.sagas[batch.count++] =
-                (LockedSaga){.row.id = sorted[i]->sagaId, .requests.all = &sorted[i]};
-        batch.sagas[batch.count - 1].requests.count++;
-    }
-
-    LoadSagas(&batch);
-    batch.now = EngineNow();
-    ReceiveRequests(&batch, count);
-    RunBatch(&batch);
-    StoreBatch(&batch);
+    MoveBatch(&batch, sorted, count);
 }

@@ -8,6 +8,7 @@
 
 #include "machine/words.h"
 #include "pg/problem.h"
+#include "storage/children.h"
 
 /* One call, or one element of a _many call. Starts out zeroed. */
 typedef struct Request {
@@ -21,11 +22,22 @@ typedef struct Request {
     const char *owner;
     Jsonb *data; /* an input or a result */
     Jsonb *meta;
+    int32 toVersion; /* of a migration */
+
+    /* Between a parent and a child. */
+    const ChildLink *link; /* the child's */
+    int32 definitionId;    /* to start it */
+    int64 token;
+    struct Request *origin; /* the amendment that this one passes on */
+
+    struct Amendment *amendment; /* amend.c's notes */
 
     /* The answer: a problem, or where the saga stood when the request was done. */
     Problem *problem;
     bool isRefused; /* the problem is not the request's own, so it should be sent again */
     Disposition disposition;
+    const char *refusal; /* why nothing changed, in place of the reason */
+    TimestampTz leaseEnd;
     Status status;
     const char *state;
     const char *reason;
@@ -48,6 +60,9 @@ typedef struct CallOptions {
 typedef void (*Executor)(Request *requests, int count, CallOptions options);
 extern void StartSagas(Request *requests, int count, CallOptions options);
 extern void MoveSagas(Request *requests, int count, CallOptions options);
+
+/* amend.c: takes one request, and changes the whole family or nothing. */
+extern void AmendSaga(Request *request, int count, CallOptions options);
 
 /* refusals.c: runs it so that a business row that refuses its state fails only its own saga. */
 extern void ExecuteDespiteRefusals(Executor execute, Request *requests, int count, CallOptions options);

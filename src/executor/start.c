@@ -2,32 +2,42 @@
 #include "postgres.h"
 
 #include "executor/batch.h"
+#include "executor/family.h"
 #include "executor/journal.h"
 #include "pg/engine.h"
+#include "storage/activation.h"
+
+static void AddSaga(Batch *batch, Request *request, const Definition *definition)
+{
+    batch->sagas[batch->count++] = (LockedSaga){
+        .row = {.id = request->sagaId, .definitionId = definition->row.id, .token = request->token},
+        .definition = definition,
+        .link = request->link,
+        .saga.steps = palloc0(sizeof(Step) * definition->plan.stepCount),
+        .stepStatuses = palloc0(definition->plan.stepCount),
+        .values = {.input = request->data, .meta = request->meta, .isMetaKnown = true},
+        .requests.unanswered = request,
+        .isMoving = true};
+}
 
 /* The first good request for an id gets a saga. */
-static void AddSaga(Batch *batch, Request *request)
+static void AddIfGood(Batch *batch, Request *request)
 {
     if (batch->count > 0 && strcmp(batch->sagas[batch->count - 1].row.id, request->sagaId) == 0)
         return;
 
     const Definition *definition = LatestDefinition(request->definition);
 
-    if (definition == NULL) {
+    if (definition == NULL)
         request->problem = NoSuchDefinition(request->definition);
-        return;
-    }
-    request->problem = CheckInput(definition, request->sagaId, request->data);
-    if (request->problem != NULL)
-        return;
-    batch->sagas[batch->count++] =
-        (LockedSaga){.row = {.id = request->sagaId, .definitionId = definition->row.id},
-                     .definition = definition,
-                     .saga.steps = palloc0(sizeof(Step) * definition->plan.stepCount),
-                     .stepStatuses = palloc0(definition->plan.stepCount),
-                     .values = {.input = request->data, .meta = request->meta, .isMetaKnown = true},
-                     .requests.unanswered = request,
-                     .isMoving = true};
+    else if (strstr(request->sagaId, CHILD_SEPARATOR) != NULL)
+        request->problem =
+            MakeProblem(ERRCODE_INVALID_PARAMETER_VALUE, NULL, "Only the ids of child sagas have it.",
+                        "saga_id \"%s\" must not contain \"" CHILD_SEPARATOR "\"", request->sagaId);
+    else
+        request->problem = CheckInput(definition, request->sagaId, request->data);
+    if (request->problem == NULL)
+        AddSaga(batch, request, definition);
 }
 
 static void DrawTokens(const Batch *batch)
@@ -43,20 +53,27 @@ static void DrawTokens(const Batch *batch)
 /* Nothing that has an effect runs until the insert has shown that the id is new. */
 static void StartBatch(Batch *batch)
 {
-    Event start = {.kind = EVENT_START, .now = batch->now};
     Decision decision;
 
-    for (int i = 0; i < batch->count; i++) {
-        LockedSaga *locked = &batch->sagas[i];
+    LockBusinessRows(batch, false);
+    batch->now = EngineNow();
 
+    Event start = {.kind = EVENT_START, .now = batch->now, .isInactive = !DatabaseIsActive()};
+
+    for (LockedSaga *locked = batch->sagas; locked < batch->sagas + batch->count; locked++) {
+        start.until =
+            GivenDeadline(locked->definition, locked->row.id, locked->values.input, batch->now, batch->now);
+        start.childStart = locked->requests.unanswered->event.childStart;
         MachineDecide(&locked->definition->plan, &locked->saga, &start, &decision);
         FollowVersion(locked, batch->now);
     }
     InsertBatch(batch);
     /* A start only ever records that it started, so the last decision stands for all. */
-    for (int i = 0; i < batch->count; i++)
-        Journal(batch, &batch->sagas[i], &start, batch->sagas[i].requests.unanswered,
-                batch->sagas[i].values.input, &decision);
+    for (LockedSaga *locked = batch->sagas; locked < batch->sagas + batch->count; locked++) {
+        Journal(batch, locked, &start, locked->requests.unanswered, locked->values.input, &decision);
+        if (locked->definition->facts != NIL)
+            NoteFacts(batch, locked);
+    }
     RunBatch(batch);
     StoreBatch(batch);
 }
@@ -109,7 +126,7 @@ void StartSagas(Request *requests, int count, CallOptions options)
 
     BatchBegin(&batch, count, options);
     for (int i = 0; i < count; i++) {
-        AddSaga(&batch, sorted[i]);
+        AddIfGood(&batch, sorted[i]);
         /* Now, before a later element can start a saga of that id. */
         if (sorted[i]->problem != NULL)
             AnswerRepeat(sorted[i]);
@@ -117,12 +134,26 @@ void StartSagas(Request *requests, int count, CallOptions options)
 
     if (batch.count > 0) {
         DrawTokens(&batch);
-        LockBusinessRows(&batch, false);
-        batch.now = EngineNow();
         StartBatch(&batch);
     }
     for (int i = 0; i < count; i++) {
         if (sorted[i]->problem == NULL && sorted[i]->version == 0)
             AnswerRepeat(sorted[i]);
     }
+}
+
+void StartChildren(Batch *batch, Request **sorted, int count)
+{
+    List *links = NIL;
+
+    for (int i = 0; i < count; i++) {
+        AddSaga(batch, sorted[i], DefinitionById(sorted[i]->definitionId));
+        links = lappend(links, unconstify(ChildLink *, sorted[i]->link));
+    }
+    StartBatch(batch);
+    for (int i = 0; i < count; i++) {
+        if (sorted[i]->version == 0)
+            RaiseIfProblem(IdReused(sorted[i], "A child needs that id."));
+    }
+    InsertChildLinks(links);
 }

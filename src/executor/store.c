@@ -3,6 +3,7 @@
 
 #include "attach/attach.h"
 #include "executor/batch.h"
+#include "executor/family.h"
 #include "executor/journal.h"
 #include "executor/sweep.h"
 #include "machine/pack.h"
@@ -112,4 +113,6 @@ void StoreBatch(Batch *batch)
     JournalWrite(batch);
     /* Last, as it can run a user's triggers. */
     WriteBusinessRows(batch);
+    if (!batch->isFollowUp && (batch->followUps.starts != NIL || batch->followUps.moves != NIL))
+        RunFollowUps(batch);
 }

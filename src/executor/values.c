@@ -36,6 +36,8 @@ Jsonb *ErasedValue(void)
 
 Jsonb *SagaInput(LockedSaga *locked)
 {
+    if (locked->values.input == NULL && locked->saga.isRevised)
+        locked->values.input = ReadPayload(&locked->row, AMENDED_INPUT, 0);
     if (locked->values.input == NULL)
         locked->values.input = ReadResult(&locked->row, START_VERSION);
     if (locked->values.input == NULL)
@@ -59,12 +61,20 @@ Jsonb *SagaResult(LockedSaga *locked, int step)
     return result != NULL || version == 0 ? result : ReadResult(&locked->row, version);
 }
 
-Jsonb *SagaPayload(LockedSaga *locked, int step)
+Jsonb *SagaPayload(LockedSaga *locked, int step, bool undo)
 {
-    Jsonb *payload = locked->definition->plan.steps[step].hasArgs ? Recall(locked->values.payloads, step)
-                                                                  : SagaInput(locked);
+    const SagaPlan *plan = &locked->definition->plan;
+    int32 key = MachinePayloadKey(&locked->saga, step, undo);
 
-    return payload != NULL ? payload : ReadPayload(&locked->row, step);
+    if (!MachineStoresPayload(plan, &locked->saga, step))
+        return SagaInput(locked);
+
+    Jsonb *payload =
+        key == locked->saga.steps[step].forward.keys.current ? Recall(locked->values.payloads, step) : NULL;
+
+    if (payload == NULL)
+        payload = ReadPayload(&locked->row, step, key);
+    return payload != NULL || plan->steps[step].hasArgs ? payload : ReadResult(&locked->row, START_VERSION);
 }
 
 /* A step that did not succeed has no key, so a strict path to it fails. */
@@ -77,4 +87,13 @@ Jsonb *SagaResults(LockedSaga *locked, const Bitmapset *steps)
             JsonPutJsonb(&results, locked->definition->plan.steps[step].name, SagaResult(locked, step));
     }
     return JsonFinish(&results);
+}
+
+Jsonb *StepDocument(LockedSaga *locked, const StepSpec *spec, Jsonb *input)
+{
+    Jsonb *results = SagaResults(locked, spec->resultsRead);
+    Jsonb *document = PathDocument(locked->row.id, input, results);
+
+    pfree(results);
+    return document;
 }

@@ -100,6 +100,7 @@ typedef struct Revision {
     const StepChange *steps;     /* by the plan that the saga has had */
     Micros deadline;             /* or 0 */
     const SagaPlan *earlierPlan; /* of a migration */
+    const char *lack;            /* a sentence, if the input lacks what the new version needs */
 } Revision;
 
 #define KEY_UNNAMED 0

@@ -129,6 +129,8 @@ Disposition HandleMigrate(Transition *transition)
         if (objection != NULL)
             return Decline(transition, DISPOSITION_REFUSED, &earlier->steps[step], objection);
     }
+    if (transition->event->revision->lack != NULL)
+        return Decline(transition, DISPOSITION_REFUSED, NULL, transition->event->revision->lack);
 
     Record(transition, "migrated", NO_STEP, false);
     transition->saga->isRevised = true;

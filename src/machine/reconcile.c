@@ -30,20 +30,20 @@ int MachineCompareSightings(const void *left, const void *right)
     return ORDER(first->element, second->element);
 }
 
-typedef struct Standing {
+typedef struct Seen {
     const Sighting *sighting; /* NULL if nothing stands */
     int references;
     uint64_t sumOfReferences;
-} Standing;
+} Seen;
 
 bool MachineBelieves(const Evidence *evidence, const Sighting *sighting)
 {
     return sighting == evidence->sightings || sighting[-1].reference != sighting->reference;
 }
 
-static Standing FindStanding(const Evidence *evidence)
+static Seen FindStanding(const Evidence *evidence)
 {
-    Standing standing = {0};
+    Seen standing = {0};
 
     for (const Sighting *one = evidence->sightings; one < evidence->sightings + evidence->count; one++) {
         if (!one->stands || !MachineBelieves(evidence, one))
@@ -103,7 +103,7 @@ static Event Report(int step, const Command *command, bool undo, Outcome outcome
                    .key = command->keys.current + 1};
 }
 
-static Verdict JudgeStanding(const Step *state, int step, Standing standing)
+static Verdict JudgeStanding(const Step *state, int step, Seen standing)
 {
     Verdict verdict = {.sighting = standing.sighting};
 
@@ -135,7 +135,7 @@ Verdict MachineReconcile(const Saga *saga, int step, const Evidence *evidence)
     if (saga->halted || evidence->stepChanged || IsOpen(&state->forward) || IsOpen(&state->undo))
         return (Verdict){.finding = FINDING_UNDECIDED};
 
-    Standing standing = FindStanding(evidence);
+    Seen standing = FindStanding(evidence);
 
     if (standing.sighting != NULL)
         return JudgeStanding(state, step, standing);

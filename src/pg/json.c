@@ -1,5 +1,6 @@
 #include "pg/json.h"
 
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/numeric.h"
@@ -200,4 +201,57 @@ Jsonb *JsonFinish(JsonObject *object)
     if (object->scratch != NULL)
         MemoryContextDelete(object->scratch);
     return json;
+}
+
+Jsonb *JsonArrayOf(const List *elements)
+{
+    JsonbParseState *state = NULL;
+
+    pushJsonbValue(&state, WJB_BEGIN_ARRAY, NULL);
+    for (int i = 0; i < list_length(elements); i++)
+        pushJsonbValue(&state, WJB_ELEM, JsonRoot(list_nth(elements, i)));
+    return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_ARRAY, NULL));
+}
+
+bool JsonEquals(Jsonb *left, Jsonb *right)
+{
+    return compareJsonbContainers(&left->root, &right->root) == 0;
+}
+
+static JsonbValue *PushMerged(JsonbParseState **state, const JsonbValue *target, const JsonbValue *patch)
+{
+    JsonbIterator *kept =
+        target != NULL && JsonIsObject(target) ? JsonbIteratorInit(target->val.binary.data) : NULL;
+    JsonbIterator *patched = JsonbIteratorInit(patch->val.binary.data);
+    bool hasTarget = kept != NULL;
+    JsonbValue value;
+    char *key;
+
+    check_stack_depth();
+    pushJsonbValue(state, WJB_BEGIN_OBJECT, NULL);
+    while (hasTarget && JsonNextField(&kept, &key, &value)) {
+        if (JsonField(patch, key) != NULL)
+            continue;
+        pushJsonbValue(state, WJB_KEY,
+                       &(JsonbValue){.type = jbvString, .val.string = {(int)strlen(key), key}});
+        pushJsonbValue(state, WJB_VALUE, &value);
+    }
+    while (JsonNextField(&patched, &key, &value)) {
+        if (value.type == jbvNull)
+            continue;
+        pushJsonbValue(state, WJB_KEY,
+                       &(JsonbValue){.type = jbvString, .val.string = {(int)strlen(key), key}});
+        if (JsonIsObject(&value))
+            PushMerged(state, hasTarget ? JsonField(target, key) : NULL, &value);
+        else
+            pushJsonbValue(state, WJB_VALUE, &value);
+    }
+    return pushJsonbValue(state, WJB_END_OBJECT, NULL);
+}
+
+Jsonb *JsonMergePatch(const JsonbValue *target, JsonbValue *patch)
+{
+    JsonbParseState *state = NULL;
+
+    return JsonbValueToJsonb(JsonIsObject(patch) ? PushMerged(&state, target, patch) : patch);
 }

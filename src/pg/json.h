@@ -3,6 +3,7 @@
 
 #include "postgres.h"
 
+#include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
 extern JsonbValue *JsonRoot(Jsonb *json); /* a scalar comes unwrapped */
@@ -29,6 +30,12 @@ extern bool JsonNextField(JsonbIterator **iterator, char **key, JsonbValue *valu
 
 /* The first key of the object that is not in the NULL-terminated list, or NULL. */
 extern char *JsonUnknownKey(const JsonbValue *object, const char *const *keys);
+
+extern Jsonb *JsonArrayOf(const List *elements); /* each a Jsonb that is no scalar */
+extern bool JsonEquals(Jsonb *left, Jsonb *right);
+
+/* RFC 7386. The target may be NULL. */
+extern Jsonb *JsonMergePatch(const JsonbValue *target, JsonbValue *patch);
 
 /* An object under construction. Starts out zeroed; NULL values become JSON null. */
 typedef struct JsonObject {

@@ -70,7 +70,7 @@ static int64 *CounterOf(StockChange *change, HoldStatus status)
     return status == HOLD_CONFIRMED ? &change->confirmed : &change->available;
 }
 
-static void StockMove(PendingStock *stock, Items items, HoldStatus from, HoldStatus to)
+void StockMove(PendingStock *stock, Items items, HoldStatus from, HoldStatus to)
 {
     for (int i = 0; i < items.count; i++) {
         StockChange *change = &ChangeOf(stock, items.lines[i].sku)->change;

@@ -19,6 +19,7 @@ extern void StockWant(PendingStock *stock, Items items);
 extern void StockFetch(PendingStock *stock);
 extern const char *StockReserve(PendingStock *stock, Items items); /* NULL, or a SKU that is short */
 
+extern void StockMove(PendingStock *stock, Items items, HoldStatus from, HoldStatus to);
 extern void StockWriteOff(PendingStock *stock, Items reserved);
 extern void StockWrite(PendingStock *stock);
 

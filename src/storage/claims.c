@@ -50,7 +50,8 @@ static Delivery ReadDelivery(Datum record, Value start)
 {
     static KeptColumns wanted = {.names = {"saga_id", "ordinal", "step_number", "undo", "attempt",
                                            "key_number", "version", "result_version", "due_at", "is_lookup",
-                                           "was_due_at", "deadline", "hold_expires_at", "was_first_call"}};
+                                           "was_due_at", "deadline", "hold_expires_at", "was_first_call",
+                                           "may_retry", "definition_id", "payload_key"}};
     Delivery delivery = {.result = NullValue(JSONBOID)};
     Value values[MAX_RECORD_COLUMNS];
     const Value *next = values;
@@ -69,14 +70,19 @@ static Delivery ReadDelivery(Datum record, Value start)
     delivery.offer.dueAt = DatumGetTimestampTz(next++->datum);
     delivery.offer.deadline = LimitOf(*next++);
     delivery.offer.claimBy = LimitOf(*next++);
-    delivery.offer.isFirstCall = DatumGetBool(next->datum);
+    delivery.offer.isFirstCall = DatumGetBool(next++->datum);
+    delivery.offer.mayRetry = DatumGetBool(next++->datum);
+    delivery.isRevised = !next->isNull;
+    delivery.definitionId = DatumGetInt32(next++->datum);
+    delivery.payloadKey = DatumGetInt32(next->datum);
     if (start.isNull)
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
                 errmsg("saga \"%s\" has no history", delivery.sagaId));
 
     HeapTupleHeader fields = DatumGetHeapTupleHeader(start.datum);
 
-    delivery.definitionId = DatumGetInt32(FieldOf(fields, 1, INT4OID).datum);
+    if (!delivery.isRevised)
+        delivery.definitionId = DatumGetInt32(FieldOf(fields, 1, INT4OID).datum);
     delivery.token = DatumGetInt64(FieldOf(fields, 2, INT8OID).datum);
     delivery.payload = FieldOf(fields, 3, JSONBOID);
     delivery.meta = FieldOf(fields, 4, JSONBOID);
@@ -192,21 +198,25 @@ int LeaseNewest(Claim *claim, const char *queue, int limit, const List *laterQue
 void ReadPayloads(Claim *claim)
 {
     static KeptQuery query = {
-        .sql =
-            "SELECT r.n, (SELECT payload FROM saga.payload WHERE saga_id = r.id AND step_number = r.step), "
-            "(SELECT data FROM saga.history WHERE r.lacks_input AND ordinal = r.ordinal AND saga_id = r.id "
-            "AND " IS_START "), "
-            "(SELECT data FROM saga.history WHERE ordinal = r.ordinal AND saga_id = r.id AND version = "
-            "r.result_version) "
-            "FROM %s AS r (n, ordinal, id, step, lacks_input, result_version)"};
+        .sql = "SELECT r.n, (" SELECT_PAYLOAD(
+            "r.id", "r.step",
+            "r.key") "), "
+                     "(SELECT data FROM saga.history WHERE r.lacks_input AND ordinal = r.ordinal AND saga_id "
+                     "= r.id "
+                     "AND " IS_START "), "
+                     "(SELECT data FROM saga.history WHERE ordinal = r.ordinal AND saga_id = r.id AND "
+                     "version = "
+                     "r.result_version) "
+                     "FROM %s AS r (n, ordinal, id, step, key, lacks_input, result_version)"};
     Rows wanted = {0};
 
     for (int i = 0; i < claim->count; i++) {
         const Delivery *delivery = &claim->deliveries[i];
+        bool mayHaveOwn = delivery->hasArgs || delivery->isRevised;
 
-        if (delivery->hasArgs || delivery->payload.isNull || delivery->resultVersion != 0)
+        if (mayHaveOwn || delivery->payload.isNull || delivery->resultVersion != 0)
             ADD_ROW(&wanted, IntValue(i), BigintValue(delivery->ordinal), TextValue(delivery->sagaId),
-                    NullIf(!delivery->hasArgs, IntValue(delivery->step + 1)),
+                    NullIf(!mayHaveOwn, IntValue(delivery->step + 1)), IntValue(delivery->payloadKey),
                     BoolValue(!delivery->hasArgs && delivery->payload.isNull),
                     NullIf(delivery->resultVersion == 0, BigintValue(delivery->resultVersion)));
     }
@@ -216,8 +226,10 @@ void ReadPayloads(Claim *claim)
     for (uint64 row = 0; row < found.count; row++) {
         Delivery *delivery = &claim->deliveries[ResultInt(found, row, 0)];
 
-        if (delivery->hasArgs || delivery->payload.isNull)
-            delivery->payload = ResultValue(found, row, delivery->hasArgs ? 1 : 2);
+        if (delivery->hasArgs || !ResultIsNull(found, row, 1))
+            delivery->payload = ResultValue(found, row, 1);
+        else if (delivery->payload.isNull)
+            delivery->payload = ResultValue(found, row, 2);
         delivery->result = ResultValue(found, row, 3);
     }
 }

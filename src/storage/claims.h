@@ -15,6 +15,8 @@ typedef struct Delivery {
     bool undo;
     int32 attempt;
     int32 key;
+    int32 payloadKey;
+    bool isRevised; /* so even a step without "args" may have a payload of its own */
     int64 issuedVersion;
     int64 resultVersion;
     Offer offer; /* as it stood */

@@ -2,6 +2,7 @@
 
 #include "access/htup_details.h"
 #include "catalog/namespace.h"
+#include "utils/array.h"
 #include "utils/lsyscache.h"
 
 #include "machine/words.h"
@@ -24,15 +25,38 @@ Oid FindDefinitionTable(void)
     return FindOwnRelation("definition");
 }
 
+static List *IdsOf(Value array)
+{
+    Datum *elements;
+    int count = 0;
+    List *ids = NIL;
+
+    if (!array.isNull)
+        deconstruct_array(DatumGetArrayTypeP(array.datum), INT4OID, sizeof(int32), true, TYPALIGN_INT,
+                          &elements, NULL, &count);
+    for (int i = 0; i < count; i++)
+        ids = lappend_int(ids, DatumGetInt32(elements[i]));
+    return ids;
+}
+
+static Value IdsValue(const List *ids)
+{
+    Datum *elements = palloc(sizeof(Datum) * list_length(ids));
+
+    for (int i = 0; i < list_length(ids); i++)
+        elements[i] = Int32GetDatum(list_nth_int(ids, i));
+    return NullIf(ids == NIL, ArrayValue(elements, list_length(ids), INT4OID));
+}
+
 static DefinitionRow ReadRow(Datum record)
 {
     static KeptColumns wanted = {.names = {"definition_id", "name", "version", "definition", "defined_by",
-                                           "search_path", "role_marker"}};
+                                           "search_path", "role_marker", "children"}};
     Value values[MAX_RECORD_COLUMNS];
 
     ReadRecord(record, &wanted, values);
     /* A trigger sees a row before its constraints are checked. */
-    for (int i = 0; wanted.names[i + 1] != NULL; i++)
+    for (int i = 0; wanted.names[i + 2] != NULL; i++)
         RaiseIfProblem(CheckGiven(wanted.names[i], !values[i].isNull));
     return (DefinitionRow){DatumGetInt32(values[0].datum),
                            StringOf(values[1]),
@@ -40,7 +64,8 @@ static DefinitionRow ReadRow(Datum record)
                            DatumGetJsonbPCopy(values[3].datum),
                            StringOf(values[4]),
                            StringOf(values[5]),
-                           StringOf(values[6])};
+                           StringOf(values[6]),
+                           IdsOf(values[7])};
 }
 
 static DefinitionRow OnlyRow(QueryResult found)
@@ -59,6 +84,14 @@ int32 FindLatestDefinitionId(const char *name)
                                  "ORDER BY version DESC LIMIT 1)",
                                  TextValue(name)),
                      0, 0);
+}
+
+int32 FindDefinitionId(const char *name, int32 version)
+{
+    return ResultInt(
+        READ_LATEST("SELECT (SELECT definition_id FROM saga.definition WHERE name = $1 AND version = $2)",
+                    TextValue(name), IntValue(version)),
+        0, 0);
 }
 
 List *FindEarlierDefinitionIds(const DefinitionRow *row)
@@ -95,16 +128,17 @@ List *FindVersionsLike(const char *name, Jsonb *json)
 
 bool InsertDefinition(const DefinitionRow *row, const SagaPlan *plan, const StepRow *steps, TimestampTz now)
 {
-    static KeptQuery insert = {.sql = "INSERT INTO saga.definition (name, version, definition, defined_at, "
-                                      "defined_by, search_path, role_marker) "
-                                      "VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (name, version) DO "
-                                      "NOTHING RETURNING definition_id"};
+    static KeptQuery insert = {.sql =
+                                   "INSERT INTO saga.definition (name, version, definition, defined_at, "
+                                   "defined_by, search_path, role_marker, children) "
+                                   "VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (name, version) DO "
+                                   "NOTHING RETURNING definition_id"};
     static KeptQuery insertSteps = {.sql = "INSERT INTO saga.step (definition_id, step_number, name, kind, "
                                            "branch_of, queue, action, undo, state, "
                                            "is_pivot, is_conditional, stale_after) SELECT * FROM %s AS r"};
-    QueryResult stored =
-        RUN(&insert, TextValue(row->name), IntValue(row->version), JsonbDatumValue(row->json), TimeValue(now),
-            TextValue(row->definedBy), TextValue(row->searchPath), TextValue(row->roleMarker));
+    QueryResult stored = RUN(&insert, TextValue(row->name), IntValue(row->version),
+                             JsonbDatumValue(row->json), TimeValue(now), TextValue(row->definedBy),
+                             TextValue(row->searchPath), TextValue(row->roleMarker), IdsValue(row->childIds));
     Rows rows = {0};
 
     for (int index = 0; stored.count > 0 && index < plan->stepCount; index++) {

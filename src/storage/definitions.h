@@ -19,6 +19,7 @@ typedef struct DefinitionRow {
     const char *definedBy;
     const char *searchPath;
     const char *roleMarker; /* NULL without function steps */
+    List *childIds;         /* the versions of its saga steps' alternatives, in order */
 } DefinitionRow;
 
 typedef struct StepRow {
@@ -32,6 +33,7 @@ typedef struct StepRow {
 /* These see all that is committed, at any isolation level. */
 extern DefinitionRow FindDefinition(int32 id);
 extern int32 FindLatestDefinitionId(const char *name);           /* or 0 */
+extern int32 FindDefinitionId(const char *name, int32 version);  /* or 0 */
 extern List *FindEarlierDefinitionIds(const DefinitionRow *row); /* latest first */
 
 /* The name's last version, and of DefinitionRow those that have this JSON, oldest first. */

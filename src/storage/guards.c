@@ -21,10 +21,10 @@ SQL_FUNCTION(saga_guard_write)
     return PointerGetDatum(NULL);
 }
 
-typedef struct Standing {
+typedef struct Progress {
     Status status;
     int64 version;
-} Standing;
+} Progress;
 
 static Datum Column(TupleTableSlot *row, const char *name)
 {
@@ -42,9 +42,9 @@ static Datum Column(TupleTableSlot *row, const char *name)
     return value;
 }
 
-static Standing StandingOf(TupleTableSlot *row)
+static Progress ProgressOf(TupleTableSlot *row)
 {
-    return (Standing){.status = ChoiceOf("status", TextDatumGetCString(Column(row, "status")), StatusNames,
+    return (Progress){.status = ChoiceOf("status", TextDatumGetCString(Column(row, "status")), StatusNames,
                                          lengthof(StatusNames)),
                       .version = DatumGetInt64(Column(row, "version"))};
 }
@@ -58,8 +58,8 @@ SQL_FUNCTION(saga_guard_transition)
         elog(ERROR, "saga.guard_transition must fire for each updated row");
 
     TupleDesc table = RelationGetDescr(trigger->tg_relation);
-    Standing before = StandingOf(trigger->tg_trigslot);
-    Standing after = StandingOf(trigger->tg_newslot);
+    Progress before = ProgressOf(trigger->tg_trigslot);
+    Progress after = ProgressOf(trigger->tg_newslot);
 
     if (!MachineStatusMayFollow(before.status, after.status) || after.version < before.version ||
         (before.status != after.status && after.version == before.version))

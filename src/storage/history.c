@@ -1,6 +1,7 @@
 #include "storage/history.h"
 
 #include "machine/words.h"
+#include "storage/facts.h"
 
 #define SELECT_ENTRY(column)                                                                                 \
     "SELECT " column " FROM saga.history WHERE ordinal = $1 AND saga_id = $2 AND version = $3"
@@ -11,7 +12,8 @@ void AddHistory(PendingHistory *pending, const SagaRow *saga, const HistoryEntry
 
     ADD_ROW(&pending->entries, BigintValue(saga->ordinal), BigintValue(saga->version),
             TimeValue(saga->updatedAt), TimeOrNull(entry->claimedAt),
-            NullIf(!isStart, BigintValue(saga->token)), NullIf(!isStart, IntValue(saga->definitionId)),
+            NullIf(!isStart, BigintValue(saga->token)),
+            NullIf(!isStart && !entry->isMigration, IntValue(saga->definitionId)),
             NullIf(entry->attempt == 0, IntValue(entry->attempt)), BoolValue(entry->wasLookup),
             TextValue(saga->id), TextValue(entry->event), TextValue(entry->disposition),
             TextValue(entry->command), TextValue(StatusNames[saga->status]), TextValue(saga->state),
@@ -20,10 +22,10 @@ void AddHistory(PendingHistory *pending, const SagaRow *saga, const HistoryEntry
             JsonbDatumValue(entry->data), JsonbDatumValue(entry->meta), TextValue(entry->note));
 }
 
-void AddPayload(PendingHistory *pending, const SagaRow *saga, int step, Jsonb *payload)
+void AddPayload(PendingHistory *pending, const SagaRow *saga, int step, int32 key, Jsonb *payload)
 {
     ADD_ROW(&pending->payloads, TextValue(saga->id), IntValue(step + 1), BigintValue(saga->version),
-            JsonbDatumValue(payload));
+            JsonbDatumValue(payload), IntValue(key));
 }
 
 void WriteHistory(PendingHistory *pending)
@@ -33,12 +35,14 @@ void WriteHistory(PendingHistory *pending)
                "attempt, was_lookup, saga_id, event, disposition, command, status, state, reason, owner, "
                "actor, worker, step_changes, data, meta, note) SELECT * FROM %s AS r",
         .isWholeRows = true};
-    static KeptQuery payloads = {
-        .sql = "INSERT INTO saga.payload (saga_id, step_number, version, payload) SELECT * FROM %s AS r"};
+    static KeptQuery payloads = {.sql = "INSERT INTO saga.payload (saga_id, step_number, version, payload, "
+                                        "key_number) SELECT * FROM %s AS r",
+                                 .isWholeRows = true};
 
     WriteCases(pending);
     QueryRunRows(&history, &pending->entries);
     QueryRunRows(&payloads, &pending->payloads);
+    WriteFacts(&pending->facts);
 }
 
 static Jsonb *OnlyValue(QueryResult result)
@@ -58,10 +62,29 @@ Jsonb *ReadMeta(const SagaRow *saga)
                              BigintValue(START_VERSION)));
 }
 
-Jsonb *ReadPayload(const SagaRow *saga, int step)
+Jsonb *ReadPayload(const SagaRow *saga, int step, int32 key)
 {
-    return OnlyValue(RUN_SQL("SELECT payload FROM saga.payload WHERE saga_id = $1 AND step_number = $2",
-                             TextValue(saga->id), IntValue(step + 1)));
+    return OnlyValue(
+        RUN_SQL(SELECT_PAYLOAD("$1", "$2", "$3"), TextValue(saga->id), IntValue(step + 1), IntValue(key)));
+}
+
+void KeepInputAsPayload(const SagaRow *saga, int step)
+{
+    RUN_SQL(
+        "INSERT INTO saga.payload (saga_id, step_number, version, payload) SELECT saga_id, $3, version, data "
+        "FROM saga.history WHERE ordinal = $1 AND saga_id = $2 AND " IS_START
+        " AND NOT EXISTS (" SELECT_PAYLOAD("$2", "$3", "0") ")",
+        BigintValue(saga->ordinal), TextValue(saga->id), IntValue(step + 1));
+}
+
+void ChangeDefinition(SagaRow *saga, int32 earlierId)
+{
+    RUN_SQL("UPDATE saga.history SET definition_id = $3 WHERE ordinal = $1 AND saga_id = $2 AND "
+            "definition_id IS NULL",
+            BigintValue(saga->ordinal), TextValue(saga->id), IntValue(earlierId));
+    saga->tid = ResultTid(RUN_SQL("UPDATE saga.saga SET definition_id = $2 WHERE ctid = $1 RETURNING ctid",
+                                  TidValue(&saga->tid), IntValue(saga->definitionId)),
+                          0, 0);
 }
 
 InputMatch CompareInput(const SagaRow *saga, Jsonb *input)

@@ -8,6 +8,14 @@
 #define START_VERSION 1
 #define IS_START "version = " CppAsString2(START_VERSION)
 
+/* In place of a step: the input as amended is kept among the payloads. */
+#define AMENDED_INPUT (-1)
+
+/* A step's payload under a key is the latest that was made for that key or an earlier one. */
+#define SELECT_PAYLOAD(id, step, key)                                                                        \
+    "SELECT coalesce(payload, '{}') FROM saga.payload WHERE saga_id = " id " AND step_number = " step        \
+    " AND key_number <= " key " ORDER BY key_number DESC, version DESC LIMIT 1"
+
 /* What a history row says beside the saga's own row. Any of it but the first three may be NULL or 0. */
 typedef struct HistoryEntry {
     const char *event;
@@ -22,6 +30,7 @@ typedef struct HistoryEntry {
     Jsonb *data;
     Jsonb *meta;
     const char *note;
+    bool isMigration;
 } HistoryEntry;
 
 /* Rows that wait to be written together. Starts out zeroed. */
@@ -30,11 +39,12 @@ typedef struct PendingHistory {
     Rows payloads;
     Rows openedCases;
     Rows closedCases;
+    Rows facts;
 } PendingHistory;
 
 /* These are for the saga's version as it now stands. */
 extern void AddHistory(PendingHistory *pending, const SagaRow *saga, const HistoryEntry *entry);
-extern void AddPayload(PendingHistory *pending, const SagaRow *saga, int step, Jsonb *payload);
+extern void AddPayload(PendingHistory *pending, const SagaRow *saga, int step, int32 key, Jsonb *payload);
 extern void AddCaseChange(PendingHistory *pending, const SagaRow *saga, const char *command, const char *kind,
                           const char *resolution); /* NULL opens it */
 extern void WriteHistory(PendingHistory *pending);
@@ -43,7 +53,15 @@ extern void WriteCases(PendingHistory *pending); /* a part of that */
 /* Each is NULL if there is none, or it was erased. */
 extern Jsonb *ReadMeta(const SagaRow *saga);
 extern Jsonb *ReadResult(const SagaRow *saga, int64 version); /* at START_VERSION, the input */
-extern Jsonb *ReadPayload(const SagaRow *saga, int step);
+
+/* NULL if there is none, and empty if it was erased. */
+extern Jsonb *ReadPayload(const SagaRow *saga, int step, int32 key);
+
+/* For a step that took the first input as its payload, and now gains "args". */
+extern void KeepInputAsPayload(const SagaRow *saga, int step);
+
+/* Gives a locked saga its row's definition. Its history so far keeps the earlier one. */
+extern void ChangeDefinition(SagaRow *saga, int32 earlierId);
 
 typedef enum InputMatch {
     INPUT_SAME,

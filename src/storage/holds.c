@@ -128,6 +128,14 @@ void ExtendHoldsWithoutSaga(TimestampTz lostSince)
     RUN(&query, TimeValue(lostSince), TimeValue(EngineNow()));
 }
 
+void HoldRewrite(const Hold *hold)
+{
+    RUN_SQL("UPDATE saga.hold SET status = $2, expires_at = $3, updated_at = $4, skus = $5, quantities = $6 "
+            "WHERE hold_id = $1",
+            TextValue(hold->id), TextValue(HoldStatusNames[hold->status]), TimeValue(hold->expiresAt),
+            TimeValue(EngineNow()), SkusValue(hold->items), QuantitiesValue(hold->items));
+}
+
 void HoldDelete(const Hold *hold)
 {
     RUN_SQL("DELETE FROM saga.hold WHERE hold_id = $1", TextValue(hold->id));

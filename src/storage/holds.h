@@ -44,6 +44,7 @@ extern void InsertHolds(Hold **holds, int count);          /* but for those whos
 extern void UpdateHolds(Hold **holds, int count);          /* the status and expiry of locked ones */
 extern void ExtendHoldsWithoutSaga(TimestampTz lostSince); /* each by the time that it has lost */
 extern void HoldDelete(const Hold *hold);
+extern void HoldRewrite(const Hold *hold); /* its lines too */
 
 /* Its stock must be reserved. */
 extern void HoldGrantAnew(Hold *hold, TimestampTz expiresAt);

@@ -6,7 +6,7 @@
 #define COLUMNS                                                                                              \
     "ordinal, lease, deadline, hold_expires_at, saga_id, undo, is_lookup, step_number, key_number, "         \
     "attempt, version, result_version, due_at, lane, worker, claimed_at, was_due_at, is_first_call, "        \
-    "was_first_call"
+    "was_first_call, may_retry, definition_id, payload_key"
 
 void AddOutboxRow(SagaRow *saga, Datum tid, Datum record)
 {
@@ -32,7 +32,8 @@ static bool IsLatestLease(const OutboxRow *row, const List *openCommands)
 {
     foreach_ptr (const OpenCommand, open, openCommands) {
         if (open->step == row->step && open->undo == row->undo)
-            return row->claimedAt != 0 && !row->isParked && row->attempt == open->attempt;
+            return row->claimedAt != 0 && !row->isParked && row->attempt == open->attempt &&
+                   (open->leaseEnd == 0 || open->leaseEnd == row->dueAt);
     }
     return false;
 }
@@ -95,6 +96,9 @@ void PutOutboxEntry(OutboxChanges *changes, const SagaRow *saga, int step, bool 
                       TimeOrNull(0),
                       BoolValue(offer->isFirstCall),
                       BoolValue(false),
+                      BoolValue(offer->mayRetry),
+                      NullIf(entry->definitionId == 0, IntValue(entry->definitionId)),
+                      NullIf(entry->definitionId == 0, IntValue(entry->payloadKey)),
                       old == NULL ? NullValue(TIDOID) : TidValue(&old->tid)};
 
     RowsAdd(old == NULL ? &changes->inserted : &changes->replaced, values, lengthof(values) - (old == NULL));
@@ -105,10 +109,11 @@ void DeleteOutboxRow(OutboxChanges *changes, OutboxRow *row)
     ADD_ROW(&changes->deleted, TidValue(&row->tid));
 }
 
-void ParkOutboxRow(OutboxChanges *changes, OutboxRow *row, bool isParked)
+void ChangeLease(OutboxChanges *changes, OutboxRow *row, TimestampTz end, bool isParked)
 {
-    if (row->isParked != isParked)
-        ADD_ROW(&changes->parked, TidValue(&row->tid), TextValue(isParked ? NULL : ALL_LEASES.queue));
+    if (row->isParked != isParked || row->dueAt != end)
+        ADD_ROW(&changes->leases, TidValue(&row->tid), TextValue(isParked ? NULL : ALL_LEASES.queue),
+                TimeValue(end));
 }
 
 void WriteOutbox(const OutboxChanges *changes)
@@ -120,14 +125,15 @@ void WriteOutbox(const OutboxChanges *changes)
                "attempt = r.attempt, step_number = r.step_number, undo = r.undo, is_lookup = r.is_lookup, "
                "deadline = r.deadline, hold_expires_at = r.hold_expires_at, lane = r.lane, "
                "key_number = r.key_number, result_version = r.result_version, claimed_at = NULL, "
-               "was_due_at = NULL, worker = NULL, is_first_call = r.is_first_call FROM %s AS r (" COLUMNS
+               "was_due_at = NULL, worker = NULL, is_first_call = r.is_first_call, may_retry = r.may_retry, "
+               "definition_id = r.definition_id, payload_key = r.payload_key FROM %s AS r (" COLUMNS
                ", tid) WHERE o.ctid = r.tid"};
     static KeptQuery delete = {.sql = "DELETE FROM saga.outbox o USING %s AS r (tid) WHERE o.ctid = r.tid"};
-    static KeptQuery park = {
-        .sql = "UPDATE saga.outbox o SET lane = r.lane FROM %s AS r (tid, lane) WHERE o.ctid = r.tid"};
+    static KeptQuery leases = {.sql = "UPDATE saga.outbox o SET lane = r.lane, due_at = r.due_at FROM %s AS "
+                                      "r (tid, lane, due_at) WHERE o.ctid = r.tid"};
 
     ChangeLockedRows(&delete, &changes->deleted);
     ChangeLockedRows(&replace, &changes->replaced);
     ChangeLockedRows(&insert, &changes->inserted);
-    ChangeLockedRows(&park, &changes->parked);
+    ChangeLockedRows(&leases, &changes->leases);
 }

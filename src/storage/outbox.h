@@ -13,6 +13,8 @@ typedef struct OutboxEntry {
     int32 key;
     int64 issuedVersion;
     int64 resultVersion;
+    int32 definitionId; /* 0 unless the saga was amended or migrated; */
+    int32 payloadKey;   /* then this counts too */
 } OutboxEntry;
 
 typedef struct OutboxRow {
@@ -32,14 +34,15 @@ typedef struct OutboxChanges {
     Rows inserted;
     Rows replaced;
     Rows deleted;
-    Rows parked;
+    Rows leases;
 } OutboxChanges;
 
 /* A queue's command that the saga's stored state has open. */
 typedef struct OpenCommand {
     int step;
     bool undo;
-    int32 attempt; /* of its lease, if a worker has it now */
+    int32 attempt;        /* of its lease, if a worker has it now */
+    TimestampTz leaseEnd; /* 0 unless the saga has noted that lease */
 } OpenCommand;
 
 /* Gives locked sagas their rows, which no claim can change from then on. */
@@ -49,7 +52,7 @@ extern void ReadOutboxRows(SagaRow **sagas, int count);
 extern void PutOutboxEntry(OutboxChanges *changes, const SagaRow *saga, int step, bool undo,
                            const OutboxEntry *entry, OutboxRow *old);
 extern void DeleteOutboxRow(OutboxChanges *changes, OutboxRow *row);
-extern void ParkOutboxRow(OutboxChanges *changes, OutboxRow *row, bool isParked);
+extern void ChangeLease(OutboxChanges *changes, OutboxRow *row, TimestampTz end, bool isParked);
 extern void WriteOutbox(const OutboxChanges *changes);
 
 /* For LockSagas, which reads these rows with the sagas'. */

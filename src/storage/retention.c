@@ -3,9 +3,15 @@
 #include "pg/query.h"
 #include "storage/history.h"
 
-#define NEEDS_NOBODY                                                                                         \
-    "NOT EXISTS (SELECT FROM saga.review_case c WHERE c.saga_id = s.saga_id AND c.closed_at IS NULL) "       \
+/* Of saga s, with $1 the cutoff. A late report or a resolution starts a saga's retention anew. */
+#define IS_OLD                                                                                               \
+    "s.finished_at <= $1 AND s.updated_at <= $1 "                                                            \
+    "AND NOT EXISTS (SELECT FROM saga.review_case c WHERE c.saga_id = s.saga_id AND c.closed_at IS NULL) "   \
     "AND NOT EXISTS (SELECT FROM saga.reopened r WHERE r.saga_id = s.saga_id)"
+
+#define FAMILY_IS_OLD                                                                                        \
+    IS_OLD " AND NOT EXISTS (SELECT FROM saga.child m WHERE m.root_id = s.saga_id "                          \
+           "AND (SELECT " IS_OLD " FROM saga.saga s WHERE s.saga_id = m.saga_id) IS NOT TRUE)"
 
 /* $1 is the cutoff and $2 the most rows to delete. */
 static KeptQuery leftovers[] = {
@@ -29,14 +35,24 @@ static KeptQuery leftovers[] = {
 
 static int PurgeSagas(TimestampTz cutoff, int maxCount)
 {
-    /* A late report or a resolution starts a saga's retention anew. */
-    static KeptQuery lock = {.sql = "SELECT ARRAY(SELECT saga_id FROM saga.saga s "
-                                    "WHERE finished_at <= $1 AND updated_at <= $1 AND " NEEDS_NOBODY
-                                    " ORDER BY finished_at LIMIT $2 FOR UPDATE SKIP LOCKED)"};
+    static KeptQuery lock = {
+        .sql = "SELECT ARRAY(SELECT saga_id FROM saga.saga s "
+               "WHERE NOT EXISTS (SELECT FROM saga.child c WHERE c.saga_id = s.saga_id) AND " FAMILY_IS_OLD
+               " ORDER BY finished_at LIMIT $2 FOR UPDATE SKIP LOCKED)"};
 
-    /* Only a statement that starts after the lock is sure to see every case. */
+    /* Only a statement that starts after the lock is sure to see every case. The last family may pass the
+     * limit. */
     static KeptQuery delete = {
-        .sql = "WITH gone AS (DELETE FROM saga.saga s WHERE saga_id = ANY ($1) AND " NEEDS_NOBODY
+        .sql = "WITH old AS (SELECT saga_id, 1 + (SELECT count(*) FROM saga.child WHERE root_id = s.saga_id) "
+               "AS size "
+               "FROM saga.saga s WHERE saga_id = ANY ($2) AND " FAMILY_IS_OLD "), "
+               "roots AS (SELECT saga_id FROM (SELECT saga_id, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - "
+               "size AS before "
+               "FROM old) counted WHERE before < $3), "
+               "children AS (DELETE FROM saga.child t USING roots WHERE t.root_id = roots.saga_id RETURNING "
+               "t.saga_id), "
+               "gone AS (DELETE FROM saga.saga s WHERE saga_id = ANY (ARRAY(TABLE roots UNION ALL TABLE "
+               "children))"
                " RETURNING ordinal, saga_id, token), "
                "history AS (DELETE FROM saga.history t USING gone "
                "WHERE t.ordinal = gone.ordinal AND t.saga_id = gone.saga_id), "
@@ -44,6 +60,7 @@ static int PurgeSagas(TimestampTz cutoff, int maxCount)
                "reports AS (DELETE FROM saga.report_inbox t USING gone WHERE t.saga_id = gone.saga_id), "
                "cases AS (DELETE FROM saga.review_case t USING gone WHERE t.saga_id = gone.saga_id), "
                "holds AS (DELETE FROM saga.hold t USING gone WHERE t.saga_id = gone.saga_id), "
+               "facts AS (DELETE FROM saga.fact t USING gone WHERE t.saga_id = gone.saga_id), "
                "inputs AS (DELETE FROM saga.erased_input t USING gone WHERE t.saga_id = gone.saga_id), "
                "sightings AS (DELETE FROM saga.sighting t USING gone WHERE t.token = gone.token), "
                "ids AS (INSERT INTO saga.purged_id SELECT saga.id_digest(saga_id), token FROM gone "
@@ -51,7 +68,8 @@ static int PurgeSagas(TimestampTz cutoff, int maxCount)
                "SELECT count(*)::int FROM gone"};
 
     QueryResult locked = RUN(&lock, TimeValue(cutoff), IntValue(maxCount));
-    QueryResult deleted = RUN(&delete, DatumValue(TEXTARRAYOID, ResultDatum(locked, 0, 0)));
+    QueryResult deleted = RUN(&delete, TimeValue(cutoff), DatumValue(TEXTARRAYOID, ResultDatum(locked, 0, 0)),
+                              IntValue(maxCount));
 
     return ResultInt(deleted, 0, 0);
 }
@@ -84,6 +102,7 @@ static KeptQuery erasures[] = {
     {.sql = "UPDATE saga.history SET data = NULL, meta = NULL, note = NULL "
             "WHERE ordinal = $2 AND saga_id = $1 AND num_nonnulls(data, meta, note) > 0"},
     {.sql = "UPDATE saga.payload SET payload = NULL WHERE saga_id = $1 AND payload IS NOT NULL"},
+    {.sql = "UPDATE saga.fact SET labels = NULL WHERE saga_id = $1 AND labels IS NOT NULL"},
 
     /* The answers of participants that live in this database. */
     {.sql = "UPDATE saga.effect SET result = NULL, undo_result = NULL "

@@ -214,6 +214,25 @@ SagaRow *FindSagasByToken(const int64 *tokens, int count)
     return rows;
 }
 
+SagaRow ReadSaga(const char *id)
+{
+    QueryResult found = RUN_SQL(FIND_SAGA, TextValue(id));
+    SagaRow row = {.id = id};
+
+    if (found.count == 1) {
+        ReadSagaRow(ResultDatum(found, 0, 0), &row);
+        row.steps = DatumGetByteaPCopy(PointerGetDatum(row.steps));
+    }
+    ResultFree(found);
+    return row;
+}
+
+TimestampTz FindStart(const SagaRow *row)
+{
+    return ResultBigint(RUN_SQL("SELECT started_at FROM saga.saga WHERE saga_id = $1", TextValue(row->id)), 0,
+                        0);
+}
+
 int FindDueSagas(TimestampTz from, TimestampTz until, const List *exceptIds, int limit, DueSaga *due)
 {
     bool isFromStart = from == DT_NOBEGIN;

@@ -55,6 +55,10 @@ extern SagaRow FindSaga(const char *id, bool isLatest);
 /* Without a lock. One row for each token, zeroed if no saga has it. */
 extern SagaRow *FindSagasByToken(const int64 *tokens, int count);
 
+extern SagaRow ReadSaga(const char *id); /* likewise, with its steps */
+
+extern TimestampTz FindStart(const SagaRow *row);
+
 typedef struct DueSaga {
     char *id;
     TimestampTz dueAt;

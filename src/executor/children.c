@@ -1,0 +1,254 @@
+/* What the machine asks for between a parent and its children. */
+#include "executor/family.h"
+
+#include "common/int.h"
+#include "mb/pg_wchar.h"
+
+#include "executor/journal.h"
+#include "pg/digest.h"
+
+#define KEPT_OF_LONG_ID 120
+
+/* Such as o-1~>parcels.0, and o-1~>parcels.0-2 for that item's next child. Like any id, it has at most 200
+ * bytes. */
+char *ChildId(const char *parentId, const StepPlan *step, int item, int number)
+{
+    const char *tail =
+        psprintf(CHILD_SEPARATOR "%s%s%s", step->name, step->hasEach ? psprintf(".%d", item) : "",
+                 number > 1 ? psprintf("-%d", number) : "");
+    int length = (int)strlen(parentId);
+
+    if (length + strlen(tail) <= MAX_ID_BYTES)
+        return psprintf("%s%s", parentId, tail);
+    return psprintf("%.*s~%016llx%s", pg_mbcliplen(parentId, length, KEPT_OF_LONG_ID), parentId,
+                    (unsigned long long)DigestAsNumber(Sha256(parentId)), tail);
+}
+
+/* A child that is started again after a restore must have the same effect ids, so its token is not random. */
+static void AddChild(Batch *batch, LockedSaga *parent, ChildLink place, Jsonb *input, const ChildStart *start)
+{
+    ChildLink *link = palloc(sizeof(ChildLink));
+
+    *link = place;
+    link->id = ChildId(parent->row.id, &parent->definition->plan.steps[place.step], place.item, place.number);
+    link->parentId = parent->row.id;
+    link->rootId = parent->link != NULL ? parent->link->rootId : parent->row.id;
+
+    Request *request = AddFollowUp(&batch->followUps.starts, link->id, link,
+                                   (Event){.kind = EVENT_START, .childStart = start});
+
+    request->definitionId = ChildDefinition(parent->definition, place.step, place.alternative)->row.id;
+    request->token = DigestAsNumber(Sha256(psprintf("%lld %s", (long long)parent->row.token, link->id)));
+    request->data = input;
+    request->meta = SagaMeta(parent);
+}
+
+static void *CopyOf(const void *source, Size size)
+{
+    return memcpy(palloc(size), source, size);
+}
+
+/* As stored, and without a lock of its own. */
+static LockedSaga ReadChild(const char *id)
+{
+    LockedSaga child = {.row = ReadSaga(id)};
+
+    if (child.row.definitionId == 0 || !UnpackSaga(&child))
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("child saga \"%s\" is missing or unreadable", id));
+    return child;
+}
+
+bool ChildHasTurnedBack(const char *id)
+{
+    return ReadChild(id).saga.turnedBack;
+}
+
+typedef struct ItemsChildren {
+    const ChildLink *latest; /* or NULL */
+    const ChildLink *succeeded;
+} ItemsChildren;
+
+/* A child that has stood by has no deadline. */
+static bool HasSucceeded(const LockedSaga *child)
+{
+    return child->saga.status == STATUS_COMPLETED ||
+           (child->saga.deadline == NEVER && !child->saga.turnedBack);
+}
+
+/* Has room for at least "count" items, and raises that to all that have had a child. */
+static ItemsChildren *ChildrenByItem(const LockedSaga *parent, int step, int *count)
+{
+    const List *links = FindChildren(parent->row.id, step, false);
+
+    if (links != NIL)
+        *count = Max(*count, ((const ChildLink *)llast(links))->item + 1);
+
+    ItemsChildren *items = palloc0(sizeof(ItemsChildren) * *count);
+
+    foreach_ptr (const ChildLink, link, links) {
+        LockedSaga child = ReadChild(link->id);
+
+        items[link->item].latest = link;
+        if (HasSucceeded(&child))
+            items[link->item].succeeded = link;
+    }
+    return items;
+}
+
+static void StartItems(Batch *batch, LockedSaga *parent, Action action)
+{
+    const StepSpec *spec = &parent->definition->specs[action.step];
+    List *inputs;
+    const char *complaint = RenderChildInputs(spec, StepDocument(parent, spec, SagaInput(parent)), &inputs);
+    const Problem *problem =
+        complaint != NULL ? NULL : CheckChildInputs(parent->definition, action.step, parent->row.id, inputs);
+    Decision decision;
+
+    if (complaint != NULL || problem != NULL) {
+        TellWith(batch, parent, action, (Event){.answer = ANSWER_BROKEN},
+                 ErrorBody(complaint != NULL ? complaint : problem->message), &decision);
+        return;
+    }
+
+    int known = list_length(inputs);
+    const ItemsChildren *items = ChildrenByItem(parent, action.step, &known);
+    Event answer = {.answer = ANSWER_DONE};
+
+    for (int item = 0; item < list_length(inputs); item++)
+        answer.count += items[item].succeeded == NULL;
+    TellWith(batch, parent, action, answer, NULL, &decision);
+
+    const ChildStart *start = CopyOf(&decision.childStart, sizeof(ChildStart));
+
+    for (int item = 0; item < list_length(inputs); item++) {
+        int32 number = items[item].latest == NULL ? 1 : items[item].latest->number + 1;
+
+        if (items[item].succeeded == NULL)
+            AddChild(batch, parent, (ChildLink){.step = action.step, .item = item, .number = number},
+                     list_nth(inputs, item), start);
+    }
+}
+
+static Jsonb *ResultsOf(LockedSaga *child)
+{
+    Bitmapset *steps = NULL;
+
+    for (int step = 0; step < child->definition->plan.stepCount; step++) {
+        if (child->saga.steps[step].resultVersion != 0)
+            steps = bms_add_member(steps, step);
+    }
+    return SagaResults(child, steps);
+}
+
+static int64 AmountOf(LockedSaga *child)
+{
+    return child->definition->facts == NIL
+               ? 0
+               : FactsOf(child->definition, child->row.id, SagaInput(child)).amount;
+}
+
+/* An amendment may have shortened the list since earlier children failed. */
+static int CountItems(LockedSaga *parent, int step)
+{
+    const StepSpec *spec = &parent->definition->specs[step];
+    JsonbValue *list = NULL;
+
+    if (spec->each == NULL)
+        return 1;
+    if (EvaluatePath(spec->each, StepDocument(parent, spec, SagaInput(parent)), &list) != NULL ||
+        !JsonIsArray(list))
+        return PG_INT32_MAX;
+    return JsonLength(list);
+}
+
+static void Collect(Batch *batch, LockedSaga *parent, Action action)
+{
+    Event answer = {.answer = ANSWER_DONE};
+    const ItemsChildren *items = ChildrenByItem(parent, action.step, &answer.itemCount);
+    int listed = CountItems(parent, action.step);
+    List *succeeded = NIL;
+    List *failed = NIL;
+    int64 amount = 0;
+    Decision decision;
+
+    answer.itemCount = Min(answer.itemCount, listed);
+    for (int item = 0; item < answer.itemCount; item++) {
+        bool isSuccess = items[item].succeeded != NULL;
+        LockedSaga child = ReadChild((isSuccess ? items[item].succeeded : items[item].latest)->id);
+        JsonObject entry = {0};
+
+        JsonPutText(&entry, "saga_id", child.row.id);
+        JsonPutInteger(&entry, "index", item);
+        if (!isSuccess) {
+            JsonPutText(&entry, "reason", child.row.reason);
+            failed = lappend(failed, JsonFinish(&entry));
+            continue;
+        }
+        JsonPutJsonb(&entry, "results", ResultsOf(&child));
+        succeeded = lappend(succeeded, JsonFinish(&entry));
+        if (pg_add_s64_overflow(amount, AmountOf(&child), &amount))
+            ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+                    errmsg("the amounts of the children of saga \"%s\" add up to more than a bigint",
+                           parent->row.id));
+    }
+
+    JsonObject result = {0};
+
+    JsonPutJsonb(&result, "succeeded", JsonArrayOf(succeeded));
+    JsonPutJsonb(&result, "failed", JsonArrayOf(failed));
+    JsonPutInteger(&result, "amount", amount);
+    answer.count = list_length(failed);
+    TellWith(batch, parent, action, answer, JsonFinish(&result), &decision);
+}
+
+void PerformForFamily(Batch *batch, LockedSaga *locked, Action action)
+{
+    Decision decision;
+
+    if (action.kind == ACTION_START_CHILDREN) {
+        StartItems(batch, locked, action);
+        return;
+    }
+    if (action.kind == ACTION_COLLECT) {
+        Collect(batch, locked, action);
+        return;
+    }
+    TellWith(batch, locked, action, (Event){.answer = ANSWER_DONE}, NULL, &decision);
+    if (action.kind == ACTION_DIRECT_CHILDREN) {
+        const Directive *directive =
+            CopyOf(&locked->saga.steps[action.step].children.directive, sizeof(Directive));
+
+        /* For all the step's children, of which some may be yet to start. */
+        AddFollowUp(&batch->followUps.moves, locked->row.id, NULL,
+                    (Event){.kind = EVENT_DIRECTIVE, .step = action.step, .directive = directive});
+    } else if (locked->link == NULL) {
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("child saga \"%s\" has no parent", locked->row.id));
+    } else {
+        AddFollowUp(&batch->followUps.moves, locked->link->parentId, locked->link,
+                    (Event){.kind = EVENT_NEWS,
+                            .step = locked->link->step,
+                            .news = CopyOf(&decision.news, sizeof(News))});
+    }
+}
+
+/* The next alternative takes over the failed child's input, so that the other items cost nothing. */
+void ApplyNews(Batch *batch, LockedSaga *parent, Request *request, Decision *decision)
+{
+    ChildLink next = *request->link;
+    Event event = request->event;
+    News news = *event.news;
+
+    next.number++;
+    next.alternative++;
+    news.hasAlternative = next.alternative < list_length(parent->definition->specs[next.step].children);
+    event.news = &news;
+    request->note = request->link->id;
+    Decide(batch, parent, event, request, NULL, decision);
+    if (decision->startsChildren) {
+        LockedSaga failed = ReadChild(request->link->id);
+
+        AddChild(batch, parent, next, SagaInput(&failed), CopyOf(&decision->childStart, sizeof(ChildStart)));
+    }
+}
