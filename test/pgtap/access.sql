@@ -7,6 +7,9 @@ CREATE TABLE expected (object text PRIMARY KEY, kinds text[], statement text);
 INSERT INTO expected VALUES
     ('saga_start', '{app}', $$CALL shop.start('o-new')$$),
     ('saga_start_many', '{app}', $$SELECT saga_start_many('[]')$$),
+    ('saga_amend', '{app,operator}', $$SELECT saga_amend('o-held', '{"note": 1}')$$),
+    ('saga_migrate', '{operator}', $$SELECT saga_migrate('o-held', 1, 'why')$$),
+    ('saga_extend', '{worker}', $$SELECT saga_extend('o-held', 'payment', 1, '1 minute')$$),
     ('saga_cancel', '{app,operator}', $$SELECT saga_cancel('o-held')$$),
     ('saga_explain', '{app,operator}', $$SELECT saga_explain('o-held')$$),
     ('saga_restock', '{app,operator}', $$SELECT saga_restock('SKU-A', 1)$$),

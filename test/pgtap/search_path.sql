@@ -68,6 +68,8 @@ SELECT FROM public.saga_claim('{payments}');
 SELECT FROM public.saga_advance('o1', 'payment', 'succeeded', '{}', 1, event_id => 'e1');
 DISCARD PLANS;
 SELECT FROM public.saga_start('flow', 'o2', :'input');
+SELECT FROM public.saga_amend('o1', '{"note": 1}');
+SELECT FROM public.saga_migrate('o1', 1, 'why');
 SELECT FROM public.saga_cancel('o1');
 SELECT FROM public.saga_advance_many('[{"saga_id": "o1", "command": "payment.undo", "outcome": "rejected"}]');
 SELECT FROM public.saga_assign('o1', 'me');
