@@ -67,7 +67,7 @@ SELECT string_agg(format(CASE WHEN shed > 0 THEN 'Queue "%s" sheds orders: %s ra
                               ELSE 'Queue "%s" is behind, which can hold back the orders that need it.' END,
                          queue, shed), ' ' ORDER BY queue)
 FROM (SELECT queue, sum(shed) AS shed, sum(sum(shed)) OVER () AS all_shed
-      FROM (SELECT queue, shed FROM saga.queue_load WHERE noted_at > saga.now() - interval '5 minutes'
+      FROM (SELECT queue, shed FROM saga.queue_load WHERE kept_up = 0 AND noted_at > saga.now() - interval '5 minutes'
             UNION ALL
             SELECT lane, 1 FROM saga.outbox WHERE lane <> '' AND NOT saga.may_claim(deadline, hold_expires_at, saga.now())) entry
       GROUP BY queue) queues

@@ -128,15 +128,28 @@ CREATE TABLE saga.outbox (
         autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
 CREATE INDEX outbox_due ON saga.outbox (lane, is_first_call, due_at);
 
--- The last minutes of each queue that is behind: its claims, and the commands that ran out of time.
+-- The last minutes of the queues: their claims for sagas that have begun, and the commands that ran out of time.
 CREATE TABLE saga.queue_load (
     queue    text COLLATE "C" NOT NULL,
     noted_at timestamptz NOT NULL,
-    claimed  int NOT NULL,
-    shed     int NOT NULL
+    claimed  int NOT NULL, -- while it was behind
+    shed     int NOT NULL,
+    kept_up  int NOT NULL  -- claimed while it was not
 );
 ALTER TABLE saga.queue_load REPLICA IDENTITY FULL;
 CREATE INDEX queue_load_latest ON saga.queue_load (queue, noted_at);
+CREATE INDEX queue_load_behind ON saga.queue_load (queue, noted_at) WHERE claimed > 0;
+
+-- The sagas in a wait or a sleep between two calls. They are on their way to a queue, but not in the outbox.
+CREATE TABLE saga.between_calls (
+    ordinal       bigint NOT NULL,
+    token         bigint NOT NULL,
+    set_out_at    timestamptz NOT NULL, -- the claim of its first call
+    definition_id int NOT NULL,
+    step_number   int NOT NULL,
+    PRIMARY KEY (ordinal, token)
+);
+CREATE INDEX between_calls_latest ON saga.between_calls (set_out_at);
 
 -- The event ids of reports.
 CREATE TABLE saga.report_inbox (

@@ -1,38 +1,81 @@
 #include "executor/claim.h"
 
 #include "executor/command.h"
+#include "executor/later_queue.h"
 #include "executor/overload.h"
 #include "executor/wake.h"
 #include "storage/queues.h"
 #include "storage/activation.h"
 
-/* For each queue that is behind with sagas that have begun, how many of its commands this claim took. */
+/* How many commands this claim took from each queue, for new sagas and for those that have begun. */
 static void NotePace(const Claim *claim, char *const *queues, int queueCount)
 {
     Rows loads = {0};
 
     for (int queue = 0; queue < queueCount; queue++) {
         bool isBehind = false;
+        int firstCalls = 0;
         int count = 0;
 
         for (const Delivery *delivery = claim->deliveries; delivery < claim->deliveries + claim->count;
              delivery++) {
             const char *name = DefinitionById(delivery->definitionId)->specs[delivery->step].queue;
 
-            if (delivery->offer.isFirstCall || strcmp(name, queues[queue]) != 0)
+            if (strcmp(name, queues[queue]) != 0)
                 continue;
-            isBehind |= IsBehind(&delivery->offer, claim->now);
-            count++;
+            if (delivery->offer.isFirstCall) {
+                firstCalls++;
+            } else {
+                isBehind |= IsBehind(&delivery->offer, claim->now);
+                count++;
+            }
         }
+        if (firstCalls > 0)
+            NoteAdmitted(queues[queue], firstCalls);
         if (isBehind)
-            AddLoad(&loads, queues[queue], claim->now, count, 0);
+            AddLoad(&loads, queues[queue], claim->now, count + firstCalls, 0);
+        else if (count > 0)
+            NoteKeptUp(queues[queue], count, claim->now);
     }
     WriteLoads(&loads);
 }
 
+static void AddOldest(Claim *claim, const QueuePart *parts, int partCount, int most)
+{
+    Claim rest = *claim;
+
+    rest.deliveries += claim->count;
+    rest.count = 0;
+    rest.limit = Min(claim->limit - claim->count, most);
+    if (rest.limit > 0)
+        LeaseOldest(&rest, parts, partCount);
+    claim->count += rest.count;
+}
+
+static void LeaseAdmitted(Claim *claim, const char *queue, Admission admission)
+{
+    int before = claim->count;
+
+    /* Calls that waited only for want of room keep their order. */
+    if (admission.holdsBack || (admission.isCrowded && admission.room >= claim->limit - before))
+        LeaseNewest(claim, queue, admission.room, claim->now, admission.laterQueues);
+    else
+        AddOldest(claim, &(QueuePart){queue, true}, 1, admission.room);
+
+    int overdueRoom = admission.overdueRoom - (claim->count - before);
+
+    if (overdueRoom > 0 && claim->count < claim->limit)
+        LeaseNewest(claim, queue, overdueRoom, admission.overdueAt, admission.laterQueues);
+}
+
+static bool IsLimited(const Claim *claim, Admission admission)
+{
+    return admission.isCrowded || admission.holdsBack || admission.room < claim->limit;
+}
+
 static void LeaseFromQueues(Claim *claim, char *const *queues, int queueCount)
 {
-    static unsigned rotation; /* so that no crowded queue always comes last */
+    static unsigned rotation; /* so that no limited queue always comes last */
     Admission *admissions = palloc(sizeof(Admission) * queueCount);
     QueuePart *parts = palloc(sizeof(QueuePart) * 2 * queueCount);
     int partCount = 0;
@@ -40,17 +83,18 @@ static void LeaseFromQueues(Claim *claim, char *const *queues, int queueCount)
     for (int i = 0; i < queueCount; i++) {
         admissions[i] = AdmissionTo(queues[i], claim->now);
         parts[partCount++] = (QueuePart){queues[i], false};
-        if (!admissions[i].isCrowded)
+        if (!IsLimited(claim, admissions[i]))
             parts[partCount++] = (QueuePart){queues[i], true};
+        else if (admissions[i].goesFirst)
+            LeaseAdmitted(claim, queues[i], admissions[i]);
     }
-    LeaseOldest(claim, parts, partCount);
+    AddOldest(claim, parts, partCount, claim->limit);
     rotation++;
     for (int i = 0; i < queueCount && claim->count < claim->limit; i++) {
         int queue = (int)((rotation + i) % queueCount);
 
-        if (admissions[queue].isCrowded)
-            NoteAdmitted(queues[queue], LeaseNewest(claim, queues[queue], admissions[queue].room,
-                                                    admissions[queue].laterQueues));
+        if (IsLimited(claim, admissions[queue]) && !admissions[queue].goesFirst)
+            LeaseAdmitted(claim, queues[queue], admissions[queue]);
     }
 }
 

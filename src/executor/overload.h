@@ -8,13 +8,21 @@
 
 /* What a claim does with a queue's first calls. */
 typedef struct Admission {
-    bool isCrowded;    /* if not, it takes the oldest, and the rest does not apply */
-    int room;          /* it takes at most that many of the newest, */
-    List *laterQueues; /* and none that one of these holds back */
+    int room;       /* the most that it takes */
+    bool isCrowded; /* they have waited long */
+    bool holdsBack; /* some of these do */
+    List *laterQueues;
+
+    /*
+     * The queue is its own later queue, and its room allows for the sagas that have begun. If first calls
+     * waited for those as well, none would be on their way, and it would be idle for the length of a wait.
+     */
+    bool goesFirst;
+
+    /* Of those that were due by then, it takes so many whatever the unmeasured queues say. */
+    TimestampTz overdueAt;
+    int overdueRoom;
 } Admission;
 
 extern Admission AdmissionTo(const char *queue, TimestampTz now);
 extern void NoteAdmitted(const char *queue, int count);
-
-/* Whether a command has waited so long that its queue's pace is worth measuring. */
-extern bool IsBehind(const Offer *offer, TimestampTz now);

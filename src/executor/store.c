@@ -4,6 +4,7 @@
 #include "attach/attach.h"
 #include "executor/batch.h"
 #include "executor/family.h"
+#include "executor/between_calls.h"
 #include "executor/journal.h"
 #include "executor/sweep.h"
 #include "machine/pack.h"
@@ -111,6 +112,7 @@ void StoreBatch(Batch *batch)
     UpdateChangedSagas(batch);
     StoreOffers(batch);
     JournalWrite(batch);
+    StoreBetweenCalls(batch);
     /* Last, as it can run a user's triggers. */
     WriteBusinessRows(batch);
     if (!batch->isFollowUp && (batch->followUps.starts != NIL || batch->followUps.moves != NIL))

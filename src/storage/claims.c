@@ -3,7 +3,7 @@
 #include "executor/executor.h"
 
 #include "pg/record.h"
-#include "storage/definitions.h"
+#include "storage/backlog.h"
 #include "storage/history.h"
 
 #define DUE_IN(columns, part, isFirst, head)                                                                 \
@@ -27,7 +27,7 @@
 /* While any first calls are held, only the newest thousand are searched for one that is not. */
 #define SEARCHED_FROM                                                                                        \
     "coalesce((SELECT due_at FROM saga.outbox WHERE $6 <> '{}' AND lane = $4 AND is_first_call "             \
-    "AND due_at BETWEEN $5 AND $1 ORDER BY due_at DESC OFFSET 1000 LIMIT 1), $5)"
+    "AND due_at BETWEEN $5 AND $8 ORDER BY due_at DESC OFFSET 1000 LIMIT 1), $5)"
 #define IS_NOT_HELD                                                                                          \
     "($6 = '{}' OR NOT EXISTS (SELECT FROM unnest($6, $7) AS held (id, before) WHERE outbox.due_at < "       \
     "held.before "                                                                                           \
@@ -89,12 +89,11 @@ static Delivery ReadDelivery(Datum record, Value start)
     return delivery;
 }
 
-static int AddDeliveries(Claim *claim, QueryResult result)
+static void AddDeliveries(Claim *claim, QueryResult result)
 {
     for (uint64 row = 0; row < result.count; row++)
         claim->deliveries[claim->count++] =
             ReadDelivery(ResultDatum(result, row, 0), ResultValue(result, row, 1));
-    return (int)result.count;
 }
 
 static QueryResult LeaseFromHeads(const Claim *claim, const QueuePart *parts, int count)
@@ -165,11 +164,11 @@ void LeaseOldest(Claim *claim, const QueuePart *parts, int partCount)
     }
 }
 
-int LeaseNewest(Claim *claim, const char *queue, int limit, const List *laterQueues)
+void LeaseNewest(Claim *claim, const char *queue, int limit, TimestampTz dueBy, const List *laterQueues)
 {
     static KeptQuery query = {
         .sql = LEASE(DUE_IN("ctid", "$4", "true",
-                            SEARCHED_FROM) " AND " IS_NOT_HELD
+                            SEARCHED_FROM) " AND due_at <= $8 AND " IS_NOT_HELD
                                            " ORDER BY due_at DESC LIMIT $2 FOR UPDATE SKIP LOCKED")};
     Datum *ids = palloc(0);
     Datum *times = palloc(0);
@@ -178,7 +177,8 @@ int LeaseNewest(Claim *claim, const char *queue, int limit, const List *laterQue
 
     foreach (cell, laterQueues) {
         const LaterQueue *later = lfirst(cell);
-        int held = later->heldBefore == DT_NOBEGIN ? 0 : list_length(later->definitionIds);
+        bool holds = later->heldBefore != DT_NOBEGIN && (later->isMeasured || dueBy == claim->now);
+        int held = holds ? list_length(later->definitionIds) : 0;
 
         ids = repalloc(ids, sizeof(Datum) * (count + held));
         times = repalloc(times, sizeof(Datum) * (count + held));
@@ -187,11 +187,11 @@ int LeaseNewest(Claim *claim, const char *queue, int limit, const List *laterQue
             times[count++] = TimestampTzGetDatum(later->heldBefore);
         }
     }
-    return AddDeliveries(claim,
-                         RUN(&query, TimeValue(claim->now),
+    AddDeliveries(claim, RUN(&query, TimeValue(claim->now),
                              BigintValue(Min(claim->limit - claim->count, limit)), TextValue(claim->worker),
                              TextValue(queue), TimeValue(QueueHead((QueuePart){queue, true}, claim->now)),
-                             ArrayValue(ids, count, INT4OID), ArrayValue(times, count, TIMESTAMPTZOID)));
+                             ArrayValue(ids, count, INT4OID), ArrayValue(times, count, TIMESTAMPTZOID),
+                             TimeValue(dueBy)));
 }
 
 /* Only for the commands that have more than a small input. */
@@ -266,19 +266,4 @@ bool FindWaiting(QueuePart part, bool isNewest, TimestampTz now, Offer *offer)
     static KeptQuery queries[] = {{.sql = FIRST_IN_LANE(WAITING)}, {.sql = FIRST_IN_LANE(WAITING " DESC")}};
 
     return FindFirst(&queries[isNewest], part, now, offer);
-}
-
-Backlog CountBacklog(const char *queue, TimestampTz from, int64 limit)
-{
-    static KeptQuery query = {
-        .sql =
-            "SELECT count(*), sum(is_near::int) FROM (SELECT lane = $1 OR lane = '' AND was_first_call "
-            "AS is_near FROM saga.outbox o WHERE lane = ANY (ARRAY(SELECT e.queue FROM saga.step e "
-            "JOIN saga.step s USING (definition_id) WHERE s.queue = $1 AND e.step_number <= s.step_number) "
-            "|| ''::text) AND NOT is_first_call AND due_at >= $2 AND (lane = $1 OR NOT undo AND EXISTS ("
-            "SELECT FROM saga.step WHERE queue = $1 AND step_number >= o.step_number AND definition_id = "
-            "(SELECT definition_id FROM saga.saga WHERE saga_id = o.saga_id))) LIMIT $3) backlog"};
-    QueryResult found = RUN(&query, TextValue(queue), TimeValue(from), BigintValue(limit));
-
-    return (Backlog){ResultBigint(found, 0, 0), ResultBigint(found, 0, 1)};
 }

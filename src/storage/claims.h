@@ -39,8 +39,12 @@ typedef struct Claim {
  * last. */
 extern void LeaseOldest(Claim *claim, const QueuePart *parts, int partCount);
 
-/* Adds up to that many of a queue's first calls, but none that a LaterQueue holds back. Returns how many. */
-extern int LeaseNewest(Claim *claim, const char *queue, int limit, const List *laterQueues);
+/*
+ * Adds up to that many of a queue's first calls, but none that a LaterQueue holds back.
+ * With a time before the claim's, it takes only those that were due by then, as overdue.
+ */
+extern void LeaseNewest(Claim *claim, const char *queue, int limit, TimestampTz dueBy,
+                        const List *laterQueues);
 
 extern void ReadPayloads(Claim *claim);
 
@@ -49,10 +53,3 @@ extern TimestampTz EarliestDue(QueuePart part, TimestampTz now);
 
 /* The oldest or the newest of the waiting commands that can run out of time. */
 extern bool FindWaiting(QueuePart part, bool isNewest, TimestampTz now, Offer *offer);
-
-typedef struct Backlog {
-    int64 all;  /* the commands of begun sagas at the queue or on their way to it */
-    int64 near; /* those that wait in it, and first calls in flight */
-} Backlog;
-
-extern Backlog CountBacklog(const char *queue, TimestampTz from, int64 limit);

@@ -187,33 +187,3 @@ char *ListQueuesUnlessUsed(const char *queue)
 
     return found.count == 0 ? NULL : ResultText(found, 0, 0);
 }
-
-List *FindLaterQueues(const char *queue, MemoryContext context)
-{
-    static KeptQuery query = {
-        .sql = "SELECT later.queue, definition_id, count(DISTINCT later.step_number)::int FROM saga.step "
-               "this JOIN saga.step later USING (definition_id) "
-               "WHERE this.queue = $1 AND later.queue <> $1 "
-               "AND later.step_number > coalesce(this.branch_of, this.step_number) "
-               "AND NOT EXISTS (SELECT FROM saga.step pivot WHERE pivot.definition_id = later.definition_id "
-               "AND pivot.is_pivot AND pivot.step_number < later.step_number) GROUP BY 1, 2 ORDER BY 1",
-        .readsLatest = true};
-    QueryResult found = RUN(&query, TextValue(queue));
-    MemoryContext previous = MemoryContextSwitchTo(context);
-    List *queues = NIL;
-    LaterQueue *later = NULL;
-
-    for (uint64 row = 0; row < found.count; row++) {
-        char *name = ResultText(found, row, 0);
-
-        if (later == NULL || strcmp(later->name, name) != 0) {
-            later = palloc0(sizeof(LaterQueue));
-            later->name = name;
-            queues = lappend(queues, later);
-        }
-        later->definitionIds = lappend_int(later->definitionIds, ResultInt(found, row, 1));
-        later->calls = Max(later->calls, ResultInt(found, row, 2));
-    }
-    MemoryContextSwitchTo(previous);
-    return queues;
-}

@@ -53,15 +53,5 @@ extern HeapTuple WithRoleMarker(HeapTuple tuple, TupleDesc columns, const char *
 /* NULL if a definition uses the queue, and else all that are used. */
 extern char *ListQueuesUnlessUsed(const char *queue);
 
-/* A queue that some definitions need after another, up to their pivots. */
-typedef struct LaterQueue {
-    const char *name;
-    List *definitionIds;
-    int calls;              /* the most that one of them makes to it */
-    TimestampTz heldBefore; /* the caller's to set: their first calls that were due earlier must wait */
-} LaterQueue;
-
-extern List *FindLaterQueues(const char *queue, MemoryContext context);
-
 extern Oid FindDefinitionTable(void);
 extern Oid FindOwnRelation(const char *name); /* for storage alone */

@@ -46,11 +46,28 @@ void AddLoad(Rows *loads, const char *queue, TimestampTz now, int claimed, int s
 
 void WriteLoads(const Rows *loads)
 {
-    static KeptQuery query = {
-        .sql = "INSERT INTO saga.queue_load (queue, noted_at, claimed, shed) SELECT queue, at, sum(claimed), "
-               "sum(shed) FROM %s AS r (queue, at, claimed, shed) GROUP BY 1, 2"};
+    static KeptQuery query = {.sql = "INSERT INTO saga.queue_load (queue, noted_at, claimed, shed, kept_up) "
+                                     "SELECT queue, at, sum(claimed), "
+                                     "sum(shed), 0 FROM %s AS r (queue, at, claimed, shed) GROUP BY 1, 2"};
 
     QueryRunRows(&query, loads);
+}
+
+void WriteKeptUp(const char *queue, TimestampTz now, int claimed)
+{
+    RUN_SQL("INSERT INTO saga.queue_load (queue, noted_at, claimed, shed, kept_up) VALUES ($1, $2, 0, 0, $3)",
+            TextValue(queue), TimeValue(now), IntValue(claimed));
+}
+
+Pace ClaimsSince(const char *queue, TimestampTz time, TimestampTz now)
+{
+    QueryResult found =
+        RUN_SQL("SELECT sum(claimed + kept_up), CASE count(*) WHEN 300 THEN min(noted_at) ELSE $2 END FROM ("
+                "SELECT * FROM saga.queue_load WHERE queue = $1 AND noted_at >= $2 AND shed = 0 "
+                "ORDER BY noted_at DESC LIMIT 300) claims",
+                TextValue(queue), TimeValue(time));
+
+    return (Pace){ResultBigint(found, 0, 0), Max(now - ResultBigint(found, 0, 1), 1)};
 }
 
 Pace PaceSince(const char *queue, TimestampTz time, int64 longestGap)

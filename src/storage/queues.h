@@ -1,4 +1,4 @@
-/* Paused queues, the load on those that are behind, and when the last sweep ran. */
+/* Paused queues, the load on queues, and when the last sweep ran. */
 #pragma once
 
 #include "pg/query.h"
@@ -12,13 +12,17 @@ extern bool ResumeQueue(const char *queue);
 /* How many commands were claimed while the queue was behind, and how many ran out of time. */
 extern void AddLoad(Rows *loads, const char *queue, TimestampTz now, int claimed, int shed);
 extern void WriteLoads(const Rows *loads);
+extern void WriteKeptUp(const char *queue, TimestampTz now, int claimed); /* while it was not behind */
 
 typedef struct Pace {
     int64 claimed;
     int64 micros;
 } Pace;
 
-/* Leaves out longer gaps between claims: a queue that had no work was not slow. */
+/* All that it took, or the latest few hundred claims. It may be able to take many more. */
+extern Pace ClaimsSince(const char *queue, TimestampTz time, TimestampTz now);
+
+/* While it was behind. Leaves out longer gaps between claims: a queue that had no work was not slow. */
 extern Pace PaceSince(const char *queue, TimestampTz time, int64 longestGap);
 
 /* Also forgets old load. */

@@ -28,18 +28,24 @@ CREATE FUNCTION place(definition text, count int) RETURNS bigint LANGUAGE sql
 RETURN (SELECT count(saga_start(definition, definition || '/' || gen_random_uuid(), '{"items": [{"sku": "SKU-A", "quantity": 1}]}'))
         FROM generate_series(1, count));
 
--- Orders come for 150 ticks, and workers go on for 60 more. Each queue takes so many calls a tick.
-CREATE PROCEDURE run_ticks(definition text, orders int, calls jsonb) LANGUAGE plpgsql AS $$
+CREATE FUNCTION pass_reviews(charged int) RETURNS bigint LANGUAGE sql
+RETURN (SELECT count(saga_advance(saga_id, 'review', 'succeeded'))
+        FROM (SELECT saga_id FROM ledger GROUP BY saga_id HAVING min(tick) = charged) due);
+
+-- Orders come for 100 ticks, saved up for "clump" ticks at a time, and workers go on for 60 more.
+-- Each queue takes so many calls a tick. A step "review" is answered 40 seconds after the first charge.
+CREATE PROCEDURE run_ticks(definition text, orders int, calls jsonb, clump int DEFAULT 1) LANGUAGE plpgsql AS $$
 BEGIN
     TRUNCATE ledger, seen;
-    FOR tick IN 1..210 LOOP
+    FOR tick IN 1..160 LOOP
         WITH ended AS (DELETE FROM in_flight RETURNING (sent).*)
         INSERT INTO ledger SELECT e.saga_id, e.action, tick
         FROM ended e, saga_advance(e.saga_id, e.command, 'succeeded', attempt => e.attempt) r;
-        PERFORM place(definition, orders) WHERE tick <= 150;
+        PERFORM pass_reviews(tick - 10) WHERE definition LIKE 'waiting%';
+        PERFORM place(definition, orders * clump) WHERE tick <= 100 AND (tick - 1) % clump = 0;
         PERFORM saga_sweep(1000);
         INSERT INTO in_flight SELECT c FROM jsonb_each_text(calls), saga_claim(ARRAY[key], value::int) c;
-        IF tick = 150 THEN
+        IF tick = 100 THEN
             INSERT INTO seen SELECT detail FROM saga_health WHERE check_name = 'overload' AND NOT ok;
         END IF;
         CALL elapse('4 seconds');
@@ -49,7 +55,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION check_throughput(title text, orders_a_tick numeric) RETURNS SETOF text LANGUAGE sql AS $$
-    SELECT cmp_ok(count(*) FILTER (WHERE action = 'ship' AND tick BETWEEN 51 AND 150) / (100 * orders_a_tick), '>=', 0.8,
+    SELECT cmp_ok(count(*) FILTER (WHERE action = 'ship' AND tick BETWEEN 51 AND 100) / (50 * orders_a_tick), '>=', 0.8,
                   title || ': four fifths of capacity complete')
     FROM ledger
     UNION ALL
@@ -64,7 +70,7 @@ SELECT saga_define('one', purchase('{pay}')), saga_define('three', purchase('{pa
        saga_define('twelve', purchase(array_fill('pay'::text, '{12}'))), saga_define('apart', purchase('{pay,tax}'));
 
 CALL run_ticks('one', 4, '{"pay": 4, "ship": 99}');
-SELECT is(count(*) FILTER (WHERE action = 'ship'), 600::bigint, 'at capacity every order completes') FROM ledger;
+SELECT is(count(*) FILTER (WHERE action = 'ship'), 400::bigint, 'at capacity every order completes') FROM ledger;
 SELECT is_empty('TABLE seen', 'and saga_health is content');
 
 CALL run_ticks('one', 8, '{"pay": 4, "ship": 99}');
@@ -93,7 +99,7 @@ SELECT saga_define('checked', purchase('{check,pay,pay,pay}', '5 seconds')),
        saga_define('brisk', purchase('{pay,tax,tax,tax}', '5 seconds'));
 CALL run_ticks('checked', 4, '{"check": 99, "pay": 6, "ship": 99}');
 SELECT check_throughput('a check before three calls', 2);
-SELECT cmp_ok(count(*) FILTER (WHERE reason = 'payment_succeeded_but_hold_lost'), '<', 6::bigint,
+SELECT cmp_ok(count(*) FILTER (WHERE reason = 'payment_succeeded_but_hold_lost'), '<', 4::bigint,
               'under 1% of the orders are shed after their check')
 FROM saga_instances WHERE definition = 'checked';
 CALL run_ticks('checked_apart', 4, '{"check": 99, "pay": 99, "tax": 4, "ship": 99}');
@@ -102,14 +108,61 @@ CALL run_ticks('brisk', 4, '{"pay": 99, "tax": 6, "ship": 99}');
 SELECT check_throughput('short timeouts', 2);
 
 SELECT saga_define('chain', purchase('{pay,first,second,third}', '5 seconds')),
-       saga_define('far', purchase(array_fill('pay'::text, '{7}') || '{last}')),
+       saga_define('far', purchase(array_fill('pay'::text, '{11}') || '{last}')),
        saga_define('resting', jsonb_insert(purchase('{pay,slow}', '5 seconds'), '{steps,3}', '{"name": "rest", "sleep": "60 seconds"}'));
 CALL run_ticks('chain', 8, '{"pay": 99, "first": 6, "second": 5, "third": 4, "ship": 99}');
 SELECT check_throughput('ever slower providers', 4);
 CALL run_ticks('far', 2, '{"pay": 99, "last": 1, "ship": 99}');
-SELECT check_throughput('a slow eighth call', 1);
+SELECT check_throughput('a slow twelfth call', 1);
 CALL run_ticks('resting', 4, '{"pay": 99, "slow": 2, "ship": 99}');
 SELECT check_throughput('a long sleep after the slow provider', 2);
+
+-- The first clump comes before any pace is known.
+SELECT saga_define('clumped', purchase('{pay,duty}', '5 seconds'));
+CALL run_ticks('clumped', 4, '{"pay": 999, "duty": 2, "ship": 99}', clump => 25);
+SELECT check_throughput('orders in clumps', 2);
+
+CREATE FUNCTION with_review(definition jsonb) RETURNS jsonb LANGUAGE sql
+RETURN jsonb_insert(definition, '{steps,2}', '{"name": "review", "wait": "65 seconds"}');
+SELECT saga_define('waiting', with_review(purchase('{pay,customs}', '5 seconds'))),
+       saga_define('waiting_again', with_review(purchase('{bank,bank,bank,bank}', '5 seconds'))),
+       saga_define('waiting_well', with_review(purchase('{pay,quick}', '5 seconds')));
+CALL run_ticks('waiting', 4, '{"pay": 99, "customs": 2, "ship": 99}');
+SELECT check_throughput('a long wait before the slow provider', 2);
+CALL run_ticks('waiting_again', 4, '{"bank": 8, "ship": 99}');
+SELECT check_throughput('a long wait between calls to one provider', 2);
+SELECT is_empty('TABLE saga.between_calls', 'no saga is still counted as on its way');
+CALL run_ticks('waiting_well', 3, '{"pay": 999, "quick": 999, "ship": 999}', clump => 50);
+SELECT is(count(*) FILTER (WHERE action = 'ship'), 300::bigint, 'no order is shed for a queue that is only unmeasured') FROM ledger;
+
+-- Slow start
+CREATE FUNCTION serve(queue text) RETURNS bigint LANGUAGE sql
+RETURN (SELECT count(saga_advance(saga_id, command, 'succeeded', attempt => attempt)) FROM saga_claim(ARRAY[queue], 999));
+CREATE FUNCTION unshipped(queues text[]) RETURNS jsonb LANGUAGE sql RETURN purchase(queues, '5 seconds') #- '{steps,-1}';
+SELECT saga_define('fresh', unshipped('{debut,untried}')), saga_define('unworked', unshipped('{early,absent}')),
+       saga_define('rare', jsonb_set(unshipped('{common,seldom}'), '{steps,2,when}', '"exists($.input.gift)"'));
+SELECT place('fresh', 200);
+SELECT ok(n BETWEEN 32 AND 33, 'an unmeasured queue is trusted with 32 sagas: ' || n) FROM serve('debut') n;
+CALL elapse('1 second');
+SELECT serve('untried');
+CALL elapse('1 second');
+SELECT ok(n BETWEEN 64 AND 66, 'and with twice as many once it has taken those: ' || n) FROM serve('debut') n;
+SELECT place('unworked', 80);
+SELECT serve('early') AS charged \gset
+CALL elapse('6 seconds');
+SELECT is(:charged + serve('early'), 80::bigint, 'a queue that nobody works soon holds nothing back');
+SELECT saga_define('distant', with_review(unshipped('{outset,remote}')));
+SELECT place('distant', 80);
+SELECT is(serve('outset') + serve('outset'), 80::bigint, 'one behind a long wait is first sent enough to be measured by');
+CALL elapse('22 seconds');
+SELECT place('distant', 10);
+SELECT is(serve('outset'), 0::bigint, 'then it holds orders back');
+CALL elapse('20 seconds');
+SELECT is(serve('outset'), 10::bigint, 'and lets them go before their time is up');
+SELECT place('rare', 80);
+SELECT is(serve('common'), 80::bigint, 'nor does an unmeasured one that is called on a condition');
+SELECT count(saga_cancel(saga_id)) FROM saga_instances WHERE NOT finished;
+CALL elapse('1 hour');
 
 -- A queue that was behind and has caught up is still known to be slow.
 SELECT saga_define('bursting', purchase('{pay,vat}', '5 seconds'));

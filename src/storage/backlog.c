@@ -1,0 +1,119 @@
+#include "storage/backlog.h"
+
+#include "machine/plan.h"
+
+#define STEPS_AND_LATER_STEPS                                                                                \
+    "saga.step this JOIN saga.step later USING (definition_id) "                                             \
+    "WHERE later.step_number > coalesce(this.branch_of, this.step_number) "                                  \
+    "AND (later.queue <> this.queue OR later.queue = this.queue AND EXISTS (SELECT FROM saga.step rest "     \
+    "WHERE rest.definition_id = later.definition_id AND rest.kind IN ('wait', 'sleep') "                     \
+    "AND rest.step_number BETWEEN this.step_number AND later.step_number)) "                                 \
+    "AND NOT EXISTS (SELECT FROM saga.step pivot WHERE pivot.definition_id = later.definition_id "           \
+    "AND pivot.is_pivot AND pivot.step_number < later.step_number)"
+
+List *FindLaterQueues(const char *queue, MemoryContext context)
+{
+    QueryResult found =
+        READ_LATEST("SELECT later.queue, definition_id, count(DISTINCT later.step_number)::int + "
+                    "(later.queue = $1)::int, "
+                    "bool_and(EXISTS (SELECT FROM saga.step s WHERE s.definition_id = later.definition_id "
+                    "AND s.step_number IN (later.step_number, later.branch_of) AND s.is_conditional)) "
+                    "FROM " STEPS_AND_LATER_STEPS " AND this.queue = $1 GROUP BY 1, 2 ORDER BY 1",
+                    TextValue(queue));
+    MemoryContext previous = MemoryContextSwitchTo(context);
+    List *queues = NIL;
+    LaterQueue *later = NULL;
+
+    for (uint64 row = 0; row < found.count; row++) {
+        char *name = ResultText(found, row, 0);
+
+        if (later == NULL || strcmp(later->name, name) != 0) {
+            later = palloc0(sizeof(LaterQueue));
+            later->name = name;
+            later->isOwn = strcmp(name, queue) == 0;
+            queues = lappend(queues, later);
+        }
+        later->definitionIds = lappend_int(later->definitionIds, ResultInt(found, row, 1));
+        later->calls = Max(later->calls, ResultInt(found, row, 2));
+        later->mayBeSkipped |= ResultBool(found, row, 3);
+    }
+    MemoryContextSwitchTo(previous);
+    return queues;
+}
+
+bool IsLaterQueue(const char *queue)
+{
+    return READ_LATEST("SELECT FROM " STEPS_AND_LATER_STEPS " AND later.queue = $1 LIMIT 1", TextValue(queue))
+               .count > 0;
+}
+
+/* When the saga of row "o" made its first call. NULL until that has been answered. */
+#define SET_OUT_AT                                                                                           \
+    "(SELECT claimed_at FROM saga.history WHERE ordinal = o.ordinal AND saga_id = o.saga_id "                \
+    "AND claimed_at IS NOT NULL ORDER BY version LIMIT 1)"
+#define NEEDS_QUEUE(definition)                                                                              \
+    "EXISTS (SELECT FROM saga.step WHERE queue = $1 AND step_number > o.step_number AND definition_id "      \
+    "= " definition " OFFSET 0)"
+
+#define IN_EARLIER_CALLS                                                                                     \
+    "SELECT lane <> '' AND due_at < $4, $2 - coalesce(" SET_OUT_AT                                           \
+    ", claimed_at, due_at) FROM saga.outbox o "                                                              \
+    "WHERE lane = ANY (ARRAY(SELECT e.queue FROM saga.step e JOIN saga.step s USING (definition_id) "        \
+    "WHERE s.queue = $1 AND e.queue <> $1 AND e.step_number < s.step_number) || ''::text) "                  \
+    "AND NOT is_first_call AND due_at >= $3 AND NOT undo AND " NEEDS_QUEUE(                                  \
+        "(SELECT definition_id FROM saga.saga WHERE saga_id = o.saga_id)")
+#define BETWEEN_CALLS                                                                                        \
+    "SELECT 1, $2 - set_out_at FROM saga.between_calls o WHERE set_out_at BETWEEN $3 AND $2 - $6 "           \
+    "AND " NEEDS_QUEUE("o.definition_id")
+
+/* A new saga is taken to need as long for the way as the quickest of the latest to arrive. */
+#define IN_LANE "FROM saga.outbox WHERE lane = $1 AND NOT is_first_call AND due_at BETWEEN $3 AND $2"
+#define IN_THE_QUEUE                                                                                         \
+    "SELECT count(*), (SELECT min(due_at - " SET_OUT_AT ") FROM (SELECT ordinal, saga_id, due_at " IN_LANE   \
+    " ORDER BY due_at DESC LIMIT 50) o WHERE NOT EXISTS (SELECT FROM calling WHERE is_held_up)) " IN_LANE
+
+/*
+ * A saga's lead is how long before a new one it reaches the queue, which serves so many "turns" meanwhile.
+ * Time in an earlier queue's backlog is no lead, since it comes out of the new saga's own.
+ */
+double CountAhead(const char *queue, Prospect prospect)
+{
+    QueryResult found = RUN_SQL(
+        "WITH calling (is_held_up, lead) AS (" IN_EARLIER_CALLS "), ahead (sagas, lead) AS (" IN_THE_QUEUE
+        " UNION ALL SELECT 1, CASE WHEN NOT is_held_up THEN lead END FROM calling WHERE greatest(lead, '0') "
+        ">= $6"
+        " UNION ALL " BETWEEN_CALLS ") SELECT greatest(max(unserved), 0) FROM ("
+        "SELECT sum(sum(sagas)) OVER (ORDER BY turns) - turns AS unserved FROM ("
+        "SELECT sagas, greatest(floor(date_part('epoch', lead - $6) * $5), 0) AS turns FROM ahead) a GROUP "
+        "BY turns) t",
+        TextValue(queue), TimeValue(prospect.now), TimeValue(prospect.now - prospect.life),
+        TimeValue(prospect.now - prospect.heldUpAfter),
+        DatumValue(FLOAT8OID, Float8GetDatum(prospect.sagasAMicro * USECS_PER_SEC)),
+        IntervalValue(prospect.ago));
+
+    return DatumGetFloat8(ResultDatum(found, 0, 0));
+}
+
+void SetBetweenCalls(BetweenCalls *changes, const SagaRow *saga, int step)
+{
+    if (step == NO_STEP)
+        ADD_ROW(&changes->left, BigintValue(saga->ordinal), BigintValue(saga->token));
+    else
+        ADD_ROW(&changes->entered, BigintValue(saga->ordinal), BigintValue(saga->token), TextValue(saga->id),
+                TimeValue(saga->updatedAt), IntValue(saga->definitionId), IntValue(step + 1));
+}
+
+void WriteBetweenCalls(const BetweenCalls *changes)
+{
+    static KeptQuery enter = {
+        .sql = "INSERT INTO saga.between_calls SELECT ordinal, token, coalesce(" SET_OUT_AT
+               ", now), definition_id, step_number "
+               "FROM %s AS o (ordinal, token, saga_id, now, definition_id, step_number) ON CONFLICT "
+               "(ordinal, token) DO UPDATE "
+               "SET definition_id = excluded.definition_id, step_number = excluded.step_number"};
+    static KeptQuery leave = {.sql = "DELETE FROM saga.between_calls b USING %s AS r (ordinal, token) "
+                                     "WHERE b.ordinal = r.ordinal AND b.token = r.token"};
+
+    QueryRunRows(&enter, &changes->entered);
+    QueryRunRows(&leave, &changes->left);
+}

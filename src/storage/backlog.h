@@ -1,0 +1,43 @@
+/* The sagas that have begun, and are at a queue or on their way to it. */
+#pragma once
+
+#include "pg/query.h"
+#include "storage/sagas.h"
+
+/* A queue that some definitions need after another, or again after a wait or a sleep, up to their pivots. */
+typedef struct LaterQueue {
+    const char *name;
+    List *definitionIds;
+    int calls;         /* the most that one of them makes to it */
+    bool mayBeSkipped; /* one of them calls it only on a condition */
+    bool isOwn;        /* it is the first call's queue too */
+
+    /* The caller's to set. */
+    TimestampTz heldBefore; /* their first calls that were due earlier must wait */
+    bool isMeasured;        /* if not, those that are overdue need not */
+} LaterQueue;
+
+extern List *FindLaterQueues(const char *queue, MemoryContext context);
+extern bool IsLaterQueue(const char *queue);
+
+/* Of a saga that would begin now. */
+typedef struct Prospect {
+    TimestampTz now;
+    int64 life;         /* no saga that set out longer ago is still on its way */
+    int64 heldUpAfter;  /* a command that has waited longer is in a backlog */
+    int64 ago;          /* those on their way count as they stood that long ago */
+    double sagasAMicro; /* that the later queue serves */
+} Prospect;
+
+/* How many sagas it would find ahead of it on reaching the later queue. */
+extern double CountAhead(const char *queue, Prospect prospect);
+
+/* Starts out zeroed. */
+typedef struct BetweenCalls {
+    Rows entered;
+    Rows left;
+} BetweenCalls;
+
+/* The wait or sleep that the saga is in, or NO_STEP. */
+extern void SetBetweenCalls(BetweenCalls *changes, const SagaRow *saga, int step);
+extern void WriteBetweenCalls(const BetweenCalls *changes); /* after the history */
