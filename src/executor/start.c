@@ -5,7 +5,6 @@
 #include "executor/family.h"
 #include "executor/journal.h"
 #include "pg/engine.h"
-#include "storage/activation.h"
 
 static void AddSaga(Batch *batch, Request *request, const Definition *definition)
 {
@@ -58,7 +57,7 @@ static void StartBatch(Batch *batch)
     LockBusinessRows(batch, false);
     batch->now = EngineNow();
 
-    Event start = {.kind = EVENT_START, .now = batch->now, .isInactive = !DatabaseIsActive()};
+    Event start = {.kind = EVENT_START, .now = batch->now};
 
     for (LockedSaga *locked = batch->sagas; locked < batch->sagas + batch->count; locked++) {
         start.until =

@@ -25,7 +25,7 @@ SELECT claims('payment#1');
 SELECT expect(to_jsonb(sent('payment#1')) - '{effect_id,idempotency_key,expires_at}'::text[],
     jsonb_build_object('version', :issued) || '{"saga_id": "o1", "command": "payment", "definition": "flow",
         "step": "payment", "queue": "payments", "action": "authorize", "mode": "execute", "undo": false, "attempt": 1,
-        "payload": {"amount": 45000, "currency": "KRW"}, "result": null, "meta": {"tenant": "t1"}}', 'an execution');
+        "payload": {"amount": 45000, "currency": "KRW"}, "result": null, "meta": {"tenant": "t1"}, "may_retry": false}', 'an execution');
 SELECT reports('payment#1', 'pending', 'applied PAYMENT_PENDING', '{"id": "P-1"}');
 SELECT time_passes('1 hour');
 SELECT claims('payment#2?');
@@ -42,7 +42,7 @@ SELECT claims('payment.undo#1');
 SELECT expect(to_jsonb(sent('payment.undo#1')) - '{effect_id,idempotency_key,expires_at,version}'::text[],
     '{"saga_id": "o1", "command": "payment.undo", "definition": "flow", "step": "payment", "queue": "payments",
       "action": "refund", "mode": "execute", "undo": true, "attempt": 1, "result": {"id": "P-2"},
-      "payload": {"amount": 45000, "currency": "KRW"}, "meta": {"tenant": "t1"}}', 'an undo');
+      "payload": {"amount": 45000, "currency": "KRW"}, "meta": {"tenant": "t1"}, "may_retry": false}', 'an undo');
 SELECT expect(count(DISTINCT (sent).effect_id), 1, 'one effect id') FROM delivery;
 SELECT expect_true(key_of('payment.undo#1') <> key_of('payment#1'), 'the undo has a key of its own');
 

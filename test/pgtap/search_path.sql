@@ -65,6 +65,7 @@ SELECT FROM public.saga_restock('SKU-A', 0);
 SELECT FROM public.saga_start('flow', 'o1', :'input');
 SELECT FROM public.saga_wait('{payments}', '1 ms');
 SELECT FROM public.saga_claim('{payments}');
+SELECT FROM public.saga_extend('o1', 'payment', 1, '1 hour');
 SELECT FROM public.saga_advance('o1', 'payment', 'succeeded', '{}', 1, event_id => 'e1');
 DISCARD PLANS;
 SELECT FROM public.saga_start('flow', 'o2', :'input');
