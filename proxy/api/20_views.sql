@@ -1,3 +1,17 @@
+-- The hash that leads to a saga. Only an id with "~>" needs a shard to be asked.
+CREATE FUNCTION saga_proxy.home(saga_id text) RETURNS int
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    hashes int[] := saga_proxy.hashes(saga_id);
+BEGIN
+    FOR place IN 1 .. cardinality(hashes) - 1 LOOP
+        IF EXISTS (SELECT FROM saga_proxy.saga_instances(hashes[place], saga_id)) THEN
+            RETURN hashes[place];
+        END IF;
+    END LOOP;
+    RETURN hashes[cardinality(hashes)];
+END $$;
+
 -- PL/Proxy cannot send a view's WHERE to the shards. So each view of a shard gets a function that fetches
 -- all of its rows, saga_proxy.VIEW(), and one that asks a single saga's shard, VIEW(saga_id).
 DO $generate$
@@ -20,10 +34,12 @@ BEGIN
                        remote.name, format($$CLUSTER 'saga_shards'; RUN ON ALL; %s;$$, selection));
         CONTINUE WHEN NOT remote.has_saga_id;
 
-        EXECUTE format('CREATE OR REPLACE FUNCTION %1$I(saga_id text) '
+        EXECUTE format('CREATE OR REPLACE FUNCTION saga_proxy.%1$I(hash int, saga_id text) '
                        'RETURNS SETOF saga_proxy.%1$I LANGUAGE plproxy AS %2$L',
-                       remote.name, format($$CLUSTER 'saga_shards'; RUN ON @extschema@.saga_hash(saga_id);
-                                             %s WHERE v.saga_id = $1;$$, selection));
+                       remote.name, format($$CLUSTER 'saga_shards'; RUN ON hash; %s WHERE v.saga_id = $2;$$, selection));
+        EXECUTE format('CREATE OR REPLACE FUNCTION %1$I(saga_id text) '
+                       'RETURNS SETOF saga_proxy.%1$I LANGUAGE sql AS %2$L',
+                       remote.name, format('SELECT * FROM saga_proxy.%I(saga_proxy.home($1), $1)', remote.name));
         EXECUTE format('COMMENT ON FUNCTION %I(text) IS %L',
                        remote.name, format('One saga''s rows of %s, from its shard alone.', remote.name));
 
@@ -42,11 +58,13 @@ END $generate$;
 CREATE VIEW saga_instances AS
 WITH unfinished AS (SELECT * FROM saga_proxy.saga_instances(false))
 SELECT saga_id, definition, definition_version, status, state, user_status, reason, version, started_at,
-       updated_at, finished_at, deadline, owner, false AS finished, state_since, reference
+       updated_at, finished_at, deadline, owner, false AS finished, state_since, reference,
+       parent_id, parent_step, labels, amount, currency
 FROM unfinished
 UNION ALL
 SELECT saga_id, definition, definition_version, status, state, user_status, reason, version, started_at,
-       updated_at, finished_at, deadline, owner, true, state_since, reference
+       updated_at, finished_at, deadline, owner, true, state_since, reference,
+       parent_id, parent_step, labels, amount, currency
 FROM saga_proxy.saga_instances(true) ended
 WHERE NOT EXISTS (SELECT FROM unfinished WHERE unfinished.saga_id = ended.saga_id);
 

@@ -97,7 +97,7 @@ Problem *CheckChildInputs(const Definition *parent, int step, const char *parent
 
     check_stack_depth();
     for (int item = 0; item < list_length(inputs); item++) {
-        const char *id = ChildId(parentId, &parent->plan.steps[step], item, 1);
+        const char *id = ChildId(parentId, parentId, &parent->plan.steps[step], item, 1);
         Problem *problem = CheckJson("a child's input", list_nth(inputs, item));
 
         for (int i = 0; problem == NULL && i < list_length(parent->specs[step].children); i++)

@@ -3,25 +3,31 @@
 
 #include "common/int.h"
 #include "mb/pg_wchar.h"
+#include "utils/builtins.h"
 
 #include "executor/journal.h"
 #include "pg/digest.h"
 
-#define KEPT_OF_LONG_ID 120
+#define KEPT_OF_LONG_ID 112
 
-/* Such as o-1~>parcels.0, and o-1~>parcels.0-2 for that item's next child. Like any id, it has at most 200
- * bytes. */
-char *ChildId(const char *parentId, const StepPlan *step, int item, int number)
+/*
+ * Such as o-1~>parcels.0, and o-1~>parcels.0-2 for that item's next child. Like any id, it has at most 200
+ * bytes. One that is cut carries the beginning of its root's digest, by which the proxy finds the shard.
+ */
+char *ChildId(const char *rootId, const char *parentId, const StepPlan *step, int item, int number)
 {
     const char *tail =
         psprintf(CHILD_SEPARATOR "%s%s%s", step->name, step->hasEach ? psprintf(".%d", item) : "",
                  number > 1 ? psprintf("-%d", number) : "");
     int length = (int)strlen(parentId);
+    char digests[25] = "";
 
     if (length + strlen(tail) <= MAX_ID_BYTES)
         return psprintf("%s%s", parentId, tail);
-    return psprintf("%.*s~%016llx%s", pg_mbcliplen(parentId, length, KEPT_OF_LONG_ID), parentId,
-                    (unsigned long long)DigestAsNumber(Sha256(parentId)), tail);
+    hex_encode(Sha256(rootId), 4, digests);
+    hex_encode(Sha256(parentId), 8, digests + 8);
+    return psprintf("%.*s" CHILD_SEPARATOR "_%s%s", pg_mbcliplen(parentId, length, KEPT_OF_LONG_ID), parentId,
+                    digests, tail);
 }
 
 /* A child that is started again after a restore must have the same effect ids, so its token is not random. */
@@ -30,9 +36,10 @@ static void AddChild(Batch *batch, LockedSaga *parent, ChildLink place, Jsonb *i
     ChildLink *link = palloc(sizeof(ChildLink));
 
     *link = place;
-    link->id = ChildId(parent->row.id, &parent->definition->plan.steps[place.step], place.item, place.number);
     link->parentId = parent->row.id;
     link->rootId = parent->link != NULL ? parent->link->rootId : parent->row.id;
+    link->id = ChildId(link->rootId, parent->row.id, &parent->definition->plan.steps[place.step], place.item,
+                       place.number);
 
     Request *request = AddFollowUp(&batch->followUps.starts, link->id, link,
                                    (Event){.kind = EVENT_START, .childStart = start});

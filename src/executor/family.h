@@ -9,7 +9,7 @@
 #define CHILD_SEPARATOR "~>"
 
 /* children.c */
-extern char *ChildId(const char *parentId, const StepPlan *step, int item, int number);
+extern char *ChildId(const char *rootId, const char *parentId, const StepPlan *step, int item, int number);
 extern bool ChildHasTurnedBack(const char *id);
 extern void PerformForFamily(Batch *batch, LockedSaga *locked, Action action);
 extern void ApplyNews(Batch *batch, LockedSaga *parent, Request *request, Decision *decision);
