@@ -6,6 +6,7 @@ CREATE TABLE saga.definition (
     defined_at    timestamptz NOT NULL,
     defined_by    text NOT NULL, -- function steps run as this role,
     search_path   text NOT NULL, -- under this path
+    children      int[],         -- the versions that its saga steps run, in order
     UNIQUE (name, version)
 );
 

@@ -1,5 +1,3 @@
-ALTER TABLE saga.definition ADD children int[]; -- the versions that its saga steps run, in order
-
 CREATE TABLE saga.child (
     step_number int NOT NULL,
     item        int NOT NULL, -- from 0
