@@ -86,17 +86,17 @@ static void WarnOfEarlyStop(const Findings *findings)
                 errmsg("simulation returns only the %d endings with the shortest stories", MAX_ENDINGS),
                 errhint("Lower max_faults, or simulate a part of the definition."));
     }
-    if (findings->verdict == VERDICT_COMPLETE)
+    if (findings->end == SEARCH_COMPLETE)
         return;
     ereport(WARNING, errcode(ERRCODE_WARNING),
-            findings->verdict == VERDICT_INTERRUPTED
+            findings->end == SEARCH_INTERRUPTED
                 ? errmsg("simulation stopped early at max_time")
                 : errmsg("simulation stopped early at its memory limit of %d MB", MAX_MEGABYTES),
             findings->faultsCovered < 0
                 ? errdetail("Even endings that need no fault may be missing.")
                 : errdetail("Endings that need more faults than %d may be missing.", findings->faultsCovered),
             errhint("%sower max_faults, or simulate a part of the definition.",
-                    findings->verdict == VERDICT_INTERRUPTED ? "Raise max_time, l" : "L"));
+                    findings->end == SEARCH_INTERRUPTED ? "Raise max_time, l" : "L"));
 }
 
 static void ReportBrokenPromise(Explorer *explorer, const Findings *findings)
@@ -132,7 +132,7 @@ static void Simulate(FunctionCallInfo fcinfo, const Definition *definition)
     Findings findings;
     Explorer *explorer = Explore(&options, &findings);
 
-    if (findings.verdict == VERDICT_BROKEN_PROMISE)
+    if (findings.end == SEARCH_BROKEN_PROMISE)
         ReportBrokenPromise(explorer, &findings);
     WarnOfEarlyStop(&findings);
 
@@ -143,7 +143,7 @@ static void Simulate(FunctionCallInfo fcinfo, const Definition *definition)
     for (uint32 index = 0; index < Min(findings.endings, MAX_ENDINGS); index++) {
         CHECK_FOR_INTERRUPTS();
         ReturnEnding(fcinfo, definition, explorer, index,
-                     findings.verdict == VERDICT_COMPLETE && findings.endings <= MAX_ENDINGS);
+                     findings.end == SEARCH_COMPLETE && findings.endings <= MAX_ENDINGS);
         MemoryContextReset(row);
     }
     MemoryContextSwitchTo(outer);

@@ -2,27 +2,17 @@
 #include "world.h"
 
 #define MOVES_PER_MESSAGE 9
-#define MOVES_PER_COMMAND (13 + 3 * MAX_KEYS)
+#define MOVES_PER_COMMAND (20 + 3 * MAX_KEYS)
 
 /* A retry can meet the same refusal for ever, so operators give up at some point. */
 #define MAX_OPERATOR_KEYS 2
 
-#define FAULT true
-#define FREE false
-
-typedef struct Choices {
-    const World *world;
-    Move *moves;
-    int count;
-    Move subject; /* the index, undo and key of the next moves */
-} Choices;
-
 int MaxMoves(const Model *model)
 {
-    return MOVES_PER_MESSAGE * model->maxMessages + 2 * MOVES_PER_COMMAND * (model->plan.stepCount + 1);
+    return MOVES_PER_MESSAGE * model->maxMessages + 2 * MOVES_PER_COMMAND * (model->stepRoom + 1);
 }
 
-static void Add(Choices *choices, MoveKind kind, int choice, bool isFault)
+void Add(Choices *choices, MoveKind kind, int choice, bool isFault)
 {
     Move move = choices->subject;
 
@@ -49,6 +39,8 @@ static void ListAnswers(Choices *choices, Action action)
                                   ? plan->hasCondition || StepPlanOf(world, plan->stage)->hasCondition
                                   : action.kind == ACTION_PREPARE && plan->hasCondition;
     bool isPreparing = action.kind == ACTION_PREPARE || action.kind == ACTION_PREPARE_AHEAD;
+    bool readsTime = plan->isTimedByPath &&
+                     (plan->kind == STEP_HOLD ? action.kind == ACTION_HOLD : action.kind == ACTION_PREPARE);
 
     choices->subject = (Move){.index = action.step, .undo = action.undo};
     if (action.kind == ACTION_CONFIRM && world->ledgers[plan->partner].stock != STOCK_HELD) {
@@ -57,6 +49,8 @@ static void ListAnswers(Choices *choices, Action action)
     }
 
     Add(choices, MOVE_ANSWER, ANSWER_DONE, FREE);
+    if (readsTime)
+        Add(choices, MOVE_ANSWER, ANSWER_PAST_INSTANT, FAULT);
     /* An effect that came about unasked shows that the step's conditions hold and its payload exists. */
     if ((isPreparing || action.kind == ACTION_CHECK_AHEAD) && plan->undoAlways &&
         world->ledgers[action.step].hasHappened)
@@ -70,7 +64,7 @@ static void ListAnswers(Choices *choices, Action action)
     if (action.kind == ACTION_CALL)
         Add(choices, MOVE_ANSWER, ANSWER_FAILED, FAULT);
     if (action.kind == ACTION_CALL || action.kind == ACTION_HOLD ||
-        (isPreparing && (evaluatesCondition || plan->hasArgs)))
+        (isPreparing && (evaluatesCondition || plan->hasArgs || readsTime)))
         Add(choices, MOVE_ANSWER, ANSWER_BROKEN, FAULT);
 }
 
@@ -163,12 +157,12 @@ static void ListQueueMoves(Choices *choices, int step, bool undo)
 }
 
 /* Whoever a wait is for may answer early, late, or both ways. */
-static void ListWaitMoves(Choices *choices, const Command *command)
+static void ListWaitMoves(Choices *choices, const StepPlan *plan, const Command *command)
 {
     Add(choices, MOVE_WEBHOOK, OUTCOME_SUCCEEDED, command->phase != PHASE_OPEN);
     Add(choices, MOVE_WEBHOOK, OUTCOME_REJECTED, FAULT);
     if (command->phase == PHASE_OPEN && command->dueAt > NOW)
-        Add(choices, MOVE_TIME, LAPSE_DELAY, FAULT);
+        Add(choices, MOVE_TIME, LAPSE_DELAY, !plan->continuesOnTimeout);
 }
 
 /* Operators look at the ledger and tell the truth of the moment. They can do an undo or a local step by hand.
@@ -180,14 +174,16 @@ static void ListResolutions(Choices *choices, int step, bool undo)
     const Ledger *ledger = &world->ledgers[step];
     bool isQueue = StepPlanOf(world, step)->kind == STEP_QUEUE;
     bool isSettled = !LedgerHas(ledger, false, ENTRY_PENDING) && !LedgerHas(ledger, true, ENTRY_PENDING);
+    bool standsAsSent = ledger->standing > 0 &&
+                        (ledger->isReported || ledger->effectPayload == PayloadOf(world, step, false));
     /* Stepping in is a fault unless there is a case and all else has come to rest. */
     bool isEarly = command->cases == 0 || world->outside->messageCount > 0 || !IsAtRest(&world->saga);
 
-    if (command->cases == 0 && command->phase != PHASE_OPEN)
+    if (command->cases == 0 && command->phase != PHASE_OPEN && command->phase != PHASE_AWAITING_AMENDMENT)
         return;
     if (command->keys.current < MAX_OPERATOR_KEYS)
         Add(choices, MOVE_RESOLVE, RESOLUTION_RETRY, isEarly);
-    if (undo ? isSettled : !isQueue || ledger->standing > 0)
+    if (undo ? isSettled : !isQueue || standsAsSent)
         Add(choices, MOVE_RESOLVE, RESOLUTION_SUCCEEDED, isEarly);
     if (isSettled && !LedgerHas(ledger, undo, ENTRY_DONE) && (undo || ledger->standing == 0))
         Add(choices, MOVE_RESOLVE, RESOLUTION_REJECTED, isEarly);
@@ -214,10 +210,14 @@ static void ListCommandMoves(Choices *choices, int step, bool undo, bool sweepIs
     bool isDelayed = command->phase == PHASE_OPEN && command->dueAt > NOW;
 
     choices->subject = (Move){.index = step, .undo = undo};
-    if (kind == STEP_QUEUE && command->phase != PHASE_NONE)
+    if (command->phase == PHASE_AWAITING_AMENDMENT && command->dueAt > NOW)
+        Add(choices, MOVE_TIME, LAPSE_AMENDMENT, FREE);
+    if (!undo && world->ledgers[step].openTry != 0)
+        Add(choices, MOVE_COMPLETE_TRY, 0, FAULT);
+    if (kind == STEP_QUEUE && (command->phase != PHASE_NONE || command->attempt > 0))
         ListQueueMoves(choices, step, undo);
     else if (kind == STEP_WAIT && !undo)
-        ListWaitMoves(choices, command);
+        ListWaitMoves(choices, StepPlanOf(world, step), command);
     /* The sweep sees to the timers before it calls a function again. */
     else if (isDelayed && (kind == STEP_SLEEP || !sweepIsDue))
         Add(choices, MOVE_TIME, LAPSE_DELAY, FREE);
@@ -238,7 +238,7 @@ static void ListDeadlines(Choices *choices)
     Add(choices, MOVE_TIME, LAPSE_DEADLINE, FAULT);
     for (int step = 0; step < world->model->plan.stepCount; step++) {
         choices->subject = (Move){.index = step};
-        if (world->ledgers[step].stock == STOCK_HELD && StepPlanOf(world, step)->duration == SPAN)
+        if (world->ledgers[step].stock == STOCK_HELD && saga->steps[step].holdExpiresAt == NOW + SPAN)
             Add(choices, MOVE_TIME, LAPSE_HOLD, FAULT);
     }
 }
@@ -264,6 +264,7 @@ int ListMoves(const World *world, Move *moves)
         Add(&choices, MOVE_RESUME, 0, FREE);
     Add(&choices, MOVE_CANCEL, 0, FAULT);
     ListDeadlines(&choices);
+    ListChanges(&choices);
 
     for (int index = 0; index < world->outside->messageCount; index++)
         ListFatesOfMessage(&choices, index);

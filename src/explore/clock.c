@@ -1,7 +1,7 @@
 /* Time in the model: an instant is ahead or past, and the sweep may come any time after. */
 #include "world.h"
 
-static void ExpireHold(World *world, int step)
+void ExpireHold(World *world, int step)
 {
     world->ledgers[step].stock = STOCK_EXPIRED;
     world->saga.steps[step].holdExpiresAt = PAST;
@@ -18,10 +18,11 @@ static void Outlast(World *world, Micros duration)
     for (int step = 0; step < original->stepCount; step++) {
         Micros ttl = original->steps[step].duration;
 
-        if (world->ledgers[step].stock == STOCK_HELD && ttl <= duration && ttl < original->deadline)
+        if (world->ledgers[step].stock == STOCK_HELD && !original->steps[step].isTimedByPath &&
+            ttl <= duration && ttl < original->deadline)
             ExpireHold(world, step);
     }
-    if (original->deadline <= duration)
+    if (original->deadline != 0 && original->deadline <= duration)
         saga->deadline = DEADLINE_PASSED;
 }
 
@@ -80,6 +81,10 @@ void PassTime(World *world, Lapse lapse, int step, bool undo)
         command->dueAt = PAST;
         if (original->kind != STEP_FUNCTION)
             Outlast(world, original->duration);
+        break;
+    case LAPSE_AMENDMENT:
+        command->dueAt = PAST;
+        Outlast(world, original->rejectWait);
         break;
     }
 }

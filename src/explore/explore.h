@@ -24,9 +24,17 @@ typedef enum Participant {
 
 extern const char *const ParticipantNames[PARTICIPANTS];
 
+/* What may be done to a saga in flight, besides the amendment that a step under "on_reject" waits for. */
+typedef enum Change {
+    CHANGE_AMEND = 1,
+    CHANGE_EXTEND = 2
+} Change;
+
 typedef struct ExploreOptions {
     const SagaPlan *plan;
-    unsigned participants; /* a bit for each Participant */
+    const SagaPlan *otherVersion; /* to migrate to and from; or NULL */
+    unsigned changes;             /* a set of Change */
+    unsigned participants;        /* a bit for each Participant */
     int maxFaults;
     bool hasOperators; /* without them a review is the end */
     size_t maxBytes;   /* for the states, below 4 GB */
@@ -38,18 +46,18 @@ typedef struct ExploreOptions {
     void *argument;
 } ExploreOptions;
 
-typedef enum Verdict {
-    VERDICT_COMPLETE,
-    VERDICT_OUT_OF_MEMORY,
-    VERDICT_INTERRUPTED,
-    VERDICT_BROKEN_PROMISE
-} Verdict;
+typedef enum SearchEnd {
+    SEARCH_COMPLETE,
+    SEARCH_OUT_OF_MEMORY,
+    SEARCH_INTERRUPTED,
+    SEARCH_BROKEN_PROMISE
+} SearchEnd;
 
 /* Names the shortest way to some state. */
 typedef uint32_t Trail;
 
 typedef struct Findings {
-    Verdict verdict;
+    SearchEnd end;
     int faultsCovered; /* every story with this many was walked; -1 for none */
     uint32_t states;
     uint64_t moves;

@@ -2,7 +2,7 @@
 #include "world.h"
 
 /* The saga must be as it was before the move. Returns whether the event was recorded. */
-static bool Feed(World *world, const World *before, Event event)
+bool Feed(World *world, const World *before, Event event)
 {
     Decision decision;
 
@@ -29,10 +29,11 @@ static void DoByHand(World *world, int step, bool undo)
     if (undo) {
         ledger->standing = 0;
         ledger->undoArrived = true;
+        ledger->openTry = 0;
         return;
     }
     if (ledger->standing == 0)
-        TakeEffect(world, step);
+        TakeEffect(world, step, PayloadOf(world, step, false));
     ledger->isReported = true;
 }
 
@@ -42,6 +43,10 @@ static void Perform(World *world, Action action)
 
     switch (action.kind) {
     default:
+        break;
+    case ACTION_PREPARE:
+    case ACTION_PREPARE_AHEAD:
+        StorePayload(world, action.step);
         break;
     case ACTION_CALL:
         Promise(world, action.undo == (ledger->standing > 0),
@@ -66,8 +71,10 @@ static void Perform(World *world, Action action)
     }
 }
 
-static void AnswerAction(World *world, const World *before, Answer answer)
+static void AnswerAction(World *world, const World *before, int choice)
 {
+    bool isPast = choice == ANSWER_PAST_INSTANT;
+    Answer answer = isPast ? ANSWER_DONE : (Answer)choice;
     Action action;
 
     MachineNextAction(&world->model->plan, &world->saga, NOW, &action);
@@ -75,12 +82,15 @@ static void AnswerAction(World *world, const World *before, Answer answer)
         CheckExecution(world, action.step, action.undo);
     if (answer == ANSWER_DONE)
         Perform(world, action);
+    if (isPast && action.kind == ACTION_HOLD)
+        world->ledgers[action.step].stock = STOCK_EXPIRED;
     Feed(world, before,
          (Event){.kind = EVENT_ANSWER,
                  .step = action.step,
                  .undo = action.undo,
                  .action = action.kind,
-                 .answer = answer});
+                 .answer = answer,
+                 .until = isPast ? PAST : NOW + SPAN});
 }
 
 static void Claim(World *world, int step, bool undo, bool isLookup)
@@ -89,6 +99,13 @@ static void Claim(World *world, int step, bool undo, bool isLookup)
 
     if (!isLookup)
         CheckExecution(world, step, undo);
+    if (!isLookup && !undo && world->model->tracksPayloads) {
+        Offer offer;
+
+        MachineOffer(&world->model->plan, &world->saga, step, undo, &offer);
+        world->ledgers[step].sentKeys |= 1U << command->keys.current;
+        world->ledgers[step].retryKeys |= (unsigned)offer.mayRetry << command->keys.current;
+    }
     MachineNoteClaim(&world->model->plan, &world->saga, step, undo, NOW, NOW + SPAN);
     Promise(world, command->lease.isLookup == isLookup,
             "A claim was noted as another mode than was offered.");
@@ -99,13 +116,20 @@ static void Claim(World *world, int step, bool undo, bool isLookup)
                                .kind = isLookup ? MESSAGE_LOOKUP : MESSAGE_EXECUTE});
 }
 
-/* Workers name the attempt, and providers the key. */
+/* Providers name the key. Workers name the attempt, and the key too where that does not tell it. */
 static void Report(World *world, const World *before, Message report)
 {
     Ledger *ledger = &world->ledgers[report.step];
     bool isWait = StepPlanOf(world, report.step)->kind == STEP_WAIT;
+    bool namesKey =
+        report.attempt == 0
+            ? !isWait
+            : world->model->tracksPayloads &&
+                  report.key + 1 < CommandOf(&world->saga, report.step, report.undo)->keys.current;
 
     if (report.outcome == OUTCOME_SUCCEEDED && !report.undo && !report.isEcho) {
+        if (isWait && !ledger->hasHappened)
+            ledger->effectPayload = ledger->askedPayload;
         ledger->isReported = true;
         ledger->hasHappened |= isWait;
     }
@@ -115,7 +139,7 @@ static void Report(World *world, const World *before, Message report)
                  .undo = report.undo,
                  .outcome = report.outcome,
                  .attempt = report.attempt,
-                 .key = report.attempt != 0 || isWait ? KEY_UNNAMED : report.key + 1});
+                 .key = namesKey ? report.key + 1 : KEY_UNNAMED});
 }
 
 static Message TakeMessage(World *world, int index)
@@ -167,9 +191,20 @@ static void SendWebhook(World *world, const World *before, Move move)
 static void Resolve(World *world, const World *before, Move move)
 {
     Event event = {.kind = EVENT_RESOLVE, .step = move.index, .undo = move.undo, .resolution = move.choice};
+    Ledger *ledger = &world->ledgers[move.index];
 
-    if (!Feed(world, before, event) || move.choice != RESOLUTION_SUCCEEDED)
+    if (!Feed(world, before, event))
         return;
+    if (!move.undo && HAS_CASE(&before->saga.steps[move.index].forward, CASE_CONFLICT)) {
+        ledger->conflictWasSeen |= ledger->isUnforeseen;
+        ledger->lossWasAccepted |= move.choice == RESOLUTION_ACCEPT &&
+                                   StepPlanOf(world, move.index)->undoAlways &&
+                                   LedgerHas(ledger, false, ENTRY_REVERSED);
+    }
+    if (move.choice != RESOLUTION_SUCCEEDED)
+        return;
+    if (!move.undo && before->saga.steps[move.index].forward.lacksPayload)
+        StorePayload(world, move.index);
     DoByHand(world, move.index, move.undo);
     /* Only an operator can overrule a cancel, for a pivot that came late. */
     if (move.index == world->model->plan.pivot)
@@ -211,6 +246,9 @@ void MakeMove(World *world, const World *before, Move move)
     case MOVE_ACT_UNASKED:
         ParticipantSettle(world, move.index, false, 0, ENTRY_DONE);
         break;
+    case MOVE_COMPLETE_TRY:
+        ParticipantCompleteTry(world, move.index);
+        break;
     case MOVE_REVERSE:
         ParticipantReverse(world, move.index, move.undo, move.key);
         break;
@@ -236,6 +274,15 @@ void MakeMove(World *world, const World *before, Move move)
         break;
     case MOVE_RESUME:
         Feed(world, before, (Event){.kind = EVENT_RESOLVE, .step = NO_STEP, .resolution = RESOLUTION_RETRY});
+        break;
+    case MOVE_AMEND:
+        Amend(world, before, move);
+        break;
+    case MOVE_MIGRATE:
+        Migrate(world, before, move);
+        break;
+    case MOVE_EXTEND:
+        Extend(world, move.index, move.undo);
         break;
     }
     WorldNormalize(world);

@@ -17,12 +17,29 @@ bool LedgerHas(const Ledger *ledger, bool undo, Entry entry)
     return false;
 }
 
-void TakeEffect(World *world, int step)
+/* It stands, is pending, or was asked for by a request that may still be honoured. */
+bool EffectMayStand(const World *world, int step)
+{
+    const Ledger *ledger = &world->ledgers[step];
+
+    for (int index = 0; index < world->outside->messageCount; index++) {
+        const Message *message = &world->messages[index];
+
+        if (IsAbout(message, step, false) && message->kind == MESSAGE_EXECUTE && !message->isExpired &&
+            ledger->entries[message->key][false] == ENTRY_NONE)
+            return true;
+    }
+    return (ledger->standing > 0 || LedgerHas(ledger, false, ENTRY_PENDING)) && !ledger->isUnforeseen;
+}
+
+void TakeEffect(World *world, int step, int payload)
 {
     Ledger *ledger = &world->ledgers[step];
 
     Promise(world, ledger->standing == 0, "A step took effect twice.");
     ledger->standing++;
+    ledger->effectPayload = (uint8_t)payload;
+    ledger->openTry = 0;
     ledger->hasHappened = true;
     ledger->isReported = false;
     ledger->isStraggler |= ledger->undoArrived;
@@ -58,7 +75,24 @@ void ParticipantSettle(World *world, int step, bool undo, int key, Entry entry)
     else if (entry == ENTRY_DONE && undo)
         ledger->standing = 0;
     else if (entry == ENTRY_DONE)
-        TakeEffect(world, step);
+        TakeEffect(world, step, ledger->payloads[key]);
+    else if (entry == ENTRY_REJECTED && !undo && (ledger->retryKeys & (1U << key)) && !ledger->undoArrived &&
+             ledger->standing == 0 && StepPlanOf(world, step)->hasUndo && !Is(world, PARTICIPANT_NAIVE))
+        ledger->openTry = (uint8_t)(key + 1);
+}
+
+/* The notice may be slow, but it is never lost. */
+void ParticipantCompleteTry(World *world, int step)
+{
+    Ledger *ledger = &world->ledgers[step];
+    int key = ledger->openTry - 1;
+
+    ParticipantSettle(world, step, false, key, ENTRY_DONE);
+    ledger->isUnforeseen = true;
+    WorldSend(world, (Message){.step = (uint8_t)step,
+                               .key = (uint8_t)key,
+                               .kind = MESSAGE_REPORT,
+                               .outcome = OUTCOME_SUCCEEDED});
 }
 
 /* Returns whether there was one. */
@@ -81,21 +115,28 @@ static void ExecuteUndo(World *world, const Message *request, Entry choice)
             Is(world, PARTICIPANT_NAIVE) ||
                 !(LedgerHas(ledger, true, ENTRY_DONE) || LedgerHas(ledger, true, ENTRY_PENDING)),
             "An undo that had worked was sent under a second key.");
-    if (choice != ENTRY_REJECTED)
+    if (choice != ENTRY_REJECTED) {
         ledger->undoArrived = true;
+        ledger->openTry = 0;
+    }
     if (choice == ENTRY_DONE && ledger->standing == 0 && !Is(world, PARTICIPANT_NAIVE) &&
         !(Is(world, PARTICIPANT_WELL_BEHAVED) && VoidPendingEffect(ledger)))
         choice = ENTRY_NOTHING;
     ParticipantSettle(world, request->step, true, request->key, choice);
 }
 
+/* All tries are on one payment, so a new one takes the place of the last, unless the buyer has paid. */
 static void ExecuteStep(World *world, const Message *request, Entry choice)
 {
+    const StepPlan *plan = StepPlanOf(world, request->step);
     Ledger *ledger = &world->ledgers[request->step];
 
-    if (ledger->undoArrived && Is(world, PARTICIPANT_WELL_BEHAVED))
+    if ((ledger->undoArrived && Is(world, PARTICIPANT_WELL_BEHAVED)) || ledger->isUnforeseen)
         choice = ENTRY_REJECTED;
-    if (choice != ENTRY_REJECTED && request->isExpired && !StepPlanOf(world, request->step)->hasUndo)
+    ledger->openTry = 0;
+    if (choice != ENTRY_REJECTED && request->isExpired && plan->isOptional)
+        ledger->isUnforeseen = true;
+    if (choice != ENTRY_REJECTED && request->isExpired && !plan->hasUndo)
         ledger->isStraggler = true;
     ParticipantSettle(world, request->step, false, request->key, choice);
 }
@@ -145,7 +186,8 @@ bool ParticipantMayActUnasked(const World *world, int step)
 
     return StepPlanOf(world, step)->undoAlways && !Is(world, PARTICIPANT_NAIVE) && !isRuledOut &&
            !ledger->hasHappened && !ledger->undoArrived && command->keys.current == 0 &&
-           ledger->entries[0][false] != ENTRY_PENDING;
+           ledger->entries[0][false] != ENTRY_PENDING &&
+           (ledger->entries[0][false] == ENTRY_NONE || StepPlanOf(world, step)->maxRejections == 0);
 }
 
 bool ParticipantMayReverse(const World *world, int step, bool undo, int key)

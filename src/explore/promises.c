@@ -3,8 +3,6 @@
 
 #include "world.h"
 
-#define HAS_CASE(command, kind) (((command)->cases >> (kind)) & 1)
-
 /* The first broken promise of a move stays. */
 void Promise(World *world, bool isKept, const char *otherwise)
 {
@@ -18,8 +16,7 @@ static bool HasEffect(const World *world, int step)
     const StepPlan *plan = StepPlanOf(world, step);
     int pivot = world->model->plan.pivot;
 
-    return (plan->kind == STEP_QUEUE || plan->kind == STEP_FUNCTION) &&
-           (plan->hasUndo || (pivot != NO_STEP && step >= pivot));
+    return IsCallKind(plan) && (plan->hasUndo || (pivot != NO_STEP && step >= pivot));
 }
 
 bool EffectStands(const World *world, int step)
@@ -33,7 +30,8 @@ bool EffectStands(const World *world, int step)
 static bool ReversalIsOnItsWay(const World *world, int step, bool undo)
 {
     for (int index = 0; index < world->outside->messageCount; index++) {
-        if (IsAbout(&world->messages[index], step, undo) && world->messages[index].attempt == 0)
+        if (IsAbout(&world->messages[index], step, undo) &&
+            world->messages[index].outcome == OUTCOME_REVERSED && world->messages[index].attempt == 0)
             return true;
     }
     return false;
@@ -61,12 +59,12 @@ static bool IsInForce(const World *world, int step)
     const Ledger *ledger = &world->ledgers[step];
     Phase phase = world->saga.steps[step].forward.phase;
 
-    if (phase == PHASE_SKIPPED || phase == PHASE_ACCEPTED)
+    if (phase == PHASE_SKIPPED || phase == PHASE_ACCEPTED || world->saga.steps[step].forward.isPassedOver)
         return true;
     switch (StepPlanOf(world, step)->kind) {
     case STEP_QUEUE:
     case STEP_FUNCTION:
-        return ledger->standing > 0 || ReversalIsOnItsWay(world, step, false);
+        return ledger->standing > 0 || ledger->lossWasAccepted || ReversalIsOnItsWay(world, step, false);
     case STEP_HOLD:
         return ledger->stock != STOCK_FREE;
     case STEP_CONFIRM:
@@ -151,7 +149,7 @@ static void CheckStep(World *world, int step)
     }
     if (!world->saga.pivotPassed && !PivotMayBeInEffect(world))
         CheckStillGoingForward(world);
-    if (plan->steps[step].forward.hasLookup && !plan->steps[step].undoAlways &&
+    if (plan->steps[step].forward.hasLookup && !plan->steps[step].undoAlways && !ledger->isUnforeseen &&
         world->outside->participant == PARTICIPANT_WELL_BEHAVED)
         Promise(world, ledger->standing == 0 && !LedgerHas(ledger, false, ENTRY_PENDING),
                 "A step that has a lookup was executed again although the participant had it.");
@@ -161,11 +159,12 @@ static void CheckStep(World *world, int step)
 void CheckExecution(World *world, int step, bool undo)
 {
     (undo ? CheckUndo : CheckStep)(world, step);
+    CheckPayloadSent(world, step, undo);
 }
 
 static void CheckCaseChanges(World *world, const World *before, const Decision *decision)
 {
-    int stepCount = world->model->plan.stepCount;
+    int stepCount = world->model->stepRoom;
     uint16_t cases[MAX_STEPS][2];
     bool isHalted = before->saga.halted;
     bool doMatch = decision->caseChangeCount <= MAX_CASE_CHANGES;
@@ -233,7 +232,8 @@ void CheckDecision(World *world, const World *before, const Event *event, const 
     if (isRecorded)
         Promise(world,
                 disposition != DISPOSITION_DUPLICATE && disposition != DISPOSITION_STALE &&
-                    disposition != DISPOSITION_TOO_LATE && disposition != DISPOSITION_INVALID,
+                    disposition != DISPOSITION_TOO_LATE && disposition != DISPOSITION_INVALID &&
+                    disposition != DISPOSITION_REFUSED,
                 "An event was recorded although its disposition says that nothing changed.");
     else
         Promise(world, decision->caseChangeCount == 0 && LooksTheSame(world, before),
@@ -241,6 +241,10 @@ void CheckDecision(World *world, const World *before, const Event *event, const 
     CheckCaseChanges(world, before, decision);
     if (event->kind == EVENT_REPORT && event->outcome == OUTCOME_SUCCEEDED && !event->undo)
         CheckSuccessIsKept(world, event);
+    if (event->kind == EVENT_REPORT && event->outcome == OUTCOME_REJECTED &&
+        StepPlanOf(world, event->step)->kind == STEP_WAIT && MachineCanCancel(&before->saga))
+        Promise(world, !world->saga.steps[event->step].forward.isPassedOver,
+                "The saga went on past a wait that was rejected.");
 }
 
 static void CheckCompleted(World *world)
@@ -261,8 +265,21 @@ static void CheckCompleted(World *world)
 
 static void CheckCancelled(World *world)
 {
-    for (int step = 0; step < world->model->plan.stepCount; step++)
+    for (int step = 0; step < world->model->plan.stepCount; step++) {
         Promise(world, !EffectIsOwed(world, step), "CANCELLED with an effect that stands.");
+        Promise(world,
+                world->ledgers[step].openTry == 0 || world->saga.steps[step].undo.phase == PHASE_ACCEPTED,
+                "CANCELLED with a rejected try that the buyer can still complete.");
+    }
+}
+
+static void CheckPassedOver(World *world, int step)
+{
+    const StepPlan *plan = StepPlanOf(world, step);
+
+    Promise(world, plan->isOptional || plan->continuesOnTimeout || world->model->otherVersion != NULL,
+            "A step that is needed was passed over.");
+    Promise(world, !EffectMayStand(world, step) || plan->undoAlways, "A step in doubt was passed over.");
 }
 
 /* Reports each failure for an attempt that is closed. A running lease is passed off as the next attempt's. */
@@ -300,6 +317,9 @@ void CheckState(World *world)
     bool hasCase = saga->halted;
 
     for (int step = 0; step < plan->stepCount; step++) {
+        if (saga->steps[step].forward.isPassedOver)
+            CheckPassedOver(world, step);
+        CheckPayloadOfEffect(world, step);
         for (int undo = 0; undo <= 1; undo++) {
             const Command *command = CommandOf(saga, step, undo);
 

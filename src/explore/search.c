@@ -34,7 +34,7 @@ typedef struct EndingNote {
 struct Explorer {
     ExploreOptions options;
     Findings findings;
-    Model model;
+    Model *model;
     Budget budget;
     ByteSet states;
     ByteSet endings;
@@ -46,7 +46,6 @@ struct Explorer {
     World before;
     World after;
     World reread;
-    StepPlan *stepPlans;
     Move *moves;
     uint8_t *bytes;
 };
@@ -61,20 +60,20 @@ static Node *NodeOf(Explorer *explorer, Trail trail)
 
 static bool IsStopped(const Explorer *explorer)
 {
-    return explorer->findings.verdict != VERDICT_COMPLETE;
+    return explorer->findings.end != SEARCH_COMPLETE;
 }
 
 static bool MayGoOn(Explorer *explorer)
 {
     if (explorer->options.mayGoOn != NULL && !explorer->options.mayGoOn(explorer->options.argument))
-        explorer->findings.verdict = VERDICT_INTERRUPTED;
+        explorer->findings.end = SEARCH_INTERRUPTED;
     return !IsStopped(explorer);
 }
 
 static void FindBroken(Explorer *explorer, const char *promise, Node node)
 {
     explorer->brokenNode = node;
-    explorer->findings.verdict = VERDICT_BROKEN_PROMISE;
+    explorer->findings.end = SEARCH_BROKEN_PROMISE;
     explorer->findings.brokenPromise = promise;
     explorer->findings.brokenAt = BROKEN_TRAIL;
 }
@@ -84,7 +83,7 @@ static void Load(Explorer *explorer, World *world, Trail trail)
     size_t size;
 
     if (trail == NO_MEMBER) {
-        WorldInit(world, &explorer->model, world->saga.steps);
+        WorldInit(world, explorer->model, world->saga.steps);
         return;
     }
 
@@ -100,9 +99,9 @@ static bool SurvivesPacking(Explorer *explorer, size_t size)
 
     return WorldDecode(&explorer->reread, explorer->bytes, size) && saga->backCause == reread->backCause &&
            saga->backStep == reread->backStep && saga->turnedBack == reread->turnedBack &&
-           saga->pivotPassed == reread->pivotPassed &&
+           saga->pivotPassed == reread->pivotPassed && saga->isRevised == reread->isRevised &&
            /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): both were zeroed, padding and all */
-           memcmp(saga->steps, reread->steps, explorer->model.plan.stepCount * sizeof(Step)) == 0;
+           memcmp(saga->steps, reread->steps, explorer->model->stepRoom * sizeof(Step)) == 0;
 }
 
 static bool IsEnding(const World *world)
@@ -138,7 +137,7 @@ static void ReadEnding(const World *world, Ending *ending)
 
 static void NoteEnding(Explorer *explorer, Trail trail)
 {
-    size_t stepCount = explorer->model.plan.stepCount;
+    size_t stepCount = explorer->after.model->plan.stepCount;
     Ending ending;
     uint8_t key[sizeof ending];
 
@@ -153,7 +152,7 @@ static void NoteEnding(Explorer *explorer, Trail trail)
     uint32_t member = ByteSetAdd(&explorer->endings, &explorer->budget, key, size);
 
     if (member == NO_MEMBER) {
-        explorer->findings.verdict = VERDICT_OUT_OF_MEMORY;
+        explorer->findings.end = SEARCH_OUT_OF_MEMORY;
         return;
     }
 
@@ -166,7 +165,7 @@ static void NoteEnding(Explorer *explorer, Trail trail)
 
 static void NoteEdge(Explorer *explorer, Trail from, Move move, Trail to)
 {
-    bool isByOperator = move.kind == MOVE_RESOLVE || move.kind == MOVE_RESUME;
+    bool isByOperator = move.kind == MOVE_RESOLVE || move.kind == MOVE_RESUME || move.kind == MOVE_AMEND;
     Node *node = NodeOf(explorer, from);
 
     if (to < explorer->layerStart) {
@@ -178,7 +177,7 @@ static void NoteEdge(Explorer *explorer, Trail from, Move move, Trail to)
     Edge *edge = GrowingExtend(&explorer->edges, &explorer->budget, sizeof *edge);
 
     if (edge == NULL)
-        explorer->findings.verdict = VERDICT_OUT_OF_MEMORY;
+        explorer->findings.end = SEARCH_OUT_OF_MEMORY;
     else
         *edge = (Edge){.from = from, .to = to, .isByOperator = isByOperator};
 }
@@ -200,7 +199,7 @@ static void Walk(Explorer *explorer, Trail from, Move move)
 
     if (to == unseen) {
         node.canRest = IsAtRest(&after->saga);
-        node.canFinish = explorer->model.hasOperators ? StatusIsFinished(after->saga.status) : true;
+        node.canFinish = explorer->model->hasOperators ? StatusIsFinished(after->saga.status) : true;
         *NodeOf(explorer, to) = node;
         CheckState(after);
         Promise(after, SurvivesPacking(explorer, size), "The saga does not come back from its stored form.");
@@ -209,7 +208,7 @@ static void Walk(Explorer *explorer, Trail from, Move move)
     if (after->brokenPromise != NULL)
         FindBroken(explorer, after->brokenPromise, node);
     else if (to == NO_MEMBER)
-        explorer->findings.verdict = VERDICT_OUT_OF_MEMORY;
+        explorer->findings.end = SEARCH_OUT_OF_MEMORY;
     else if (from != NO_MEMBER && to != from && !move.isFault)
         NoteEdge(explorer, from, move, to);
     if (to == unseen && !IsStopped(explorer) && IsEnding(after))
@@ -303,15 +302,14 @@ static void Search(Explorer *explorer)
 Explorer *Explore(const ExploreOptions *options, Findings *findings)
 {
     Explorer *explorer = options->resize(NULL, sizeof *explorer);
-    const Model *model = &explorer->model;
+    Model *model = NewModel(options);
 
     *explorer = (Explorer){.options = *options,
                            .findings = {.faultsCovered = -1},
                            .budget = {.resize = options->resize, .bytesLeft = options->maxBytes},
                            .states = {.noteSize = sizeof(Node)},
                            .endings = {.noteSize = sizeof(EndingNote)},
-                           .stepPlans = options->resize(NULL, options->plan->stepCount * sizeof(StepPlan))};
-    ModelInit(&explorer->model, options, explorer->stepPlans);
+                           .model = model};
     WorldInit(&explorer->before, model, options->resize(NULL, WorldSize(model)));
     WorldInit(&explorer->after, model, options->resize(NULL, WorldSize(model)));
     WorldInit(&explorer->reread, model, options->resize(NULL, WorldSize(model)));
@@ -362,17 +360,14 @@ Participant ExplorerTell(Explorer *explorer, Trail trail, void (*hear)(const cha
 void ExplorerFree(Explorer *explorer)
 {
     void *(*resize)(void *, size_t) = explorer->options.resize;
-    void *blocks[] = {explorer->before.saga.steps,
-                      explorer->after.saga.steps,
-                      explorer->reread.saga.steps,
-                      explorer->stepPlans,
-                      explorer->moves,
-                      explorer->bytes};
+    void *blocks[] = {explorer->before.saga.steps, explorer->after.saga.steps, explorer->reread.saga.steps,
+                      explorer->moves, explorer->bytes};
 
     ByteSetFree(&explorer->states, &explorer->budget);
     ByteSetFree(&explorer->endings, &explorer->budget);
     GrowingFree(&explorer->edges, &explorer->budget);
     for (size_t index = 0; index < sizeof blocks / sizeof *blocks; index++)
         resize(blocks[index], 0);
+    FreeModel(explorer->model, &explorer->options);
     resize(explorer, 0);
 }

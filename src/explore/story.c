@@ -3,7 +3,7 @@
 
 #include "world.h"
 
-static const char *AnswerInWords(const World *before, Answer answer)
+static const char *AnswerInWords(const World *before, int answer)
 {
     static const char *const words[][ANSWER_REFUSED + 1] = {
         [ACTION_PREPARE] = {"is reached", "is skipped"},
@@ -21,6 +21,8 @@ static const char *AnswerInWords(const World *before, Answer answer)
         return "gets a payload for its undo";
     if (action.kind == ACTION_CHECK_AHEAD && before->saga.turnedBack)
         return answer == ANSWER_DONE ? "might have been reached" : "is skipped";
+    if (answer == ANSWER_PAST_INSTANT)
+        return "is given a time that has passed";
     if (answer == ANSWER_POSTPONED)
         return "is left for a later sweep";
     if (answer == ANSWER_FAILED)
@@ -55,7 +57,17 @@ static const char *const LapsesInWords[] = {
     [LAPSE_LEASE] = "outlasts its lease",     [LAPSE_EXECUTION] = "passes its expires_at",
     [LAPSE_DEADLINE] = "the deadline passes", [LAPSE_HOLD] = "expires",
     [LAPSE_REVIEW] = "outlasts review_after", [LAPSE_PENDING] = "outlasts pending_for",
-    [LAPSE_DELAY] = "waits its time out"};
+    [LAPSE_DELAY] = "waits its time out",     [LAPSE_AMENDMENT] = "is not amended in time"};
+
+static const char *const DifferencesInWords[] = {
+    [DIFFERENCE_NONE] = "",
+    [DIFFERENCE_PAYLOAD] = "is to get a new payload, and ",
+    [DIFFERENCE_CONDITION] = "is to get another answer to its \"when\", and ",
+    [DIFFERENCE_TARGET] = "is to go to another queue, and ",
+    [DIFFERENCE_LATER_END] = "is to end later, and ",
+    [DIFFERENCE_PAST_END] = "is to end at once, and ",
+    [DIFFERENCE_LATER_DEADLINE] = "the deadline is to be later, and ",
+    [DIFFERENCE_PAST_DEADLINE] = "the deadline is to pass at once, and "};
 
 /* A line is its subject, if it has one, and up to three phrases. */
 typedef struct Sentence {
@@ -103,6 +115,18 @@ static Sentence AboutMove(const World *before, Move move, const World *after)
         return (Sentence){step, move.undo, {move.choice == ENTRY_DONE ? "takes effect" : "is rejected"}};
     case MOVE_ACT_UNASKED:
         return (Sentence){step, false, {"takes effect without being sent"}};
+    case MOVE_COMPLETE_TRY:
+        return (Sentence){step, false, {"is completed by the buyer after its rejection"}};
+    case MOVE_AMEND:
+    case MOVE_MIGRATE:
+        return (Sentence){move.choice == DIFFERENCE_NONE || move.choice >= DIFFERENCE_LATER_DEADLINE ? NO_STEP
+                                                                                                     : step,
+                          false,
+                          {DifferencesInWords[move.choice],
+                           move.kind == MOVE_AMEND ? "the amendment is " : "the migration is ",
+                           DispositionNames[after->disposition]}};
+    case MOVE_EXTEND:
+        return (Sentence){step, move.undo, {"asks for a longer lease"}};
     case MOVE_REVERSE:
         return (Sentence){step, move.undo, {"is taken back by the participant"}};
     case MOVE_WEBHOOK:

@@ -3,44 +3,14 @@
 
 #include "world.h"
 
-#define SPARE_MESSAGES (4 * MAX_FAULTS)
-
-static void ScaleCommand(CommandPlan *plan)
-{
-    plan->delay = plan->maxDelay = SPAN;
-    if (plan->attempts > MAX_MODEL_ATTEMPTS)
-        plan->attempts = MAX_MODEL_ATTEMPTS;
-}
-
-void ModelInit(Model *model, const ExploreOptions *options, StepPlan *steps)
-{
-    const SagaPlan *plan = options->plan;
-
-    *model = (Model){.original = plan,
-                     .plan = *plan,
-                     .hasOperators = options->hasOperators,
-                     .maxMessages = 2 * plan->stepCount + SPARE_MESSAGES};
-    model->plan.steps = steps;
-    model->plan.deadline = DEADLINE_AHEAD - NOW;
-    for (int index = 0; index < plan->stepCount; index++) {
-        StepPlan *step = &steps[index];
-
-        *step = plan->steps[index];
-        step->duration = step->kind == STEP_HOLD && step->duration >= plan->deadline ? DEADLINE_AHEAD : SPAN;
-        step->pendingFor = step->reviewAfter = SPAN;
-        ScaleCommand(&step->forward);
-        ScaleCommand(&step->undo);
-    }
-}
-
 static size_t StepsSize(const Model *model)
 {
-    return (size_t)model->plan.stepCount * sizeof(Step);
+    return (size_t)model->stepRoom * sizeof(Step);
 }
 
 static size_t OutsideSize(const Model *model, int messageCount)
 {
-    return sizeof(Outside) + (size_t)model->plan.stepCount * sizeof(Ledger) +
+    return sizeof(Outside) + (size_t)model->stepRoom * sizeof(Ledger) +
            (size_t)messageCount * sizeof(Message);
 }
 
@@ -53,9 +23,9 @@ void WorldInit(World *world, const Model *model, void *memory)
 {
     memset(memory, 0, WorldSize(model));
     *world = (World){.model = model, .saga = {.steps = memory}};
-    world->outside = (Outside *)(world->saga.steps + model->plan.stepCount);
+    world->outside = (Outside *)(world->saga.steps + model->stepRoom);
     world->ledgers = (Ledger *)(world->outside + 1);
-    world->messages = (Message *)(world->ledgers + model->plan.stepCount);
+    world->messages = (Message *)(world->ledgers + model->stepRoom);
 }
 
 void WorldCopy(World *to, const World *from)
@@ -64,6 +34,7 @@ void WorldCopy(World *to, const World *from)
 
     memcpy(steps, from->saga.steps,
            StepsSize(from->model) + OutsideSize(from->model, from->outside->messageCount));
+    to->model = from->model;
     to->saga = from->saga;
     to->saga.steps = steps;
     to->brokenPromise = to->entry = NULL;
@@ -128,7 +99,7 @@ static void NormalizeCommand(World *world, int step, bool undo)
 {
     Command *command = CommandOf(&world->saga, step, undo);
 
-    if (command->phase == PHASE_NONE)
+    if (command->phase == PHASE_NONE && command->attempt == 0)
         return;
     NormalizeTime(world, step, undo);
     RenumberAttempts(world, step, undo);
@@ -186,12 +157,13 @@ void WorldNormalize(World *world)
     world->saga.version = 1;
     world->outside->status = world->saga.status;
     world->outside->halted = world->saga.halted;
+    world->outside->isMigrated = world->model->isOtherVersion;
     world->outside->isPastDeadline = world->saga.deadline == DEADLINE_PASSED;
 }
 
 size_t WorldEncodedSizeLimit(const Model *model)
 {
-    return 2 * OutsideSize(model, model->maxMessages) + MachinePackedSizeLimit(model->plan.stepCount);
+    return 2 * OutsideSize(model, model->maxMessages) + MachinePackedSizeLimit(model->stepRoom);
 }
 
 /* Most bytes are zero, so each group of eight is a mask and those that are not. */
@@ -241,6 +213,8 @@ bool WorldDecode(World *world, const uint8_t *bytes, size_t size)
     for (size_t offset = 8; offset < OutsideSize(world->model, outside->messageCount); offset += 8)
         next = GetGroup(next, (uint8_t *)world->outside + offset);
 
+    if (outside->isMigrated != world->model->isOtherVersion)
+        world->model = world->model->otherVersion;
     memset(world->saga.steps, 0, StepsSize(world->model));
     world->saga = (Saga){.steps = world->saga.steps,
                          .version = 1,

@@ -43,6 +43,17 @@ typedef struct Ledger {
     uint8_t stock;                /* a Stock */
     uint8_t wasPending[2];        /* by undo: a bit for each key */
     uint8_t entries[MAX_KEYS][2]; /* an Entry, by key and undo */
+
+    /* Payloads are numbered by the amendments that changed them. */
+    uint8_t payloads[MAX_KEYS]; /* as the database has them, by key */
+    uint8_t askedPayload;
+    uint8_t effectPayload;
+    uint8_t sentKeys;     /* a bit for each that was claimed, if payloads can change */
+    uint8_t retryKeys;    /* a bit for each that was claimed with may_retry */
+    uint8_t openTry;      /* 1 + the rejected key that the buyer can still complete */
+    bool isUnforeseen;    /* the effect came past its lease or from the buyer, where the saga may go on */
+    bool conflictWasSeen; /* by an operator, after such an effect */
+    bool lossWasAccepted; /* of an effect that may have been taken back before its step was reached */
 } Ledger;
 
 typedef enum MessageKind {
@@ -69,14 +80,19 @@ typedef struct Outside {
     bool halted;
     bool isPastDeadline;
     bool cancelWasApplied;
-    uint8_t unused;
+    bool isMigrated;
     uint16_t messageCount;
 } Outside;
 
 typedef struct Model {
     const SagaPlan *original;
-    SagaPlan plan; /* the original, in the model's time */
+    SagaPlan plan;              /* the original, in the model's time */
+    struct Model *otherVersion; /* or NULL */
+    bool isOtherVersion;
     bool hasOperators;
+    bool tracksPayloads;
+    unsigned changes;
+    int stepRoom; /* the steps of the longer version */
     int maxMessages;
 } Model;
 
@@ -102,6 +118,7 @@ typedef enum MoveKind {
     MOVE_GIVE_UP_WAITING,
     MOVE_SETTLE,
     MOVE_ACT_UNASKED, /* as when the buyer pays in the browser */
+    MOVE_COMPLETE_TRY,
     MOVE_REVERSE,
     MOVE_WEBHOOK,
     MOVE_TIME,
@@ -109,8 +126,26 @@ typedef enum MoveKind {
     MOVE_HALT,
     MOVE_CANCEL,
     MOVE_RESOLVE,
-    MOVE_RESUME
+    MOVE_RESUME,
+    MOVE_AMEND,
+    MOVE_MIGRATE,
+    MOVE_EXTEND
 } MoveKind;
+
+/* What an amendment or a new version changes about a step. */
+typedef enum Difference {
+    DIFFERENCE_NONE,
+    DIFFERENCE_PAYLOAD,
+    DIFFERENCE_CONDITION,
+    DIFFERENCE_TARGET,
+    DIFFERENCE_LATER_END,
+    DIFFERENCE_PAST_END,
+    DIFFERENCE_LATER_DEADLINE,
+    DIFFERENCE_PAST_DEADLINE
+} Difference;
+
+/* Besides each Answer: done, with a time from a path that has passed already. */
+#define ANSWER_PAST_INSTANT (ANSWER_POSTPONED + 1)
 
 typedef enum Lapse {
     LAPSE_LEASE,
@@ -119,20 +154,34 @@ typedef enum Lapse {
     LAPSE_HOLD,
     LAPSE_REVIEW,
     LAPSE_PENDING,
-    LAPSE_DELAY /* of a wait, a sleep or a function's next try */
+    LAPSE_DELAY, /* of a wait, a sleep or a function's next try */
+    LAPSE_AMENDMENT
 } Lapse;
 
 typedef struct Move {
     unsigned kind : 5;
-    unsigned choice : 3; /* an Answer, Entry, Outcome, Lapse or Resolution */
+    unsigned choice : 3; /* an Answer, Entry, Outcome, Lapse, Resolution or Difference */
     unsigned undo : 1;
     unsigned key : 3;
     unsigned isFault : 1;
     unsigned index : 19; /* of the step or message */
 } Move;
 
+#define FAULT true
+#define FREE false
+
+typedef struct Choices {
+    const World *world;
+    Move *moves;
+    int count;
+    Move subject; /* the index, undo and key of the next moves */
+} Choices;
+
+/* model.c */
+extern Model *NewModel(const ExploreOptions *options);
+extern void FreeModel(Model *model, const ExploreOptions *options);
+
 /* world.c */
-extern void ModelInit(Model *model, const ExploreOptions *options, StepPlan *steps);
 extern size_t WorldSize(const Model *model);
 extern void WorldInit(World *world, const Model *model, void *memory);
 extern void WorldCopy(World *to, const World *from);
@@ -143,23 +192,40 @@ extern size_t WorldEncode(const World *world, uint8_t *bytes);
 extern bool WorldDecode(World *world, const uint8_t *bytes, size_t size);
 
 /* clock.c */
+extern void ExpireHold(World *world, int step);
 extern void PassTime(World *world, Lapse lapse, int step, bool undo);
 extern void NormalizeTime(World *world, int step, bool undo);
 
 /* participant.c */
-extern void TakeEffect(World *world, int step);
+extern void TakeEffect(World *world, int step, int payload);
 extern bool ParticipantMayChoose(const World *world, const Message *request, Entry entry);
 extern Message ParticipantServe(World *world, const Message *request, Entry choice);
 extern void ParticipantSettle(World *world, int step, bool undo, int key, Entry entry);
 extern bool ParticipantMayActUnasked(const World *world, int step);
 extern bool ParticipantMayReverse(const World *world, int step, bool undo, int key);
 extern void ParticipantReverse(World *world, int step, bool undo, int key);
+extern void ParticipantCompleteTry(World *world, int step);
+extern bool EffectMayStand(const World *world, int step);
 extern bool LedgerHas(const Ledger *ledger, bool undo, Entry entry);
 
 /* choices.c, moves.c */
 extern int MaxMoves(const Model *model);
 extern int ListMoves(const World *world, Move *moves);
+extern void Add(Choices *choices, MoveKind kind, int choice, bool isFault);
+extern bool Feed(World *world, const World *before, Event event);
 extern void MakeMove(World *world, const World *before, Move move);
+
+/* changes.c */
+extern void ListChanges(Choices *choices);
+extern void Amend(World *world, const World *before, Move move);
+extern void Migrate(World *world, const World *before, Move move);
+extern void Extend(World *world, int step, bool undo);
+
+/* payloads.c */
+extern int PayloadOf(const World *world, int step, bool undo);
+extern void StorePayload(World *world, int step);
+extern void CheckPayloadSent(World *world, int step, bool undo);
+extern void CheckPayloadOfEffect(World *world, int step);
 
 /* promises.c */
 extern void Promise(World *world, bool isKept, const char *otherwise);
@@ -172,9 +238,16 @@ extern bool EffectStands(const World *world, int step);
 #define LINE_SIZE 256
 extern void DescribeMove(const World *before, Move move, const World *after, char line[LINE_SIZE]);
 
+#define HAS_CASE(command, kind) (((command)->cases >> (kind)) & 1)
+
 static inline const StepPlan *StepPlanOf(const World *world, int step)
 {
     return &world->model->plan.steps[step];
+}
+
+static inline bool IsCallKind(const StepPlan *step)
+{
+    return step->kind == STEP_QUEUE || step->kind == STEP_FUNCTION;
 }
 
 static inline bool IsAtRest(const Saga *saga)

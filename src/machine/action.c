@@ -54,9 +54,10 @@ static bool NeedsCheckAhead(const SagaPlan *plan, const Saga *saga, int index)
 {
     const Step *step = &saga->steps[index];
     const StepPlan *wait = &plan->steps[index];
+    bool isUnopened = step->forward.phase == PHASE_NONE || step->forward.phase == PHASE_BROKEN;
 
-    if (step->earlyOutcome != OUTCOME_REJECTED || step->forward.phase != PHASE_NONE || step->mayBeSkipped ||
-        saga->turnedBack || !IsUpToPivot(plan, index))
+    if (step->earlyOutcome != OUTCOME_REJECTED || !isUnopened || step->mayBeSkipped || saga->turnedBack ||
+        !IsUpToPivot(plan, index))
         return false;
     for (int read = 0; read < wait->stepsRead || read < plan->steps[wait->stage].stepsRead; read++) {
         if (!IsFinished(&saga->steps[read].forward))

@@ -96,7 +96,7 @@ void Withdraw(Command *command)
 int32_t MachinePayloadKey(const Saga *saga, int step, bool undo)
 {
     const Command *forward = &saga->steps[step].forward;
-    bool isUnused = !KeyWasHandedOut(forward) && !forward->hasSucceeded && !forward->doubt.wasEver;
+    bool isUnused = !KeyWasHandedOut(forward) && !forward->hasSucceeded && !IsUncertain(forward);
 
     if (undo && forward->keys.standing != 0)
         return forward->keys.standing - 1;

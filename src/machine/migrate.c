@@ -46,6 +46,8 @@ static const char *Objection(const Transition *transition, const SagaPlan *earli
         return "has been reached, so it must keep its place in or out of a parallel step.";
     if (from->kind == STEP_CONFIRM && from->partner != to->partner)
         return "has been reached, so it must confirm the same hold.";
+    if (MayHaveOpenTry(from, &transition->saga->steps[step]) && !to->hasUndo)
+        return "may have a try that the buyer can still complete, so it cannot lose its undo.";
     if (!MachineStepIsTouched(earlier, transition->saga, step) ||
         transition->saga->steps[step].forward.phase == PHASE_SKIPPED)
         return NULL;
@@ -83,6 +85,7 @@ static void KeepStep(Transition *transition, const SagaPlan *earlier, int index)
                        : IsTimer(&earlier->steps[index]) && command->phase == PHASE_OPEN;
 
     step->mayBeSkipped = false;
+    step->mayHaveOpenTry = MayHaveOpenTry(&earlier->steps[index], step);
     if (isTimed)
         step->timedFrom = MachineTimerStart(earlier, transition->saga, index, transition->now);
     if (step->undo.phase == PHASE_BROKEN)
@@ -104,6 +107,9 @@ static void KeepStep(Transition *transition, const SagaPlan *earlier, int index)
             Withdraw(command);
         else
             RenewAttempts(transition, command);
+    } else if (command->phase == PHASE_AWAITING_AMENDMENT &&
+               transition->plan->steps[index].maxRejections == 0) {
+        CloseCommand(command, PHASE_REJECTED, command->cause);
     }
 }
 

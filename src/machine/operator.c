@@ -154,6 +154,7 @@ static Disposition ResolveSucceeded(Transition *transition, int step, Command *c
         return Refuse(transition, "Only the engine can tell whether a step of this kind succeeded.");
 
     RecordResolution(transition, step, holding);
+    transition->saga->steps[step].earlyOutcome = OUTCOME_NONE;
     if (command->issuedVersion == 0)
         command->issuedVersion = transition->saga->version;
     if (transition->event->undo) {
@@ -176,8 +177,11 @@ static Disposition ResolveRejected(Transition *transition, int step, Command *co
         (command->lease.isHeld && transition->now <= command->dueAt))
         return Refuse(transition, "The last lease has not ended, so the effect may still come about.");
 
+    bool lacksPayload = command->lacksPayload;
+
     RecordResolution(transition, step, holding);
     CloseCommand(command, PHASE_FAILED, KeyWasReversed(command) ? CAUSE_REVERSED : CAUSE_REJECTED);
+    command->lacksPayload = lacksPayload;
     /* An operator may be wrong, so a command that left the house keeps its undo. A function never does. */
     if (transition->plan->steps[step].kind == STEP_QUEUE)
         command->doubt.wasEver |= command->executions > 0 || KeyWasReversed(command);

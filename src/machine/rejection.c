@@ -7,6 +7,13 @@ bool MachineMayRetry(const SagaPlan *plan, const Saga *saga, int step)
            saga->backCause == CAUSE_NONE;
 }
 
+/* The provider may have kept a rejected delivery open for another try, and only the undo closes it. */
+bool MayHaveOpenTry(const StepPlan *plan, const Step *step)
+{
+    return plan->kind == STEP_QUEUE && plan->hasUndo && step->forward.executions > 0 &&
+           (plan->maxRejections > 0 || step->mayHaveOpenTry);
+}
+
 /* By the provider, the function or the stock. The event must be recorded. */
 void RejectCommand(Transition *transition, int step, bool undo, Cause cause)
 {

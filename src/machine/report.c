@@ -200,11 +200,8 @@ static Disposition ReportOn(Transition *transition, Command *command)
     if (command->issuedVersion == 0)
         return ReportUnexpected(transition, command);
 
-    if (NamesEarlierKey(event, command)) {
-        bool mayStand = event->outcome == OUTCOME_SUCCEEDED && !event->undo;
-
-        return mayStand ? ReportSuccessUnderEarlierKey(transition) : DISPOSITION_STALE;
-    }
+    if (NamesEarlierKey(event, command))
+        return ReportUnderEarlierKey(transition);
     if (command->keys.current > 0 && event->key == KEY_UNNAMED && !NamesAttempt(event, command))
         return ReportConflict(transition);
 

@@ -208,6 +208,7 @@ typedef struct Step {
     uint8_t earlyOutcome; /* an Outcome that reached a wait ahead of the saga */
     bool mayBeSkipped;    /* ACTION_CHECK_AHEAD could not tell that the saga will reach it */
     int32_t rejections;   /* under "on_reject" */
+    bool mayHaveOpenTry;  /* it was sent under an earlier version's "on_reject" */
     Micros timedFrom;     /* when its wait, sleep or grant began, unless the plan's duration tells */
     Children children;
 

@@ -225,12 +225,13 @@ static bool AwaitOrGiveUp(Transition *transition, int index)
 }
 
 /* Even after "absent": the undo leaves a tombstone against a request that is still on its way. */
-static bool NeedsUndo(const StepPlan *plan, const Command *forward)
+static bool NeedsUndo(const StepPlan *plan, const Step *step)
 {
+    const Command *forward = &step->forward;
+
     if (plan->undoAlways)
         return forward->issuedVersion != 0;
-    /* The provider may have kept it open for another try. */
-    if (plan->maxRejections > 0 && plan->kind == STEP_QUEUE && plan->hasUndo && forward->executions > 0)
+    if (MayHaveOpenTry(plan, step))
         return true;
     if (!plan->hasUndo || forward->phase == PHASE_REJECTED)
         return false;
@@ -245,8 +246,7 @@ static bool AdvanceUndo(Transition *transition, int index, bool mustWait, bool i
     Command *undo = &step->undo;
 
     if (undo->phase == PHASE_NONE) {
-        if (plan->kind == STEP_SAGA ? !plan->hasUndo || !HasLiveChildren(step)
-                                    : !NeedsUndo(plan, &step->forward))
+        if (plan->kind == STEP_SAGA ? !plan->hasUndo || !HasLiveChildren(step) : !NeedsUndo(plan, step))
             return false;
         if (mustWait)
             return true;

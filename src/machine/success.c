@@ -147,38 +147,6 @@ Disposition ReportSuccess(Transition *transition)
     return DISPOSITION_APPLIED;
 }
 
-/* The provider had refused that key, and the step was issued again under another. */
-Disposition ReportSuccessUnderEarlierKey(Transition *transition)
-{
-    const Event *event = transition->event;
-    Command *command = &transition->saga->steps[event->step].forward;
-    int32_t key = event->key != KEY_UNNAMED ? event->key : command->keys.current;
-    bool wasReversed = event->key != KEY_UNNAMED ? event->key == command->keys.reversed
-                                                 : event->attempt > command->keys.reversedAfterAttempt &&
-                                                       event->attempt <= command->keys.reversedLastAttempt;
-    /* Only the latest reversal is remembered, so a key before it may have been reversed too. */
-    bool mayBeReversed = event->key != KEY_UNNAMED ? event->key < command->keys.reversed
-                                                   : event->attempt <= command->keys.reversedAfterAttempt;
-    bool mayBeSecondEffect = KeyWasHandedOut(command) || command->hasSucceeded || IsUncertain(command);
-    bool hadOtherPayload = command->keys.payloadSince >= (event->key != KEY_UNNAMED ? event->key : 1);
-
-    if (wasReversed)
-        return DISPOSITION_STALE;
-    if (command->keys.stray == key)
-        return DISPOSITION_DUPLICATE;
-
-    RecordSuccess(transition);
-    command->keys.stray = key;
-    if (!command->hasSucceeded && !mayBeReversed) {
-        ApplySuccess(transition, event->step);
-        command->keys.standing = key;
-    }
-    if (!mayBeSecondEffect && !mayBeReversed && !hadOtherPayload)
-        return DISPOSITION_APPLIED;
-    OpenCase(transition, event->step, false, CASE_CONFLICT);
-    return DISPOSITION_CONFLICT;
-}
-
 /* An undo's execution answered "absent". The event must be recorded. */
 Disposition ReportNothingToUndo(Transition *transition)
 {

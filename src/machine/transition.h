@@ -33,6 +33,7 @@ extern Micros PollDelay(Transition *transition, int step, bool undo);
 extern Disposition HandleExtend(Transition *transition);
 
 /* rejection.c */
+extern bool MayHaveOpenTry(const StepPlan *plan, const Step *step);
 extern void RejectCommand(Transition *transition, int step, bool undo, Cause cause);
 extern void PassOverFailures(Transition *transition);
 
@@ -78,11 +79,11 @@ extern unsigned HoldingCases(const SagaPlan *plan, const Saga *saga, int step, b
 extern bool PivotCameLate(const SagaPlan *plan, const Saga *saga);
 extern void SyncCases(Transition *transition);
 
-/* report.c, success.c */
+/* report.c, success.c, earlier_key.c */
 extern Disposition HandleReport(Transition *transition);
 extern void MarkReversed(Command *command);
 extern Disposition ReportSuccess(Transition *transition);
-extern Disposition ReportSuccessUnderEarlierKey(Transition *transition);
+extern Disposition ReportUnderEarlierKey(Transition *transition);
 extern Disposition ReportNothingToUndo(Transition *transition);
 extern void ApplySuccess(Transition *transition, int index);
 

@@ -15,7 +15,9 @@ EXPLORER = $(call objects_of,explore)
 
 all:
 
-unit: $(addprefix $(BUILD)/unit/machine_,explore format planted reconcile rules)
+SCENARIOS = $(addprefix $(BUILD)/unit/machine_,rules amendments failures migration)
+
+unit: $(SCENARIOS) $(addprefix $(BUILD)/unit/machine_,explore format planted reconcile)
 
 deep: $(BUILD)/unit/machine_explore
 	$< $(FAULTS) $(PLANS)
@@ -24,7 +26,7 @@ $(BUILD)/unit/machine_%: $(BUILD)/machine/%.o $(MACHINE) $(EXPLORER)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
 
-$(BUILD)/unit/machine_rules: $(BUILD)/machine/script.o
+$(SCENARIOS): $(BUILD)/machine/script.o
 
 $(BUILD)/unit/machine_planted: planted.pl
 	install -D $< $@

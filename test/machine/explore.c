@@ -36,10 +36,12 @@ static void PrintLine(const char *line, void *number)
     printf("# %3d. %s\n", ++*(int *)number, line);
 }
 
-static void ExplorePlan(const char *name, const SagaPlan *plan, int faults)
+static void ExplorePlan(const NamedPlan *named, int faults)
 {
     for (int participant = 0; participant < PARTICIPANTS; participant++) {
-        ExploreOptions options = {.plan = plan,
+        ExploreOptions options = {.plan = &named->plan,
+                                  .otherVersion = FindPlan(named->otherVersion),
+                                  .changes = named->changes,
                                   .participants = 1U << participant,
                                   .maxFaults = faults,
                                   .hasOperators = true,
@@ -49,14 +51,14 @@ static void ExplorePlan(const char *name, const SagaPlan *plan, int faults)
         Explorer *explorer = Explore(&options, &findings);
         int number = 0;
 
-        Tap(findings.verdict == VERDICT_COMPLETE && findings.endings > 0,
-            "%s, %s, %d faults: %u states, %llu moves", name, ParticipantNames[participant], faults,
+        Tap(findings.end == SEARCH_COMPLETE && findings.endings > 0,
+            "%s, %s, %d faults: %u states, %llu moves", named->name, ParticipantNames[participant], faults,
             findings.states, (unsigned long long)findings.moves);
-        if (findings.verdict == VERDICT_BROKEN_PROMISE) {
+        if (findings.end == SEARCH_BROKEN_PROMISE) {
             printf("# %s\n", findings.brokenPromise);
             ExplorerTell(explorer, findings.brokenAt, PrintLine, &number);
-            PrintPlan(plan);
-        } else if (findings.verdict == VERDICT_OUT_OF_MEMORY) {
+            PrintPlan(&named->plan);
+        } else if (findings.end == SEARCH_OUT_OF_MEMORY) {
             printf("# Out of memory after %d faults.\n", findings.faultsCovered);
         }
         ExplorerFree(explorer);
@@ -65,12 +67,8 @@ static void ExplorePlan(const char *name, const SagaPlan *plan, int faults)
 
 static void ExploreSeeds(unsigned long first, unsigned long last, int faults)
 {
-    for (unsigned long seed = first; seed <= last; seed++) {
-        char name[LABEL_SIZE];
-
-        (void)snprintf(name, sizeof name, "seed %lu", seed);
-        ExplorePlan(name, RandomPlan((unsigned)seed), faults);
-    }
+    for (unsigned long seed = first; seed <= last; seed++)
+        ExplorePlan(RandomPlan((unsigned)seed), faults);
 }
 
 /* Returns false if the word names nothing. */
@@ -83,7 +81,7 @@ static bool ExploreNamed(const char *word, int faults)
     if (*rest == '\0' && first <= last)
         ExploreSeeds(first, last, faults);
     else if (FindPlan(word) != NULL)
-        ExplorePlan(word, FindPlan(word), faults);
+        ExplorePlan(FindNamedPlan(word), faults);
     else
         return false;
     return true;
@@ -92,7 +90,7 @@ static bool ExploreNamed(const char *word, int faults)
 static void ExploreAll(int faults)
 {
     for (const NamedPlan *named = Plans; named->name != NULL; named++)
-        ExplorePlan(named->name, &named->plan, faults);
+        ExplorePlan(named, faults);
     ExploreSeeds(1, SEEDS, faults > 0 ? faults - 1 : 0);
 }
 

@@ -76,6 +76,44 @@ static const char GoldenBytes[] =
     "\x81\x98\x83\x18\x0b\x16\x16"              /* its undo and its step */
     "\x81\xe0\x03\x08\x81\x80\x04\x03\x38\x02"; /* the third step */
 
+/* The same for the fields that release 0.1.0 did not have. */
+static Step NewerSteps[] = {
+    {.forward = {.phase = PHASE_AWAITING_AMENDMENT,
+                 .keys.standing = 1,
+                 .keys.payloadSince = 2,
+                 .isPassedOver = true,
+                 .isOnlyAsked = true,
+                 .skippedAttempts = 3},
+     .undo = {.lacksPayload = true, .isOnlyAsked = true},
+     .rejections = 4,
+     .timedFrom = 5,
+     .wasNotSent = true,
+     .wasUndoneBefore = true,
+     .children = {.areStarted = true,
+                  .isCalledOff = true,
+                  .working = 6,
+                  .standingBy = 7,
+                  .succeeded = 8,
+                  .directive = {.kind = DIRECTIVE_CANCEL, .hasBegun = true, .limit = 9}}},
+    {.needsUndoCheck = true, .wasUndoneBefore = true, .children = {.hasFailure = true, .isCalledOff = true}},
+    {.mayHaveOpenTry = true, .children = {.areStarted = true, .hasFailure = true, .mayHaveRun = true}},
+};
+
+static const Saga Newer = {.steps = NewerSteps,
+                           .isRevised = true,
+                           .isCatchingUp = true,
+                           .attemptFloor = 10,
+                           .parent = {.exists = true,
+                                      .isAwaited = true,
+                                      .knows = STANDING_LATE,
+                                      .directive = {.kind = DIRECTIVE_PAUSE, .hasBegun = true, .limit = 11}}};
+
+static const char NewerBytes[] =
+    "\x01\xd0\xeb\x03\x0a\x04\x01\x0b\x03"                             /* the format, the saga, three steps */
+    "\x81\x80\x80\x80\xc0\x1b\x0c\x01\x02\x03\x80\x80\x80\x80\x80\x0c" /* two commands */
+    "\x80\xb7\xfd\x01\x04\x05\x06\x07\x08\x02\x09"                     /* their step */
+    "\x00\x00\x80\xd8\x01\x00\x00\x80\xe0\x82\x02";                    /* two more steps */
+
 #define GOLDEN_SIZE (sizeof GoldenBytes - 1)
 
 static Step Steps[MAX_STEPS];
@@ -88,23 +126,29 @@ static bool Unpack(Saga *saga, int stepCount, const void *bytes, size_t size)
     return MachineUnpack(saga, stepCount, bytes, size);
 }
 
-static void TestGoldenBytes(void)
+static bool PacksTo(const Saga *saga, int stepCount, const char *expected, size_t expectedSize)
 {
-    size_t size = MachinePack(&Golden, GOLDEN_STEPS, Bytes);
+    size_t size = MachinePack(saga, stepCount, Bytes);
+
+    if (size == expectedSize && memcmp(Bytes, expected, size) == 0)
+        return true;
+    printf("# got ");
+    for (size_t index = 0; index < size; index++)
+        printf("\\x%02x", Bytes[index]);
+    printf("\n");
+    return false;
+}
+
+static void TestGoldenBytes(const char *name, const Saga *golden, int stepCount, const char *bytes,
+                            size_t size)
+{
     Saga saga;
 
-    if (!Tap(size == GOLDEN_SIZE && memcmp(Bytes, GoldenBytes, size) == 0,
-             "a saga packs to the golden bytes")) {
-        printf("# got");
-        for (size_t index = 0; index < size; index++)
-            printf(" %02x", Bytes[index]);
-        printf("\n");
-    }
-    Tap(Unpack(&saga, GOLDEN_STEPS, GoldenBytes, GOLDEN_SIZE) && saga.turnedBack && !saga.pivotPassed &&
-            saga.backCause == Golden.backCause && saga.backStep == Golden.backStep &&
+    Tap(PacksTo(golden, stepCount, bytes, size), "%s packs to its golden bytes", name);
+    Tap(Unpack(&saga, stepCount, bytes, size) && PacksTo(&saga, stepCount, bytes, size) &&
             /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): static padding is zero */
-            memcmp(Steps, GoldenSteps, sizeof GoldenSteps) == 0,
-        "the golden bytes unpack to that saga");
+            memcmp(Steps, golden->steps, stepCount * sizeof(Step)) == 0,
+        "those bytes unpack to that saga");
 }
 
 static void TestBadBytes(void)
@@ -150,6 +194,10 @@ static void TestSizeLimit(void)
         command->succeededAttempts = UINT64_MAX;
         command->issuedVersion = command->dueAt = command->firstClaimAt = INT64_MAX;
         command->lease.claimedAt = command->lease.executionEndsAt = command->doubt.pendingSince = INT64_MAX;
+        command->skippedAttempts = Steps[fill / 2].rejections = INT32_MAX;
+        Steps[fill / 2].timedFrom = INT64_MAX;
+        Steps[fill / 2].children =
+            (Children){true, true, true, true, INT32_MAX, INT32_MAX, INT32_MAX, {UINT8_MAX, true, INT64_MAX}};
         Steps[fill / 2].resultVersion = Steps[fill / 2].holdExpiresAt = INT64_MAX;
     }
     Tap(MachinePack(&saga, MAX_STEPS, Bytes) <= MachinePackedSizeLimit(MAX_STEPS),
@@ -276,7 +324,9 @@ static void TestLargestPlan(void)
 
 int main(void)
 {
-    TestGoldenBytes();
+    TestGoldenBytes("a saga of release 0.1.0", &Golden, GOLDEN_STEPS, GoldenBytes, GOLDEN_SIZE);
+    TestGoldenBytes("a saga with the newer fields", &Newer, sizeof NewerSteps / sizeof(Step), NewerBytes,
+                    sizeof NewerBytes - 1);
     TestBadBytes();
     TestSizeLimit();
     TestTrimming();

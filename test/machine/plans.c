@@ -90,11 +90,79 @@ static const StepPlan Screened[] = {
     {STEP(2, "review", STEP_WAIT), .duration = 5 * MINUTE, .hasCondition = true, .stepsRead = 1},
 };
 
+#define ON_REJECT(times) .maxRejections = (times), .rejectWait = 5 * MINUTE
+#define BY_PATH(index, label, stepKind) STEP(index, label, stepKind), .isTimedByPath = true
+
+static const StepPlan Amended[] = {
+    {HOLD(0, "inventory", 2, ON_LOST_COMPENSATE)},
+    {QUEUE(1, "payment", LOOKUP, UNDO), .hasArgs = true},
+    {CONFIRM(2, "allocation", 0)},
+    {QUEUE(3, "shipping", LOOKUP, NO_UNDO), .hasArgs = true},
+};
+
+/* The approval is about an amount, and the ledger reads the whole input. */
+static const StepPlan Approved[] = {
+    {STEP(0, "approval", STEP_WAIT), .duration = 5 * MINUTE, .hasArgs = true, .hasCondition = true},
+    {FUNCTION(1, "points", UNDO), .hasArgs = true, ON_REJECT(2)},
+    {FUNCTION(2, "ledger", NO_UNDO)},
+};
+
+static const StepPlan Cards[] = {
+    {QUEUE(0, "payment", LOOKUP, UNDO), .hasArgs = true, ON_REJECT(3)},
+    {FUNCTION(1, "shipping", NO_UNDO), .hasArgs = true},
+};
+
+static const StepPlan Browser[] = {
+    {HOLD(0, "inventory", 2, ON_LOST_COMPENSATE), ON_REJECT(2)},
+    {QUEUE(1, "payment", NO_LOOKUP, UNDO), .hasArgs = true, .undoAlways = true, ON_REJECT(2)},
+    {CONFIRM(2, "allocation", 0)},
+};
+
+static const StepPlan Optional[] = {
+    {QUEUE(0, "insurance", LOOKUP, UNDO), .isOptional = true},
+    {STEP(1, "objection", STEP_WAIT), .duration = 5 * MINUTE, .continuesOnTimeout = true},
+    {FUNCTION(2, "ticket", NO_UNDO)},
+    {QUEUE(3, "receipt", NO_LOOKUP, NO_UNDO), .isOptional = true},
+};
+
+static const StepPlan Dated[] = {
+    {BY_PATH(0, "seat", STEP_HOLD), .hasUndo = true, .partner = 3},
+    {BY_PATH(1, "release", STEP_SLEEP)},
+    {BY_PATH(2, "answer", STEP_WAIT)},
+    {CONFIRM(3, "keep", 0)},
+    {FUNCTION(4, "ticket", NO_UNDO), .hasArgs = true},
+};
+
+/* Its second version gains a lookup and a step, and loses "on_reject". */
+static const StepPlan Draft[] = {
+    {QUEUE(0, "payment", NO_LOOKUP, UNDO), .hasArgs = true, ON_REJECT(2)},
+    {STEP(1, "pause", STEP_SLEEP), .duration = MINUTE},
+    {QUEUE(2, "shipping", LOOKUP, NO_UNDO), .hasArgs = true},
+};
+
+static const StepPlan Mended[] = {
+    {QUEUE(0, "payment", LOOKUP, UNDO), .hasArgs = true},
+    {STEP(1, "pause", STEP_SLEEP), .duration = 2 * MINUTE},
+    {FUNCTION(2, "fraud", NO_UNDO), .hasArgs = true},
+    {QUEUE(3, "shipping", LOOKUP, NO_UNDO), .hasArgs = true},
+};
+
+static const StepPlan Final[] = {
+    {QUEUE(0, "payment", NO_LOOKUP, NO_UNDO), .hasArgs = true, ON_REJECT(2)},
+};
+
+static const StepPlan LateFee[] = {
+    {FUNCTION(0, "ticket", NO_UNDO), .hasArgs = true},
+    {QUEUE(1, "fee", NO_LOOKUP, NO_UNDO), .hasArgs = true, ON_REJECT(2)},
+    {QUEUE(2, "receipt", NO_LOOKUP, NO_UNDO), .isOptional = true},
+};
+
 #define PLAN(stepPlans, pivotIndex, stops)                                                                   \
-    {                                                                                                        \
-        .steps = (stepPlans), .stepCount = sizeof(stepPlans) / sizeof(StepPlan), .pivot = (pivotIndex),      \
-        .deadline = 30 * MINUTE, .stopOnUndoFailure = (stops)                                                \
-    }
+    .plan = {.steps = (stepPlans),                                                                           \
+             .stepCount = sizeof(stepPlans) / sizeof(StepPlan),                                              \
+             .pivot = (pivotIndex),                                                                          \
+             .deadline = 30 * MINUTE,                                                                        \
+             .stopOnUndoFailure = (stops)}
 
 const NamedPlan Plans[] = {
     {"order", PLAN(Order, 3, false)},
@@ -109,14 +177,31 @@ const NamedPlan Plans[] = {
     {"conditions", PLAN(Conditions, 6, false)},
     {"prepaid", PLAN(Prepaid, 3, false)},
     {"screened", PLAN(Screened, NO_STEP, false)},
-    {NULL, {0}},
+    {"amended", PLAN(Amended, 3, false), .changes = CHANGE_AMEND | CHANGE_EXTEND},
+    {"approved", PLAN(Approved, 2, false), .changes = CHANGE_AMEND},
+    {"cards", PLAN(Cards, 1, false), .changes = CHANGE_AMEND | CHANGE_EXTEND},
+    {"browser", PLAN(Browser, NO_STEP, false), .changes = CHANGE_AMEND},
+    {"optional", PLAN(Optional, 2, false)},
+    {"dated", PLAN(Dated, 4, false), .changes = CHANGE_AMEND},
+    {"draft", PLAN(Draft, 2, false), .otherVersion = "mended"},
+    {"mended", PLAN(Mended, 3, false), .otherVersion = "draft"},
+    {"final", PLAN(Final, NO_STEP, false), .otherVersion = "draft"},
+    {"late_fee", PLAN(LateFee, 0, false), .changes = CHANGE_AMEND},
+    {0},
 };
 
-const SagaPlan *FindPlan(const char *name)
+const NamedPlan *FindNamedPlan(const char *name)
 {
     for (const NamedPlan *named = Plans; named->name != NULL; named++) {
         if (strcmp(named->name, name) == 0)
-            return &named->plan;
+            return named;
     }
     return NULL;
+}
+
+const SagaPlan *FindPlan(const char *name)
+{
+    const NamedPlan *named = name != NULL ? FindNamedPlan(name) : NULL;
+
+    return named != NULL ? &named->plan : NULL;
 }

@@ -2,8 +2,7 @@
 #ifndef PLANS_H
 #define PLANS_H
 
-#include "machine/pack.h"
-#include "machine/words.h"
+#include "explore/explore.h"
 
 #define SECOND ((Micros)1000000)
 #define MINUTE (60 * SECOND)
@@ -13,16 +12,19 @@
 typedef struct NamedPlan {
     const char *name;
     SagaPlan plan;
+    unsigned changes;         /* that it is explored with */
+    const char *otherVersion; /* the plan that it is migrated to, or NULL */
 } NamedPlan;
 
 /* Ends with a NULL name. */
 extern const NamedPlan Plans[];
 
 /* Or NULL. */
+extern const NamedPlan *FindNamedPlan(const char *name);
 extern const SagaPlan *FindPlan(const char *name);
 
 /* Good until the next call. */
-extern const SagaPlan *RandomPlan(unsigned seed);
+extern const NamedPlan *RandomPlan(unsigned seed);
 
 /* As TAP comments. */
 extern void PrintPlan(const SagaPlan *plan);

@@ -127,6 +127,71 @@ my @plants = (
 		'FLAG(retrying)', q{},
 		'tour', 'does not come back from its stored form'
 	],
+	[
+		'a step in doubt counts as untouched', 'amend.c',
+		'command->doubt.wasEver && command->phase != PHASE_REJECTED', 'false',
+		'amended', 'payload that the input no longer asks for'
+	],
+	[
+		'an amended step keeps a key that was handed out', 'amend.c',
+		'KeyWasHandedOut(command) || command->keys.isSpent', 'command->keys.isSpent',
+		'amended', 'A key that was handed out got another payload'
+	],
+	[
+		'an amendment outruns the sweep', 'amend.c',
+		' || saga->deadline <= transition->now', q{},
+		'amended', 'had to turn back was amended'
+	],
+	[
+		'a success with an old payload is no conflict', 'earlier_key.c',
+		' && !hadOtherPayload', q{},
+		'cards', 'there is no case'
+	],
+	[
+		'an undo has the latest payload', 'command.c',
+		'if (undo && forward->keys.standing != 0)', 'if (false)',
+		'cards', 'lacks the payload of the delivery'
+	],
+	[
+		'a rejected try is left open', 'settle.c',
+		'if (MayHaveOpenTry(plan, step))', 'if (false)',
+		'cards', 'the buyer can still complete'
+	],
+	[
+		'an optional step in doubt is passed over', 'rejection.c',
+		' && !IsUncertain(command)', q{},
+		'late_fee', 'in doubt was passed over'
+	],
+	[
+		'a rejection counts as silence', 'rejection.c',
+		' && command->cause == CAUSE_TIMED_OUT', q{},
+		'optional', 'past a wait that was rejected'
+	],
+	[
+		'a hold ignores the time from its path', 'action.c',
+		'plan->isTimedByPath ? transition->event->until :', 'plan->isTimedByPath ? NEVER :',
+		'dated', 'stock that was gone|neither finish'
+	],
+	[
+		'a migration issues a touched step anew', 'migrate.c',
+		'mayBeIssuedAnew = !MachineStepIsTouched(earlier, transition->saga, index) &&', 'mayBeIssuedAnew =',
+		'draft', 'lost its key in a migration|another payload'
+	],
+	[
+		'a migration forgets a step that was only answered retry', 'migrate.c',
+		' || command->attempt > 0', q{},
+		'draft', 'lost its place|another payload'
+	],
+	[
+		'a longer lease ignores the deadline', 'command.c',
+		'end = transition->saga->deadline;', 'end += 0;',
+		'amended', 'extended past a deadline'
+	],
+	[
+		'absent is conclusive within a longer lease', 'command.c',
+		'command->lease.executionEndsAt = command->dueAt;', 'end += 0;',
+		'amended', 'executed again although the participant had it'
+	],
 );
 
 my $copy = tempdir(CLEANUP => 1);

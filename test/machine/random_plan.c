@@ -96,9 +96,29 @@ static void AddStage(Builder *builder)
     AddStep(builder, kind, stage);
 }
 
-const SagaPlan *RandomPlan(unsigned seed)
+static void AddNewerKeys(Builder *builder, int index)
+{
+    StepPlan *step = &builder->steps[index];
+    bool isCommand = step->kind == STEP_QUEUE || step->kind == STEP_FUNCTION;
+    bool isTimed = step->kind == STEP_HOLD || step->kind == STEP_WAIT || step->kind == STEP_SLEEP;
+
+    step->hasArgs = (isCommand || step->kind == STEP_WAIT) && Draw(builder, 5);
+    step->isOptional = isCommand && index != builder->plan.pivot && Draw(builder, 3) == 0;
+    step->continuesOnTimeout = step->kind == STEP_WAIT && Draw(builder, 2);
+    step->isTimedByPath = isTimed && Draw(builder, 2);
+    if (step->isTimedByPath)
+        step->duration = 0;
+    step->maxRejections = (isCommand || step->kind == STEP_HOLD) && Draw(builder, 3) == 0 ? 2 : 0;
+    step->rejectWait = DrawDuration(builder);
+}
+
+/* Every other one is amended, and has steps that are optional, tried again or timed by a path. */
+const NamedPlan *RandomPlan(unsigned seed)
 {
     static Builder builder;
+    static NamedPlan named;
+    static char name[LABEL_SIZE];
+    bool isChanged = seed % 2 == 0;
 
     builder = (Builder){.plan = {.steps = builder.steps, .pivot = NO_STEP, .deadline = 30 * MINUTE},
                         .seed = seed,
@@ -108,7 +128,12 @@ const SagaPlan *RandomPlan(unsigned seed)
         AddStage(&builder);
     if (builder.openHold != NO_STEP)
         AddStep(&builder, STEP_CONFIRM, builder.plan.stepCount);
-    return &builder.plan;
+    for (int index = 0; isChanged && index < builder.plan.stepCount; index++)
+        AddNewerKeys(&builder, index);
+    (void)snprintf(name, sizeof name, "seed %u", seed);
+    named = (NamedPlan){
+        .name = name, .plan = builder.plan, .changes = isChanged ? CHANGE_AMEND | CHANGE_EXTEND : 0};
+    return &named;
 }
 
 void PrintPlan(const SagaPlan *plan)
@@ -116,9 +141,11 @@ void PrintPlan(const SagaPlan *plan)
     for (int index = 0; index < plan->stepCount; index++) {
         const StepPlan *step = &plan->steps[index];
 
-        printf("# %s: %s in stage %d%s%s%s%s%s\n", step->name, StepKindNames[step->kind], step->stage,
+        printf("# %s: %s in stage %d%s%s%s%s%s%s%s%s\n", step->name, StepKindNames[step->kind], step->stage,
                index == plan->pivot ? ", pivot" : "", step->hasCondition ? ", when" : "",
                step->forward.hasLookup ? ", lookup" : "", step->hasUndo ? ", undo" : "",
-               step->undoAlways ? " always" : "");
+               step->undoAlways ? " always" : "",
+               step->isOptional || step->continuesOnTimeout ? ", optional" : "",
+               step->maxRejections > 0 ? ", on_reject" : "", step->isTimedByPath ? ", timed by a path" : "");
     }
 }

@@ -1,7 +1,6 @@
 /* The rules, a scenario each. Leases last 10 s, holds 600 s, the deadline is at 1800 s, and there are 3
  * attempts. */
 #include "script.h"
-#include "tap.h"
 
 #define PAID "start, claim payment, report payment succeeded attempt=1"
 #define SHIPPED PAID ", claim shipping, report shipping succeeded attempt=1"
@@ -450,11 +449,6 @@ static const Scenario Repairs[] = {
 
 int main(void)
 {
-    const Scenario *const tables[] = {Attempts, TurningBack, LateFacts, LocalSteps, KnownEarly, Repairs};
-
-    for (size_t table = 0; table < sizeof tables / sizeof *tables; table++) {
-        for (const Scenario *scenario = tables[table]; scenario->name != NULL; scenario++)
-            Tap(Play(scenario), "%s", scenario->name);
-    }
-    return TapDone();
+    return PlayTables(
+        (const Scenario *[]){Attempts, TurningBack, LateFacts, LocalSteps, KnownEarly, Repairs, NULL});
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "plans.h"
+#include "tap.h"
 
 #define TEXT_SIZE 1024
 
@@ -13,8 +14,11 @@ typedef struct Stage {
     Saga saga;
     Step steps[MAX_STEPS];
     Answer answers[MAX_STEPS][2];
+    Micros pathTimes[MAX_STEPS]; /* from now */
     Micros now;
+    bool isInactive;
     const char *disposition;
+    char lease[LABEL_SIZE];
 } Stage;
 
 static void Require(bool holds, const char *what, const char *word)
@@ -94,9 +98,14 @@ static bool Decide(Stage *stage, Event event)
     Decision decision;
 
     event.now = stage->now;
+    event.isInactive = stage->isInactive;
     MachineDecide(stage->plan, &stage->saga, &event, &decision);
     if (event.kind != EVENT_ANSWER && event.kind != EVENT_TIMER)
         stage->disposition = DispositionNames[decision.disposition];
+    if (decision.leaseEnd != 0) {
+        (void)snprintf(stage->lease, LABEL_SIZE, "for %d", (int)((decision.leaseEnd - stage->now) / SECOND));
+        stage->disposition = stage->lease;
+    }
     return decision.entry != NULL;
 }
 
@@ -113,7 +122,8 @@ static void Proceed(Stage *stage, bool isSweep)
                               .step = action.step,
                               .undo = action.undo,
                               .action = action.kind,
-                              .answer = stage->answers[action.step][action.undo]});
+                              .answer = stage->answers[action.step][action.undo],
+                              .until = stage->now + stage->pathTimes[action.step]});
     }
 }
 
@@ -145,19 +155,63 @@ static void Reload(Stage *stage)
 
 static void SendEvent(Stage *stage, const char *verb, char *rest)
 {
-    static const char *const verbs[] = {"start", "report", "cancel", "resolve", "assign"};
-    Event event = {.kind = Choose(verb, verbs, EVENT_ASSIGN + 1)};
+    static const char *const verbs[] = {
+        "start", "report", "cancel", "resolve", "assign", [EVENT_EXTEND] = "extend", "activate"};
+    Event event = {.kind = Choose(verb, verbs, EVENT_ACTIVATE + 1)};
 
-    if (event.kind == EVENT_REPORT || event.kind == EVENT_RESOLVE)
+    if (event.kind == EVENT_ACTIVATE) {
+        event.lostSince = stage->now - NextNumber(&rest) * SECOND;
+        stage->isInactive = false;
+    }
+    if (event.kind == EVENT_REPORT || event.kind == EVENT_RESOLVE || event.kind == EVENT_EXTEND)
         ReadCommand(stage, &rest, &event);
     if (event.kind == EVENT_REPORT)
         event.outcome = Choose(NextWord(&rest), OutcomeNames, OUTCOMES);
     if (event.kind == EVENT_RESOLVE)
         event.resolution = Choose(NextWord(&rest), ResolutionNames, RESOLUTIONS);
+    if (event.kind == EVENT_EXTEND)
+        event.until = stage->now + NextNumber(&rest) * SECOND;
     while (rest != NULL)
         ReadOption(&rest, &event);
     if (Decide(stage, event))
         Proceed(stage, false);
+}
+
+static void ReadChange(const Stage *stage, char **rest, Revision *revision, StepChange *changes)
+{
+    static const char *const words[] = {"payload", "condition", "target", "short",
+                                        "until",   "deadline",  "nothing"};
+    Event about;
+
+    ReadCommand(stage, rest, &about);
+
+    const char *word = words[Choose(NextWord(rest), words, sizeof words / sizeof *words)];
+    StepChange *change = &changes[about.step == NO_STEP ? 0 : about.step];
+
+    change->payload |= strcmp(word, "payload") == 0;
+    change->condition |= strcmp(word, "condition") == 0;
+    change->target |= strcmp(word, "target") == 0;
+    change->isShort |= strcmp(word, "short") == 0;
+    revision->isSame |= strcmp(word, "nothing") == 0;
+    if (strcmp(word, "until") == 0 || strcmp(word, "deadline") == 0)
+        *(about.step == NO_STEP ? &revision->deadline : &change->until) =
+            stage->now + NextNumber(rest) * SECOND;
+}
+
+static void Revise(Stage *stage, EventKind kind, char *rest)
+{
+    const SagaPlan *plan = kind == EVENT_MIGRATE ? FindPlan(NextWord(&rest)) : stage->plan;
+    StepChange changes[MAX_STEPS] = {0};
+    Revision revision = {.steps = changes, .earlierPlan = stage->plan};
+
+    Require(plan != NULL, "unknown plan", "after migrate");
+    while (rest != NULL)
+        ReadChange(stage, &rest, &revision, changes);
+    stage->plan = plan;
+    if (Decide(stage, (Event){.kind = kind, .revision = &revision}))
+        Proceed(stage, false);
+    else
+        stage->plan = revision.earlierPlan;
 }
 
 static void Obey(Stage *stage, char *rest)
@@ -180,6 +234,13 @@ static void Obey(Stage *stage, char *rest)
     } else if (strcmp(verb, "answer") == 0) {
         ReadCommand(stage, &rest, &about);
         stage->answers[about.step][about.undo] = Choose(NextWord(&rest), answers, ANSWER_POSTPONED + 1);
+    } else if (strcmp(verb, "time") == 0) {
+        ReadCommand(stage, &rest, &about);
+        stage->pathTimes[about.step] = NextNumber(&rest) * SECOND;
+    } else if (strcmp(verb, "deactivate") == 0) {
+        stage->isInactive = true;
+    } else if (strcmp(verb, "amend") == 0 || strcmp(verb, "migrate") == 0) {
+        Revise(stage, verb[0] == 'a' ? EVENT_AMEND : EVENT_MIGRATE, rest);
     } else {
         SendEvent(stage, verb, rest);
     }
@@ -199,6 +260,10 @@ static void WriteCommand(FILE *text, const Stage *stage, int step, bool undo)
                   undo ? ".undo" : "");
     if (command->keys.current > 0)
         (void)fprintf(text, " key=%d", command->keys.current);
+    if (undo && stage->saga.steps[step].forward.keys.payloadSince > 0)
+        (void)fprintf(text, " payload=%d", MachinePayloadKey(&stage->saga, step, true));
+    if (offer.mayRetry)
+        (void)fprintf(text, " may_retry");
     if (offer.dueAt > stage->now)
         (void)fprintf(text, " in %d", (int)((offer.dueAt - stage->now) / SECOND));
 }
@@ -223,7 +288,7 @@ static void Describe(const Stage *stage, char *buffer)
     (void)fclose(text);
 }
 
-bool Play(const Scenario *scenario)
+static bool Play(const Scenario *scenario)
 {
     static Stage stage;
     char text[TEXT_SIZE];
@@ -247,4 +312,13 @@ bool Play(const Scenario *scenario)
         }
     }
     return true;
+}
+
+int PlayTables(const Scenario *const *tables)
+{
+    for (; *tables != NULL; tables++) {
+        for (const Scenario *scenario = *tables; scenario->name != NULL; scenario++)
+            Tap(Play(scenario), "%s", scenario->name);
+    }
+    return TapDone();
 }

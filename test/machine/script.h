@@ -5,7 +5,11 @@
  *     start | cancel | assign | sweep | halt | pass SECONDS | claim COMMAND
  *     report COMMAND OUTCOME | resolve COMMAND RESOLUTION
  *     answer COMMAND done|refused|failed|broken|postponed     what its actions answer from now on
+ *     time STEP SECONDS                                       how far ahead its path's time is from now on
+ *     extend COMMAND SECONDS | deactivate | activate LOST_SECONDS
+ *     amend [CHANGE]... | migrate PLAN [CHANGE]...
  *
+ * A change is STEP payload|condition|target|short|until=SECONDS, or * deadline=SECONDS|nothing.
  * Events take attempt=N, key=N (from zero; -1 is foreign), after=SECONDS, version=N, result,
  * and seen or unseen for an event id.
  * After the line, the saga reads "DISPOSITION STATE REASON; open commands; open cases".
@@ -13,7 +17,7 @@
 #ifndef SCRIPT_H
 #define SCRIPT_H
 
-#include <stdbool.h>
+#include <stddef.h>
 
 #define MAX_LINES 14
 
@@ -28,7 +32,7 @@ typedef struct Scenario {
     Line lines[MAX_LINES];
 } Scenario;
 
-/* Explains a difference in TAP comments. */
-extern bool Play(const Scenario *scenario);
+/* Prints TAP and returns the exit status. The list ends with NULL, and each table with a NULL name. */
+extern int PlayTables(const Scenario *const *tables);
 
 #endif
