@@ -1,7 +1,7 @@
 /* What is done to a saga in flight: amendments, migration and longer leases. */
 #include <string.h>
 
-#include "world.h"
+#include "family.h"
 
 static void ListAmendments(Choices *choices, int step)
 {
@@ -22,7 +22,7 @@ static void ListChangesOfStep(Choices *choices, int step)
     const Model *model = choices->world->model;
     const Step *state = &choices->world->saga.steps[step];
 
-    choices->subject = (Move){.index = step};
+    AskAbout(choices, step, false);
     if (state->forward.phase == PHASE_AWAITING_AMENDMENT)
         Add(choices, MOVE_AMEND, DIFFERENCE_PAYLOAD, FREE);
     else if (model->changes & CHANGE_AMEND)
@@ -43,7 +43,7 @@ void ListChanges(Choices *choices)
 {
     const Model *model = choices->world->model;
 
-    choices->subject = (Move){0};
+    AskAbout(choices, 0, false);
     if (model->changes & CHANGE_AMEND) {
         Add(choices, MOVE_AMEND, DIFFERENCE_LATER_DEADLINE, FAULT);
         Add(choices, MOVE_AMEND, DIFFERENCE_PAST_DEADLINE, FAULT);
@@ -105,6 +105,7 @@ void Amend(World *world, const World *before, Move move)
 
     for (int step = 0; step < plan->stepCount; step++)
         changes[step].payload |= IsCallKind(&plan->steps[step]) && !plan->steps[step].hasArgs;
+    revision.isFromParent = world->saga.parent.exists;
     if (!Feed(world, before, (Event){.kind = EVENT_AMEND, .revision = &revision}))
         return;
     CheckNotRevived(world, before);
@@ -155,7 +156,7 @@ void Migrate(World *world, const World *before, Move move)
         changes[step].condition =
             IsSameStep(from, to, step) && from->steps[step].hasCondition != to->steps[step].hasCondition;
     MachineDecide(to, &world->saga, &event, &decision);
-    world->disposition = decision.disposition;
+    world->family->disposition = decision.disposition;
     if (decision.entry != NULL)
         world->model = before->model->otherVersion;
     CheckDecision(world, before, &event, &decision);

@@ -1,5 +1,5 @@
 /* What can happen next, and which of it counts as a fault. */
-#include "world.h"
+#include "family.h"
 
 #define MOVES_PER_MESSAGE 9
 #define MOVES_PER_COMMAND (20 + 3 * MAX_KEYS)
@@ -7,7 +7,7 @@
 /* A retry can meet the same refusal for ever, so operators give up at some point. */
 #define MAX_OPERATOR_KEYS 2
 
-int MaxMoves(const Model *model)
+int MaxMovesOf(const Model *model)
 {
     return MOVES_PER_MESSAGE * model->maxMessages + 2 * MOVES_PER_COMMAND * (model->stepRoom + 1);
 }
@@ -31,6 +31,17 @@ static bool BranchHasHappened(const World *world, int step)
     return false;
 }
 
+/* A restored saga meets the conditions that it met before. */
+static bool WasSentBefore(const World *world, int first)
+{
+    for (int step = first; step <= first + StepPlanOf(world, first)->branches; step++) {
+        if (world->ledgers[step].wasClaimedInLostTime[false] ||
+            world->ledgers[step].entries[0][false] != ENTRY_NONE)
+            return EraOf(world) > ERA_LOST;
+    }
+    return false;
+}
+
 static void ListAnswers(Choices *choices, Action action)
 {
     const World *world = choices->world;
@@ -42,8 +53,10 @@ static void ListAnswers(Choices *choices, Action action)
     bool readsTime = plan->isTimedByPath &&
                      (plan->kind == STEP_HOLD ? action.kind == ACTION_HOLD : action.kind == ACTION_PREPARE);
 
-    choices->subject = (Move){.index = action.step, .undo = action.undo};
-    if (action.kind == ACTION_CONFIRM && world->ledgers[plan->partner].stock != STOCK_HELD) {
+    AskAbout(choices, action.step, action.undo);
+    if ((action.kind == ACTION_CONFIRM && world->ledgers[plan->partner].stock != STOCK_HELD) ||
+        (action.kind == ACTION_PREPARE && world->ledgers[action.step].wasSkippedInLostTime &&
+         !WasSentBefore(world, action.step))) {
         Add(choices, MOVE_ANSWER, ANSWER_REFUSED, FREE);
         return;
     }
@@ -55,7 +68,8 @@ static void ListAnswers(Choices *choices, Action action)
     if ((isPreparing || action.kind == ACTION_CHECK_AHEAD) && plan->undoAlways &&
         world->ledgers[action.step].hasHappened)
         return;
-    if (evaluatesCondition && !(action.kind == ACTION_PREPARE && BranchHasHappened(world, action.step)))
+    if (evaluatesCondition && !WasSentBefore(world, action.step) &&
+        !(action.kind == ACTION_PREPARE && BranchHasHappened(world, action.step)))
         Add(choices, MOVE_ANSWER, ANSWER_REFUSED, FREE);
     if (action.kind == ACTION_CALL && world->model->hasOperators)
         Add(choices, MOVE_ANSWER, ANSWER_POSTPONED, FAULT);
@@ -64,6 +78,7 @@ static void ListAnswers(Choices *choices, Action action)
     if (action.kind == ACTION_CALL)
         Add(choices, MOVE_ANSWER, ANSWER_FAILED, FAULT);
     if (action.kind == ACTION_CALL || action.kind == ACTION_HOLD ||
+        (action.kind == ACTION_START_CHILDREN && plan->hasEach) ||
         (isPreparing && (evaluatesCondition || plan->hasArgs || readsTime)))
         Add(choices, MOVE_ANSWER, ANSWER_BROKEN, FAULT);
 }
@@ -78,7 +93,7 @@ static void ListFatesOfMessage(Choices *choices, int index)
     const Message *message = &world->messages[index];
     bool isAwaited = IsAwaited(world, message);
 
-    choices->subject = (Move){.index = index};
+    AskAbout(choices, index, false);
     Add(choices, MOVE_ARRIVE, ENTRY_DONE, FREE);
     if (ParticipantMayChoose(world, message, ENTRY_REJECTED))
         Add(choices, MOVE_ARRIVE, ENTRY_REJECTED, FAULT);
@@ -165,6 +180,25 @@ static void ListWaitMoves(Choices *choices, const StepPlan *plan, const Command 
         Add(choices, MOVE_TIME, LAPSE_DELAY, !plan->continuesOnTimeout);
 }
 
+static bool IsSettled(const World *world, int step)
+{
+    FOR_EACH_CHILD(child, world, step)
+    {
+        for (int index = 0; index < child->model->plan.stepCount; index++) {
+            if (!IsSettled(child, index))
+                return false;
+        }
+    }
+    return !LedgerHas(&world->ledgers[step], false, ENTRY_PENDING) &&
+           !LedgerHas(&world->ledgers[step], true, ENTRY_PENDING);
+}
+
+static bool HadTakenEffect(const World *world, int step, bool undo)
+{
+    return undo ? world->ledgers[step].undoArrived && world->ledgers[step].standing == 0
+                : world->ledgers[step].hasHappened || ChildEffectStands(world, step);
+}
+
 /* Operators look at the ledger and tell the truth of the moment. They can do an undo or a local step by hand.
  */
 static void ListResolutions(Choices *choices, int step, bool undo)
@@ -173,21 +207,34 @@ static void ListResolutions(Choices *choices, int step, bool undo)
     const Command *command = CommandOf(&world->saga, step, undo);
     const Ledger *ledger = &world->ledgers[step];
     bool isQueue = StepPlanOf(world, step)->kind == STEP_QUEUE;
-    bool isSettled = !LedgerHas(ledger, false, ENTRY_PENDING) && !LedgerHas(ledger, true, ENTRY_PENDING);
+    bool isSettled = IsSettled(world, step);
     bool standsAsSent = ledger->standing > 0 &&
                         (ledger->isReported || ledger->effectPayload == PayloadOf(world, step, false));
+    bool isForgotten = EraOf(world) > ERA_LOST && command->phase == PHASE_BROKEN &&
+                       (ledger->openTry != 0 || EffectMayStand(world, step));
     /* Stepping in is a fault unless there is a case and all else has come to rest. */
     bool isEarly = command->cases == 0 || world->outside->messageCount > 0 || !IsAtRest(&world->saga);
 
     if (command->cases == 0 && command->phase != PHASE_OPEN && command->phase != PHASE_AWAITING_AMENDMENT)
         return;
-    if (command->keys.current < MAX_OPERATOR_KEYS)
+    if (command->isOnlyAsked) {
+        if (isSettled && HAS_CASE(command, CASE_OUTCOME_UNKNOWN))
+            Add(choices, MOVE_RESOLVE,
+                HadTakenEffect(world, step, undo) ? RESOLUTION_SUCCEEDED : RESOLUTION_REJECTED, isEarly);
+        return;
+    }
+    if (command->keys.current < MAX_OPERATOR_KEYS && ChildrenMayBeReplaced(world, step))
         Add(choices, MOVE_RESOLVE, RESOLUTION_RETRY, isEarly);
-    if (undo ? isSettled : !isQueue || standsAsSent)
+    /* No lookup finds an undo that was done by hand. */
+    if (undo ? isSettled && EraOf(world) != ERA_LOST : !isQueue || standsAsSent)
         Add(choices, MOVE_RESOLVE, RESOLUTION_SUCCEEDED, isEarly);
-    if (isSettled && !LedgerHas(ledger, undo, ENTRY_DONE) && (undo || ledger->standing == 0))
+    if (isSettled && !isForgotten && !LedgerHas(ledger, undo, ENTRY_DONE) &&
+        (undo || (ledger->standing == 0 && !ChildEffectStands(world, step))))
         Add(choices, MOVE_RESOLVE, RESOLUTION_REJECTED, isEarly);
-    Add(choices, MOVE_RESOLVE, RESOLUTION_ACCEPT, isEarly);
+    /* Nor does one find that a step was passed over unsent. */
+    if (!isForgotten && (EraOf(world) != ERA_LOST || command->phase == PHASE_SUCCEEDED ||
+                         LedgerHas(ledger, undo, ENTRY_REJECTED) || LedgerHas(ledger, undo, ENTRY_REVERSED)))
+        Add(choices, MOVE_RESOLVE, RESOLUTION_ACCEPT, isEarly);
 }
 
 static bool SweepIsDue(const World *world)
@@ -209,7 +256,7 @@ static void ListCommandMoves(Choices *choices, int step, bool undo, bool sweepIs
     StepKind kind = StepPlanOf(world, step)->kind;
     bool isDelayed = command->phase == PHASE_OPEN && command->dueAt > NOW;
 
-    choices->subject = (Move){.index = step, .undo = undo};
+    AskAbout(choices, step, undo);
     if (command->phase == PHASE_AWAITING_AMENDMENT && command->dueAt > NOW)
         Add(choices, MOVE_TIME, LAPSE_AMENDMENT, FREE);
     if (!undo && world->ledgers[step].openTry != 0)
@@ -233,44 +280,98 @@ static void ListDeadlines(Choices *choices)
     const World *world = choices->world;
     const Saga *saga = &world->saga;
 
-    if (saga->turnedBack || saga->pivotPassed || saga->status == STATUS_COMPLETED || saga->deadline <= NOW)
+    if (saga->turnedBack || saga->pivotPassed || saga->status == STATUS_COMPLETED || saga->deadline <= NOW ||
+        saga->deadline == NEVER)
         return;
     Add(choices, MOVE_TIME, LAPSE_DEADLINE, FAULT);
     for (int step = 0; step < world->model->plan.stepCount; step++) {
-        choices->subject = (Move){.index = step};
+        AskAbout(choices, step, false);
         if (world->ledgers[step].stock == STOCK_HELD && saga->steps[step].holdExpiresAt == NOW + SPAN)
             Add(choices, MOVE_TIME, LAPSE_HOLD, FAULT);
     }
 }
 
-int ListMoves(const World *world, Move *moves)
+static void ListMovesOfMember(Choices *choices)
 {
-    Choices choices = {.world = world, .moves = moves};
-    Action action;
-
-    /* Nothing comes between the actions of one transaction. */
-    if (MachineNextAction(&world->model->plan, &world->saga, NOW, &action)) {
-        ListAnswers(&choices, action);
-        return choices.count;
-    }
-
+    const World *world = choices->world;
     bool sweepIsDue = SweepIsDue(world);
 
     if (sweepIsDue)
-        Add(&choices, MOVE_SWEEP, 0, FREE);
+        Add(choices, MOVE_SWEEP, 0, FREE);
     if (sweepIsDue && world->model->hasOperators)
-        Add(&choices, MOVE_HALT, 0, FAULT);
+        Add(choices, MOVE_HALT, 0, FAULT);
     if (world->saga.halted)
-        Add(&choices, MOVE_RESUME, 0, FREE);
-    Add(&choices, MOVE_CANCEL, 0, FAULT);
-    ListDeadlines(&choices);
-    ListChanges(&choices);
+        Add(choices, MOVE_RESUME, 0, FREE);
+    Add(choices, MOVE_CANCEL, 0, FAULT);
+    ListDeadlines(choices);
+    ListChanges(choices);
 
     for (int index = 0; index < world->outside->messageCount; index++)
-        ListFatesOfMessage(&choices, index);
+        ListFatesOfMessage(choices, index);
     for (int step = 0; step < world->model->plan.stepCount; step++) {
-        ListCommandMoves(&choices, step, false, sweepIsDue);
-        ListCommandMoves(&choices, step, true, sweepIsDue);
+        ListCommandMoves(choices, step, false, sweepIsDue);
+        ListCommandMoves(choices, step, true, sweepIsDue);
     }
-    return choices.count;
+}
+
+static void TurnTo(Choices *choices, const World *world)
+{
+    choices->world = world;
+    choices->subject = (Move){.member = world->role->member};
+}
+
+/* Nothing comes between the parts of one transaction. Returns whether one is under way. */
+static bool ListRestOfTransaction(Choices *choices, const Family *family)
+{
+    Action action;
+
+    for (const World *world = family->members; world < family->backup; world++) {
+        if (IsStarted(world) && MachineNextAction(&world->model->plan, &world->saga, NOW, &action)) {
+            TurnTo(choices, world);
+            ListAnswers(choices, action);
+            return true;
+        }
+    }
+    if (family->shared->deliveryCount > 0)
+        Add(choices, MOVE_DELIVER, 0, FREE);
+    else if (family->shared->era == ERA_ACTIVATING)
+        Add(choices, MOVE_ACTIVATE, 0, FREE);
+    return choices->count > 0;
+}
+
+/* An inactive database takes reports and cancels, hands nothing out and has no sweep. */
+static int KeepInactiveMoves(const Family *family, Move *moves, int count)
+{
+    int kept = 0;
+
+    for (int index = 0; index < count; index++) {
+        MoveKind kind = moves[index].kind;
+
+        if (kind == MOVE_ARRIVE || kind == MOVE_CANCEL ||
+            ((kind == MOVE_WEBHOOK || kind == MOVE_ACTIVATE) && IsReconciled(family)))
+            moves[kept++] = moves[index];
+    }
+    return kept;
+}
+
+int ListMoves(const Family *family, Move *moves)
+{
+    Choices choices = {.moves = moves};
+    Era era = family->shared->era;
+
+    if (ListRestOfTransaction(&choices, family))
+        return choices.count;
+    /* The fault is that the time from here on will be lost. */
+    if (era == ERA_FIRST && (family->members->model->changes & CHANGE_RESTORE) && !FamilyIsFinished(family))
+        Add(&choices, MOVE_REMEMBER, 0, FAULT);
+    if (era == ERA_LOST)
+        Add(&choices, MOVE_RESTORE, 0, FREE);
+    if (era == ERA_INACTIVE)
+        Add(&choices, MOVE_ACTIVATE, 0, FREE);
+    for (const World *world = family->members; world < family->backup; world++) {
+        TurnTo(&choices, world);
+        if (IsStarted(world))
+            ListMovesOfMember(&choices);
+    }
+    return era == ERA_INACTIVE ? KeepInactiveMoves(family, moves, choices.count) : choices.count;
 }

@@ -1,10 +1,18 @@
 /* Time in the model: an instant is ahead or past, and the sweep may come any time after. */
-#include "world.h"
+#include "family.h"
 
-void ExpireHold(World *world, int step)
+static void ExpireHold(World *world, int step)
 {
     world->ledgers[step].stock = STOCK_EXPIRED;
+    if (StepPlanOf(world, step)->onLost == ON_LOST_COMPENSATE)
+        PassLimits(world, world->saga.steps[step].holdExpiresAt, PAST);
     world->saga.steps[step].holdExpiresAt = PAST;
+}
+
+static void PassDeadline(World *world)
+{
+    PassLimits(world, world->saga.deadline, DEADLINE_PASSED);
+    world->saga.deadline = DEADLINE_PASSED;
 }
 
 /* The holds and the deadline began earlier, so a longer stretch of time outlasts them. */
@@ -13,7 +21,7 @@ static void Outlast(World *world, Micros duration)
     const SagaPlan *original = world->model->original;
     Saga *saga = &world->saga;
 
-    if (saga->turnedBack || saga->pivotPassed || saga->deadline == DEADLINE_PASSED)
+    if (saga->turnedBack || saga->pivotPassed || saga->deadline != DEADLINE_AHEAD)
         return;
     for (int step = 0; step < original->stepCount; step++) {
         Micros ttl = original->steps[step].duration;
@@ -23,10 +31,10 @@ static void Outlast(World *world, Micros duration)
             ExpireHold(world, step);
     }
     if (original->deadline != 0 && original->deadline <= duration)
-        saga->deadline = DEADLINE_PASSED;
+        PassDeadline(world);
 }
 
-static void EndExecutions(World *world, int step, bool undo)
+void EndExecutions(World *world, int step, bool undo)
 {
     Command *command = CommandOf(&world->saga, step, undo);
     int kept = 0;
@@ -49,6 +57,15 @@ static void EndExecutions(World *world, int step, bool undo)
     world->outside->messageCount = (uint16_t)kept;
 }
 
+/* A restore gives the lost time back to all but a sleep. */
+static void EndRememberedSleep(World *world, int step)
+{
+    Command *sleep = &world->family->backup[world->role->member].saga.steps[step].forward;
+
+    if (sleep->phase == PHASE_OPEN)
+        sleep->dueAt = PAST;
+}
+
 void PassTime(World *world, Lapse lapse, int step, bool undo)
 {
     const StepPlan *original = &world->model->original->steps[step];
@@ -64,7 +81,7 @@ void PassTime(World *world, Lapse lapse, int step, bool undo)
         EndExecutions(world, step, undo);
         break;
     case LAPSE_DEADLINE:
-        world->saga.deadline = DEADLINE_PASSED;
+        PassDeadline(world);
         break;
     case LAPSE_HOLD:
         ExpireHold(world, step);
@@ -79,6 +96,8 @@ void PassTime(World *world, Lapse lapse, int step, bool undo)
         break;
     case LAPSE_DELAY:
         command->dueAt = PAST;
+        if (original->kind == STEP_SLEEP && EraOf(world) == ERA_LOST)
+            EndRememberedSleep(world, step);
         if (original->kind != STEP_FUNCTION)
             Outlast(world, original->duration);
         break;

@@ -12,6 +12,7 @@
 #include "machine/words.h"
 
 #define MAX_FAULTS 6
+#define MAX_MEMBERS 64 /* sagas of one family, where a list has two items */
 
 typedef enum Participant {
     PARTICIPANT_WELL_BEHAVED, /* honours keys and expires_at, and an undo leaves a tombstone */
@@ -27,7 +28,8 @@ extern const char *const ParticipantNames[PARTICIPANTS];
 /* What may be done to a saga in flight, besides the amendment that a step under "on_reject" waits for. */
 typedef enum Change {
     CHANGE_AMEND = 1,
-    CHANGE_EXTEND = 2
+    CHANGE_EXTEND = 2,
+    CHANGE_RESTORE = 4 /* once in a story */
 } Change;
 
 typedef struct ExploreOptions {
@@ -39,6 +41,8 @@ typedef struct ExploreOptions {
     bool hasOperators; /* without them a review is the end */
     size_t maxBytes;   /* for the states, below 4 GB */
 
+    /* What a saga step's children run, or NULL past its last alternative. */
+    const SagaPlan *(*childPlan)(const SagaPlan *parent, int step, int alternative);
     /* Like realloc(), but it never fails, and a size of zero frees. */
     void *(*resize)(void *block, size_t size);
     /* Asked every few moves; false stops the search. May be NULL. */
@@ -50,6 +54,7 @@ typedef enum SearchEnd {
     SEARCH_COMPLETE,
     SEARCH_OUT_OF_MEMORY,
     SEARCH_INTERRUPTED,
+    SEARCH_FAMILY_TOO_LARGE,
     SEARCH_BROKEN_PROMISE
 } SearchEnd;
 
@@ -71,8 +76,9 @@ typedef struct Ending {
     Status status;
     char reason[LABEL_SIZE]; /* or empty */
     bool isStanding[MAX_STEPS];
-    uint16_t cases[MAX_STEPS][2]; /* open ones, by step and undo */
-    unsigned participants;        /* with which it can happen */
+    uint16_t cases[MAX_STEPS][2];   /* open ones, by step and undo */
+    uint16_t childCases[MAX_STEPS]; /* those anywhere below a saga step */
+    unsigned participants;          /* with which it can happen */
     int faults;
     Trail trail;
 } Ending;

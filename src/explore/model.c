@@ -1,5 +1,5 @@
-/* A plan in the model's time, and what may be done to its sagas. */
-#include "world.h"
+/* What stays the same in every state: the family's places, and their plans in the model's time. */
+#include "family.h"
 
 #define SPARE_MESSAGES (4 * MAX_FAULTS)
 
@@ -41,27 +41,64 @@ static Model *ModelOf(const SagaPlan *plan, int stepRoom, const ExploreOptions *
     return model;
 }
 
-Model *NewModel(const ExploreOptions *options)
+static void AddRole(Cast *cast, Role role, const SagaPlan *plan, const ExploreOptions *options);
+
+static void AddChildren(Cast *cast, int parent, int step, const ExploreOptions *options)
 {
-    const SagaPlan *other = options->otherVersion;
-    int stepRoom = options->plan->stepCount;
+    const SagaPlan *plan = cast->roles[parent].model->original;
 
-    if (other != NULL && other->stepCount > stepRoom)
-        stepRoom = other->stepCount;
+    for (int item = 0; item < ItemCount(&plan->steps[step]); item++) {
+        const SagaPlan *next = options->childPlan(plan, step, 0);
 
-    Model *model = ModelOf(options->plan, stepRoom, options);
+        for (int alternative = 0; next != NULL; alternative++) {
+            const SagaPlan *child = next;
 
-    if (other != NULL) {
-        model->otherVersion = ModelOf(other, stepRoom, options);
-        model->otherVersion->otherVersion = model;
-        model->otherVersion->isOtherVersion = true;
+            next = options->childPlan(plan, step, alternative + 1);
+            AddRole(cast,
+                    (Role){.parent = parent,
+                           .step = step,
+                           .item = item,
+                           .alternative = alternative,
+                           .hasAlternative = next != NULL},
+                    child, options);
+        }
     }
-    return model;
 }
 
-void FreeModel(Model *model, const ExploreOptions *options)
+static void AddRole(Cast *cast, Role role, const SagaPlan *plan, const ExploreOptions *options)
 {
-    if (model->otherVersion != NULL)
-        options->resize(model->otherVersion, 0);
-    options->resize(model, 0);
+    const SagaPlan *other = role.parent == NOBODY ? options->otherVersion : NULL;
+    int stepRoom = other != NULL && other->stepCount > plan->stepCount ? other->stepCount : plan->stepCount;
+
+    cast->isTooLarge |= cast->count == MAX_MEMBERS;
+    if (cast->isTooLarge)
+        return;
+    role.member = cast->count++;
+    role.model = ModelOf(plan, stepRoom, options);
+    if (other != NULL) {
+        role.model->otherVersion = ModelOf(other, stepRoom, options);
+        role.model->otherVersion->otherVersion = role.model;
+        role.model->otherVersion->isOtherVersion = true;
+    }
+    cast->roles[role.member] = role;
+    for (int step = 0; step < plan->stepCount; step++) {
+        if (plan->steps[step].kind == STEP_SAGA)
+            AddChildren(cast, role.member, step, options);
+    }
+    cast->roles[role.member].end = cast->count;
+}
+
+void CastInit(Cast *cast, const ExploreOptions *options)
+{
+    *cast = (Cast){0};
+    AddRole(cast, (Role){.parent = NOBODY, .step = NO_STEP}, options->plan, options);
+}
+
+void CastFree(Cast *cast, const ExploreOptions *options)
+{
+    for (int member = 0; member < cast->count; member++) {
+        if (cast->roles[member].model->otherVersion != NULL)
+            options->resize(cast->roles[member].model->otherVersion, 0);
+        options->resize(cast->roles[member].model, 0);
+    }
 }

@@ -1,16 +1,23 @@
 /* Makes a move: drives the machine as the extension does, and keeps the ledgers. */
-#include "world.h"
+#include "family.h"
 
-/* The saga must be as it was before the move. Returns whether the event was recorded. */
+/* The saga must be as it was before the move. */
+void Decide(World *world, const World *before, Event event, Decision *decision)
+{
+    event.now = NOW;
+    event.isInactive = EraOf(world) == ERA_INACTIVE;
+    MachineDecide(&world->model->plan, &world->saga, &event, decision);
+    world->family->disposition = decision->disposition;
+    world->family->entry = decision->entry;
+    CheckDecision(world, before, &event, decision);
+}
+
+/* Returns whether the event was recorded. */
 bool Feed(World *world, const World *before, Event event)
 {
     Decision decision;
 
-    event.now = NOW;
-    MachineDecide(&world->model->plan, &world->saga, &event, &decision);
-    world->disposition = decision.disposition;
-    world->entry = decision.entry;
-    CheckDecision(world, before, &event, &decision);
+    Decide(world, before, event, &decision);
     return decision.entry != NULL;
 }
 
@@ -78,19 +85,29 @@ static void AnswerAction(World *world, const World *before, int choice)
     Action action;
 
     MachineNextAction(&world->model->plan, &world->saga, NOW, &action);
-    if (action.kind != ACTION_PREPARE && action.kind < ACTION_CHECK_AHEAD && action.kind != ACTION_REHOLD)
+    if (action.kind != ACTION_PREPARE && action.kind <= ACTION_START_CHILDREN && action.kind != ACTION_REHOLD)
         CheckExecution(world, action.step, action.undo);
     if (answer == ANSWER_DONE)
         Perform(world, action);
+    if (answer == ANSWER_REFUSED && action.kind == ACTION_PREPARE && EraOf(world) == ERA_LOST)
+        world->ledgers[action.step].wasSkippedInLostTime = true;
     if (isPast && action.kind == ACTION_HOLD)
         world->ledgers[action.step].stock = STOCK_EXPIRED;
-    Feed(world, before,
-         (Event){.kind = EVENT_ANSWER,
-                 .step = action.step,
-                 .undo = action.undo,
-                 .action = action.kind,
-                 .answer = answer,
-                 .until = isPast ? PAST : NOW + SPAN});
+
+    Event event = {.kind = EVENT_ANSWER,
+                   .step = action.step,
+                   .undo = action.undo,
+                   .action = action.kind,
+                   .answer = answer,
+                   .until = isPast ? PAST : NOW + SPAN};
+    Decision decision;
+
+    if (action.kind == ACTION_START_CHILDREN || action.kind == ACTION_COLLECT) {
+        event.itemCount = ItemCount(StepPlanOf(world, action.step));
+        event.count = UnmetItems(world, action.step);
+    }
+    Decide(world, before, event, &decision);
+    PostDecision(world, &event, &decision);
 }
 
 static void Claim(World *world, int step, bool undo, bool isLookup)
@@ -107,6 +124,9 @@ static void Claim(World *world, int step, bool undo, bool isLookup)
         world->ledgers[step].retryKeys |= (unsigned)offer.mayRetry << command->keys.current;
     }
     MachineNoteClaim(&world->model->plan, &world->saga, step, undo, NOW, NOW + SPAN);
+    world->ledgers[step].wasClaimedInLostTime[undo] |= EraOf(world) == ERA_LOST;
+    if (EraOf(world) == ERA_ACTIVATED && world->ledgers[step].wasClaimedInLostTime[undo])
+        Promise(world, command->attempt > ATTEMPT_FLOOR, "An attempt of the lost time was handed out again.");
     Promise(world, command->lease.isLookup == isLookup,
             "A claim was noted as another mode than was offered.");
     WorldSend(world, (Message){.step = (uint8_t)step,
@@ -188,6 +208,19 @@ static void SendWebhook(World *world, const World *before, Move move)
                      .isEcho = entry == ENTRY_REVERSED});
 }
 
+/* To accept a conflict after a restore is to go on, whatever was undone in the lost time. */
+static void NoteConflictSeen(World *world, int step, bool isAccepted)
+{
+    Ledger *ledger = &world->ledgers[step];
+
+    ledger->conflictWasSeen |= ledger->isUnforeseen || StepPlanOf(world, step)->kind == STEP_SAGA;
+    ledger->lossWasAccepted |=
+        isAccepted && StepPlanOf(world, step)->undoAlways && LedgerHas(ledger, false, ENTRY_REVERSED);
+    for (int any = 0; isAccepted && EraOf(world) > ERA_LOST && any < world->model->plan.stepCount; any++)
+        world->ledgers[any].lossWasAccepted |=
+            world->ledgers[any].hasHappened && world->ledgers[any].standing == 0;
+}
+
 static void Resolve(World *world, const World *before, Move move)
 {
     Event event = {.kind = EVENT_RESOLVE, .step = move.index, .undo = move.undo, .resolution = move.choice};
@@ -195,30 +228,33 @@ static void Resolve(World *world, const World *before, Move move)
 
     if (!Feed(world, before, event))
         return;
-    if (!move.undo && HAS_CASE(&before->saga.steps[move.index].forward, CASE_CONFLICT)) {
-        ledger->conflictWasSeen |= ledger->isUnforeseen;
-        ledger->lossWasAccepted |= move.choice == RESOLUTION_ACCEPT &&
-                                   StepPlanOf(world, move.index)->undoAlways &&
-                                   LedgerHas(ledger, false, ENTRY_REVERSED);
-    }
-    if (move.choice != RESOLUTION_SUCCEEDED)
+    if (!move.undo && HAS_CASE(&before->saga.steps[move.index].forward, CASE_CONFLICT))
+        NoteConflictSeen(world, move.index, move.choice == RESOLUTION_ACCEPT);
+    if (move.choice != RESOLUTION_SUCCEEDED ||
+        CommandOf(&world->saga, move.index, move.undo)->phase != PHASE_SUCCEEDED)
         return;
     if (!move.undo && before->saga.steps[move.index].forward.lacksPayload)
         StorePayload(world, move.index);
-    DoByHand(world, move.index, move.undo);
+    if (StepPlanOf(world, move.index)->kind == STEP_SAGA)
+        ledger->hasHappened = true;
+    else if (!CommandOf(&before->saga, move.index, move.undo)->isOnlyAsked)
+        DoByHand(world, move.index, move.undo);
     /* Only an operator can overrule a cancel, for a pivot that came late. */
     if (move.index == world->model->plan.pivot)
         world->outside->cancelWasApplied &= world->saga.turnedBack;
 }
 
-void MakeMove(World *world, const World *before, Move move)
+static void Start(Family *family, const Family *before, Participant participant)
 {
-    WorldCopy(world, before);
+    for (World *world = family->members; world < family->backup; world++)
+        world->outside->participant = participant;
+    Feed(family->members, before->members, (Event){.kind = EVENT_START});
+}
 
+static void MakeMoveOfMember(World *world, const World *before, Move move)
+{
     switch ((MoveKind)move.kind) {
-    case MOVE_START:
-        world->outside->participant = move.choice;
-        Feed(world, before, (Event){.kind = EVENT_START});
+    default:
         break;
     case MOVE_ANSWER:
         AnswerAction(world, before, move.choice);
@@ -267,7 +303,7 @@ void MakeMove(World *world, const World *before, Move move)
     case MOVE_CANCEL:
         Feed(world, before, (Event){.kind = EVENT_CANCEL});
         world->outside->cancelWasApplied |=
-            world->disposition == DISPOSITION_APPLIED && !before->saga.turnedBack;
+            world->family->disposition == DISPOSITION_APPLIED && !before->saga.turnedBack;
         break;
     case MOVE_RESOLVE:
         Resolve(world, before, move);
@@ -285,5 +321,25 @@ void MakeMove(World *world, const World *before, Move move)
         Extend(world, move.index, move.undo);
         break;
     }
-    WorldNormalize(world);
+}
+
+void MakeMove(Family *family, const Family *before, Move move)
+{
+    FamilyCopy(family, before);
+    if (move.kind == MOVE_START)
+        Start(family, before, move.choice);
+    else if (move.kind == MOVE_DELIVER)
+        Deliver(family, before);
+    else if (move.kind == MOVE_REMEMBER)
+        Remember(family);
+    else if (move.kind == MOVE_RESTORE)
+        Restore(family);
+    else if (move.kind == MOVE_ACTIVATE)
+        Activate(family, before);
+    else
+        MakeMoveOfMember(&family->members[move.member], &before->members[move.member], move);
+
+    DropIdleDeliveries(family);
+    for (World *world = family->members; world < family->backup; world++)
+        WorldNormalize(world);
 }

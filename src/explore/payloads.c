@@ -1,7 +1,13 @@
 /* Which payload each delivery carries, and the promises about that. */
 #include <string.h>
 
-#include "world.h"
+#include "family.h"
+
+/* A restore takes amendments with it. */
+static bool InputMayBeLost(const World *world)
+{
+    return EraOf(world) > ERA_LOST;
+}
 
 int PayloadOf(const World *world, int step, bool undo)
 {
@@ -16,7 +22,9 @@ void StorePayload(World *world, int step)
 
     if (!MachineStoresPayload(&world->model->plan, &world->saga, step))
         return;
-    Promise(world, !(ledger->sentKeys & (1U << key)) || ledger->payloads[key] == ledger->askedPayload,
+    Promise(world,
+            InputMayBeLost(world) || !(ledger->sentKeys & (1U << key)) ||
+                ledger->payloads[key] == ledger->askedPayload,
             "A key that was handed out got another payload.");
     memset(ledger->payloads + key, ledger->askedPayload, MAX_KEYS - key);
 }
@@ -35,7 +43,7 @@ void CheckPayloadSent(World *world, int step, bool undo)
     const Ledger *ledger = &world->ledgers[step];
     int payload = PayloadOf(world, step, undo);
 
-    if (!IsCallKind(StepPlanOf(world, step)))
+    if (!IsCallKind(StepPlanOf(world, step)) || InputMayBeLost(world))
         return;
     if (!undo)
         Promise(world, payload == ledger->askedPayload,
@@ -56,7 +64,7 @@ void CheckPayloadOfEffect(World *world, int step)
                       ? ledger->hasHappened && command->phase == PHASE_SUCCEEDED
                       : ledger->standing > 0;
 
-    if (stands && ledger->effectPayload != ledger->askedPayload)
+    if (stands && !InputMayBeLost(world) && ledger->effectPayload != ledger->askedPayload)
         Promise(world,
                 HAS_CASE(command, CASE_CONFLICT) || ledger->conflictWasSeen ||
                     (ledger->isUnforeseen && !ledger->isReported),

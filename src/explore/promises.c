@@ -1,13 +1,13 @@
 /* The promises. Wherever the ledgers can tell, they are asked and not the machine. */
 #include <string.h>
 
-#include "world.h"
+#include "family.h"
 
 /* The first broken promise of a move stays. */
 void Promise(World *world, bool isKept, const char *otherwise)
 {
-    if (!isKept && world->brokenPromise == NULL)
-        world->brokenPromise = otherwise;
+    if (!isKept && world->family->brokenPromise == NULL)
+        world->family->brokenPromise = otherwise;
 }
 
 /* A step before the pivot that has no undo says that it has no effect. */
@@ -24,7 +24,7 @@ bool EffectStands(const World *world, int step)
     const Ledger *ledger = &world->ledgers[step];
 
     return ledger->stock == STOCK_HELD || ledger->stock == STOCK_CONFIRMED ||
-           (ledger->standing > 0 && HasEffect(world, step));
+           (ledger->standing > 0 && HasEffect(world, step)) || ChildEffectStands(world, step);
 }
 
 static bool ReversalIsOnItsWay(const World *world, int step, bool undo)
@@ -38,7 +38,7 @@ static bool ReversalIsOnItsWay(const World *world, int step, bool undo)
 }
 
 /* An effect that stands or may yet, which the saga knows of or should suspect, and which nobody accepted. */
-static bool EffectIsOwed(const World *world, int step)
+bool EffectIsOwed(const World *world, int step)
 {
     const Ledger *ledger = &world->ledgers[step];
     bool isPivot = step == world->model->plan.pivot;
@@ -48,13 +48,15 @@ static bool EffectIsOwed(const World *world, int step)
     if (CommandOf(&world->saga, step, !isPivot)->phase == PHASE_ACCEPTED ||
         ReversalIsOnItsWay(world, step, true))
         return false;
+    if (StepPlanOf(world, step)->kind == STEP_SAGA)
+        return ChildEffectIsOwed(world, step);
     if (EffectStands(world, step))
         return isWellBehaved || ledger->isReported || !ledger->isStraggler;
     return isPending && (isWellBehaved || !(ledger->isStraggler || ledger->undoArrived));
 }
 
 /* Whether the saga may rely on the step. */
-static bool IsInForce(const World *world, int step)
+bool IsInForce(const World *world, int step)
 {
     const Ledger *ledger = &world->ledgers[step];
     Phase phase = world->saga.steps[step].forward.phase;
@@ -69,14 +71,16 @@ static bool IsInForce(const World *world, int step)
         return ledger->stock != STOCK_FREE;
     case STEP_CONFIRM:
         return world->ledgers[StepPlanOf(world, step)->partner].stock == STOCK_CONFIRMED;
+    case STEP_SAGA:
+        return ChildrenAreInForce(world, step);
     case STEP_WAIT:
-        return ledger->hasHappened;
+        return ledger->hasHappened || (phase == PHASE_SUCCEEDED && EraOf(world) > ERA_LOST);
     default:
         return phase == PHASE_SUCCEEDED;
     }
 }
 
-static bool PivotMayBeInEffect(const World *world)
+bool PivotMayBeInEffect(const World *world)
 {
     if (world->model->plan.pivot == NO_STEP)
         return false;
@@ -84,7 +88,9 @@ static bool PivotMayBeInEffect(const World *world)
     const Command *pivot = &world->saga.steps[world->model->plan.pivot].forward;
 
     return pivot->lease.isHeld || pivot->doubt.isPending || pivot->doubt.isUnknown ||
-           (pivot->phase == PHASE_REVERSED && !world->saga.turnedBack);
+           (pivot->phase == PHASE_REVERSED && !world->saga.turnedBack) ||
+           (world->saga.steps[world->model->plan.pivot].children.areStarted &&
+            world->saga.backCause != CAUSE_NONE);
 }
 
 static void CheckUndo(World *world, int step)
@@ -128,6 +134,7 @@ static void CheckStillGoingForward(World *world)
             "A step was executed for a saga that was sure to be rejected.");
     Promise(world, !world->saga.turnedBack && !world->outside->cancelWasApplied,
             "A step was executed after the saga had turned back.");
+    CheckAncestors(world);
     Promise(world, world->saga.deadline > NOW, "A step was executed after the deadline.");
     for (int hold = 0; hold < world->model->plan.stepCount; hold++)
         Promise(world,
@@ -142,12 +149,17 @@ static void CheckStep(World *world, int step)
     const Command *command = &world->saga.steps[step].forward;
     const Ledger *ledger = &world->ledgers[step];
 
+    /* So it need not wait for a restored saga to ask after its undos. */
+    bool isTakenBackFreely = plan->steps[step].kind == STEP_HOLD || plan->steps[step].kind == STEP_CONFIRM;
+
     for (int earlier = 0; earlier < plan->steps[step].stage && !command->doubt.isPending; earlier++) {
-        Promise(world, IsInForce(world, earlier), "The saga moved on past a step that had not taken effect.");
+        Promise(world, IsInForce(world, earlier) || (isTakenBackFreely && EraOf(world) > ERA_LOST),
+                "The saga moved on past a step that had not taken effect.");
         Promise(world, !HAS_CASE(&world->saga.steps[earlier].forward, CASE_CONFLICT),
                 "The saga moved on past a conflict.");
     }
-    if (!world->saga.pivotPassed && !PivotMayBeInEffect(world))
+    if (!world->saga.pivotPassed && !world->saga.isCatchingUp && EraOf(world) != ERA_INACTIVE &&
+        !PivotMayBeInEffect(world))
         CheckStillGoingForward(world);
     if (plan->steps[step].forward.hasLookup && !plan->steps[step].undoAlways && !ledger->isUnforeseen &&
         world->outside->participant == PARTICIPANT_WELL_BEHAVED)
@@ -259,7 +271,8 @@ static void CheckCompleted(World *world)
                 "COMPLETED with a step that is not in effect.");
         Promise(world, IsInForce(world, step) || command->cases != 0 || command->phase != PHASE_SUCCEEDED,
                 "COMPLETED with a reversal that nobody was told of.");
-        Promise(world, !ledger->undoArrived, "COMPLETED after an undo.");
+        Promise(world, !ledger->undoArrived || (EraOf(world) > ERA_LOST && IsInForce(world, step)),
+                "COMPLETED after an undo.");
     }
 }
 
@@ -298,7 +311,10 @@ static void CheckStaleReports(World *world, int step, bool undo)
     for (size_t index = 0; index < sizeof failures / sizeof *failures; index++) {
         event.outcome = failures[index];
         MachineDecide(&world->model->plan, &world->saga, &event, &decision);
-        Promise(world, decision.disposition == DISPOSITION_STALE && decision.entry == NULL,
+        Promise(world,
+                decision.disposition ==
+                        (command->issuedVersion != 0 ? DISPOSITION_STALE : DISPOSITION_UNEXPECTED) &&
+                    decision.entry == NULL,
                 "From here a failure of a closed attempt is not stale.");
     }
     /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the copy has the same padding */
@@ -307,26 +323,25 @@ static void CheckStaleReports(World *world, int step, bool undo)
     command->attempt = attempt;
 }
 
-void CheckState(World *world)
+static void CheckNotStuck(World *world)
 {
     const SagaPlan *plan = &world->model->plan;
     const Saga *saga = &world->saga;
     Action action;
     Offer offer;
-    bool hasWork = MachineNextAction(plan, saga, NOW, &action);
+    bool hasAction = MachineNextAction(plan, saga, NOW, &action);
+    bool hasWork = hasAction && action.kind != ACTION_DIRECT_CHILDREN && action.kind != ACTION_TELL_PARENT;
     bool hasCase = saga->halted;
+    bool waitsForFamily = hasAction || saga->parent.isAwaited ||
+                          saga->parent.directive.kind == DIRECTIVE_PAUSE || saga->parent.directive.limit != 0;
 
     for (int step = 0; step < plan->stepCount; step++) {
-        if (saga->steps[step].forward.isPassedOver)
-            CheckPassedOver(world, step);
-        CheckPayloadOfEffect(world, step);
+        waitsForFamily |= saga->steps[step].children.working + saga->steps[step].children.standingBy > 0;
         for (int undo = 0; undo <= 1; undo++) {
             const Command *command = CommandOf(saga, step, undo);
 
             hasWork |= command->lease.isHeld || MachineOffer(plan, saga, step, undo, &offer);
             hasCase |= command->cases != 0;
-            if (plan->steps[step].kind == STEP_QUEUE && command->attempt > 0)
-                CheckStaleReports(world, step, undo);
         }
     }
 
@@ -335,11 +350,41 @@ void CheckState(World *world)
     else if (StatusIsFinished(saga->status))
         Promise(world, !hasWork, "A finished saga still has a command out.");
     else
-        Promise(world, hasWork || MachineWakeAt(plan, saga) != NEVER,
+        Promise(world, hasWork || waitsForFamily || MachineWakeAt(plan, saga) != NEVER,
                 "An unfinished saga has no command and no timer, and does not ask for review.");
+}
 
-    if (saga->status == STATUS_COMPLETED)
+static bool IsBetweenTransactions(const Family *family)
+{
+    Action action;
+
+    for (const World *world = family->members; world < family->backup; world++) {
+        if (IsStarted(world) && MachineNextAction(&world->model->plan, &world->saga, NOW, &action))
+            return false;
+    }
+    return family->shared->deliveryCount == 0;
+}
+
+void CheckState(World *world)
+{
+    const SagaPlan *plan = &world->model->plan;
+    const Saga *saga = &world->saga;
+    bool isVisible = world->family->cast->count == 1 || IsBetweenTransactions(world->family);
+
+    for (int step = 0; step < plan->stepCount; step++) {
+        if (saga->steps[step].forward.isPassedOver)
+            CheckPassedOver(world, step);
+        CheckPayloadOfEffect(world, step);
+        if (plan->steps[step].kind == STEP_SAGA && isVisible)
+            CheckChildren(world, step);
+        for (int undo = 0; undo <= 1 && plan->steps[step].kind == STEP_QUEUE; undo++) {
+            if (CommandOf(saga, step, undo)->attempt > 0)
+                CheckStaleReports(world, step, undo);
+        }
+    }
+    CheckNotStuck(world);
+    if (saga->status == STATUS_COMPLETED && isVisible)
         CheckCompleted(world);
-    else if (saga->status == STATUS_CANCELLED)
+    else if (saga->status == STATUS_CANCELLED && isVisible)
         CheckCancelled(world);
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "store.h"
-#include "world.h"
+#include "family.h"
 
 #define MOVES_BETWEEN_QUESTIONS 256
 
@@ -34,7 +34,7 @@ typedef struct EndingNote {
 struct Explorer {
     ExploreOptions options;
     Findings findings;
-    Model *model;
+    Cast cast;
     Budget budget;
     ByteSet states;
     ByteSet endings;
@@ -43,9 +43,9 @@ struct Explorer {
     Trail layerStart;
     Node brokenNode; /* a move can break a promise on its way to a known state */
 
-    World before;
-    World after;
-    World reread;
+    Family before;
+    Family after;
+    Family reread;
     Move *moves;
     uint8_t *bytes;
 };
@@ -78,66 +78,45 @@ static void FindBroken(Explorer *explorer, const char *promise, Node node)
     explorer->findings.brokenAt = BROKEN_TRAIL;
 }
 
-static void Load(Explorer *explorer, World *world, Trail trail)
+static void Load(Explorer *explorer, Family *family, Trail trail)
 {
     size_t size;
 
-    if (trail == NO_MEMBER) {
-        WorldInit(world, explorer->model, world->saga.steps);
-        return;
-    }
-
-    const uint8_t *bytes = ByteSetMember(&explorer->states, trail, &size);
-
-    WorldDecode(world, bytes, size);
+    if (trail == NO_MEMBER)
+        FamilyInit(family, &explorer->cast, family->members);
+    else
+        FamilyDecode(family, ByteSetMember(&explorer->states, trail, &size));
 }
 
-static bool SurvivesPacking(Explorer *explorer, size_t size)
+/* NOLINTBEGIN(bugprone-suspicious-memory-comparison): the steps were zeroed, padding and all */
+static bool AreTheSame(const World *world, const Saga *reread)
 {
-    const Saga *saga = &explorer->after.saga;
-    const Saga *reread = &explorer->reread.saga;
+    const Saga *saga = &world->saga;
 
-    return WorldDecode(&explorer->reread, explorer->bytes, size) && saga->backCause == reread->backCause &&
-           saga->backStep == reread->backStep && saga->turnedBack == reread->turnedBack &&
-           saga->pivotPassed == reread->pivotPassed && saga->isRevised == reread->isRevised &&
-           /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): both were zeroed, padding and all */
-           memcmp(saga->steps, reread->steps, explorer->model->stepRoom * sizeof(Step)) == 0;
+    return saga->backCause == reread->backCause && saga->backStep == reread->backStep &&
+           saga->turnedBack == reread->turnedBack && saga->pivotPassed == reread->pivotPassed &&
+           saga->isRevised == reread->isRevised && saga->isCatchingUp == reread->isCatchingUp &&
+           memcmp(saga->steps, reread->steps, world->model->stepRoom * sizeof(Step)) == 0;
 }
+/* NOLINTEND(bugprone-suspicious-memory-comparison) */
 
-static bool IsEnding(const World *world)
+static void CheckNewState(Explorer *explorer)
 {
-    const SagaPlan *plan = &world->model->plan;
-    Action action;
+    bool isReadable = FamilyDecode(&explorer->reread, explorer->bytes);
 
-    if (!IsAtRest(&world->saga) || world->outside->messageCount > 0 ||
-        MachineWakeAt(plan, &world->saga) <= NOW || MachineNextAction(plan, &world->saga, NOW, &action))
-        return false;
-    for (int step = 0; step < plan->stepCount; step++) {
-        if (LedgerHas(&world->ledgers[step], false, ENTRY_PENDING) ||
-            LedgerHas(&world->ledgers[step], true, ENTRY_PENDING))
-            return false;
-    }
-    return true;
-}
+    for (int member = 0; member < explorer->cast.count; member++) {
+        World *world = &explorer->after.members[member];
 
-/* Fills in all that tells one ending from another. */
-static void ReadEnding(const World *world, Ending *ending)
-{
-    char label[LABEL_SIZE];
-    const char *reason = MachineReason(&world->model->plan, &world->saga, label);
-
-    ending->status = world->saga.status;
-    (void)snprintf(ending->reason, LABEL_SIZE, "%s", reason != NULL ? reason : "");
-    for (int step = 0; step < world->model->plan.stepCount; step++) {
-        ending->isStanding[step] = EffectStands(world, step);
-        ending->cases[step][false] = world->saga.steps[step].forward.cases;
-        ending->cases[step][true] = world->saga.steps[step].undo.cases;
+        if (IsStarted(world))
+            CheckState(world);
+        Promise(world, isReadable && AreTheSame(world, &explorer->reread.members[member].saga),
+                "The saga does not come back from its stored form.");
     }
 }
 
 static void NoteEnding(Explorer *explorer, Trail trail)
 {
-    size_t stepCount = explorer->after.model->plan.stepCount;
+    size_t stepCount = explorer->after.members->model->plan.stepCount;
     Ending ending;
     uint8_t key[sizeof ending];
 
@@ -148,6 +127,8 @@ static void NoteEnding(Explorer *explorer, Trail trail)
     memcpy(key + size, ending.isStanding, stepCount);
     memcpy(key + size + stepCount, ending.cases, stepCount * sizeof *ending.cases);
     size += stepCount + stepCount * sizeof *ending.cases;
+    memcpy(key + size, ending.childCases, stepCount * sizeof *ending.childCases);
+    size += stepCount * sizeof *ending.childCases;
 
     uint32_t member = ByteSetAdd(&explorer->endings, &explorer->budget, key, size);
 
@@ -160,7 +141,7 @@ static void NoteEnding(Explorer *explorer, Trail trail)
 
     if (note->participants == 0)
         note->trail = trail;
-    note->participants |= 1U << explorer->after.outside->participant;
+    note->participants |= 1U << explorer->after.members->outside->participant;
 }
 
 static void NoteEdge(Explorer *explorer, Trail from, Move move, Trail to)
@@ -185,7 +166,7 @@ static void NoteEdge(Explorer *explorer, Trail from, Move move, Trail to)
 /* The state that it starts from must be loaded. */
 static void Walk(Explorer *explorer, Trail from, Move move)
 {
-    World *after = &explorer->after;
+    Family *after = &explorer->after;
     Node node = {.parent = from,
                  .move = move,
                  .depth = from == NO_MEMBER ? 0 : NodeOf(explorer, from)->depth + 1,
@@ -193,16 +174,15 @@ static void Walk(Explorer *explorer, Trail from, Move move)
 
     MakeMove(after, &explorer->before, move);
 
-    size_t size = WorldEncode(after, explorer->bytes);
+    size_t size = FamilyEncode(after, explorer->bytes);
     Trail unseen = explorer->states.count;
     Trail to = ByteSetAdd(&explorer->states, &explorer->budget, explorer->bytes, size);
 
     if (to == unseen) {
-        node.canRest = IsAtRest(&after->saga);
-        node.canFinish = explorer->model->hasOperators ? StatusIsFinished(after->saga.status) : true;
+        node.canRest = FamilyIsAtRest(after);
+        node.canFinish = !explorer->options.hasOperators || FamilyIsFinished(after);
         *NodeOf(explorer, to) = node;
-        CheckState(after);
-        Promise(after, SurvivesPacking(explorer, size), "The saga does not come back from its stored form.");
+        CheckNewState(explorer);
     }
 
     if (after->brokenPromise != NULL)
@@ -302,21 +282,27 @@ static void Search(Explorer *explorer)
 Explorer *Explore(const ExploreOptions *options, Findings *findings)
 {
     Explorer *explorer = options->resize(NULL, sizeof *explorer);
-    Model *model = NewModel(options);
+    Cast *cast = &explorer->cast;
+    int maxMoves = 0;
 
     *explorer = (Explorer){.options = *options,
                            .findings = {.faultsCovered = -1},
                            .budget = {.resize = options->resize, .bytesLeft = options->maxBytes},
                            .states = {.noteSize = sizeof(Node)},
-                           .endings = {.noteSize = sizeof(EndingNote)},
-                           .model = model};
-    WorldInit(&explorer->before, model, options->resize(NULL, WorldSize(model)));
-    WorldInit(&explorer->after, model, options->resize(NULL, WorldSize(model)));
-    WorldInit(&explorer->reread, model, options->resize(NULL, WorldSize(model)));
-    explorer->moves = options->resize(NULL, MaxMoves(model) * sizeof(Move));
-    explorer->bytes = options->resize(NULL, WorldEncodedSizeLimit(model));
+                           .endings = {.noteSize = sizeof(EndingNote)}};
+    CastInit(cast, options);
+    for (int member = 0; member < cast->count; member++)
+        maxMoves += MaxMovesOf(cast->roles[member].model);
+    FamilyInit(&explorer->before, cast, options->resize(NULL, FamilySize(cast)));
+    FamilyInit(&explorer->after, cast, options->resize(NULL, FamilySize(cast)));
+    FamilyInit(&explorer->reread, cast, options->resize(NULL, FamilySize(cast)));
+    explorer->moves = options->resize(NULL, maxMoves * sizeof(Move));
+    explorer->bytes = options->resize(NULL, FamilyEncodedSizeLimit(cast));
 
-    Search(explorer);
+    if (cast->isTooLarge)
+        explorer->findings.end = SEARCH_FAMILY_TOO_LARGE;
+    else
+        Search(explorer);
     explorer->findings.states = explorer->states.count;
     explorer->findings.endings = explorer->endings.count;
     *findings = explorer->findings;
@@ -351,16 +337,16 @@ Participant ExplorerTell(Explorer *explorer, Trail trail, void (*hear)(const cha
         MakeMove(&explorer->after, &explorer->before, moves[place]);
         DescribeMove(&explorer->before, moves[place], &explorer->after, line);
         hear(line, argument);
-        WorldCopy(&explorer->before, &explorer->after);
+        FamilyCopy(&explorer->before, &explorer->after);
     }
     explorer->options.resize(moves, 0);
-    return explorer->after.outside->participant;
+    return explorer->after.members->outside->participant;
 }
 
 void ExplorerFree(Explorer *explorer)
 {
     void *(*resize)(void *, size_t) = explorer->options.resize;
-    void *blocks[] = {explorer->before.saga.steps, explorer->after.saga.steps, explorer->reread.saga.steps,
+    void *blocks[] = {explorer->before.members, explorer->after.members, explorer->reread.members,
                       explorer->moves, explorer->bytes};
 
     ByteSetFree(&explorer->states, &explorer->budget);
@@ -368,6 +354,6 @@ void ExplorerFree(Explorer *explorer)
     GrowingFree(&explorer->edges, &explorer->budget);
     for (size_t index = 0; index < sizeof blocks / sizeof *blocks; index++)
         resize(blocks[index], 0);
-    FreeModel(explorer->model, &explorer->options);
+    CastFree(&explorer->cast, &explorer->options);
     resize(explorer, 0);
 }

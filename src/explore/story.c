@@ -1,7 +1,8 @@
 /* A move in words. */
 #include <stdio.h>
+#include <string.h>
 
-#include "world.h"
+#include "family.h"
 
 static const char *AnswerInWords(const World *before, int answer)
 {
@@ -12,6 +13,10 @@ static const char *AnswerInWords(const World *before, int answer)
         [ACTION_REHOLD] = {"is held anew", "cannot be held anew"},
         [ACTION_CONFIRM] = {"confirms the hold", "finds the hold lost"},
         [ACTION_RELEASE] = {"gives the stock back", NULL},
+        [ACTION_START_CHILDREN] = {"starts its children", NULL},
+        [ACTION_COLLECT] = {"has heard from all its children", NULL},
+        [ACTION_DIRECT_CHILDREN] = {"directs its children", NULL},
+        [ACTION_TELL_PARENT] = {"the parent is to hear of it", NULL},
         [ACTION_CHECK_AHEAD] = {"is sure to be reached", "may be skipped"},
         [ACTION_PREPARE_AHEAD] = {"gets a payload for a lookup", NULL}};
     Action action;
@@ -100,6 +105,35 @@ static Sentence AboutMessage(const World *before, Move move, const World *after)
     return sentence;
 }
 
+static bool TellsParent(const World *world)
+{
+    Action action;
+
+    return MachineNextAction(&world->model->plan, &world->saga, NOW, &action) &&
+           action.kind == ACTION_TELL_PARENT;
+}
+
+static Sentence AboutDelivery(const Delivery *delivery, const Family *family)
+{
+    static const char *const directives[] = {[DIRECTIVE_GO_ON] = "go on",
+                                             [DIRECTIVE_PAUSE] = "pause",
+                                             [DIRECTIVE_CANCEL] = "cancel",
+                                             [DIRECTIVE_COMPLETE] = "complete"};
+    static const char *const standings[] = {[STANDING_WORKING] = "is at work again",
+                                            [STANDING_BY] = "stands by",
+                                            [STANDING_SUCCEEDED] = "has completed",
+                                            [STANDING_FAILED] = "is cancelled",
+                                            [STANDING_LATE] = "came late"};
+
+    if (delivery->kind == DELIVERY_NEWS)
+        return (Sentence){family->cast->roles[delivery->child].step,
+                          false,
+                          {"hears that a child ", standings[delivery->to]}};
+    if (delivery->kind == DELIVERY_DIRECTIVE)
+        return (Sentence){NO_STEP, false, {"the saga is told to ", directives[delivery->directive]}};
+    return (Sentence){NO_STEP, false, {"the saga starts"}};
+}
+
 static Sentence AboutMove(const World *before, Move move, const World *after)
 {
     int step = move.index;
@@ -108,7 +142,16 @@ static Sentence AboutMove(const World *before, Move move, const World *after)
     case MOVE_START:
         return (Sentence){NO_STEP, false, {"the saga starts"}};
     case MOVE_ANSWER:
-        return (Sentence){step, move.undo, {AnswerInWords(before, move.choice)}};
+        return (Sentence){
+            TellsParent(before) ? NO_STEP : step, move.undo, {AnswerInWords(before, move.choice)}};
+    case MOVE_DELIVER:
+        return AboutDelivery(before->family->deliveries, before->family);
+    case MOVE_REMEMBER:
+        return (Sentence){NO_STEP, false, {"a backup is taken"}};
+    case MOVE_RESTORE:
+        return (Sentence){NO_STEP, false, {"the backup is restored"}};
+    case MOVE_ACTIVATE:
+        return (Sentence){NO_STEP, false, {"the saga is activated"}};
     case MOVE_CLAIM:
         return (Sentence){step, move.undo, {move.choice ? "is claimed for a lookup" : "is sent"}};
     case MOVE_SETTLE:
@@ -124,7 +167,7 @@ static Sentence AboutMove(const World *before, Move move, const World *after)
                           false,
                           {DifferencesInWords[move.choice],
                            move.kind == MOVE_AMEND ? "the amendment is " : "the migration is ",
-                           DispositionNames[after->disposition]}};
+                           DispositionNames[after->family->disposition]}};
     case MOVE_EXTEND:
         return (Sentence){step, move.undo, {"asks for a longer lease"}};
     case MOVE_REVERSE:
@@ -135,11 +178,11 @@ static Sentence AboutMove(const World *before, Move move, const World *after)
         return (Sentence){
             move.choice == LAPSE_DEADLINE ? NO_STEP : step, move.undo, {LapsesInWords[move.choice]}};
     case MOVE_SWEEP:
-        return (Sentence){NO_STEP, false, {"the sweep records ", after->entry}};
+        return (Sentence){NO_STEP, false, {"the sweep records ", after->family->entry}};
     case MOVE_HALT:
         return (Sentence){NO_STEP, false, {"the sweep fails on the saga"}};
     case MOVE_CANCEL:
-        return (Sentence){NO_STEP, false, {"a cancel is ", DispositionNames[after->disposition]}};
+        return (Sentence){NO_STEP, false, {"a cancel is ", DispositionNames[after->family->disposition]}};
     case MOVE_RESOLVE:
         return (Sentence){step, move.undo, {"is resolved with ", ResolutionNames[move.choice]}};
     case MOVE_RESUME:
@@ -154,13 +197,47 @@ static const char *OrNothing(const char *phrase)
     return phrase != NULL ? phrase : "";
 }
 
-void DescribeMove(const World *before, Move move, const World *after, char line[LINE_SIZE])
+static int MemberOf(const Family *before, Move move)
 {
+    const Delivery *delivery = before->deliveries;
+
+    if (move.kind == MOVE_DELIVER)
+        return delivery->kind == DELIVERY_NEWS ? before->cast->roles[delivery->child].parent
+                                               : delivery->child;
+    return move.kind == MOVE_ACTIVATE ? before->shared->nextToActivate : move.member;
+}
+
+/* As in "(parcels, item 2) (carrier, alternative 1) ". Returns its length. */
+static int WriteLineage(const World *world, char line[LINE_SIZE])
+{
+    const Role *role = world->role;
+    char item[LABEL_SIZE] = "";
+    char alternative[LABEL_SIZE] = "";
+
+    if (role->parent == NOBODY)
+        return 0;
+
+    const StepPlan *step = StepPlanOf(ParentOf(world), role->step);
+    int length = WriteLineage(ParentOf(world), line);
+
+    if (step->hasEach)
+        (void)snprintf(item, sizeof item, ", item %d", role->item + 1);
+    if (role->alternative > 0 || role->hasAlternative)
+        (void)snprintf(alternative, sizeof alternative, ", alternative %d", role->alternative + 1);
+    (void)snprintf(line + length, LINE_SIZE - length, "(%s%s%s) ", step->name, item, alternative);
+    return (int)strlen(line);
+}
+
+void DescribeMove(const Family *earlier, Move move, const Family *later, char line[LINE_SIZE])
+{
+    const World *before = &earlier->members[MemberOf(earlier, move)];
+    const World *after = &later->members[before->role->member];
     Sentence sentence = AboutMove(before, move, after);
     bool hasSubject = sentence.step != NO_STEP;
     bool hasNewStatus = after->saga.status != before->saga.status;
+    int length = WriteLineage(before, line);
 
-    (void)snprintf(line, LINE_SIZE, "%s%s%s%s%s%s%s%s",
+    (void)snprintf(line + length, LINE_SIZE - length, "%s%s%s%s%s%s%s%s",
                    hasSubject ? StepPlanOf(before, sentence.step)->name : "", sentence.undo ? ".undo" : "",
                    hasSubject ? " " : "", sentence.phrases[0], OrNothing(sentence.phrases[1]),
                    OrNothing(sentence.phrases[2]), hasNewStatus ? ": " : "",

@@ -1,7 +1,7 @@
 /* A world in memory and as bytes. Two worlds with the same future should have the same bytes. */
 #include <string.h>
 
-#include "world.h"
+#include "family.h"
 
 static size_t StepsSize(const Model *model)
 {
@@ -22,10 +22,20 @@ size_t WorldSize(const Model *model)
 void WorldInit(World *world, const Model *model, void *memory)
 {
     memset(memory, 0, WorldSize(model));
-    *world = (World){.model = model, .saga = {.steps = memory}};
+    world->model = model;
+    world->saga = (Saga){.steps = memory};
     world->outside = (Outside *)(world->saga.steps + model->stepRoom);
     world->ledgers = (Ledger *)(world->outside + 1);
     world->messages = (Message *)(world->ledgers + model->stepRoom);
+}
+
+/* For a new saga in this one's place. */
+void WorldClear(World *world)
+{
+    uint8_t participant = world->outside->participant;
+
+    WorldInit(world, world->model, world->saga.steps);
+    world->outside->participant = participant;
 }
 
 void WorldCopy(World *to, const World *from)
@@ -37,8 +47,6 @@ void WorldCopy(World *to, const World *from)
     to->model = from->model;
     to->saga = from->saga;
     to->saga.steps = steps;
-    to->brokenPromise = to->entry = NULL;
-    to->disposition = DISPOSITION_APPLIED;
 }
 
 void WorldSend(World *world, Message message)
@@ -50,49 +58,72 @@ void WorldSend(World *world, Message message)
         world->messages[world->outside->messageCount++] = message;
 }
 
-static uint64_t Bit(int number)
+/* A set of attempts, in two ranges: below ATTEMPT_FLOOR, and from it on. */
+typedef struct Attempts {
+    uint64_t ranges[2];
+} Attempts;
+
+static uint64_t Bit(int32_t attempt)
 {
-    return UINT64_C(1) << number;
+    return UINT64_C(1) << (attempt % ATTEMPT_FLOOR);
 }
 
-static int32_t Rank(uint64_t numbers, int32_t number)
+static void Name(Attempts *named, int32_t attempt)
 {
-    int32_t rank = 0;
+    named->ranges[attempt >= ATTEMPT_FLOOR] |= Bit(attempt);
+}
 
-    for (numbers &= Bit(number) - 1; numbers != 0; numbers &= numbers - 1)
+static int32_t Rank(const Attempts *named, int32_t attempt)
+{
+    int32_t rank = attempt >= ATTEMPT_FLOOR ? ATTEMPT_FLOOR : 0;
+
+    for (uint64_t lower = named->ranges[attempt >= ATTEMPT_FLOOR] & (Bit(attempt) - 1); lower != 0;
+         lower &= lower - 1)
         rank++;
     return rank;
 }
 
-/* The machine only compares attempts, so those that something still names are numbered from one. */
+/* The machine only compares attempts, so those that something still names are numbered without gaps. */
 static void RenumberAttempts(World *world, int step, bool undo)
 {
     Command *command = CommandOf(&world->saga, step, undo);
     int32_t *fields[] = {&command->attempt, &command->keys.attemptsBefore,
                          &command->lateUndo.firstFinishingAttempt, &command->keys.reversedAfterAttempt,
                          &command->keys.reversedLastAttempt};
-    uint64_t named = Bit(0);
+    Attempts named = {{1, 1}};
     uint64_t succeeded = 0;
+    int32_t lastSucceeded = 0;
 
-    for (size_t field = 0; field < sizeof fields / sizeof *fields; field++)
-        named |= Bit(*fields[field]);
+    for (size_t field = 0; field < sizeof fields / sizeof *fields; field++) {
+        /* An activation has just raised it. */
+        if (*fields[field] >= 2 * ATTEMPT_FLOOR)
+            *fields[field] += ATTEMPT_FLOOR - world->saga.attemptFloor;
+        Name(&named, *fields[field]);
+    }
     for (int index = 0; index < world->outside->messageCount; index++) {
         if (IsAbout(&world->messages[index], step, undo))
-            named |= Bit(world->messages[index].attempt);
+            Name(&named, world->messages[index].attempt);
     }
 
     for (size_t field = 0; field < sizeof fields / sizeof *fields; field++)
-        *fields[field] = Rank(named, *fields[field]);
+        *fields[field] = Rank(&named, *fields[field]);
     for (int index = 0; index < world->outside->messageCount; index++) {
         Message *message = &world->messages[index];
 
         if (!IsAbout(message, step, undo))
             continue;
-        if (command->succeededAttempts & Bit(message->attempt))
-            succeeded |= Bit(Rank(named, message->attempt));
-        message->attempt = (uint8_t)Rank(named, message->attempt);
+
+        int32_t rank = Rank(&named, message->attempt);
+
+        if (message->attempt < ATTEMPT_FLOOR && (command->succeededAttempts & Bit(message->attempt)))
+            succeeded |= Bit(rank);
+        if (message->attempt == command->lastSucceededAttempt)
+            lastSucceeded = rank;
+        message->attempt = (uint8_t)rank;
     }
     command->succeededAttempts = succeeded;
+    command->lastSucceededAttempt = lastSucceeded;
+    command->skippedAttempts = 0;
 }
 
 static void NormalizeCommand(World *world, int step, bool undo)
@@ -151,6 +182,8 @@ void WorldNormalize(World *world)
         NormalizeCommand(world, step, true);
     }
     SortMessages(world);
+    if (world->saga.attemptFloor != 0)
+        world->saga.attemptFloor = ATTEMPT_FLOOR;
     /* The deadline must no longer matter, so it may as well have passed. */
     if (world->saga.turnedBack || world->saga.pivotPassed)
         world->saga.deadline = DEADLINE_PASSED;
@@ -158,12 +191,13 @@ void WorldNormalize(World *world)
     world->outside->status = world->saga.status;
     world->outside->halted = world->saga.halted;
     world->outside->isMigrated = world->model->isOtherVersion;
-    world->outside->isPastDeadline = world->saga.deadline == DEADLINE_PASSED;
+    world->outside->deadline = world->saga.deadline == NEVER ? UINT8_MAX : (uint8_t)world->saga.deadline;
 }
 
 size_t WorldEncodedSizeLimit(const Model *model)
 {
-    return 2 * OutsideSize(model, model->maxMessages) + MachinePackedSizeLimit(model->stepRoom);
+    return 2 * OutsideSize(model, model->maxMessages) + sizeof(uint32_t) +
+           MachinePackedSizeLimit(model->stepRoom);
 }
 
 /* Most bytes are zero, so each group of eight is a mask and those that are not. */
@@ -195,31 +229,48 @@ static const uint8_t *GetGroup(const uint8_t *next, uint8_t *group)
     return next;
 }
 
-size_t WorldEncode(const World *world, uint8_t *bytes)
+uint8_t *PutGroups(uint8_t *next, const void *groups, size_t size)
 {
-    size_t size = OutsideSize(world->model, world->outside->messageCount);
-    uint8_t *next = bytes;
-
     for (size_t offset = 0; offset < size; offset += 8)
-        next = PutGroup(next, (const uint8_t *)world->outside + offset);
-    return (size_t)(next - bytes) + MachinePack(&world->saga, world->model->plan.stepCount, next);
+        next = PutGroup(next, (const uint8_t *)groups + offset);
+    return next;
 }
 
-bool WorldDecode(World *world, const uint8_t *bytes, size_t size)
+const uint8_t *GetGroups(const uint8_t *next, void *groups, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += 8)
+        next = GetGroup(next, (uint8_t *)groups + offset);
+    return next;
+}
+
+/* Both return the end of the bytes. */
+uint8_t *WorldEncode(const World *world, uint8_t *bytes)
+{
+    uint8_t *next = PutGroups(bytes, world->outside, OutsideSize(world->model, world->outside->messageCount));
+    uint32_t size = (uint32_t)MachinePack(&world->saga, world->model->plan.stepCount, next + sizeof size);
+
+    memcpy(next, &size, sizeof size);
+    return next + sizeof size + size;
+}
+
+/* Or NULL, if the machine refuses its own bytes. */
+const uint8_t *WorldDecode(World *world, const uint8_t *bytes)
 {
     const Outside *outside = world->outside;
-    const uint8_t *next = GetGroup(bytes, (uint8_t *)world->outside);
+    const uint8_t *next = GetGroups(bytes, world->outside, sizeof *outside);
+    uint32_t size;
 
-    for (size_t offset = 8; offset < OutsideSize(world->model, outside->messageCount); offset += 8)
-        next = GetGroup(next, (uint8_t *)world->outside + offset);
-
+    next =
+        GetGroups(next, world->ledgers, OutsideSize(world->model, outside->messageCount) - sizeof *outside);
     if (outside->isMigrated != world->model->isOtherVersion)
         world->model = world->model->otherVersion;
     memset(world->saga.steps, 0, StepsSize(world->model));
     world->saga = (Saga){.steps = world->saga.steps,
                          .version = 1,
-                         .deadline = outside->isPastDeadline ? DEADLINE_PASSED : DEADLINE_AHEAD,
+                         .deadline = outside->deadline == UINT8_MAX ? NEVER : outside->deadline,
                          .status = outside->status,
                          .halted = outside->halted};
-    return MachineUnpack(&world->saga, world->model->plan.stepCount, next, size - (size_t)(next - bytes));
+    memcpy(&size, next, sizeof size);
+    next += sizeof size;
+    return MachineUnpack(&world->saga, world->model->plan.stepCount, next, size) ? next + size : NULL;
 }

@@ -13,6 +13,10 @@
 #define DEADLINE_PASSED 45
 #define DEADLINE_AHEAD 100
 
+/* What a restore raises attempts to. Like the real number, it is past those that the machine keeps a bit for.
+ */
+#define ATTEMPT_FLOOR 64
+
 #define MAX_KEYS 8
 #define MAX_MODEL_ATTEMPTS 2
 
@@ -54,6 +58,9 @@ typedef struct Ledger {
     bool isUnforeseen;    /* the effect came past its lease or from the buyer, where the saga may go on */
     bool conflictWasSeen; /* by an operator, after such an effect */
     bool lossWasAccepted; /* of an effect that may have been taken back before its step was reached */
+    bool wasClaimedInLostTime[2]; /* by undo */
+    bool wasSkippedInLostTime;
+    uint8_t unused[5];
 } Ledger;
 
 typedef enum MessageKind {
@@ -78,7 +85,7 @@ typedef struct Outside {
     uint8_t participant;
     uint8_t status; /* the saga's columns that MachinePack leaves out */
     bool halted;
-    bool isPastDeadline;
+    uint8_t deadline; /* 0 until it is started; UINT8_MAX for none */
     bool cancelWasApplied;
     bool isMigrated;
     uint16_t messageCount;
@@ -97,14 +104,13 @@ typedef struct Model {
 } Model;
 
 typedef struct World {
+    struct Family *family;
+    const struct Role *role;
     const Model *model;
     Saga saga;
     Outside *outside;
     Ledger *ledgers;
     Message *messages;
-    const char *brokenPromise; /* by the latest move */
-    Disposition disposition;   /* of the latest event */
-    const char *entry;
 } World;
 
 typedef enum MoveKind {
@@ -129,7 +135,11 @@ typedef enum MoveKind {
     MOVE_RESUME,
     MOVE_AMEND,
     MOVE_MIGRATE,
-    MOVE_EXTEND
+    MOVE_EXTEND,
+    MOVE_DELIVER, /* these four are about the whole family */
+    MOVE_REMEMBER,
+    MOVE_RESTORE,
+    MOVE_ACTIVATE
 } MoveKind;
 
 /* What an amendment or a new version changes about a step. */
@@ -164,7 +174,8 @@ typedef struct Move {
     unsigned undo : 1;
     unsigned key : 3;
     unsigned isFault : 1;
-    unsigned index : 19; /* of the step or message */
+    unsigned member : 6;
+    unsigned index : 13; /* of the step or message */
 } Move;
 
 #define FAULT true
@@ -174,25 +185,24 @@ typedef struct Choices {
     const World *world;
     Move *moves;
     int count;
-    Move subject; /* the index, undo and key of the next moves */
+    Move subject; /* the member, index, undo and key of the next moves */
 } Choices;
-
-/* model.c */
-extern Model *NewModel(const ExploreOptions *options);
-extern void FreeModel(Model *model, const ExploreOptions *options);
 
 /* world.c */
 extern size_t WorldSize(const Model *model);
 extern void WorldInit(World *world, const Model *model, void *memory);
+extern void WorldClear(World *world);
 extern void WorldCopy(World *to, const World *from);
 extern void WorldSend(World *world, Message message);
 extern void WorldNormalize(World *world);
 extern size_t WorldEncodedSizeLimit(const Model *model);
-extern size_t WorldEncode(const World *world, uint8_t *bytes);
-extern bool WorldDecode(World *world, const uint8_t *bytes, size_t size);
+extern uint8_t *WorldEncode(const World *world, uint8_t *bytes);
+extern const uint8_t *WorldDecode(World *world, const uint8_t *bytes);
+extern uint8_t *PutGroups(uint8_t *next, const void *groups, size_t size);
+extern const uint8_t *GetGroups(const uint8_t *next, void *groups, size_t size);
 
 /* clock.c */
-extern void ExpireHold(World *world, int step);
+extern void EndExecutions(World *world, int step, bool undo);
 extern void PassTime(World *world, Lapse lapse, int step, bool undo);
 extern void NormalizeTime(World *world, int step, bool undo);
 
@@ -209,11 +219,10 @@ extern bool EffectMayStand(const World *world, int step);
 extern bool LedgerHas(const Ledger *ledger, bool undo, Entry entry);
 
 /* choices.c, moves.c */
-extern int MaxMoves(const Model *model);
-extern int ListMoves(const World *world, Move *moves);
+extern int MaxMovesOf(const Model *model);
 extern void Add(Choices *choices, MoveKind kind, int choice, bool isFault);
+extern void Decide(World *world, const World *before, Event event, Decision *decision);
 extern bool Feed(World *world, const World *before, Event event);
-extern void MakeMove(World *world, const World *before, Move move);
 
 /* changes.c */
 extern void ListChanges(Choices *choices);
@@ -232,11 +241,10 @@ extern void Promise(World *world, bool isKept, const char *otherwise);
 extern void CheckDecision(World *world, const World *before, const Event *event, const Decision *decision);
 extern void CheckExecution(World *world, int step, bool undo);
 extern void CheckState(World *world);
+extern bool PivotMayBeInEffect(const World *world);
+extern bool EffectIsOwed(const World *world, int step);
+extern bool IsInForce(const World *world, int step);
 extern bool EffectStands(const World *world, int step);
-
-/* story.c */
-#define LINE_SIZE 256
-extern void DescribeMove(const World *before, Move move, const World *after, char line[LINE_SIZE]);
 
 #define HAS_CASE(command, kind) (((command)->cases >> (kind)) & 1)
 
@@ -248,6 +256,16 @@ static inline const StepPlan *StepPlanOf(const World *world, int step)
 static inline bool IsCallKind(const StepPlan *step)
 {
     return step->kind == STEP_QUEUE || step->kind == STEP_FUNCTION;
+}
+
+static inline bool IsStarted(const World *world)
+{
+    return world->saga.deadline != 0;
+}
+
+static inline void AskAbout(Choices *choices, int index, bool undo)
+{
+    choices->subject = (Move){.member = choices->subject.member, .index = index, .undo = undo};
 }
 
 static inline bool IsAtRest(const Saga *saga)

@@ -66,7 +66,7 @@ static bool NeedsCheckAhead(const SagaPlan *plan, const Saga *saga, int index)
     return true;
 }
 
-static bool NextOwnAction(const SagaPlan *plan, const Saga *saga, Micros now, Action *action)
+bool NextOwnAction(const SagaPlan *plan, const Saga *saga, Micros now, Action *action)
 {
     for (int step = 0; step < plan->stepCount; step++) {
         if (NeedsCheckAhead(plan, saga, step))
@@ -154,12 +154,13 @@ static void AnswerPrepare(Transition *transition, int index, Step *step)
         }
         RecordAnswer(transition, "skipped");
         for (int skipped = index; skipped <= index + plan->branches; skipped++)
-            transition->saga->steps[skipped].forward.phase = PHASE_SKIPPED;
+            CloseCommand(&transition->saga->steps[skipped].forward, PHASE_SKIPPED, CAUSE_NONE);
         return;
     }
 
     /* Issuing the step belongs to the version that reached it, unless more follows from it. */
     if (plan->kind == STEP_PARALLEL ||
+        (transition->saga->wasRestored && (IsCall(plan) || plan->kind == STEP_SAGA)) ||
         (plan->kind == STEP_CONFIRM && transition->saga->steps[plan->partner].holdLost))
         RecordAnswer(transition, "entered");
     Enter(transition, index, step);

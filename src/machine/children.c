@@ -1,7 +1,7 @@
 /* A saga step, as its parent sees it: what the children are told, and what their news means. */
 #include "transition.h"
 
-static bool HasConflict(const SagaPlan *plan, const Saga *saga)
+bool HasConflict(const SagaPlan *plan, const Saga *saga)
 {
     for (int step = 0; step < plan->stepCount; step++) {
         if (saga->steps[step].forward.cases & CASE_BIT(CASE_CONFLICT))
@@ -89,7 +89,8 @@ static void StartChildren(Transition *transition, int index, int count)
         (ChildStart){.parent = {.exists = true,
                                 .mayTurnBack = transition->plan->steps[index].hasUndo,
                                 .directive = children->directive},
-                     .mayHaveRun = children->mayHaveRun};
+                     .mayHaveRun = children->mayHaveRun,
+                     .attemptFloor = transition->saga->attemptFloor};
 }
 
 static void AnswerStart(Transition *transition, int index, Step *step)
@@ -99,7 +100,8 @@ static void AnswerStart(Transition *transition, int index, Step *step)
     Record(transition, "children_started", index, false);
     transition->decision->attempt = ++step->forward.attempt;
     step->forward.executions++;
-    children->mayHaveRun = transition->saga->isCatchingUp;
+    children->mayHaveRun =
+        transition->saga->isCatchingUp || (transition->saga->wasRestored && step->forward.attempt > 1);
     children->hasFailure = children->isCalledOff = false;
     children->directive =
         (Directive){.kind = (uint8_t)DirectiveKindFor(transition->plan, transition->saga, index),

@@ -69,8 +69,10 @@ void RenewAttempts(Transition *transition, Command *command)
     command->firstClaimAt = command->lease.isHeld ? transition->now : 0;
     if (command->doubt.isPending)
         command->doubt.pendingSince = transition->now;
-    if (!command->lease.isHeld)
-        command->dueAt = transition->now;
+    if (command->lease.isHeld)
+        return;
+    command->dueAt = transition->now;
+    SkipLostAttempts(transition->saga, command);
 }
 
 /* The command must be closed. */
@@ -265,8 +267,8 @@ Disposition HandleExtend(Transition *transition)
         return DISPOSITION_STALE;
 
     command->lease.isHeld = false;
-    if (!event->undo && !command->lease.isLookup && !transition->saga->pivotPassed &&
-        !DirectionIsUndecided(transition->plan, transition->saga) && end > transition->saga->deadline)
+    if (!event->undo && !command->lease.isLookup && DeadlineBindsCalls(transition->plan, transition->saga) &&
+        end > transition->saga->deadline)
         end = transition->saga->deadline;
     command->lease.isHeld = true;
 

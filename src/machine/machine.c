@@ -27,7 +27,7 @@ static Disposition Handle(Transition *transition)
     if (event->checksVersion && event->expectedVersion != transition->saga->version)
         return DISPOSITION_VERSION_CONFLICT;
     if (event->isInactive && event->kind != EVENT_ANSWER)
-        NoteRestored(transition->saga);
+        NoteRestored(transition);
 
     switch (event->kind) {
     case EVENT_START:

@@ -83,6 +83,7 @@ typedef struct News {
 typedef struct ChildStart {
     Parent parent;
     bool mayHaveRun;
+    int32_t attemptFloor;
 } ChildStart;
 
 /* How a step differs under a new input, or from the step in its place in a new version. */

@@ -73,6 +73,11 @@ static Micros ClaimLimit(const SagaPlan *plan, const Saga *saga, int step)
     return limit;
 }
 
+bool DeadlineBindsCalls(const SagaPlan *plan, const Saga *saga)
+{
+    return !saga->pivotPassed && (!DirectionIsUndecided(plan, saga) || DeadlineBinds(plan, saga));
+}
+
 bool MachineOffer(const SagaPlan *plan, const Saga *saga, int step, bool undo, Offer *offer)
 {
     const Command *command = CommandOf(saga, step, undo);
@@ -90,7 +95,7 @@ bool MachineOffer(const SagaPlan *plan, const Saga *saga, int step, bool undo, O
      * Executing again is the only way to learn the fate of a pivot, or a restored step, that has no lookup.
      * Until then nothing can turn back, so an earlier step that an operator retried goes out too.
      */
-    if (undo || offer->isLookup || saga->pivotPassed || DirectionIsUndecided(plan, saga))
+    if (undo || offer->isLookup || !DeadlineBindsCalls(plan, saga))
         return true;
     offer->deadline = saga->deadline;
     offer->claimBy = ClaimLimit(plan, saga, step);

@@ -141,6 +141,10 @@ static Disposition ResolveRetry(Transition *transition, int step, Command *comma
     } else {
         if (command->keys.isSpent && command->phase != PHASE_OPEN)
             ChangeKey(command);
+        /* It may have been retried in the lost time too. */
+        if (transition->saga->wasRestored && command->phase != PHASE_OPEN &&
+            CommandPlanOf(transition->plan, step, !isForward)->hasLookup)
+            MarkInDoubt(command);
         RenewAttempts(transition, command);
     }
     return DISPOSITION_APPLIED;
@@ -186,9 +190,6 @@ static Disposition ResolveRejected(Transition *transition, int step, Command *co
     if (transition->plan->steps[step].kind == STEP_QUEUE)
         command->doubt.wasEver |= command->executions > 0 || KeyWasReversed(command);
     ClearDoubt(command);
-    if (transition->saga->isCatchingUp && transition->plan->steps[step].kind == STEP_QUEUE &&
-        !command->hasSucceeded && !transition->plan->steps[step].isOptional)
-        EndCatchUp(transition);
     return DISPOSITION_APPLIED;
 }
 
@@ -210,7 +211,7 @@ static Disposition ResolveAccept(Transition *transition, int step, Command *comm
         RecordResolution(transition, step, holding);
         CloseCommand(command, PHASE_ACCEPTED, CAUSE_NONE);
         for (int branch = step + 1; branch <= step + transition->plan->steps[step].branches; branch++)
-            transition->saga->steps[branch].forward.phase = PHASE_SKIPPED;
+            CloseCommand(&transition->saga->steps[branch].forward, PHASE_SKIPPED, CAUSE_NONE);
         if (undo)
             CloseCases(transition, step, false, CASE_BIT(CASE_LATE_EFFECT), true);
     } else {

@@ -15,9 +15,10 @@ void StartAsChild(Transition *transition)
     const ChildStart *childStart = transition->event->childStart;
 
     transition->saga->parent = childStart->parent;
+    transition->saga->attemptFloor = childStart->attemptFloor;
     Obey(transition->saga, childStart->parent.directive);
     if (childStart->mayHaveRun)
-        NoteRestored(transition->saga);
+        NoteRestored(transition);
 }
 
 Disposition HandleDirective(Transition *transition)
@@ -34,14 +35,19 @@ Disposition HandleDirective(Transition *transition)
     return DISPOSITION_APPLIED;
 }
 
+/* When its parent turns back by the clock, unless that could no longer stop this saga. Or NEVER. */
+Micros ParentsLimit(const SagaPlan *plan, const Saga *saga)
+{
+    Micros limit = saga->parent.directive.limit;
+
+    return limit != 0 && !saga->pivotPassed && !DirectionIsUndecided(plan, saga) ? limit : NEVER;
+}
+
 bool ParentHoldsBack(const Transition *transition)
 {
-    const Saga *saga = transition->saga;
-    Directive directive = saga->parent.directive;
-
-    return directive.kind == DIRECTIVE_PAUSE ||
-           (directive.limit != 0 && directive.limit <= transition->now && !transition->event->isInactive &&
-            !saga->pivotPassed && !DirectionIsUndecided(transition->plan, saga));
+    return transition->saga->parent.directive.kind == DIRECTIVE_PAUSE ||
+           (ParentsLimit(transition->plan, transition->saga) <= transition->now &&
+            !transition->event->isInactive);
 }
 
 /* A cancelled child that must undo a late effect sees to that alone. */

@@ -10,7 +10,7 @@ bool MachineMayRetry(const SagaPlan *plan, const Saga *saga, int step)
 /* The provider may have kept a rejected delivery open for another try, and only the undo closes it. */
 bool MayHaveOpenTry(const StepPlan *plan, const Step *step)
 {
-    return plan->kind == STEP_QUEUE && plan->hasUndo && step->forward.executions > 0 &&
+    return plan->kind == STEP_QUEUE && plan->hasUndo && (step->forward.attempt > 0 || step->rejections > 0) &&
            (plan->maxRejections > 0 || step->mayHaveOpenTry);
 }
 

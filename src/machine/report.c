@@ -221,9 +221,15 @@ Disposition HandleReport(Transition *transition)
 {
     Command *command = CommandOf(transition->saga, transition->event->step, transition->event->undo);
     bool wasAsked = command->isOnlyAsked;
+    bool isOfLostKey = transition->saga->wasRestored && AdoptLostKey(transition->event, command);
     Disposition disposition = ReportOn(transition, command);
 
-    if (transition->saga->wasRestored && disposition == DISPOSITION_APPLIED && !transition->event->undo)
+    if (transition->saga->wasRestored && transition->decision->entry != NULL &&
+        disposition != DISPOSITION_UNEXPECTED && !transition->event->undo)
         LearnFromReport(transition, wasAsked);
-    return disposition;
+    if (!isOfLostKey || transition->decision->entry == NULL)
+        return disposition;
+    /* The amendment that gave it its payload is lost. */
+    OpenCase(transition, transition->event->step, false, CASE_CONFLICT);
+    return DISPOSITION_CONFLICT;
 }

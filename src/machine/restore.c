@@ -8,15 +8,29 @@
 #define LEAST_SKIPPED 1000
 #define MOST_SKIPPED 10000000
 
-void NoteRestored(Saga *saga)
+void NoteRestored(Transition *transition)
 {
+    Saga *saga = transition->saga;
+
     if (StatusIsFinished(saga->status))
         return;
     saga->wasRestored = true;
     saga->isCatchingUp = !saga->turnedBack;
+    for (int index = 0; index < transition->plan->stepCount; index++)
+        saga->steps[index].needsUndoCheck =
+            transition->plan->steps[index].undo.hasLookup && !saga->pivotPassed && !saga->turnedBack;
 }
 
-/* Without a lookup, a step is sent again under the same key. No forgotten attempt may pass for a new one. */
+/* No forgotten attempt may pass for a new one. */
+void SkipLostAttempts(const Saga *saga, Command *command)
+{
+    if (command->attempt >= saga->attemptFloor)
+        return;
+    command->skippedAttempts += saga->attemptFloor - command->attempt;
+    command->attempt = saga->attemptFloor;
+}
+
+/* Without a lookup, a step is sent again under the same key. */
 void DoubtIfRestored(Transition *transition, int step, bool undo)
 {
     const StepPlan *plan = &transition->plan->steps[step];
@@ -26,10 +40,7 @@ void DoubtIfRestored(Transition *transition, int step, bool undo)
         return;
     if (!undo || plan->undo.hasLookup)
         MarkInDoubt(command);
-    if (command->attempt < transition->saga->attemptFloor) {
-        command->skippedAttempts += transition->saga->attemptFloor - command->attempt;
-        command->attempt = transition->saga->attemptFloor;
-    }
+    SkipLostAttempts(transition->saga, command);
 }
 
 /* It grows with the lost time, so that a second restore of the same dump gets past the first. */
@@ -57,6 +68,8 @@ static void ActivateCommand(Transition *transition, int step, bool undo, Micros 
 
     if (command->phase == PHASE_AWAITING_AMENDMENT || (command->phase == PHASE_OPEN && kind == STEP_WAIT))
         Postpone(&command->dueAt, lost);
+    if (kind == STEP_QUEUE && (KeyWasHandedOut(command) || command->keys.isSpent) && !IsFinished(command))
+        SkipLostAttempts(transition->saga, command);
     if (command->phase != PHASE_OPEN || kind != STEP_QUEUE)
         return;
     Postpone(&command->firstClaimAt, lost);
@@ -67,43 +80,6 @@ static void ActivateCommand(Transition *transition, int step, bool undo, Micros 
     command->lease.claimedAt = 0;
     command->dueAt = transition->now;
     DoubtIfRestored(transition, step, undo);
-}
-
-Disposition HandleActivate(Transition *transition)
-{
-    Saga *saga = transition->saga;
-    Micros lost =
-        transition->event->lostSince < transition->now ? transition->now - transition->event->lostSince : 0;
-    bool isStillAsleep = false;
-
-    if (StatusIsFinished(saga->status))
-        return DISPOSITION_STALE;
-    Record(transition, "activated", NO_STEP, false);
-    NoteRestored(saga);
-    RaiseAttemptFloor(transition->plan, saga, lost);
-    Postpone(&saga->deadline, lost);
-    for (int index = 0; index < transition->plan->stepCount; index++) {
-        const StepPlan *plan = &transition->plan->steps[index];
-        Step *step = &saga->steps[index];
-
-        if (!step->holdLost)
-            Postpone(&step->holdExpiresAt, lost);
-        if (plan->kind != STEP_SLEEP)
-            Postpone(&step->timedFrom, lost);
-        step->wasNotSent = false;
-        step->children.mayHaveRun = step->children.areStarted;
-        step->needsUndoCheck = plan->undo.hasLookup && !saga->pivotPassed && !saga->turnedBack;
-        ActivateCommand(transition, index, false, lost);
-        ActivateCommand(transition, index, true, lost);
-        /* An amendment may have shortened one that is timed by a path, and one that was opened since may be
-         * over. */
-        isStillAsleep |= plan->kind == STEP_SLEEP && !plan->isTimedByPath &&
-                         step->forward.phase == PHASE_OPEN && step->forward.dueAt > transition->now &&
-                         step->forward.dueAt - plan->duration <= transition->event->lostSince;
-    }
-    if (isStillAsleep)
-        EndCatchUp(transition);
-    return DISPOSITION_APPLIED;
 }
 
 /* Its attempts are over, so no report on them is taken for one on the real undo. */
@@ -117,7 +93,7 @@ static void DropQuestion(Transition *transition, int step, bool undo)
         command->keys.attemptsBefore = command->attempt;
 }
 
-void EndCatchUp(Transition *transition)
+static void EndCatchUp(Transition *transition)
 {
     transition->saga->isCatchingUp = false;
     for (int index = 0; index < transition->plan->stepCount; index++) {
@@ -130,7 +106,7 @@ void EndCatchUp(Transition *transition)
     }
 }
 
-/* The first queue step of which the saga has yet to hear, or NO_STEP. */
+/* The first queue step of which the saga has yet to hear, or NO_STEP. A broken one may have been mended. */
 static int NextUnknownStep(const Transition *transition)
 {
     for (int index = 0; index < transition->plan->stepCount; index++) {
@@ -139,10 +115,54 @@ static int NextUnknownStep(const Transition *transition)
 
         /* Children that are started catch up by themselves. */
         if (CallsOut(&transition->plan->steps[index]) && !step->wasNotSent && !step->children.areStarted &&
-            (phase == PHASE_NONE || phase == PHASE_PREPARING || phase == PHASE_OPEN))
+            (phase == PHASE_NONE || phase == PHASE_PREPARING || phase == PHASE_OPEN || phase == PHASE_BROKEN))
             return index;
     }
     return NO_STEP;
+}
+
+static bool NextStepHasLookup(const Transition *transition)
+{
+    int next = NextUnknownStep(transition);
+
+    return next != NO_STEP && transition->plan->steps[next].forward.hasLookup;
+}
+
+Disposition HandleActivate(Transition *transition)
+{
+    Saga *saga = transition->saga;
+    Micros lost =
+        transition->event->lostSince < transition->now ? transition->now - transition->event->lostSince : 0;
+    bool isStillAsleep = false;
+
+    if (StatusIsFinished(saga->status))
+        return DISPOSITION_STALE;
+    Record(transition, "activated", NO_STEP, false);
+    NoteRestored(transition);
+    RaiseAttemptFloor(transition->plan, saga, lost);
+    Postpone(&saga->deadline, lost);
+    for (int index = 0; index < transition->plan->stepCount; index++) {
+        const StepPlan *plan = &transition->plan->steps[index];
+        Step *step = &saga->steps[index];
+
+        if (!step->holdLost)
+            Postpone(&step->holdExpiresAt, lost);
+        if (plan->kind != STEP_SLEEP)
+            Postpone(&step->timedFrom, lost);
+        step->wasNotSent = false;
+        step->children.mayHaveRun = step->children.areStarted;
+        ActivateCommand(transition, index, false, lost);
+        ActivateCommand(transition, index, true, lost);
+        /* An amendment may have shortened one that is timed by a path, and one that was opened since may be
+         * over. */
+        isStillAsleep |= plan->kind == STEP_SLEEP && !plan->isTimedByPath &&
+                         step->forward.phase == PHASE_OPEN && step->forward.dueAt > transition->now &&
+                         step->forward.dueAt - plan->duration <= transition->event->lostSince;
+    }
+    /* Even then an operator may have ended the sleep, so a lookup is asked where there is one. */
+    if (isStillAsleep && !NextStepHasLookup(transition))
+        EndCatchUp(transition);
+    return DISPOSITION_APPLIED;
 }
 
 void EndCatchUpIfDone(Transition *transition)
@@ -156,7 +176,8 @@ static void NoteUnfinished(Transition *transition, int index, bool wasAsked)
 {
     const StepPlan *plan = &transition->plan->steps[index];
 
-    if (plan->isOptional || (wasAsked && (IsConditional(transition->plan, index) || plan->stage != index)))
+    if (plan->isOptional || plan->stage != index ||
+        transition->saga->steps[index].forward.keys.reversed != 0 || (wasAsked && plan->hasCondition))
         transition->saga->steps[index].wasNotSent = true;
     else
         EndCatchUp(transition);
@@ -165,6 +186,10 @@ static void NoteUnfinished(Transition *transition, int index, bool wasAsked)
 /* The step was sent, so those before it had ended. A result that is lost with them needs a person. */
 static void NoteReached(Transition *transition, int reached)
 {
+    if (transition->plan->steps[reached].undoAlways) /* its effect does not show that it was sent */
+        return;
+    if (!IsUpToPivot(transition->plan, reached) && !transition->saga->pivotPassed)
+        PassPivot(transition);
     for (int index = 0; index < transition->plan->steps[reached].stage; index++) {
         const StepPlan *plan = &transition->plan->steps[index];
         Step *step = &transition->saga->steps[index];
@@ -192,16 +217,19 @@ void LearnFromReport(Transition *transition, bool wasAsked)
     Command *command = &transition->saga->steps[event->step].forward;
     bool isAbsent =
         event->outcome == OUTCOME_ABSENT && transition->decision->wasLookup && !IsUncertain(command);
-    /* A webhook may be old. And a second try may have followed a rejection. */
+    /* A webhook may be old. A rejection may have been followed by a second try, or been accepted. */
     bool isPending = event->outcome == OUTCOME_PENDING && transition->decision->attempt != 0;
-    bool isRejected = command->phase == PHASE_REJECTED && plan->maxRejections == 0;
+    bool isRejected =
+        command->phase == PHASE_REJECTED && plan->maxRejections == 0 && !transition->saga->pivotPassed;
+    bool wasSent = command->hasSucceeded || event->outcome == OUTCOME_PENDING ||
+                   event->outcome == OUTCOME_REJECTED || event->outcome == OUTCOME_REVERSED;
 
     if (plan->kind != STEP_QUEUE)
         return;
     /* Reconciliation told of it before the saga had caught up with it. */
     if (command->hasSucceeded && !transition->saga->turnedBack)
         CloseCases(transition, event->step, false, CASE_BIT(CASE_UNEXPECTED_SUCCESS), false);
-    if (wasAsked && command->hasSucceeded)
+    if (wasAsked && wasSent)
         NoteReached(transition, event->step);
     if (isAbsent && wasAsked)
         DropQuestion(transition, event->step, false);
@@ -209,6 +237,18 @@ void LearnFromReport(Transition *transition, bool wasAsked)
         command->doubt.wasEver = false;
     if (transition->saga->isCatchingUp && (isAbsent || isPending || isRejected))
         NoteUnfinished(transition, event->step, wasAsked);
+}
+
+/* A step that had its effect under a key of the lost time goes on with that key. Returns whether it does. */
+bool AdoptLostKey(const Event *event, Command *command)
+{
+    if (event->undo || event->seenBefore || event->key <= command->keys.current + 1 ||
+        command->phase == PHASE_SUCCEEDED ||
+        (event->outcome != OUTCOME_SUCCEEDED && event->outcome != OUTCOME_REVERSED))
+        return false;
+    ChangeKey(command);
+    command->keys.current = event->key - 1;
+    return true;
 }
 
 static Disposition EndUndoCheck(Transition *transition, Outcome outcome)
@@ -242,6 +282,24 @@ Disposition ReportOnUndoCheck(Transition *transition)
     return EndUndoCheck(transition, event->outcome);
 }
 
+/* Children that are started anew find out what they had done. Those of a step that is out of reach are left
+ * to a person. */
+static void NoteSent(Transition *transition, int index)
+{
+    const StepPlan *plan = &transition->plan->steps[index];
+    bool isReachable = true;
+
+    for (int earlier = 0; earlier < plan->stage; earlier++)
+        isReachable &= !HasFailed(&transition->saga->steps[earlier].forward);
+    if (plan->kind == STEP_SAGA && isReachable)
+        DropQuestion(transition, index, false);
+    else
+        ApplySuccess(transition, index);
+    if (plan->kind == STEP_SAGA && !isReachable && plan->hasUndo)
+        OpenCase(transition, index, false, CASE_CONFLICT);
+    NoteReached(transition, index);
+}
+
 /* A person answers in place of the lookup. */
 Disposition ResolveQuestion(Transition *transition)
 {
@@ -256,8 +314,7 @@ Disposition ResolveQuestion(Transition *transition)
     if (event->undo)
         return EndUndoCheck(transition, wasSent ? OUTCOME_SUCCEEDED : OUTCOME_ABSENT);
     if (wasSent) {
-        ApplySuccess(transition, event->step);
-        NoteReached(transition, event->step);
+        NoteSent(transition, event->step);
         return DISPOSITION_APPLIED;
     }
     DropQuestion(transition, event->step, false);
@@ -283,18 +340,18 @@ static bool HoldBackExecutions(Transition *transition, int checked)
 }
 
 /* A pivot that a provider confirms shows that the saga had not turned back. */
-static bool CheckUndos(Transition *transition, bool isForParent)
+static bool CheckUndos(Transition *transition, bool allStepsFinished)
 {
     bool isChecking = false;
     const SagaPlan *plan = transition->plan;
-    bool hadGoneOn = transition->saga->pivotPassed && plan->steps[plan->pivot].kind == STEP_QUEUE;
+    bool hadGoneOn = transition->saga->pivotPassed && plan->steps[plan->pivot].kind == STEP_QUEUE &&
+                     transition->saga->steps[plan->pivot].forward.phase == PHASE_SUCCEEDED;
 
     for (int index = 0; index < plan->stepCount; index++) {
         Step *step = &transition->saga->steps[index];
 
-        step->needsUndoCheck &= !hadGoneOn;
-        if (!step->needsUndoCheck || !step->forward.hasSucceeded ||
-            !(isForParent || HoldBackExecutions(transition, index))) {
+        if (hadGoneOn || !step->needsUndoCheck || !step->forward.hasSucceeded ||
+            !(allStepsFinished || HoldBackExecutions(transition, index))) {
             if (step->undo.isOnlyAsked)
                 DropQuestion(transition, index, true);
         } else if (step->undo.phase == PHASE_NONE) {
@@ -310,13 +367,13 @@ static bool CheckUndos(Transition *transition, bool isForParent)
  * Held up by a wait or a failure, the saga cannot catch up step by step. It asks after the next queue step
  * without reaching it. If no lookup can tell and the saga wants to turn back, a person must.
  */
-static void AskAhead(Transition *transition)
+static void AskAhead(Transition *transition, bool isChecking)
 {
     Saga *saga = transition->saga;
     int next = NextUnknownStep(transition);
     Action action;
 
-    if (next == NO_STEP || MachineNextAction(transition->plan, saga, transition->now, &action))
+    if (next == NO_STEP || NextOwnAction(transition->plan, saga, transition->now, &action))
         return;
 
     Command *command = &saga->steps[next].forward;
@@ -325,18 +382,19 @@ static void AskAhead(Transition *transition)
     if (command->phase == PHASE_NONE && (mustKnow || transition->plan->steps[next].forward.hasLookup)) {
         command->phase = PHASE_PREPARING;
         command->isOnlyAsked = true;
-    } else if (command->blocked && command->isOnlyAsked && mustKnow) {
+    } else if (command->blocked && mustKnow && !command->lease.isHeld &&
+               (command->isOnlyAsked || !isChecking)) {
+        command->isOnlyAsked = true;
         OpenCase(transition, next, false, CASE_OUTCOME_UNKNOWN);
     }
 }
 
-/* After the saga has gone forward as far as it can. Returns whether it asks after an undo, as a child does
- * before it stands by. */
+/* After the saga has gone forward as far as it can. Returns whether it asks after an undo. */
 bool AskAboutLostTime(Transition *transition, bool allStepsFinished)
 {
-    bool isChecking = CheckUndos(transition, allStepsFinished && transition->saga->parent.mayTurnBack);
+    bool isChecking = CheckUndos(transition, allStepsFinished);
 
     if (transition->saga->isCatchingUp)
-        AskAhead(transition);
+        AskAhead(transition, isChecking);
     return isChecking;
 }

@@ -65,7 +65,7 @@ bool DeadlineBinds(const SagaPlan *plan, const Saga *saga)
            (waitsForChildren || !PivotIsUndecided(plan, saga));
 }
 
-static void PassPivot(Transition *transition)
+void PassPivot(Transition *transition)
 {
     Saga *saga = transition->saga;
 
@@ -115,7 +115,7 @@ static void Issue(Transition *transition, int index)
     const StepPlan *plan = &transition->plan->steps[index];
     Step *step = &transition->saga->steps[index];
 
-    if (plan->kind == STEP_CONFIRM && transition->saga->steps[plan->partner].forward.phase == PHASE_SKIPPED)
+    if (plan->kind == STEP_CONFIRM && !transition->saga->steps[plan->partner].forward.hasSucceeded)
         step->forward.phase = PHASE_SKIPPED;
     else if (plan->hasCondition || MachineStoresPayload(transition->plan, transition->saga, index) ||
              (plan->isTimedByPath && IsTimer(plan)) || step->earlyOutcome != OUTCOME_NONE)
@@ -289,9 +289,13 @@ static bool IsUnderWay(const Transition *transition, int step, const Command *co
         return command->phase == PHASE_PREPARING || command->phase == PHASE_AWAITING_AMENDMENT;
     if (plan->kind == STEP_PARALLEL || (command->cases & CASE_BIT(CASE_OUTCOME_UNKNOWN)))
         return false;
-    if (plan->kind == STEP_SAGA && (command->cases & CASE_BIT(CASE_CONFLICT)))
+    if (plan->kind == STEP_SAGA && command == &transition->saga->steps[step].forward &&
+        HasConflict(transition->plan, transition->saga))
         return false;
     if (plan->kind == STEP_CONFIRM && HoldingCases(transition->plan, transition->saga, plan->partner, false))
+        return false;
+    if (plan->kind == STEP_CONFIRM && transition->saga->steps[plan->partner].holdLost &&
+        transition->saga->backCause != CAUSE_NONE)
         return false;
     return command->lease.isHeld || !command->blocked;
 }

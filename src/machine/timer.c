@@ -10,7 +10,8 @@ typedef enum TimerKind {
     TIMER_REVIEW,
     TIMER_PENDING,
     TIMER_AMENDMENT,
-    TIMER_CALL /* a function's next try, which is an action and no event */
+    TIMER_PARENT, /* stops a function's tries, as an offer stops claims */
+    TIMER_CALL    /* a function's next try, which is an action and no event */
 } TimerKind;
 
 typedef struct Timer {
@@ -71,6 +72,9 @@ static Timer EarliestTimer(const SagaPlan *plan, const Saga *saga, TimerKind ign
             ConsiderCommand(&search, &plan->steps[step], &state->forward, step, false);
         else if (state->forward.phase == PHASE_AWAITING_AMENDMENT)
             Consider(&search, TIMER_AMENDMENT, state->forward.dueAt, step, false);
+        if (saga->parent.exists && !saga->turnedBack && plan->steps[step].kind == STEP_FUNCTION &&
+            state->forward.phase == PHASE_OPEN && !state->forward.blocked && !IsUncertain(&state->forward))
+            Consider(&search, TIMER_PARENT, ParentsLimit(plan, saga), step, false);
         if (state->undo.phase == PHASE_OPEN)
             ConsiderCommand(&search, &plan->steps[step], &state->undo, step, true);
         if (state->holdExpiresAt != 0 && HoldMayExpire(plan, saga, step))
@@ -115,6 +119,9 @@ Disposition HandleTimer(Transition *transition)
         break;
     case TIMER_DEADLINE: /* Settle reads the clock for this, whatever the event */
         Record(transition, "deadline", NO_STEP, false);
+        break;
+    case TIMER_PARENT:
+        Record(transition, "parent_paused", NO_STEP, false);
         break;
     case TIMER_HOLD:
         Record(transition, "hold_expired", timer.step, false);

@@ -44,17 +44,19 @@ extern void IssueAnew(Command *command);
 extern Disposition HandleMigrate(Transition *transition);
 
 /* restore.c */
-extern void NoteRestored(Saga *saga);
+extern void NoteRestored(Transition *transition);
 extern Disposition HandleActivate(Transition *transition);
+extern void SkipLostAttempts(const Saga *saga, Command *command);
 extern void DoubtIfRestored(Transition *transition, int step, bool undo);
 extern void LearnFromReport(Transition *transition, bool wasAsked);
+extern bool AdoptLostKey(const Event *event, Command *command);
 extern Disposition ReportOnUndoCheck(Transition *transition);
 extern Disposition ResolveQuestion(Transition *transition);
-extern void EndCatchUp(Transition *transition);
 extern void EndCatchUpIfDone(Transition *transition);
 extern bool AskAboutLostTime(Transition *transition, bool allStepsFinished);
 
 /* children.c */
+extern bool HasConflict(const SagaPlan *plan, const Saga *saga);
 extern bool ChildrenNeedAction(const SagaPlan *plan, const Saga *saga, int step, ActionKind *kind);
 extern bool DirectiveHasChanged(const SagaPlan *plan, const Saga *saga, int step);
 extern void AnswerAboutChildren(Transition *transition);
@@ -64,11 +66,13 @@ extern bool ResolveChildren(Transition *transition, Disposition *disposition);
 /* parent.c */
 extern void StartAsChild(Transition *transition);
 extern Disposition HandleDirective(Transition *transition);
+extern Micros ParentsLimit(const SagaPlan *plan, const Saga *saga);
 extern bool ParentHoldsBack(const Transition *transition);
 extern Standing StandingOf(const SagaPlan *plan, const Saga *saga);
 extern void TellParent(Transition *transition);
 
 /* offer.c */
+extern bool DeadlineBindsCalls(const SagaPlan *plan, const Saga *saga);
 extern bool FamilyHasBegun(const SagaPlan *plan, const Saga *saga);
 
 /* cases.c */
@@ -95,6 +99,7 @@ extern void TurnForwardAgain(Transition *transition);
 extern void RecordResolution(Transition *transition, int step, unsigned closedCases);
 
 /* action.c, timer.c */
+extern bool NextOwnAction(const SagaPlan *plan, const Saga *saga, Micros now, Action *action);
 extern void HandleAnswer(Transition *transition);
 extern Disposition HandleTimer(Transition *transition);
 
@@ -104,6 +109,7 @@ extern Disposition HandleSecondEffect(Transition *transition);
 /* settle.c */
 extern void Settle(Transition *transition);
 extern void NoteCauseToTurnBack(Saga *saga, Cause cause, int step);
+extern void PassPivot(Transition *transition);
 extern void GiveUpUnsent(Transition *transition, Command *command);
 extern bool PivotIsUndecided(const SagaPlan *plan, const Saga *saga);
 extern bool DirectionIsUndecided(const SagaPlan *plan, const Saga *saga);

@@ -38,10 +38,14 @@ static void PrintLine(const char *line, void *number)
 
 static void ExplorePlan(const NamedPlan *named, int faults)
 {
-    for (int participant = 0; participant < PARTICIPANTS; participant++) {
+    /* A restore relies on lookups that remember, and on requests that expire. */
+    int participants = named->changes & CHANGE_RESTORE ? 1 : PARTICIPANTS;
+
+    for (int participant = 0; participant < participants; participant++) {
         ExploreOptions options = {.plan = &named->plan,
-                                  .otherVersion = FindPlan(named->otherVersion),
+                                  .otherVersion = named->variant != NULL ? named->variant : FindPlan(named->otherVersion),
                                   .changes = named->changes,
+                                  .childPlan = ChildPlan,
                                   .participants = 1U << participant,
                                   .maxFaults = faults,
                                   .hasOperators = true,
@@ -90,7 +94,7 @@ static bool ExploreNamed(const char *word, int faults)
 static void ExploreAll(int faults)
 {
     for (const NamedPlan *named = Plans; named->name != NULL; named++)
-        ExplorePlan(named, faults);
+        ExplorePlan(named, faults > named->fewerFaults ? faults - named->fewerFaults : 0);
     ExploreSeeds(1, SEEDS, faults > 0 ? faults - 1 : 0);
 }
 

@@ -157,6 +157,57 @@ static const StepPlan LateFee[] = {
     {QUEUE(2, "receipt", NO_LOOKUP, NO_UNDO), .isOptional = true},
 };
 
+static const StepPlan Shipment[] = {
+    {QUEUE(0, "payment", LOOKUP, UNDO)},
+    {QUEUE(1, "shipping", LOOKUP, NO_UNDO)},
+};
+
+static const StepPlan Trip[] = {
+    {QUEUE(0, "flight", LOOKUP, UNDO)},
+    {QUEUE(1, "hotel", LOOKUP, UNDO)},
+};
+
+static const StepPlan Held[] = {
+    {HOLD(0, "inventory", 3, ON_LOST_COMPENSATE)},
+    {QUEUE(1, "payment", LOOKUP, UNDO)},
+    {STEP(2, "approval", STEP_WAIT), .duration = 5 * MINUTE},
+    {CONFIRM(3, "allocation", 0)},
+    {QUEUE(4, "shipping", LOOKUP, NO_UNDO)},
+};
+
+/* Children: one that can be undone, one that is a pivot, and one that runs in the database. */
+static const StepPlan Booking[] = {{QUEUE(0, "room", LOOKUP, UNDO)}};
+static const StepPlan Parcel[] = {{QUEUE(0, "label", LOOKUP, NO_UNDO)}};
+static const StepPlan Voucher[] = {{FUNCTION(0, "code", UNDO)}};
+
+#define SAGA(index, label) STEP(index, label, STEP_SAGA), .forward = RETRY(false), .undo = RETRY(false)
+#define ROOMS(any)                                                                                           \
+    {FUNCTION(0, "deposit", UNDO)},                                                                          \
+        {SAGA(1, "rooms"), .hasUndo = true, .hasEach = true, .requiresAny = (any)},                          \
+        {FUNCTION(2, "ticket", NO_UNDO)},
+#define PARCELS(each, any)                                                                                   \
+    {FUNCTION(0, "deposit", UNDO)}, {SAGA(1, "parcels"), .hasEach = (each), .requiresAny = (any)},
+
+static const StepPlan RoomsAll[] = {ROOMS(false)};
+static const StepPlan RoomsAny[] = {ROOMS(true)};
+static const StepPlan ParcelsAll[] = {PARCELS(true, false)};
+static const StepPlan ParcelsAny[] = {PARCELS(true, true)};
+static const StepPlan Carriers[] = {PARCELS(false, false)};
+
+static const StepPlan Stay[] = {
+    {HOLD(0, "seat", 2, ON_LOST_COMPENSATE)},
+    {SAGA(1, "rooms"), .hasUndo = true},
+    {CONFIRM(2, "keep", 0)},
+    {QUEUE(3, "ticket", LOOKUP, NO_UNDO)},
+};
+
+static const StepPlan PaidCarriers[] = {
+    {QUEUE(0, "payment", LOOKUP, UNDO)},
+    {SAGA(1, "parcels")},
+};
+
+static const StepPlan Agent[] = {{SAGA(0, "bookings"), .hasUndo = true}};
+
 #define PLAN(stepPlans, pivotIndex, stops)                                                                   \
     .plan = {.steps = (stepPlans),                                                                           \
              .stepCount = sizeof(stepPlans) / sizeof(StepPlan),                                              \
@@ -165,29 +216,48 @@ static const StepPlan LateFee[] = {
              .stopOnUndoFailure = (stops)}
 
 const NamedPlan Plans[] = {
-    {"order", PLAN(Order, 3, false)},
-    {"order_rehold", PLAN(Rehold, 3, false)},
-    {"order_review", PLAN(Review, 3, false)},
-    {"order_stop", PLAN(Order, 3, true)},
-    {"tour", PLAN(Tour, NO_STEP, false)},
-    {"tour_stop", PLAN(Tour, NO_STEP, true)},
-    {"parallel", PLAN(Parallel, 3, false)},
-    {"wait", PLAN(Wait, 2, false)},
-    {"function", PLAN(Function, 2, false)},
-    {"conditions", PLAN(Conditions, 6, false)},
-    {"prepaid", PLAN(Prepaid, 3, false)},
-    {"screened", PLAN(Screened, NO_STEP, false)},
-    {"amended", PLAN(Amended, 3, false), .changes = CHANGE_AMEND | CHANGE_EXTEND},
-    {"approved", PLAN(Approved, 2, false), .changes = CHANGE_AMEND},
-    {"cards", PLAN(Cards, 1, false), .changes = CHANGE_AMEND | CHANGE_EXTEND},
-    {"browser", PLAN(Browser, NO_STEP, false), .changes = CHANGE_AMEND},
-    {"optional", PLAN(Optional, 2, false)},
-    {"dated", PLAN(Dated, 4, false), .changes = CHANGE_AMEND},
-    {"draft", PLAN(Draft, 2, false), .otherVersion = "mended"},
-    {"mended", PLAN(Mended, 3, false), .otherVersion = "draft"},
-    {"final", PLAN(Final, NO_STEP, false), .otherVersion = "draft"},
-    {"late_fee", PLAN(LateFee, 0, false), .changes = CHANGE_AMEND},
-    {0},
+    {.name = "order", PLAN(Order, 3, false)},
+    {.name = "order_rehold", PLAN(Rehold, 3, false)},
+    {.name = "order_review", PLAN(Review, 3, false)},
+    {.name = "order_stop", PLAN(Order, 3, true)},
+    {.name = "tour", PLAN(Tour, NO_STEP, false)},
+    {.name = "tour_stop", PLAN(Tour, NO_STEP, true)},
+    {.name = "parallel", PLAN(Parallel, 3, false)},
+    {.name = "wait", PLAN(Wait, 2, false)},
+    {.name = "function", PLAN(Function, 2, false)},
+    {.name = "conditions", PLAN(Conditions, 6, false)},
+    {.name = "prepaid", PLAN(Prepaid, 3, false)},
+    {.name = "screened", PLAN(Screened, NO_STEP, false)},
+    {.name = "amended", PLAN(Amended, 3, false), .changes = CHANGE_AMEND | CHANGE_EXTEND},
+    {.name = "approved", PLAN(Approved, 2, false), .changes = CHANGE_AMEND},
+    {.name = "cards", PLAN(Cards, 1, false), .changes = CHANGE_AMEND | CHANGE_EXTEND},
+    {.name = "browser", PLAN(Browser, NO_STEP, false), .changes = CHANGE_AMEND},
+    {.name = "optional", PLAN(Optional, 2, false)},
+    {.name = "dated", PLAN(Dated, 4, false), .changes = CHANGE_AMEND},
+    {.name = "draft", PLAN(Draft, 2, false), .otherVersion = "mended"},
+    {.name = "mended", PLAN(Mended, 3, false), .otherVersion = "draft"},
+    {.name = "final", PLAN(Final, NO_STEP, false), .otherVersion = "draft"},
+    {.name = "late_fee", PLAN(LateFee, 0, false), .changes = CHANGE_AMEND},
+    {.name = "restored", PLAN(Shipment, 1, false), .changes = CHANGE_RESTORE},
+    {.name = "restored_trip", PLAN(Trip, NO_STEP, false), .changes = CHANGE_RESTORE},
+    {.name = "restored_wait", PLAN(Held, 4, false), .changes = CHANGE_RESTORE},
+    {.name = "restored_cards", PLAN(Cards, 1, false), .changes = CHANGE_RESTORE},
+    {.name = "booking", PLAN(Booking, NO_STEP, false)},
+    {.name = "parcel", PLAN(Parcel, 0, false)},
+    {.name = "voucher", PLAN(Voucher, NO_STEP, false)},
+    {.name = "rooms_all", PLAN(RoomsAll, 2, false), .children = {"booking"}},
+    {.name = "rooms_any", PLAN(RoomsAny, 2, false), .children = {"booking"}},
+    {.name = "parcels_all", PLAN(ParcelsAll, 1, false), .children = {"parcel"}},
+    {.name = "parcels_any", PLAN(ParcelsAny, 1, false), .children = {"parcel"}},
+    {.name = "carriers", PLAN(Carriers, 1, false), .children = {"parcel", "parcel"}},
+    {.name = "stay", PLAN(Stay, 3, false), .children = {"booking", "voucher"}},
+    {.name = "paid_carriers", PLAN(PaidCarriers, 1, false), .children = {"parcel", "parcel"}},
+    {.name = "agent", PLAN(Agent, NO_STEP, false), .children = {"booking"}},
+    {.name = "nested", PLAN(Stay, 3, false), .children = {"agent"}},
+    {.name = "restored_carriers", PLAN(PaidCarriers, 1, false), .changes = CHANGE_RESTORE,
+     .children = {"parcel", "parcel"}},
+    {.name = "restored_stay", PLAN(Stay, 3, false), .changes = CHANGE_RESTORE, .children = {"booking"}},
+    {.name = NULL},
 };
 
 const NamedPlan *FindNamedPlan(const char *name)
@@ -204,4 +274,12 @@ const SagaPlan *FindPlan(const char *name)
     const NamedPlan *named = name != NULL ? FindNamedPlan(name) : NULL;
 
     return named != NULL ? &named->plan : NULL;
+}
+
+const SagaPlan *ChildPlan(const SagaPlan *parent, int step, int alternative)
+{
+    const NamedPlan *named = (const NamedPlan *)parent;
+
+    (void)step;
+    return alternative < 2 ? FindPlan(named->children[alternative]) : NULL;
 }

@@ -112,13 +112,60 @@ static void AddNewerKeys(Builder *builder, int index)
     step->rejectWait = DrawDuration(builder);
 }
 
-/* Every other one is amended, and has steps that are optional, tried again or timed by a path. */
+/* Only lookups can tell a restored saga what it has forgotten. */
+static void AddLookups(StepPlan *step)
+{
+    step->forward.hasLookup = step->kind == STEP_QUEUE;
+    step->undo.hasLookup = step->kind == STEP_QUEUE && step->hasUndo;
+}
+
+/* The first queue step runs children instead. */
+static void AddChildren(Builder *builder, NamedPlan *named)
+{
+    int index = 0;
+
+    while (index < builder->plan.stepCount && builder->steps[index].kind != STEP_QUEUE)
+        index++;
+    if (index == builder->plan.stepCount)
+        return;
+
+    StepPlan *step = &builder->steps[index];
+
+    step->kind = STEP_SAGA;
+    step->hasUndo = builder->plan.pivot == NO_STEP || index < builder->plan.pivot;
+    step->undoAlways = step->forward.hasLookup = step->undo.hasLookup = false;
+    step->maxRejections = 0;
+    step->hasEach = step->stage == index && Draw(builder, 4) == 0;
+    step->requiresAny = step->hasEach && Draw(builder, 2);
+    named->children[0] = step->hasUndo || Draw(builder, 3) == 0 ? "booking" : "parcel";
+    named->children[1] = step->hasEach || Draw(builder, 2) ? NULL : "voucher";
+}
+
+/* The same steps with other keys, and the last under another name. */
+static const SagaPlan *Vary(const Builder *builder)
+{
+    static Builder other;
+
+    other = *builder;
+    other.plan.steps = other.steps;
+    for (int index = 0; index < other.plan.stepCount; index++) {
+        AddNewerKeys(&other, index);
+        other.steps[index].hasCondition ^= Draw(&other, 4) == 0;
+    }
+    other.steps[other.plan.stepCount - 1].name = "z";
+    return &other.plan;
+}
+
+/*
+ * Every other one has steps that are optional, tried again or timed by a path. Of seven, one is restored,
+ * one has children, one both, one is migrated and one is amended.
+ */
 const NamedPlan *RandomPlan(unsigned seed)
 {
     static Builder builder;
     static NamedPlan named;
     static char name[LABEL_SIZE];
-    bool isChanged = seed % 2 == 0;
+    bool isRestored = seed % 7 == 0 || seed % 7 == 1;
 
     builder = (Builder){.plan = {.steps = builder.steps, .pivot = NO_STEP, .deadline = 30 * MINUTE},
                         .seed = seed,
@@ -128,11 +175,19 @@ const NamedPlan *RandomPlan(unsigned seed)
         AddStage(&builder);
     if (builder.openHold != NO_STEP)
         AddStep(&builder, STEP_CONFIRM, builder.plan.stepCount);
-    for (int index = 0; isChanged && index < builder.plan.stepCount; index++)
+    for (int index = 0; seed % 2 == 0 && index < builder.plan.stepCount; index++)
         AddNewerKeys(&builder, index);
+    for (int index = 0; isRestored && index < builder.plan.stepCount; index++)
+        AddLookups(&builder.steps[index]);
+
     (void)snprintf(name, sizeof name, "seed %u", seed);
-    named = (NamedPlan){
-        .name = name, .plan = builder.plan, .changes = isChanged ? CHANGE_AMEND | CHANGE_EXTEND : 0};
+    named = (NamedPlan){.name = name, .plan = builder.plan, .changes = isRestored ? CHANGE_RESTORE : 0};
+    if (seed % 7 == 1 || seed % 7 == 2)
+        AddChildren(&builder, &named);
+    else if (seed % 7 == 3)
+        named.variant = Vary(&builder);
+    else if (seed % 7 == 4)
+        named.changes = CHANGE_AMEND | CHANGE_EXTEND;
     return &named;
 }
 
