@@ -35,6 +35,16 @@ static bool HasTimeLeft(void *end)
     return GetCurrentTimestamp() < *(TimestampTz *)end;
 }
 
+/* A definition begins with its plan. */
+static const SagaPlan *ChildPlan(const SagaPlan *parent, int step, int alternative)
+{
+    const Definition *definition = (const Definition *)parent;
+
+    if (alternative == list_length(definition->specs[step].children))
+        return NULL;
+    return &ChildDefinition(definition, step, alternative)->plan;
+}
+
 static void AddLine(const char *line, void *lines)
 {
     *(List **)lines = lappend(*(List **)lines, pstrdup(line));
@@ -46,6 +56,14 @@ static Value Story(Explorer *explorer, Trail trail)
 
     ExplorerTell(explorer, trail, AddLine, &lines);
     return TextListValue(lines);
+}
+
+static void AddCases(List **lines, const char *subject, unsigned cases)
+{
+    for (int kind = 0; kind < CASE_KINDS; kind++) {
+        if (cases & (1U << kind))
+            AddLine(psprintf("%s: %s", subject, CaseKindNames[kind]), lines);
+    }
 }
 
 static void ReturnEnding(FunctionCallInfo fcinfo, const Definition *definition, Explorer *explorer,
@@ -60,14 +78,10 @@ static void ReturnEnding(FunctionCallInfo fcinfo, const Definition *definition, 
     for (int step = 0; step < definition->plan.stepCount; step++) {
         if (ending.isStanding[step])
             AddLine(definition->plan.steps[step].name, &standing);
-    }
-    for (int command = 0; command < 2 * definition->plan.stepCount; command++) {
-        const char *name = CommandSpecOf(definition, command / 2, command % 2)->name;
-
-        for (int kind = 0; kind < CASE_KINDS; kind++) {
-            if (ending.cases[command / 2][command % 2] & (1U << kind))
-                AddLine(psprintf("%s: %s", name, CaseKindNames[kind]), &cases);
-        }
+        for (int undo = 0; undo <= 1; undo++)
+            AddCases(&cases, CommandSpecOf(definition, step, undo)->name, ending.cases[step][undo]);
+        AddCases(&cases, psprintf("a child of %s", definition->plan.steps[step].name),
+                 ending.childCases[step]);
     }
     for (int participant = 0; participant < PARTICIPANTS; participant++) {
         if (ending.participants & (1U << participant))
@@ -126,12 +140,18 @@ static void Simulate(FunctionCallInfo fcinfo, const Definition *definition)
                               .participants = ALL_PARTICIPANTS,
                               .maxFaults = FaultsArgument(fcinfo),
                               .maxBytes = (size_t)MAX_MEGABYTES * 1024 * 1024,
+                              .childPlan = ChildPlan,
                               .resize = Resize,
                               .mayGoOn = HasTimeLeft,
                               .argument = &end};
     Findings findings;
     Explorer *explorer = Explore(&options, &findings);
 
+    if (findings.end == SEARCH_FAMILY_TOO_LARGE)
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+                errmsg("cannot simulate a family of more than %d sagas", MAX_MEMBERS),
+                errdetail("Each alternative counts as a saga, and each list as two items."),
+                errhint("Simulate a part of the definition."));
     if (findings.end == SEARCH_BROKEN_PROMISE)
         ReportBrokenPromise(explorer, &findings);
     WarnOfEarlyStop(&findings);

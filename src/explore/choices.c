@@ -2,7 +2,7 @@
 #include "family.h"
 
 #define MOVES_PER_MESSAGE 9
-#define MOVES_PER_COMMAND (20 + 3 * MAX_KEYS)
+#define MOVES_PER_COMMAND (20 + 4 * MAX_KEYS)
 
 /* A retry can meet the same refusal for ever, so operators give up at some point. */
 #define MAX_OPERATOR_KEYS 2
@@ -32,14 +32,27 @@ static bool BranchHasHappened(const World *world, int step)
 }
 
 /* A restored saga meets the conditions that it met before. */
-static bool WasSentBefore(const World *world, int first)
+static bool WasSent(const World *world, int first)
 {
     for (int step = first; step <= first + StepPlanOf(world, first)->branches; step++) {
-        if (world->ledgers[step].wasClaimedInLostTime[false] ||
-            world->ledgers[step].entries[0][false] != ENTRY_NONE)
-            return EraOf(world) > ERA_LOST;
+        const Ledger *ledger = &world->ledgers[step];
+
+        if (ledger->wasClaimedInLostTime[false] || ledger->entries[0][false] != ENTRY_NONE)
+            return true;
+        FOR_EACH_CHILD(child, world, step)
+        {
+            for (int index = 0; index < child->model->plan.stepCount; index++) {
+                if (WasSent(child, index))
+                    return true;
+            }
+        }
     }
     return false;
+}
+
+static bool WasSentBefore(const World *world, int step)
+{
+    return EraOf(world) > ERA_LOST && WasSent(world, step);
 }
 
 static void ListAnswers(Choices *choices, Action action)
@@ -128,6 +141,8 @@ static void ListProviderMoves(Choices *choices, int step, bool undo, int key)
         Add(choices, MOVE_REVERSE, 0, FAULT);
     if (entry == ENTRY_DONE || entry == ENTRY_REVERSED)
         Add(choices, MOVE_WEBHOOK, OUTCOME_SUCCEEDED, !wasPending);
+    if (entry == ENTRY_DONE && !undo && (choices->world->model->changes & CHANGE_SECOND_EFFECT))
+        Add(choices, MOVE_FIND_TWICE, 0, FAULT);
     if (entry == ENTRY_REJECTED)
         Add(choices, MOVE_WEBHOOK, OUTCOME_REJECTED, !wasPending);
     if (wasPending)
@@ -211,7 +226,10 @@ static void ListResolutions(Choices *choices, int step, bool undo)
     bool standsAsSent = ledger->standing > 0 &&
                         (ledger->isReported || ledger->effectPayload == PayloadOf(world, step, false));
     bool isForgotten = EraOf(world) > ERA_LOST && command->phase == PHASE_BROKEN &&
-                       (ledger->openTry != 0 || EffectMayStand(world, step));
+                       (command->attempt == 0 ? WasSent(world, step) : EffectMayStand(world, step));
+    /* No lookup finds children that a sleep did not hold back. */
+    bool isUnseen = EraOf(world) == ERA_LOST && StepPlanOf(world, step)->kind == STEP_SLEEP &&
+                    world->family->cast->count > 1;
     /* Stepping in is a fault unless there is a case and all else has come to rest. */
     bool isEarly = command->cases == 0 || world->outside->messageCount > 0 || !IsAtRest(&world->saga);
 
@@ -226,7 +244,7 @@ static void ListResolutions(Choices *choices, int step, bool undo)
     if (command->keys.current < MAX_OPERATOR_KEYS && ChildrenMayBeReplaced(world, step))
         Add(choices, MOVE_RESOLVE, RESOLUTION_RETRY, isEarly);
     /* No lookup finds an undo that was done by hand. */
-    if (undo ? isSettled && EraOf(world) != ERA_LOST : !isQueue || standsAsSent)
+    if (undo ? isSettled && EraOf(world) != ERA_LOST : isQueue ? standsAsSent : !isForgotten && !isUnseen)
         Add(choices, MOVE_RESOLVE, RESOLUTION_SUCCEEDED, isEarly);
     if (isSettled && !isForgotten && !LedgerHas(ledger, undo, ENTRY_DONE) &&
         (undo || (ledger->standing == 0 && !ChildEffectStands(world, step))))

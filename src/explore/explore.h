@@ -29,7 +29,8 @@ extern const char *const ParticipantNames[PARTICIPANTS];
 typedef enum Change {
     CHANGE_AMEND = 1,
     CHANGE_EXTEND = 2,
-    CHANGE_RESTORE = 4 /* once in a story */
+    CHANGE_RESTORE = 4, /* once in a story */
+    CHANGE_SECOND_EFFECT = 8
 } Change;
 
 typedef struct ExploreOptions {

@@ -147,3 +147,9 @@ static inline Era EraOf(const World *world)
 {
     return world->family->shared->era;
 }
+
+/* Until the last saga has been activated. */
+static inline bool IsInactive(const World *world)
+{
+    return EraOf(world) == ERA_INACTIVE || EraOf(world) == ERA_ACTIVATING;
+}

@@ -23,6 +23,9 @@ bool ChildEffectStands(const World *parent, int step)
 /* A child that was cancelled undoes a late effect alone, unless that is its pivot's. */
 bool ChildEffectIsOwed(const World *parent, int step)
 {
+    /* Those that a restore has lost are left to a case. */
+    if (parent->ledgers[step].hasHappened && HAS_CASE(&parent->saga.steps[step].forward, CASE_CONFLICT))
+        return false;
     FOR_EACH_CHILD(child, parent, step)
     {
         int pivot = child->model->plan.pivot;

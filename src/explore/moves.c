@@ -5,7 +5,7 @@
 void Decide(World *world, const World *before, Event event, Decision *decision)
 {
     event.now = NOW;
-    event.isInactive = EraOf(world) == ERA_INACTIVE;
+    event.isInactive = IsInactive(world);
     MachineDecide(&world->model->plan, &world->saga, &event, decision);
     world->family->disposition = decision->disposition;
     world->family->entry = decision->entry;
@@ -125,7 +125,7 @@ static void Claim(World *world, int step, bool undo, bool isLookup)
     }
     MachineNoteClaim(&world->model->plan, &world->saga, step, undo, NOW, NOW + SPAN);
     world->ledgers[step].wasClaimedInLostTime[undo] |= EraOf(world) == ERA_LOST;
-    if (EraOf(world) == ERA_ACTIVATED && world->ledgers[step].wasClaimedInLostTime[undo])
+    if (world->saga.wasRestored && world->ledgers[step].wasClaimedInLostTime[undo])
         Promise(world, command->attempt > ATTEMPT_FLOOR, "An attempt of the lost time was handed out again.");
     Promise(world, command->lease.isLookup == isLookup,
             "A claim was noted as another mode than was offered.");
@@ -280,6 +280,9 @@ static void MakeMoveOfMember(World *world, const World *before, Move move)
         ParticipantSettle(world, move.index, move.undo, move.key, move.choice);
         break;
     case MOVE_ACT_UNASKED:
+        world->ledgers[move.index].isUnforeseen =
+            world->model->otherVersion != NULL &&
+            world->ledgers[move.index].entries[0][false] == ENTRY_REJECTED;
         ParticipantSettle(world, move.index, false, 0, ENTRY_DONE);
         break;
     case MOVE_COMPLETE_TRY:
@@ -290,6 +293,11 @@ static void MakeMoveOfMember(World *world, const World *before, Move move)
         break;
     case MOVE_WEBHOOK:
         SendWebhook(world, before, move);
+        break;
+    case MOVE_FIND_TWICE:
+        Feed(world, before, (Event){.kind = EVENT_SECOND_EFFECT, .step = move.index});
+        Promise(world, HAS_CASE(&world->saga.steps[move.index].forward, CASE_CONFLICT),
+                "A second effect has no case.");
         break;
     case MOVE_TIME:
         PassTime(world, move.choice, move.index, move.undo);

@@ -158,7 +158,7 @@ static void CheckStep(World *world, int step)
         Promise(world, !HAS_CASE(&world->saga.steps[earlier].forward, CASE_CONFLICT),
                 "The saga moved on past a conflict.");
     }
-    if (!world->saga.pivotPassed && !world->saga.isCatchingUp && EraOf(world) != ERA_INACTIVE &&
+    if (!world->saga.pivotPassed && !world->saga.isCatchingUp && !IsInactive(world) &&
         !PivotMayBeInEffect(world))
         CheckStillGoingForward(world);
     if (plan->steps[step].forward.hasLookup && !plan->steps[step].undoAlways && !ledger->isUnforeseen &&

@@ -174,6 +174,8 @@ static Sentence AboutMove(const World *before, Move move, const World *after)
         return (Sentence){step, move.undo, {"is taken back by the participant"}};
     case MOVE_WEBHOOK:
         return (Sentence){step, move.undo, {"is reported ", OutcomeNames[move.choice], " from outside"}};
+    case MOVE_FIND_TWICE:
+        return (Sentence){step, false, {"is listed twice by its provider"}};
     case MOVE_TIME:
         return (Sentence){
             move.choice == LAPSE_DEADLINE ? NO_STEP : step, move.undo, {LapsesInWords[move.choice]}};

@@ -127,6 +127,7 @@ typedef enum MoveKind {
     MOVE_COMPLETE_TRY,
     MOVE_REVERSE,
     MOVE_WEBHOOK,
+    MOVE_FIND_TWICE,
     MOVE_TIME,
     MOVE_SWEEP,
     MOVE_HALT,

@@ -10,7 +10,8 @@ static const char *const ResolutionEntries[RESOLUTIONS] = {
 
 static bool IsPastCancelling(const Saga *saga)
 {
-    return saga->status == STATUS_COMPLETED || saga->pivotPassed || saga->parent.isAwaited;
+    return saga->status == STATUS_COMPLETED || saga->pivotPassed || saga->parent.isAwaited ||
+           saga->parent.directive.kind == DIRECTIVE_COMPLETE;
 }
 
 bool MachineCanCancel(const Saga *saga)

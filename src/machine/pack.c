@@ -36,7 +36,7 @@
     FLAG(needsUndoCheck) FLAG(wasUndoneBefore) FLAG(children.areStarted) FLAG(children.hasFailure) \
     FLAG(children.isCalledOff) FLAG(children.mayHaveRun) NUMBER(children.working) NUMBER(children.standingBy) \
     NUMBER(children.succeeded) NUMBER(children.directive.kind) FLAG(children.directive.hasBegun) \
-    NUMBER(children.directive.limit) FLAG(mayHaveOpenTry)
+    NUMBER(children.directive.limit) FLAG(mayHaveOpenTry) FLAG(children.mayBeUndone)
 
 /* Those of a finished command come first, for a one-byte mask. */
 #define COMMAND_FIELDS(FLAG, NUMBER) \

@@ -86,7 +86,7 @@ static Disposition ReportReversed(Transition *transition, Command *command)
     bool isAnother =
         transition->event->hasEventId && (command->phase == PHASE_REVERSED || IsFinished(command));
 
-    if (KeyWasReversed(command) && !isAnother)
+    if (KeyWasReversed(command) && command->keys.isSpent && !isAnother)
         return DISPOSITION_DUPLICATE;
     MarkReversed(command);
     return ReportConflict(transition);
@@ -193,8 +193,11 @@ static Disposition ReportOn(Transition *transition, Command *command)
     if (event->key == KEY_FOREIGN || event->key > command->keys.current + 1)
         return ReportUnexpected(transition, command);
     /* Money that was paid ahead of its step can be taken back ahead of it too. */
-    if (IsAhead(transition, command) && event->outcome == OUTCOME_REVERSED)
+    if (IsAhead(transition, command) && event->outcome == OUTCOME_REVERSED) {
+        if (transition->plan->steps[event->step].kind == STEP_QUEUE)
+            command->keys.reversed = command->keys.current + 1;
         return ReportConflict(transition);
+    }
     if (IsAhead(transition, command) && transition->plan->steps[event->step].kind == STEP_WAIT)
         return ReportEarly(transition);
     if (command->issuedVersion == 0)
@@ -208,6 +211,12 @@ static Disposition ReportOn(Transition *transition, Command *command)
     if (event->undo && command->isOnlyAsked && event->outcome != OUTCOME_RETRY &&
         event->outcome != OUTCOME_UNKNOWN && event->outcome != OUTCOME_ERROR)
         return ReportOnUndoCheck(transition);
+    /* That is only the stored answer of a key that was taken back ahead of its step. */
+    if (event->outcome == OUTCOME_SUCCEEDED && !event->undo && KeyWasReversed(command) &&
+        !command->keys.isSpent) {
+        MarkReversed(command);
+        return ReportConflict(transition);
+    }
     if (event->outcome == OUTCOME_SUCCEEDED)
         return ReportSuccess(transition);
     if (event->outcome == OUTCOME_REVERSED)

@@ -16,9 +16,13 @@ void NoteRestored(Transition *transition)
         return;
     saga->wasRestored = true;
     saga->isCatchingUp = !saga->turnedBack;
-    for (int index = 0; index < transition->plan->stepCount; index++)
-        saga->steps[index].needsUndoCheck =
+    for (int index = 0; index < transition->plan->stepCount; index++) {
+        Step *step = &saga->steps[index];
+
+        step->needsUndoCheck =
             transition->plan->steps[index].undo.hasLookup && !saga->pivotPassed && !saga->turnedBack;
+        step->children.mayBeUndone = step->children.standingBy > 0 && !saga->turnedBack;
+    }
 }
 
 /* No forgotten attempt may pass for a new one. */
@@ -219,8 +223,8 @@ void LearnFromReport(Transition *transition, bool wasAsked)
         event->outcome == OUTCOME_ABSENT && transition->decision->wasLookup && !IsUncertain(command);
     /* A webhook may be old. A rejection may have been followed by a second try, or been accepted. */
     bool isPending = event->outcome == OUTCOME_PENDING && transition->decision->attempt != 0;
-    bool isRejected =
-        command->phase == PHASE_REJECTED && plan->maxRejections == 0 && !transition->saga->pivotPassed;
+    bool isRejected = command->phase == PHASE_REJECTED && plan->maxRejections == 0 &&
+                      IsUpToPivot(transition->plan, event->step);
     bool wasSent = command->hasSucceeded || event->outcome == OUTCOME_PENDING ||
                    event->outcome == OUTCOME_REJECTED || event->outcome == OUTCOME_REVERSED;
 

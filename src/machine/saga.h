@@ -182,6 +182,7 @@ typedef struct Children {
     bool hasFailure;  /* an item has no alternative left */
     bool isCalledOff; /* an operator has chosen the child that came late */
     bool mayHaveRun;  /* before a restore */
+    bool mayBeUndone; /* before a restore; by the next sweep those that stand by have asked */
     int32_t working;  /* or late */
     int32_t standingBy;
     int32_t succeeded;

@@ -147,7 +147,8 @@ static bool AdvanceStep(Transition *transition, int step, bool mustWait)
         command->blocked = mustWait && !command->doubt.isPending &&
                            !NextIsLookup(&transition->plan->steps[step].forward, command);
     return IsFinished(command) && !(command->cases & CASE_BIT(CASE_CONFLICT)) &&
-           transition->saga->steps[step].children.working == 0;
+           transition->saga->steps[step].children.working == 0 &&
+           !transition->saga->steps[step].children.mayBeUndone;
 }
 
 static bool AdvanceParallel(Transition *transition, int first, bool mustWait)
@@ -156,10 +157,12 @@ static bool AdvanceParallel(Transition *transition, int first, bool mustWait)
     bool isDone = true;
 
     AdvanceStep(transition, first, mustWait);
-    if (group->phase != PHASE_OPEN && !IsFinished(group))
-        return false;
+    if (group->phase != PHASE_OPEN && !IsFinished(group)) {
+        isDone = false;
+        mustWait = true;
+    }
 
-    /* Skipped branches too, since they can have a conflict. */
+    /* Skipped branches too, since they can have a conflict, and unreached ones, which can be asked after. */
     for (int branch = first + 1; branch <= first + transition->plan->steps[first].branches; branch++)
         isDone &= AdvanceStep(transition, branch, mustWait);
     if (isDone && group->phase == PHASE_OPEN)
@@ -198,7 +201,7 @@ static bool AwaitOrGiveUp(Transition *transition, int index)
     Step *step = &transition->saga->steps[index];
     Command *command = &step->forward;
 
-    step->children.areStarted = false;
+    step->children.areStarted = step->children.mayBeUndone = false;
     step->wantsNewGrant = step->needsUndoCheck = command->isOnlyAsked = step->undo.isOnlyAsked = false;
     if (command->phase == PHASE_AWAITING_AMENDMENT)
         CloseCommand(command, PHASE_REJECTED, command->cause);
@@ -235,7 +238,8 @@ static bool NeedsUndo(const StepPlan *plan, const Step *step)
         return true;
     if (!plan->hasUndo || forward->phase == PHASE_REJECTED)
         return false;
-    return forward->hasSucceeded || forward->doubt.wasEver || KeyWasReversed(forward);
+    return forward->hasSucceeded || forward->doubt.wasEver ||
+           (KeyWasReversed(forward) && forward->issuedVersion != 0);
 }
 
 /* Returns whether earlier stages must wait for it. */

@@ -1,6 +1,8 @@
 /* Timers. None is stored: each follows from where the saga stands. */
 #include "transition.h"
 
+#define AT_ONCE 1
+
 typedef enum TimerKind {
     TIMER_LEASE,
     TIMER_DEADLINE,
@@ -10,8 +12,9 @@ typedef enum TimerKind {
     TIMER_REVIEW,
     TIMER_PENDING,
     TIMER_AMENDMENT,
-    TIMER_PARENT, /* stops a function's tries, as an offer stops claims */
-    TIMER_CALL    /* a function's next try, which is an action and no event */
+    TIMER_CHILDREN, /* they have been activated too */
+    TIMER_PARENT,   /* stops a function's tries, as an offer stops claims */
+    TIMER_CALL      /* a function's next try, which is an action and no event */
 } TimerKind;
 
 typedef struct Timer {
@@ -75,6 +78,8 @@ static Timer EarliestTimer(const SagaPlan *plan, const Saga *saga, TimerKind ign
         if (saga->parent.exists && !saga->turnedBack && plan->steps[step].kind == STEP_FUNCTION &&
             state->forward.phase == PHASE_OPEN && !state->forward.blocked && !IsUncertain(&state->forward))
             Consider(&search, TIMER_PARENT, ParentsLimit(plan, saga), step, false);
+        if (state->children.mayBeUndone)
+            Consider(&search, TIMER_CHILDREN, AT_ONCE, step, false);
         if (state->undo.phase == PHASE_OPEN)
             ConsiderCommand(&search, &plan->steps[step], &state->undo, step, true);
         if (state->holdExpiresAt != 0 && HoldMayExpire(plan, saga, step))
@@ -122,6 +127,10 @@ Disposition HandleTimer(Transition *transition)
         break;
     case TIMER_PARENT:
         Record(transition, "parent_paused", NO_STEP, false);
+        break;
+    case TIMER_CHILDREN:
+        Record(transition, "children_activated", timer.step, false);
+        transition->saga->steps[timer.step].children.mayBeUndone = false;
         break;
     case TIMER_HOLD:
         Record(transition, "hold_expired", timer.step, false);

@@ -15,7 +15,7 @@ EXPLORER = $(call objects_of,explore)
 
 all:
 
-SCENARIOS = $(addprefix $(BUILD)/unit/machine_,rules amendments failures migration)
+SCENARIOS = $(addprefix $(BUILD)/unit/machine_,rules amendments failures migration restores families)
 
 unit: $(SCENARIOS) $(addprefix $(BUILD)/unit/machine_,explore format planted reconcile)
 

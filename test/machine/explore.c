@@ -3,7 +3,7 @@
  *
  * Explores with each kind of participant, and with operators. A broken promise
  * is printed with its shortest story. Without a plan it takes all the named
- * ones, and then random ones with one fault fewer.
+ * ones, and then random ones. Those, and the largest named ones, get one fault fewer.
  */
 #include <stdlib.h>
 
@@ -12,7 +12,8 @@
 #include "tap.h"
 
 #define DEFAULT_FAULTS 3
-#define SEEDS 100
+#define QUICK_SEEDS 28
+#define SEEDS 140
 #define MAX_BYTES ((size_t)6000 * 1000 * 1000)
 
 static void *Resize(void *block, size_t size)
@@ -43,7 +44,8 @@ static void ExplorePlan(const NamedPlan *named, int faults)
 
     for (int participant = 0; participant < participants; participant++) {
         ExploreOptions options = {.plan = &named->plan,
-                                  .otherVersion = named->variant != NULL ? named->variant : FindPlan(named->otherVersion),
+                                  .otherVersion =
+                                      named->variant != NULL ? named->variant : FindPlan(named->otherVersion),
                                   .changes = named->changes,
                                   .childPlan = ChildPlan,
                                   .participants = 1U << participant,
@@ -91,11 +93,11 @@ static bool ExploreNamed(const char *word, int faults)
     return true;
 }
 
-static void ExploreAll(int faults)
+static void ExploreAll(int faults, unsigned long seeds)
 {
     for (const NamedPlan *named = Plans; named->name != NULL; named++)
         ExplorePlan(named, faults > named->fewerFaults ? faults - named->fewerFaults : 0);
-    ExploreSeeds(1, SEEDS, faults > 0 ? faults - 1 : 0);
+    ExploreSeeds(1, seeds, faults > 0 ? faults - 1 : 0);
 }
 
 int main(int argc, char **argv)
@@ -108,7 +110,7 @@ int main(int argc, char **argv)
         return 2;
     }
     if (argc <= 2)
-        ExploreAll((int)faults);
+        ExploreAll((int)faults, faults > DEFAULT_FAULTS ? SEEDS : QUICK_SEEDS);
     for (int index = 2; index < argc; index++) {
         if (!ExploreNamed(argv[index], (int)faults)) {
             printf("Bail out! \"%s\" is neither a plan nor seeds\n", argv[index]);

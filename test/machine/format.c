@@ -96,7 +96,8 @@ static Step NewerSteps[] = {
                   .succeeded = 8,
                   .directive = {.kind = DIRECTIVE_CANCEL, .hasBegun = true, .limit = 9}}},
     {.needsUndoCheck = true, .wasUndoneBefore = true, .children = {.hasFailure = true, .isCalledOff = true}},
-    {.mayHaveOpenTry = true, .children = {.areStarted = true, .hasFailure = true, .mayHaveRun = true}},
+    {.mayHaveOpenTry = true,
+     .children = {.areStarted = true, .hasFailure = true, .mayHaveRun = true, .mayBeUndone = true}},
 };
 
 static const Saga Newer = {.steps = NewerSteps,
@@ -112,7 +113,7 @@ static const char NewerBytes[] =
     "\x01\xd0\xeb\x03\x0a\x04\x01\x0b\x03"                             /* the format, the saga, three steps */
     "\x81\x80\x80\x80\xc0\x1b\x0c\x01\x02\x03\x80\x80\x80\x80\x80\x0c" /* two commands */
     "\x80\xb7\xfd\x01\x04\x05\x06\x07\x08\x02\x09"                     /* their step */
-    "\x00\x00\x80\xd8\x01\x00\x00\x80\xe0\x82\x02";                    /* two more steps */
+    "\x00\x00\x80\xd8\x01\x00\x00\x80\xe0\x82\x06";                    /* two more steps */
 
 #define GOLDEN_SIZE (sizeof GoldenBytes - 1)
 
@@ -196,8 +197,8 @@ static void TestSizeLimit(void)
         command->lease.claimedAt = command->lease.executionEndsAt = command->doubt.pendingSince = INT64_MAX;
         command->skippedAttempts = Steps[fill / 2].rejections = INT32_MAX;
         Steps[fill / 2].timedFrom = INT64_MAX;
-        Steps[fill / 2].children =
-            (Children){true, true, true, true, INT32_MAX, INT32_MAX, INT32_MAX, {UINT8_MAX, true, INT64_MAX}};
+        Steps[fill / 2].children = (Children){
+            true, true, true, true, true, INT32_MAX, INT32_MAX, INT32_MAX, {UINT8_MAX, true, INT64_MAX}};
         Steps[fill / 2].resultVersion = Steps[fill / 2].holdExpiresAt = INT64_MAX;
     }
     Tap(MachinePack(&saga, MAX_STEPS, Bytes) <= MachinePackedSizeLimit(MAX_STEPS),

@@ -16,7 +16,7 @@ typedef struct NamedPlan {
     const char *otherVersion; /* the plan that it is migrated to, or NULL */
     const char *children[2];  /* the plans that its saga step runs, as alternatives */
     int fewerFaults;          /* than the others are explored with */
-    const SagaPlan *variant; /* the other version of a random plan */
+    const SagaPlan *variant;  /* the other version of a random plan */
 } NamedPlan;
 
 /* Ends with a NULL name. */

@@ -192,6 +192,56 @@ my @plants = (
 		'command->lease.executionEndsAt = command->dueAt;', 'end += 0;',
 		'amended', 'executed again although the participant had it'
 	],
+	[
+		'a restored saga turns back before it has caught up', 'settle.c',
+		' && !isUndecided && !saga->isCatchingUp;', ' && !isUndecided;',
+		'restored', 'although the pivot had taken effect|CANCELLED with an effect'
+	],
+	[
+		'a restored saga does not ask after its undos', 'restore.c',
+		'isNeeded = command->blocked = true;', ';',
+		'restored', 'past a step that had not taken effect'
+	],
+	[
+		'a restored saga uses its attempts again', 'restore.c',
+		'command->attempt = saga->attemptFloor;', q{},
+		'restored', 'handed out again'
+	],
+	[
+		'children that are the pivot let their parent turn back', 'settle.c',
+		'pivot->phase == PHASE_REVERSED ||', 'pivot->phase == PHASE_REVERSED || false &&',
+		'carriers', 'pivot had taken effect|while the pivot was'
+	],
+	[
+		'one completed child does not pass the pivot', 'settle.c',
+		'pivot->children.succeeded > 0 &&', 'false &&',
+		'parcels_all', 'pivot had taken effect'
+	],
+	[
+		'the first failure does not cancel the other children', 'children.c',
+		'step->children.hasFailure && !kind->requiresAny', 'false',
+		'rooms_all', 'after its sibling had failed'
+	],
+	[
+		'any needs no item at all', 'children.c',
+		'event->count < event->itemCount', 'true',
+		'rooms_any', 'past a step that had not taken effect'
+	],
+	[
+		'a child does not stand by', 'children.c',
+		'.mayTurnBack = transition->plan->steps[index].hasUndo', '.mayTurnBack = false',
+		'stay', 'while its parent could still turn back'
+	],
+	[
+		'the limit from a parent does not bind claims', 'offer.c',
+		'if (saga->parent.directive.limit != 0)', 'if (false)',
+		'stay', 'after its parent.s deadline'
+	],
+	[
+		'a child that came late opens no conflict', 'children.c',
+		'if (news->to != STANDING_LATE)', 'if (true)',
+		'carriers', 'pivot had taken effect|CANCELLED with an effect|Two alternatives'
+	],
 );
 
 my $copy = tempdir(CLEANUP => 1);

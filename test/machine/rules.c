@@ -441,6 +441,12 @@ static const Scenario Repairs[] = {
        "duplicate PAYMENT_AUTHORIZED; execute shipping"},
       {"report payment reversed unseen", "conflict NEEDS_REVIEW payment_reversed; conflict on payment"},
       {"report payment reversed unseen", "conflict NEEDS_REVIEW payment_reversed; conflict on payment"}}},
+    {"a success that was taken back ahead of its step does not count",
+     "reviewed",
+     {{"start, report payment reversed, report review succeeded, resolve payment retry, claim payment, "
+       "report payment succeeded attempt=1",
+       "conflict NEEDS_REVIEW payment_reversed; conflict on payment"},
+      {"resolve payment retry", "applied ACCEPTED; execute payment key=1"}}},
     {"a function that is postponed uses no attempt",
      "screened",
      {{"answer score postponed, start, pass 1, sweep, pass 1, sweep, pass 1, sweep", "- ACCEPTED"},

@@ -17,6 +17,7 @@ typedef struct Stage {
     Micros pathTimes[MAX_STEPS]; /* from now */
     Micros now;
     bool isInactive;
+    int failedItems; /* of a saga step's one */
     const char *disposition;
     char lease[LABEL_SIZE];
 } Stage;
@@ -123,7 +124,9 @@ static void Proceed(Stage *stage, bool isSweep)
                               .undo = action.undo,
                               .action = action.kind,
                               .answer = stage->answers[action.step][action.undo],
-                              .until = stage->now + stage->pathTimes[action.step]});
+                              .until = stage->now + stage->pathTimes[action.step],
+                              .itemCount = 1,
+                              .count = action.kind == ACTION_COLLECT ? stage->failedItems : 1});
     }
 }
 
@@ -214,6 +217,36 @@ static void Revise(Stage *stage, EventKind kind, char *rest)
         stage->plan = revision.earlierPlan;
 }
 
+static void HearNews(Stage *stage, char *rest)
+{
+    static const char *const standings[] = {"working", "standing_by", "succeeded", "failed", "late"};
+    News news = {0};
+    Event event = {.kind = EVENT_NEWS, .news = &news};
+
+    ReadCommand(stage, &rest, &event);
+    news.from = Choose(NextWord(&rest), standings, STANDING_LATE + 1);
+    news.to = Choose(NextWord(&rest), standings, STANDING_LATE + 1);
+    news.isFirstFailure = news.to == STANDING_FAILED;
+    stage->failedItems = news.isFirstFailure;
+    Decide(stage, event);
+    Proceed(stage, false);
+}
+
+/* It starts the saga if that has not begun. */
+static void Direct(Stage *stage, char *rest)
+{
+    static const char *const kinds[] = {"go_on", "pause", "cancel", "complete"};
+    ChildStart start = {.parent = {.exists = true, .mayTurnBack = stage->plan->pivot == NO_STEP}};
+    Directive *directive = &start.parent.directive;
+
+    directive->kind = Choose(NextWord(&rest), kinds, DIRECTIVE_COMPLETE + 1);
+    directive->limit = rest != NULL ? stage->now + NextNumber(&rest) * SECOND : 0;
+    Decide(stage, (Event){.kind = stage->saga.version == 0 ? EVENT_START : EVENT_DIRECTIVE,
+                          .childStart = &start,
+                          .directive = directive});
+    Proceed(stage, false);
+}
+
 static void Obey(Stage *stage, char *rest)
 {
     static const char *const answers[] = {"done", "refused", "failed", "broken", "postponed"};
@@ -237,6 +270,10 @@ static void Obey(Stage *stage, char *rest)
     } else if (strcmp(verb, "time") == 0) {
         ReadCommand(stage, &rest, &about);
         stage->pathTimes[about.step] = NextNumber(&rest) * SECOND;
+    } else if (strcmp(verb, "news") == 0) {
+        HearNews(stage, rest);
+    } else if (strcmp(verb, "direct") == 0) {
+        Direct(stage, rest);
     } else if (strcmp(verb, "deactivate") == 0) {
         stage->isInactive = true;
     } else if (strcmp(verb, "amend") == 0 || strcmp(verb, "migrate") == 0) {

@@ -7,6 +7,8 @@
  *     answer COMMAND done|refused|failed|broken|postponed     what its actions answer from now on
  *     time STEP SECONDS                                       how far ahead its path's time is from now on
  *     extend COMMAND SECONDS | deactivate | activate LOST_SECONDS
+ *     news STEP FROM TO                                       what the step's one child was, and is now
+ *     direct go_on|pause|cancel|complete [SECONDS]            as its parent, with a limit
  *     amend [CHANGE]... | migrate PLAN [CHANGE]...
  *
  * A change is STEP payload|condition|target|short|until=SECONDS, or * deadline=SECONDS|nothing.
