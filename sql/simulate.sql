@@ -46,6 +46,27 @@ SELECT status, standing FROM saga_simulate(jsonb '{"steps": [
     {"name": "check", "queue": "q", "undo": null},
     {"name": "gift", "queue": "q", "undo": "unwrap", "when": "$.input.gift == true"}]}', 0);
 
+-- A step under "on_reject" is amended, an optional one is passed over, and silence lets a wait go on.
+SELECT status, reason, standing, faults FROM saga_simulate(jsonb '{"steps": [
+    {"name": "gift", "queue": "q", "undo": "unwrap", "args": {}, "optional": true},
+    {"name": "objection", "wait": "$.input.until", "on_timeout": "continue"}]}', 1) ORDER BY 1, 2, 3, 4;
+SELECT unnest(story) FROM saga_simulate(jsonb '{"steps": [
+    {"name": "payment", "queue": "q", "undo": "refund", "args": {"card": "$.input.card"},
+     "on_reject": {"wait": "10 minutes"}}]}')
+WHERE cases = '{"payment: conflict"}' AND standing = '{payment}' AND status = 'NEEDS_REVIEW' AND reason = 'payment_unknown';
+
+-- Children are simulated with their parent, two for a list.
+SELECT saga_define('parcel', '{"steps": [{"name": "label", "queue": "q", "lookup": "find", "pivot": true}]}');
+CREATE TEMP TABLE cart AS SELECT * FROM saga_simulate(jsonb '{"steps": [
+    {"name": "points", "function": "shop.spend", "undo": "shop.give_back"},
+    {"name": "parcels", "saga": "parcel", "each": "$.input.sellers", "pivot": true}]}', 1, '10 minutes');
+SELECT status, reason, standing, cases FROM cart ORDER BY 1, 2, 3, 4;
+SELECT unnest(story) FROM cart WHERE faults = 0;
+SELECT saga_define('brief', '{"steps": [{"name": "pause", "sleep": "1 s"}]}');
+SELECT status FROM saga_simulate((
+    SELECT jsonb_build_object('steps', jsonb_agg(jsonb_build_object('name', 's' || n, 'saga', 'brief')))
+    FROM generate_series(1, 64) n));
+
 -- Stopping early.
 CREATE FUNCTION pg_temp.many(steps int, step jsonb) RETURNS jsonb LANGUAGE sql
 RETURN (SELECT jsonb_agg(step || jsonb_build_object('name', 's' || n)) FROM generate_series(1, steps) n);

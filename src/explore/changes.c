@@ -8,12 +8,12 @@ static void ListAmendments(Choices *choices, int step)
     const StepPlan *plan = StepPlanOf(choices->world, step);
 
     if (plan->hasArgs || IsCallKind(plan) || plan->kind == STEP_HOLD)
-        Add(choices, MOVE_AMEND, DIFFERENCE_PAYLOAD, FAULT);
+        AddMove(choices, MOVE_AMEND, DIFFERENCE_PAYLOAD, FAULT);
     if (plan->hasCondition)
-        Add(choices, MOVE_AMEND, DIFFERENCE_CONDITION, FAULT);
+        AddMove(choices, MOVE_AMEND, DIFFERENCE_CONDITION, FAULT);
     if (plan->isTimedByPath) {
-        Add(choices, MOVE_AMEND, DIFFERENCE_LATER_END, FAULT);
-        Add(choices, MOVE_AMEND, DIFFERENCE_PAST_END, FAULT);
+        AddMove(choices, MOVE_AMEND, DIFFERENCE_LATER_END, FAULT);
+        AddMove(choices, MOVE_AMEND, DIFFERENCE_PAST_END, FAULT);
     }
 }
 
@@ -24,18 +24,18 @@ static void ListChangesOfStep(Choices *choices, int step)
 
     AskAbout(choices, step, false);
     if (state->forward.phase == PHASE_AWAITING_AMENDMENT)
-        Add(choices, MOVE_AMEND, DIFFERENCE_PAYLOAD, FREE);
+        AddMove(choices, MOVE_AMEND, DIFFERENCE_PAYLOAD, FREE);
     else if (model->changes & CHANGE_AMEND)
         ListAmendments(choices, step);
     if (model->otherVersion != NULL && state->forward.phase != PHASE_NONE &&
         IsCallKind(&model->plan.steps[step])) {
-        Add(choices, MOVE_MIGRATE, DIFFERENCE_PAYLOAD, FAULT);
-        Add(choices, MOVE_MIGRATE, DIFFERENCE_TARGET, FAULT);
+        AddMove(choices, MOVE_MIGRATE, DIFFERENCE_PAYLOAD, FAULT);
+        AddMove(choices, MOVE_MIGRATE, DIFFERENCE_TARGET, FAULT);
     }
     for (int undo = 0; undo <= 1; undo++) {
         choices->subject.undo = undo;
         if ((model->changes & CHANGE_EXTEND) && CommandOf(&choices->world->saga, step, undo)->lease.isHeld)
-            Add(choices, MOVE_EXTEND, 0, FREE);
+            AddMove(choices, MOVE_EXTEND, 0, FREE);
     }
 }
 
@@ -45,11 +45,11 @@ void ListChanges(Choices *choices)
 
     AskAbout(choices, 0, false);
     if (model->changes & CHANGE_AMEND) {
-        Add(choices, MOVE_AMEND, DIFFERENCE_LATER_DEADLINE, FAULT);
-        Add(choices, MOVE_AMEND, DIFFERENCE_PAST_DEADLINE, FAULT);
+        AddMove(choices, MOVE_AMEND, DIFFERENCE_LATER_DEADLINE, FAULT);
+        AddMove(choices, MOVE_AMEND, DIFFERENCE_PAST_DEADLINE, FAULT);
     }
     if (model->otherVersion != NULL)
-        Add(choices, MOVE_MIGRATE, DIFFERENCE_NONE, FAULT);
+        AddMove(choices, MOVE_MIGRATE, DIFFERENCE_NONE, FAULT);
     for (int step = 0; step < model->plan.stepCount; step++)
         ListChangesOfStep(choices, step);
 }
@@ -97,7 +97,7 @@ static void AmendLedger(World *world, const World *before, int step, const StepC
         ledger->stock = STOCK_EXPIRED;
 }
 
-void Amend(World *world, const World *before, Move move)
+void AmendWorld(World *world, const World *before, Move move)
 {
     const SagaPlan *plan = &world->model->plan;
     StepChange changes[MAX_STEPS];
@@ -142,7 +142,7 @@ static void MigrateLedger(World *world, const World *before, int step, const Ste
         change->payload && !before->saga.turnedBack && !MachineStepIsTouched(from, &before->saga, step);
 }
 
-void Migrate(World *world, const World *before, Move move)
+void MigrateWorld(World *world, const World *before, Move move)
 {
     const SagaPlan *from = &before->model->plan;
     const SagaPlan *to = &before->model->otherVersion->plan;
@@ -182,7 +182,7 @@ static bool DeadlineBindsLease(const World *world, int step, bool undo)
 }
 
 /* The worker asks for more time than the deadline leaves, and works on until the earlier end has passed. */
-void Extend(World *world, int step, bool undo)
+void ExtendInWorld(World *world, int step, bool undo)
 {
     Command *command = CommandOf(&world->saga, step, undo);
     Micros earlierEnd = command->dueAt;

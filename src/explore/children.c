@@ -151,13 +151,13 @@ static void DeliverNews(World *child, const Family *before, Delivery delivery)
                  .hasAlternative = child->role->hasAlternative};
     Decision decision;
 
-    Decide(parent, &before->members[child->role->parent],
-           (Event){.kind = EVENT_NEWS, .step = child->role->step, .news = &news}, &decision);
+    FeedAndHear(parent, &before->members[child->role->parent],
+                (Event){.kind = EVENT_NEWS, .step = child->role->step, .news = &news}, &decision);
     if (decision.startsChildren)
         PostStart(parent, child->role->end, &decision.childStart);
 }
 
-void Deliver(Family *family, const Family *before)
+void DeliverNext(Family *family, const Family *before)
 {
     Delivery delivery = TakeDelivery(family);
     World *child = &family->members[delivery.child];

@@ -12,7 +12,7 @@ int MaxMovesOf(const Model *model)
     return MOVES_PER_MESSAGE * model->maxMessages + 2 * MOVES_PER_COMMAND * (model->stepRoom + 1);
 }
 
-void Add(Choices *choices, MoveKind kind, int choice, bool isFault)
+void AddMove(Choices *choices, MoveKind kind, int choice, bool isFault)
 {
     Move move = choices->subject;
 
@@ -70,30 +70,30 @@ static void ListAnswers(Choices *choices, Action action)
     if ((action.kind == ACTION_CONFIRM && world->ledgers[plan->partner].stock != STOCK_HELD) ||
         (action.kind == ACTION_PREPARE && world->ledgers[action.step].wasSkippedInLostTime &&
          !WasSentBefore(world, action.step))) {
-        Add(choices, MOVE_ANSWER, ANSWER_REFUSED, FREE);
+        AddMove(choices, MOVE_ANSWER, ANSWER_REFUSED, FREE);
         return;
     }
 
-    Add(choices, MOVE_ANSWER, ANSWER_DONE, FREE);
+    AddMove(choices, MOVE_ANSWER, ANSWER_DONE, FREE);
     if (readsTime)
-        Add(choices, MOVE_ANSWER, ANSWER_PAST_INSTANT, FAULT);
+        AddMove(choices, MOVE_ANSWER, ANSWER_PAST_INSTANT, FAULT);
     /* An effect that came about unasked shows that the step's conditions hold and its payload exists. */
     if ((isPreparing || action.kind == ACTION_CHECK_AHEAD) && plan->undoAlways &&
         world->ledgers[action.step].hasHappened)
         return;
     if (evaluatesCondition && !WasSentBefore(world, action.step) &&
         !(action.kind == ACTION_PREPARE && BranchHasHappened(world, action.step)))
-        Add(choices, MOVE_ANSWER, ANSWER_REFUSED, FREE);
+        AddMove(choices, MOVE_ANSWER, ANSWER_REFUSED, FREE);
     if (action.kind == ACTION_CALL && world->model->hasOperators)
-        Add(choices, MOVE_ANSWER, ANSWER_POSTPONED, FAULT);
+        AddMove(choices, MOVE_ANSWER, ANSWER_POSTPONED, FAULT);
     if (action.kind == ACTION_HOLD || action.kind == ACTION_REHOLD || action.kind == ACTION_CALL)
-        Add(choices, MOVE_ANSWER, ANSWER_REFUSED, FAULT);
+        AddMove(choices, MOVE_ANSWER, ANSWER_REFUSED, FAULT);
     if (action.kind == ACTION_CALL)
-        Add(choices, MOVE_ANSWER, ANSWER_FAILED, FAULT);
+        AddMove(choices, MOVE_ANSWER, ANSWER_FAILED, FAULT);
     if (action.kind == ACTION_CALL || action.kind == ACTION_HOLD ||
         (action.kind == ACTION_START_CHILDREN && plan->hasEach) ||
         (isPreparing && (evaluatesCondition || plan->hasArgs || readsTime)))
-        Add(choices, MOVE_ANSWER, ANSWER_BROKEN, FAULT);
+        AddMove(choices, MOVE_ANSWER, ANSWER_BROKEN, FAULT);
 }
 
 /*
@@ -107,22 +107,22 @@ static void ListFatesOfMessage(Choices *choices, int index)
     bool isAwaited = IsAwaited(world, message);
 
     AskAbout(choices, index, false);
-    Add(choices, MOVE_ARRIVE, ENTRY_DONE, FREE);
+    AddMove(choices, MOVE_ARRIVE, ENTRY_DONE, FREE);
     if (ParticipantMayChoose(world, message, ENTRY_REJECTED))
-        Add(choices, MOVE_ARRIVE, ENTRY_REJECTED, FAULT);
+        AddMove(choices, MOVE_ARRIVE, ENTRY_REJECTED, FAULT);
     if (ParticipantMayChoose(world, message, ENTRY_PENDING))
-        Add(choices, MOVE_ARRIVE, ENTRY_PENDING, FAULT);
+        AddMove(choices, MOVE_ARRIVE, ENTRY_PENDING, FAULT);
     if (message->kind != MESSAGE_LOOKUP)
-        Add(choices, MOVE_ARRIVE_TWICE, ENTRY_DONE, FAULT);
+        AddMove(choices, MOVE_ARRIVE_TWICE, ENTRY_DONE, FAULT);
 
     if (isAwaited)
-        Add(choices, MOVE_GIVE_UP_WAITING, 0, FAULT);
+        AddMove(choices, MOVE_GIVE_UP_WAITING, 0, FAULT);
     else if (message->attempt != 0)
-        Add(choices, MOVE_LOSE, 0, FREE);
+        AddMove(choices, MOVE_LOSE, 0, FREE);
     if (message->kind != MESSAGE_REPORT && !message->isEcho)
-        Add(choices, MOVE_BOUNCE, false, FAULT);
+        AddMove(choices, MOVE_BOUNCE, false, FAULT);
     if (message->kind != MESSAGE_REPORT && !message->isEcho && world->model->hasOperators)
-        Add(choices, MOVE_BOUNCE, true, FAULT);
+        AddMove(choices, MOVE_BOUNCE, true, FAULT);
 }
 
 /* A webhook may tell any fact of the past, at any time. One that ends a pending is no fault. */
@@ -134,19 +134,19 @@ static void ListProviderMoves(Choices *choices, int step, bool undo, int key)
 
     choices->subject.key = key;
     if (entry == ENTRY_PENDING) {
-        Add(choices, MOVE_SETTLE, ENTRY_DONE, FREE);
-        Add(choices, MOVE_SETTLE, ENTRY_REJECTED, FAULT);
+        AddMove(choices, MOVE_SETTLE, ENTRY_DONE, FREE);
+        AddMove(choices, MOVE_SETTLE, ENTRY_REJECTED, FAULT);
     }
     if (ParticipantMayReverse(choices->world, step, undo, key))
-        Add(choices, MOVE_REVERSE, 0, FAULT);
+        AddMove(choices, MOVE_REVERSE, 0, FAULT);
     if (entry == ENTRY_DONE || entry == ENTRY_REVERSED)
-        Add(choices, MOVE_WEBHOOK, OUTCOME_SUCCEEDED, !wasPending);
+        AddMove(choices, MOVE_WEBHOOK, OUTCOME_SUCCEEDED, !wasPending);
     if (entry == ENTRY_DONE && !undo && (choices->world->model->changes & CHANGE_SECOND_EFFECT))
-        Add(choices, MOVE_FIND_TWICE, 0, FAULT);
+        AddMove(choices, MOVE_FIND_TWICE, 0, FAULT);
     if (entry == ENTRY_REJECTED)
-        Add(choices, MOVE_WEBHOOK, OUTCOME_REJECTED, !wasPending);
+        AddMove(choices, MOVE_WEBHOOK, OUTCOME_REJECTED, !wasPending);
     if (wasPending)
-        Add(choices, MOVE_WEBHOOK, OUTCOME_PENDING, FAULT);
+        AddMove(choices, MOVE_WEBHOOK, OUTCOME_PENDING, FAULT);
     choices->subject.key = 0;
 }
 
@@ -168,17 +168,17 @@ static void ListQueueMoves(Choices *choices, int step, bool undo)
                        offer.dueAt <= NOW && MachineMayClaim(&offer, NOW);
 
     if (isClaimable)
-        Add(choices, MOVE_CLAIM, offer.isLookup, FREE);
+        AddMove(choices, MOVE_CLAIM, offer.isLookup, FREE);
     if (HasLiveLease(command))
-        Add(choices, MOVE_TIME, LAPSE_LEASE, ReplyMayCome(world, step, undo));
+        AddMove(choices, MOVE_TIME, LAPSE_LEASE, ReplyMayCome(world, step, undo));
     if (command->lease.executionEndsAt > NOW && (!command->lease.isHeld || command->lease.isLookup))
-        Add(choices, MOVE_TIME, LAPSE_EXECUTION, FREE);
+        AddMove(choices, MOVE_TIME, LAPSE_EXECUTION, FREE);
 
     if (command->phase == PHASE_OPEN && command->doubt.isPending && command->doubt.pendingSince == NOW)
-        Add(choices, MOVE_TIME, LAPSE_PENDING, isClaimable || command->lease.isHeld);
+        AddMove(choices, MOVE_TIME, LAPSE_PENDING, isClaimable || command->lease.isHeld);
     if (command->phase == PHASE_OPEN && !command->doubt.isPending && command->firstClaimAt == NOW &&
         (command->doubt.isUnknown || command->retrying))
-        Add(choices, MOVE_TIME, LAPSE_REVIEW, FAULT);
+        AddMove(choices, MOVE_TIME, LAPSE_REVIEW, FAULT);
 
     if (world->outside->participant == PARTICIPANT_NAIVE)
         return;
@@ -189,10 +189,10 @@ static void ListQueueMoves(Choices *choices, int step, bool undo)
 /* Whoever a wait is for may answer early, late, or both ways. */
 static void ListWaitMoves(Choices *choices, const StepPlan *plan, const Command *command)
 {
-    Add(choices, MOVE_WEBHOOK, OUTCOME_SUCCEEDED, command->phase != PHASE_OPEN);
-    Add(choices, MOVE_WEBHOOK, OUTCOME_REJECTED, FAULT);
+    AddMove(choices, MOVE_WEBHOOK, OUTCOME_SUCCEEDED, command->phase != PHASE_OPEN);
+    AddMove(choices, MOVE_WEBHOOK, OUTCOME_REJECTED, FAULT);
     if (command->phase == PHASE_OPEN && command->dueAt > NOW)
-        Add(choices, MOVE_TIME, LAPSE_DELAY, !plan->continuesOnTimeout);
+        AddMove(choices, MOVE_TIME, LAPSE_DELAY, !plan->continuesOnTimeout);
 }
 
 static bool IsSettled(const World *world, int step)
@@ -237,22 +237,22 @@ static void ListResolutions(Choices *choices, int step, bool undo)
         return;
     if (command->isOnlyAsked) {
         if (isSettled && HAS_CASE(command, CASE_OUTCOME_UNKNOWN))
-            Add(choices, MOVE_RESOLVE,
-                HadTakenEffect(world, step, undo) ? RESOLUTION_SUCCEEDED : RESOLUTION_REJECTED, isEarly);
+            AddMove(choices, MOVE_RESOLVE,
+                    HadTakenEffect(world, step, undo) ? RESOLUTION_SUCCEEDED : RESOLUTION_REJECTED, isEarly);
         return;
     }
     if (command->keys.current < MAX_OPERATOR_KEYS && ChildrenMayBeReplaced(world, step))
-        Add(choices, MOVE_RESOLVE, RESOLUTION_RETRY, isEarly);
+        AddMove(choices, MOVE_RESOLVE, RESOLUTION_RETRY, isEarly);
     /* No lookup finds an undo that was done by hand. */
     if (undo ? isSettled && EraOf(world) != ERA_LOST : isQueue ? standsAsSent : !isForgotten && !isUnseen)
-        Add(choices, MOVE_RESOLVE, RESOLUTION_SUCCEEDED, isEarly);
+        AddMove(choices, MOVE_RESOLVE, RESOLUTION_SUCCEEDED, isEarly);
     if (isSettled && !isForgotten && !LedgerHas(ledger, undo, ENTRY_DONE) &&
         (undo || (ledger->standing == 0 && !ChildEffectStands(world, step))))
-        Add(choices, MOVE_RESOLVE, RESOLUTION_REJECTED, isEarly);
+        AddMove(choices, MOVE_RESOLVE, RESOLUTION_REJECTED, isEarly);
     /* Nor does one find that a step was passed over unsent. */
     if (!isForgotten && (EraOf(world) != ERA_LOST || command->phase == PHASE_SUCCEEDED ||
                          LedgerHas(ledger, undo, ENTRY_REJECTED) || LedgerHas(ledger, undo, ENTRY_REVERSED)))
-        Add(choices, MOVE_RESOLVE, RESOLUTION_ACCEPT, isEarly);
+        AddMove(choices, MOVE_RESOLVE, RESOLUTION_ACCEPT, isEarly);
 }
 
 static bool SweepIsDue(const World *world)
@@ -276,19 +276,19 @@ static void ListCommandMoves(Choices *choices, int step, bool undo, bool sweepIs
 
     AskAbout(choices, step, undo);
     if (command->phase == PHASE_AWAITING_AMENDMENT && command->dueAt > NOW)
-        Add(choices, MOVE_TIME, LAPSE_AMENDMENT, FREE);
+        AddMove(choices, MOVE_TIME, LAPSE_AMENDMENT, FREE);
     if (!undo && world->ledgers[step].openTry != 0)
-        Add(choices, MOVE_COMPLETE_TRY, 0, FAULT);
+        AddMove(choices, MOVE_COMPLETE_TRY, 0, FAULT);
     if (kind == STEP_QUEUE && (command->phase != PHASE_NONE || command->attempt > 0))
         ListQueueMoves(choices, step, undo);
     else if (kind == STEP_WAIT && !undo)
         ListWaitMoves(choices, StepPlanOf(world, step), command);
     /* The sweep sees to the timers before it calls a function again. */
     else if (isDelayed && (kind == STEP_SLEEP || !sweepIsDue))
-        Add(choices, MOVE_TIME, LAPSE_DELAY, FREE);
+        AddMove(choices, MOVE_TIME, LAPSE_DELAY, FREE);
 
     if (!undo && ParticipantMayActUnasked(world, step))
-        Add(choices, MOVE_ACT_UNASKED, 0, FREE);
+        AddMove(choices, MOVE_ACT_UNASKED, 0, FREE);
     if (world->model->hasOperators)
         ListResolutions(choices, step, undo);
 }
@@ -301,11 +301,11 @@ static void ListDeadlines(Choices *choices)
     if (saga->turnedBack || saga->pivotPassed || saga->status == STATUS_COMPLETED || saga->deadline <= NOW ||
         saga->deadline == NEVER)
         return;
-    Add(choices, MOVE_TIME, LAPSE_DEADLINE, FAULT);
+    AddMove(choices, MOVE_TIME, LAPSE_DEADLINE, FAULT);
     for (int step = 0; step < world->model->plan.stepCount; step++) {
         AskAbout(choices, step, false);
         if (world->ledgers[step].stock == STOCK_HELD && saga->steps[step].holdExpiresAt == NOW + SPAN)
-            Add(choices, MOVE_TIME, LAPSE_HOLD, FAULT);
+            AddMove(choices, MOVE_TIME, LAPSE_HOLD, FAULT);
     }
 }
 
@@ -315,12 +315,12 @@ static void ListMovesOfMember(Choices *choices)
     bool sweepIsDue = SweepIsDue(world);
 
     if (sweepIsDue)
-        Add(choices, MOVE_SWEEP, 0, FREE);
+        AddMove(choices, MOVE_SWEEP, 0, FREE);
     if (sweepIsDue && world->model->hasOperators)
-        Add(choices, MOVE_HALT, 0, FAULT);
+        AddMove(choices, MOVE_HALT, 0, FAULT);
     if (world->saga.halted)
-        Add(choices, MOVE_RESUME, 0, FREE);
-    Add(choices, MOVE_CANCEL, 0, FAULT);
+        AddMove(choices, MOVE_RESUME, 0, FREE);
+    AddMove(choices, MOVE_CANCEL, 0, FAULT);
     ListDeadlines(choices);
     ListChanges(choices);
 
@@ -351,9 +351,9 @@ static bool ListRestOfTransaction(Choices *choices, const Family *family)
         }
     }
     if (family->shared->deliveryCount > 0)
-        Add(choices, MOVE_DELIVER, 0, FREE);
+        AddMove(choices, MOVE_DELIVER, 0, FREE);
     else if (family->shared->era == ERA_ACTIVATING)
-        Add(choices, MOVE_ACTIVATE, 0, FREE);
+        AddMove(choices, MOVE_ACTIVATE, 0, FREE);
     return choices->count > 0;
 }
 
@@ -381,11 +381,11 @@ int ListMoves(const Family *family, Move *moves)
         return choices.count;
     /* The fault is that the time from here on will be lost. */
     if (era == ERA_FIRST && (family->members->model->changes & CHANGE_RESTORE) && !FamilyIsFinished(family))
-        Add(&choices, MOVE_REMEMBER, 0, FAULT);
+        AddMove(&choices, MOVE_REMEMBER, 0, FAULT);
     if (era == ERA_LOST)
-        Add(&choices, MOVE_RESTORE, 0, FREE);
+        AddMove(&choices, MOVE_RESTORE, 0, FREE);
     if (era == ERA_INACTIVE)
-        Add(&choices, MOVE_ACTIVATE, 0, FREE);
+        AddMove(&choices, MOVE_ACTIVATE, 0, FREE);
     for (const World *world = family->members; world < family->backup; world++) {
         TurnTo(&choices, world);
         if (IsStarted(world))

@@ -96,7 +96,7 @@ extern int ItemCount(const StepPlan *step);
 extern int UnmetItems(const World *parent, int step);
 extern bool ChildrenMayBeReplaced(const World *parent, int step);
 extern void PostDecision(World *world, const Event *event, const Decision *decision);
-extern void Deliver(Family *family, const Family *before);
+extern void DeliverNext(Family *family, const Family *before);
 extern void DropIdleDeliveries(Family *family);
 extern void PassLimits(World *parent, Micros from, Micros to);
 
@@ -108,10 +108,10 @@ extern void CheckAncestors(World *world);
 extern void CheckChildren(World *parent, int step);
 
 /* restores.c */
-extern void Remember(Family *family);
-extern void Restore(Family *family);
+extern void TakeBackup(Family *family);
+extern void RestoreBackup(Family *family);
 extern bool IsReconciled(const Family *family);
-extern void Activate(Family *family, const Family *before);
+extern void ActivateMember(Family *family, const Family *before);
 
 /* endings.c */
 extern bool FamilyIsAtRest(const Family *family);

@@ -2,7 +2,7 @@
 #include "family.h"
 
 /* The saga must be as it was before the move. */
-void Decide(World *world, const World *before, Event event, Decision *decision)
+void FeedAndHear(World *world, const World *before, Event event, Decision *decision)
 {
     event.now = NOW;
     event.isInactive = IsInactive(world);
@@ -17,7 +17,7 @@ bool Feed(World *world, const World *before, Event event)
 {
     Decision decision;
 
-    Decide(world, before, event, &decision);
+    FeedAndHear(world, before, event, &decision);
     return decision.entry != NULL;
 }
 
@@ -106,7 +106,7 @@ static void AnswerAction(World *world, const World *before, int choice)
         event.itemCount = ItemCount(StepPlanOf(world, action.step));
         event.count = UnmetItems(world, action.step);
     }
-    Decide(world, before, event, &decision);
+    FeedAndHear(world, before, event, &decision);
     PostDecision(world, &event, &decision);
 }
 
@@ -320,13 +320,13 @@ static void MakeMoveOfMember(World *world, const World *before, Move move)
         Feed(world, before, (Event){.kind = EVENT_RESOLVE, .step = NO_STEP, .resolution = RESOLUTION_RETRY});
         break;
     case MOVE_AMEND:
-        Amend(world, before, move);
+        AmendWorld(world, before, move);
         break;
     case MOVE_MIGRATE:
-        Migrate(world, before, move);
+        MigrateWorld(world, before, move);
         break;
     case MOVE_EXTEND:
-        Extend(world, move.index, move.undo);
+        ExtendInWorld(world, move.index, move.undo);
         break;
     }
 }
@@ -337,13 +337,13 @@ void MakeMove(Family *family, const Family *before, Move move)
     if (move.kind == MOVE_START)
         Start(family, before, move.choice);
     else if (move.kind == MOVE_DELIVER)
-        Deliver(family, before);
+        DeliverNext(family, before);
     else if (move.kind == MOVE_REMEMBER)
-        Remember(family);
+        TakeBackup(family);
     else if (move.kind == MOVE_RESTORE)
-        Restore(family);
+        RestoreBackup(family);
     else if (move.kind == MOVE_ACTIVATE)
-        Activate(family, before);
+        ActivateMember(family, before);
     else
         MakeMoveOfMember(&family->members[move.member], &before->members[move.member], move);
 

@@ -3,7 +3,7 @@
 
 #include "family.h"
 
-void Remember(Family *family)
+void TakeBackup(Family *family)
 {
     for (int member = 0; member < family->cast->count; member++) {
         WorldCopy(&family->backup[member], &family->members[member]);
@@ -90,7 +90,7 @@ static void RestoreWorld(World *world, const World *backup)
     }
 }
 
-void Restore(Family *family)
+void RestoreBackup(Family *family)
 {
     for (int member = 0; member < family->cast->count; member++)
         RestoreWorld(&family->members[member], &family->backup[member]);
@@ -107,7 +107,7 @@ bool IsReconciled(const Family *family)
 }
 
 /* One saga at a time. The model's clock stands still, so it has no time to give back. */
-void Activate(Family *family, const Family *before)
+void ActivateMember(Family *family, const Family *before)
 {
     int member = family->shared->nextToActivate++;
 

@@ -221,15 +221,15 @@ extern bool LedgerHas(const Ledger *ledger, bool undo, Entry entry);
 
 /* choices.c, moves.c */
 extern int MaxMovesOf(const Model *model);
-extern void Add(Choices *choices, MoveKind kind, int choice, bool isFault);
-extern void Decide(World *world, const World *before, Event event, Decision *decision);
+extern void AddMove(Choices *choices, MoveKind kind, int choice, bool isFault);
+extern void FeedAndHear(World *world, const World *before, Event event, Decision *decision);
 extern bool Feed(World *world, const World *before, Event event);
 
 /* changes.c */
 extern void ListChanges(Choices *choices);
-extern void Amend(World *world, const World *before, Move move);
-extern void Migrate(World *world, const World *before, Move move);
-extern void Extend(World *world, int step, bool undo);
+extern void AmendWorld(World *world, const World *before, Move move);
+extern void MigrateWorld(World *world, const World *before, Move move);
+extern void ExtendInWorld(World *world, int step, bool undo);
 
 /* payloads.c */
 extern int PayloadOf(const World *world, int step, bool undo);

@@ -194,7 +194,7 @@ static Disposition ReportOn(Transition *transition, Command *command)
         return ReportUnexpected(transition, command);
     /* Money that was paid ahead of its step can be taken back ahead of it too. */
     if (IsAhead(transition, command) && event->outcome == OUTCOME_REVERSED) {
-        if (transition->plan->steps[event->step].kind == STEP_QUEUE)
+        if (transition->plan->steps[event->step].kind == STEP_QUEUE && !NamesEarlierKey(event, command))
             command->keys.reversed = command->keys.current + 1;
         return ReportConflict(transition);
     }
@@ -212,10 +212,10 @@ static Disposition ReportOn(Transition *transition, Command *command)
         event->outcome != OUTCOME_UNKNOWN && event->outcome != OUTCOME_ERROR)
         return ReportOnUndoCheck(transition);
     /* That is only the stored answer of a key that was taken back ahead of its step. */
-    if (event->outcome == OUTCOME_SUCCEEDED && !event->undo && KeyWasReversed(command) &&
-        !command->keys.isSpent) {
+    if (event->outcome == OUTCOME_SUCCEEDED && KeyWasReversed(command) && !command->keys.isSpent &&
+        !command->hasSucceeded) {
         MarkReversed(command);
-        return ReportConflict(transition);
+        OpenCase(transition, event->step, event->undo, CASE_CONFLICT);
     }
     if (event->outcome == OUTCOME_SUCCEEDED)
         return ReportSuccess(transition);

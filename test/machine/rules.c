@@ -445,7 +445,7 @@ static const Scenario Repairs[] = {
      "reviewed",
      {{"start, report payment reversed, report review succeeded, resolve payment retry, claim payment, "
        "report payment succeeded attempt=1",
-       "conflict NEEDS_REVIEW payment_reversed; conflict on payment"},
+       "applied NEEDS_REVIEW payment_reversed; conflict on payment"},
       {"resolve payment retry", "applied ACCEPTED; execute payment key=1"}}},
     {"a function that is postponed uses no attempt",
      "screened",
