@@ -41,10 +41,7 @@ CREATE FUNCTION shop.send_gift(id text) RETURNS saga_result LANGUAGE sql SECURIT
 BEGIN ATOMIC
     SELECT * FROM saga_start('gift', id);
 END;
-CREATE FUNCTION shop.saga_of(id text) RETURNS SETOF saga_instances LANGUAGE sql SECURITY DEFINER
-BEGIN ATOMIC
-    SELECT * FROM saga_instances WHERE saga_id = id;
-END;
+\ir wrappers.sql
 
 SET ROLE reader;
 CREATE VIEW shop.gift_states AS SELECT saga_id, state FROM saga_instances WHERE definition = 'gift';

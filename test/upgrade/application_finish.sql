@@ -19,7 +19,7 @@ SELECT state FROM shop.saga_of('by-wrapper');
 SELECT count(*) FROM shop.gift_states;
 
 SET ROLE worker;
-SELECT count(r.version) FROM saga_claim('{gifts}', 100) c,
+SELECT count(r.version) FROM shop.next_gifts() c,
     saga_advance(c.saga_id, c.command, 'succeeded', '{}', c.attempt) r;
 SELECT saga_emit('news', 'key', '"after"'), saga_receive('mailer', 'event-1');
 SELECT payload FROM saga_claim_events('{news}') ORDER BY id;
