@@ -30,6 +30,9 @@ AS 'MODULE_PATHNAME', 'saga_step_states' LANGUAGE c IMMUTABLE STRICT PARALLEL SA
 CREATE FUNCTION saga.skipped_attempts(steps bytea, step_number int, undo boolean) RETURNS int
 AS 'MODULE_PATHNAME', 'saga_skipped_attempts' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 
+CREATE FUNCTION saga.pivot_is_passed(steps bytea) RETURNS boolean
+AS 'MODULE_PATHNAME', 'saga_pivot_is_passed' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+
 -- The numbers, from 1, that end the present idempotency keys of the same steps and their undos.
 CREATE FUNCTION saga.step_keys(steps bytea) RETURNS TABLE (step_number int, key_number int, undo_key_number int)
 AS 'MODULE_PATHNAME', 'saga_step_keys' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 5;

@@ -244,16 +244,17 @@ COMMENT ON COLUMN saga_cases.status IS 'The saga''s present status.';
 COMMENT ON COLUMN saga_cases.version IS 'The saga''s present version. Pass it as expected_version.';
 
 CREATE VIEW saga_stock AS
-SELECT sku, sum(available)::bigint AS available, sum(reserved)::bigint AS reserved,
-       sum(confirmed)::bigint AS confirmed
+SELECT sku, greatest(sum(available - short), 0)::bigint AS available, sum(reserved)::bigint AS reserved,
+       sum(confirmed)::bigint AS confirmed, greatest(sum(short - available), 0)::bigint AS short
 FROM saga.stock
 GROUP BY sku;
 
-COMMENT ON VIEW saga_stock IS 'One row for each SKU. The three counts add up to what saga_restock has put in.';
+COMMENT ON VIEW saga_stock IS 'One row for each SKU. available + reserved + confirmed - short is what was stocked.';
 COMMENT ON COLUMN saga_stock.sku IS 'The item.';
 COMMENT ON COLUMN saga_stock.available IS 'Units that a new hold can take.';
 COMMENT ON COLUMN saga_stock.reserved IS 'Units in holds that are held.';
 COMMENT ON COLUMN saga_stock.confirmed IS 'Units that are sold.';
+COMMENT ON COLUMN saga_stock.short IS 'Units that are promised, and that a count did not find. Units that come back pay it off first.';
 
 CREATE VIEW saga_holds AS
 SELECT h.hold_id, h.saga_id, h.status, h.generation, h.expires_at,

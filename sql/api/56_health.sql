@@ -169,17 +169,25 @@ BEGIN ATOMIC
 END;
 
 CREATE VIEW saga.stock_problem (problem) AS
-SELECT format('SKUs that do not add up: %s. The first is "%s".', count(*), min(sku))
-FROM (SELECT sku
-      FROM (SELECT sku, available, reserved, confirmed, stocked, 0 AS held FROM saga.stock
-            UNION ALL
-            SELECT line.sku, 0, 0, 0, 0, line.quantity
-            FROM saga.hold h CROSS JOIN unnest(h.skus, h.quantities) line (sku, quantity)
-            WHERE h.status = 'held') entry
-      GROUP BY sku
-      HAVING sum(available) + sum(reserved) + sum(confirmed) <> sum(stocked)
-          OR sum(reserved) <> sum(held) OR sum(confirmed) < 0) wrong
-HAVING count(*) > 0;
+SELECT string_agg(problem, ' ' ORDER BY is_wrong DESC)
+FROM (SELECT is_wrong,
+             CASE WHEN is_wrong
+                 THEN format('SKUs that do not add up: %s. The first is "%s". Something other than saga_ext wrote '
+                             'its tables, or a restore was partial: compare before selling more.', count(*), min(sku))
+                 ELSE format('SKUs with more promised than was counted: %s, such as %s. Restock them, or cancel orders.',
+                             count(*), array_to_string((array_agg(format('"%s" (%s short)', sku, short)
+                                                                  ORDER BY short DESC, sku))[:5], ', ')) END AS problem
+      FROM (SELECT sku, sum(short - available) AS short,
+                   sum(available) + sum(reserved) + sum(confirmed) - sum(short) <> sum(stocked)
+                       OR sum(reserved) <> sum(held) OR sum(confirmed) < 0 AS is_wrong
+            FROM (SELECT sku, available, reserved, confirmed, short, stocked, 0 AS held FROM saga.stock
+                  UNION ALL
+                  SELECT line.sku, 0, 0, 0, 0, 0, line.quantity
+                  FROM saga.hold h CROSS JOIN unnest(h.skus, h.quantities) line (sku, quantity)
+                  WHERE h.status = 'held') entry
+            GROUP BY sku) total
+      WHERE is_wrong OR short > 0
+      GROUP BY is_wrong) kind;
 
 -- A function, to switch JIT off: on tables without statistics, compiling takes far longer than the checks.
 CREATE FUNCTION saga.health() RETURNS TABLE (check_name text, ok boolean, detail text)
@@ -239,8 +247,8 @@ FROM (VALUES
      'Vacuum cannot remove finished commands meanwhile, so claims get slower. End it, and run long reports on a standby without hot_standby_feedback.',
      'No old snapshot holds back vacuum.'),
     ('stock', (SELECT problem FROM saga.stock_problem),
-     'Something other than saga_ext wrote its tables, or a restore was partial. Compare saga_stock with saga_holds before selling more.',
-     'Stock adds up, and matches the holds.')
+     'saga_stock has the counts, and saga_holds the orders.',
+     'Stock adds up, matches the holds, and is not short.')
 ) checks (check_name, problem, advice, all_clear);
 END;
 

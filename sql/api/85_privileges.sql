@@ -21,7 +21,7 @@ WHERE e.extname = 'saga_ext' AND coalesce(f.oid, r.oid, n.oid) IS NOT NULL;
 CREATE VIEW saga.privilege AS
 WITH allowed (kinds, names) AS (
     VALUES ('{app}'::text[], '{saga_start, saga_start_many, saga_instances, saga_stock}'::text[]),
-           ('{app, operator}', '{saga_amend, saga_cancel, saga_explain, saga_restock}'),
+           ('{app, operator}', '{saga_amend, saga_cancel, saga_explain, saga_restock, saga_set_stock}'),
            ('{app, worker}', '{saga_advance, saga_advance_many, saga_emit, saga_receive, saga_reject,
                                saga_effect_begin, saga_effect_end,
                                saga_hold, saga_hold_confirm, saga_hold_renew, saga_hold_release}'),

@@ -66,6 +66,13 @@ SQL_FUNCTION(saga_skipped_attempts)
         number < 1 || number > count ? 0 : CommandOf(&saga, number - 1, PG_GETARG_BOOL(2))->skippedAttempts);
 }
 
+SQL_FUNCTION(saga_pivot_is_passed)
+{
+    Saga saga;
+
+    PG_RETURN_BOOL(UnpackSteps(PG_GETARG_BYTEA_PP(0), &saga) > 0 && saga.pivotPassed);
+}
+
 SQL_FUNCTION(saga_step_keys)
 {
     Saga saga;

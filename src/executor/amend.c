@@ -132,10 +132,8 @@ static Problem *CompareHold(Batch *batch, LockedSaga *locked, int step, Comparis
     changed->step = step;
     changed->takesStock = change->payload && (given.status == HOLD_HELD || given.status == HOLD_CONFIRMED);
     changed->hold.items = after;
-    if (changed->takesStock) {
-        HoldSettle(&batch->stock, &given, HOLD_RELEASED);
-        StockWant(&batch->stock, after);
-    }
+    if (changed->takesStock)
+        StockExchange(&batch->stock, &given, after);
     amendment->holds = lappend(amendment->holds, changed);
     return NULL;
 }

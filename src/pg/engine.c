@@ -19,6 +19,7 @@
 #define MAX_TIME_SHIFT (MAX_DURATION * 4.0)
 
 bool SkipsLocked;
+uint64 EngineCallsEnded;
 static char *TimeShiftSetting;
 static int64 TimeShift;
 static void (*OnEnter)(void);
@@ -47,6 +48,7 @@ void EngineOnEnter(void (*work)(void))
 
 void EngineLeave(Engine *engine)
 {
+    EngineCallsEnded++;
     SPI_finish();
     AtEOXact_GUC(true, engine->settingsLevel);
     MemoryContextSwitchTo(engine->callerContext);

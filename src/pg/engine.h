@@ -14,6 +14,7 @@ typedef struct Engine {
 /* Whatever is allocated between these two is freed by EngineLeave. An error needs no clean-up. They nest. */
 extern Engine EngineEnter(void);
 extern void EngineLeave(Engine *engine);
+extern uint64 EngineCallsEnded; /* in this session, so that a cache can tell when another call has run */
 extern void EngineOnEnter(void (*work)(void)); /* what each EngineEnter ends with */
 
 /* The wall clock plus saga.time_shift. In SQL: saga.now(). */

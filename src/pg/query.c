@@ -59,7 +59,7 @@ static SPIPlanPtr Prepare(const char *sql, const Value *values, int count)
     return plan;
 }
 
-static int Execute(SPIPlanPtr plan, bool readsLatest, const Value *values, int count)
+static int Execute(SPIPlanPtr plan, const KeptQuery *query, const Value *values, int count)
 {
     Datum datums[MAX_PARAMETERS];
     char nulls[MAX_PARAMETERS];
@@ -68,10 +68,10 @@ static int Execute(SPIPlanPtr plan, bool readsLatest, const Value *values, int c
         datums[i] = values[i].datum;
         nulls[i] = values[i].isNull ? 'n' : ' ';
     }
-    if (readsLatest)
+    if (query->readsLatest)
         return SPI_execute_snapshot(plan, datums, nulls, GetLatestSnapshot(), InvalidSnapshot, false, true,
                                     0);
-    return SPI_execute_plan(plan, datums, nulls, false, 0);
+    return SPI_execute_plan(plan, datums, nulls, query->readsActive, 0);
 }
 
 /* The one place that acts as the owner. */
@@ -103,7 +103,7 @@ static QueryResult Run(const KeptQuery *query, SPIPlanPtr *plan, const char *sql
         if (*plan == NULL)
             *plan = Prepare(sql, values, count);
 
-        int code = Execute(*plan, query->readsLatest, values, count);
+        int code = Execute(*plan, query, values, count);
 
         if (code < 0)
             elog(ERROR, "could not run \"%s\": %s", query->sql, SPI_result_code_string(code));

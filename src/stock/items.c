@@ -4,7 +4,7 @@
 
 #define ITEMS_HINT "Items look like [{\"sku\": \"SKU-A\", \"quantity\": 1}]."
 
-static int CompareLines(const void *left, const void *right)
+int CompareLines(const void *left, const void *right)
 {
     return strcmp(((const Line *)left)->sku, ((const Line *)right)->sku);
 }

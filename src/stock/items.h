@@ -13,3 +13,5 @@
 
 /* From [{"sku", "quantity"}]. Other keys, such as a price, are the shop's own business. */
 extern Problem *ReadItems(const JsonbValue *json, Items *items);
+
+extern int CompareLines(const void *left, const void *right); /* by SKU */

@@ -4,6 +4,7 @@
 
 #include "pg/catalog.h"
 #include "pg/engine.h"
+#include "storage/counts.h"
 #include "storage/stock.h"
 #include "storage/activation.h"
 
@@ -12,6 +13,8 @@ typedef struct SkuChange {
     char sku[MAX_ID_BYTES + 1];
     StockChange change;
     int64 wanted;
+    int64 kept; /* of what is in hand, what its holder has not given up */
+    int64 owed; /* and what must go to pay off a shortfall */
 } SkuChange;
 
 typedef struct SettledHold {
@@ -30,7 +33,7 @@ static SkuChange *ChangeOf(PendingStock *stock, const char *sku)
 
     if (!isKnown) {
         entry->change = (StockChange){0};
-        entry->wanted = 0;
+        entry->wanted = entry->kept = entry->owed = 0;
     }
     return entry;
 }
@@ -97,6 +100,27 @@ void StockWant(PendingStock *stock, Items items)
     }
 }
 
+void StockExchange(PendingStock *stock, Hold *hold, Items wanted)
+{
+    HoldSettle(stock, hold, HOLD_RELEASED);
+    StockWant(stock, wanted);
+    for (int i = 0; i < wanted.count; i++) {
+        const Line *line = &wanted.lines[i];
+        const Line *had = bsearch(line, hold->items.lines, hold->items.count, sizeof(Line), CompareLines);
+
+        if (had != NULL)
+            ChangeOf(stock, line->sku)->kept += Min(had->quantity, line->quantity);
+    }
+}
+
+static void FindOwed(SkuChange *entry)
+{
+    int64 givenBack = entry->change.available - entry->kept;
+    int64 shortfall = givenBack > 0 ? -BucketsBalance(entry->sku, DT_NOEND).free : 0;
+
+    entry->owed = Max(0, Min(givenBack, shortfall));
+}
+
 void StockFetch(PendingStock *stock)
 {
     List *shortSkus = NIL;
@@ -104,7 +128,11 @@ void StockFetch(PendingStock *stock)
     /* Or one that this call has settled could be expired below as well. */
     WriteSettledHolds(stock);
     foreach_ptr (SkuChange, entry, EntriesOf(stock->changes)) {
-        int64 missing = entry->wanted - entry->change.available;
+        if (entry->wanted == 0)
+            continue;
+        FindOwed(entry);
+
+        int64 missing = entry->wanted - (entry->change.available - entry->owed);
         int64 taken = missing > 0 ? BucketsTake(entry->sku, missing) : 0;
 
         entry->wanted = 0;
@@ -112,16 +140,26 @@ void StockFetch(PendingStock *stock)
         entry->change.reserved -= taken;
         if (taken < missing)
             shortSkus = lappend(shortSkus, entry->sku);
+        else
+            entry->kept = 0;
     }
     /* Last, because whoever has locked holds must not wait for stock. */
     if (shortSkus != NIL)
         GiveBack(stock, ExpireHoldRows(shortSkus, PG_INT32_MAX));
+    foreach_ptr (const char, sku, shortSkus) {
+        SkuChange *entry = ChangeOf(stock, sku);
+
+        FindOwed(entry);
+        entry->kept = 0;
+    }
 }
 
 const char *StockReserve(PendingStock *stock, Items items)
 {
     for (int i = 0; i < items.count; i++) {
-        if (ChangeOf(stock, items.lines[i].sku)->change.available < items.lines[i].quantity)
+        const SkuChange *entry = ChangeOf(stock, items.lines[i].sku);
+
+        if (entry->change.available - entry->owed < items.lines[i].quantity)
             return items.lines[i].sku;
     }
     StockMove(stock, items, HOLD_RELEASED, HOLD_HELD);
@@ -135,6 +173,7 @@ void StockWriteOff(PendingStock *stock, Items reserved)
 
         change->reserved -= reserved.lines[i].quantity;
         change->stocked -= reserved.lines[i].quantity;
+        RecordWriteOff(reserved.lines[i].sku, reserved.lines[i].quantity);
     }
 }
 

@@ -16,6 +16,7 @@ typedef struct PendingStock {
 
 /* To reserve: say what every buyer wants, fetch once, which locks SKUs in order, then serve each. */
 extern void StockWant(PendingStock *stock, Items items);
+extern void StockExchange(PendingStock *stock, Hold *hold, Items wanted); /* for the hold's own lines */
 extern void StockFetch(PendingStock *stock);
 extern const char *StockReserve(PendingStock *stock, Items items); /* NULL, or a SKU that is short */
 

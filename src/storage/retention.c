@@ -13,11 +13,26 @@
     IS_OLD " AND NOT EXISTS (SELECT FROM saga.child m WHERE m.root_id = s.saga_id "                          \
            "AND (SELECT " IS_OLD " FROM saga.saga s WHERE s.saga_id = m.saga_id) IS NOT TRUE)"
 
+/* Parts of a WITH, for units whose records go: no count from before they left can be judged any more. */
+#define NOTE_PURGED_STOCK(lines)                                                                             \
+    "latest AS (SELECT sku COLLATE \"C\", max(left_at) AS left_at FROM (" lines                              \
+    ") l (sku, left_at) GROUP BY 1), "                                                                       \
+    "outdated AS (DELETE FROM saga.purged_stock WHERE ctid = ANY (ARRAY(SELECT p.ctid FROM latest l "        \
+    "JOIN saga.purged_stock p ON p.sku = l.sku AND p.left_at <= l.left_at FOR UPDATE OF p SKIP LOCKED))), "  \
+    "noted AS (INSERT INTO saga.purged_stock (sku, left_at) TABLE latest) "
+
+#define NOTE_PURGED_HOLDS                                                                                    \
+    NOTE_PURGED_STOCK("SELECT unnest(skus), left_at FROM holds WHERE status = 'confirmed'")
+
 /* $1 is the cutoff and $2 the most rows to delete. */
 static KeptQuery leftovers[] = {
-    {.sql = "DELETE FROM saga.hold WHERE hold_id = ANY (ARRAY("
+    {.sql = "WITH holds AS (DELETE FROM saga.hold WHERE hold_id = ANY (ARRAY("
             "SELECT hold_id FROM saga.hold WHERE saga_id IS NULL AND status <> 'held' AND updated_at <= $1 "
-            "LIMIT $2 FOR UPDATE SKIP LOCKED))"},
+            "LIMIT $2 FOR UPDATE SKIP LOCKED)) RETURNING skus, status, updated_at AS "
+            "left_at), " NOTE_PURGED_HOLDS "SELECT FROM holds"},
+    {.sql = "WITH gone AS (DELETE FROM saga.write_off WHERE ctid = ANY (ARRAY("
+            "SELECT ctid FROM saga.write_off WHERE taken_at <= $1 LIMIT $2 FOR UPDATE SKIP LOCKED)) "
+            "RETURNING sku, taken_at), " NOTE_PURGED_STOCK("TABLE gone") "SELECT FROM gone"},
     {.sql = "DELETE FROM saga.consumer_inbox WHERE (consumer, event_id) IN ("
             "SELECT consumer, event_id FROM saga.consumer_inbox WHERE received_at <= $1 "
             "LIMIT $2 FOR UPDATE SKIP LOCKED)"},
@@ -53,13 +68,14 @@ static int PurgeSagas(TimestampTz cutoff, int maxCount)
                "t.saga_id), "
                "gone AS (DELETE FROM saga.saga s WHERE saga_id = ANY (ARRAY(TABLE roots UNION ALL TABLE "
                "children))"
-               " RETURNING ordinal, saga_id, token), "
+               " RETURNING ordinal, saga_id, token, finished_at), "
                "history AS (DELETE FROM saga.history t USING gone "
                "WHERE t.ordinal = gone.ordinal AND t.saga_id = gone.saga_id), "
                "payloads AS (DELETE FROM saga.payload t USING gone WHERE t.saga_id = gone.saga_id), "
                "reports AS (DELETE FROM saga.report_inbox t USING gone WHERE t.saga_id = gone.saga_id), "
                "cases AS (DELETE FROM saga.review_case t USING gone WHERE t.saga_id = gone.saga_id), "
-               "holds AS (DELETE FROM saga.hold t USING gone WHERE t.saga_id = gone.saga_id), "
+               "holds AS (DELETE FROM saga.hold t USING gone WHERE t.saga_id = gone.saga_id "
+               "RETURNING t.skus, t.status, gone.finished_at AS left_at), " NOTE_PURGED_HOLDS ", "
                "facts AS (DELETE FROM saga.fact t USING gone WHERE t.saga_id = gone.saga_id), "
                "inputs AS (DELETE FROM saga.erased_input t USING gone WHERE t.saga_id = gone.saga_id), "
                "sightings AS (DELETE FROM saga.sighting t USING gone WHERE t.token = gone.token), "

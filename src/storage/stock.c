@@ -1,6 +1,9 @@
 #include "storage/stock.h"
 
+#include "access/xact.h"
+
 #include "pg/errors.h"
+#include "pg/problem.h"
 #include "pg/query.h"
 
 #define MAX_BUCKETS 64
@@ -10,7 +13,14 @@
 #define TAKE_FROM(choice)                                                                                    \
     "UPDATE saga.stock SET available = available - $2, reserved = reserved + $2 "                            \
     "WHERE sku = $1 AND available >= $2 AND bucket = (SELECT bucket FROM saga.stock WHERE sku = $1 AND "     \
-    "available >= $2 AND " choice ")"
+    "available >= $2 AND NOT EXISTS (SELECT FROM saga.stock WHERE sku = $1 AND short > 0) AND " choice ")"
+
+#define BUCKETS "SELECT available, reserved, confirmed, stocked, short, ctid FROM saga.stock WHERE sku = $1 "
+#define FIRST_BUCKET BUCKETS "AND bucket = 0 FOR NO KEY UPDATE"
+#define OTHER_BUCKETS BUCKETS "AND bucket > 0 ORDER BY bucket FOR UPDATE"
+
+static KeptQuery LockFirst = {.sql = FIRST_BUCKET};
+static KeptQuery LockOthers = {.sql = OTHER_BUCKETS};
 
 typedef struct Take {
     KeptQuery *query;
@@ -47,14 +57,23 @@ static void AddRow(StockChange *sum, QueryResult result, uint64 row)
     sum->reserved += ResultBigint(result, row, 1);
     sum->confirmed += ResultBigint(result, row, 2);
     sum->stocked += ResultBigint(result, row, 3);
+    sum->shortfall += ResultBigint(result, row, 4);
+}
+
+static void PayOff(StockChange *total)
+{
+    int64 paid = Min(total->available, total->shortfall);
+
+    total->available -= paid;
+    total->shortfall -= paid;
 }
 
 static void Rewrite(const char *sku, QueryResult others, StockChange total, int64 buckets)
 {
     static KeptQuery remove = {.sql = "DELETE FROM saga.stock s USING %s AS r (tid) WHERE s.ctid = r.tid"};
     static KeptQuery updateFirst = {
-        .sql = "UPDATE saga.stock SET available = $2, reserved = $3, confirmed = $4, stocked = $5 "
-               "WHERE sku = $1 AND bucket = 0"};
+        .sql = "UPDATE saga.stock SET available = $2, reserved = $3, confirmed = $4, stocked = $5, "
+               "short = $6 WHERE sku = $1 AND bucket = 0"};
     static KeptQuery spread = {.sql = "INSERT INTO saga.stock (sku, available, reserved, confirmed, stocked) "
                                       "SELECT $1, $2, 0, 0, $2 FROM generate_series(2, $3)"};
     int64 share = total.available / buckets;
@@ -62,10 +81,10 @@ static void Rewrite(const char *sku, QueryResult others, StockChange total, int6
     Rows removed = {0};
 
     for (uint64 row = 0; row < others.count; row++)
-        ADD_ROW(&removed, ResultValue(others, row, 4));
+        ADD_ROW(&removed, ResultValue(others, row, 5));
     QueryRunRows(&remove, &removed);
     RUN(&updateFirst, TextValue(sku), BigintValue(total.available - elsewhere), BigintValue(total.reserved),
-        BigintValue(total.confirmed), BigintValue(total.stocked - elsewhere));
+        BigintValue(total.confirmed), BigintValue(total.stocked - elsewhere), BigintValue(total.shortfall));
     if (buckets > 1)
         RUN(&spread, TextValue(sku), BigintValue(share), BigintValue(buckets));
 }
@@ -73,14 +92,14 @@ static void Rewrite(const char *sku, QueryResult others, StockChange total, int6
 /* With bucket 0 locked, nobody else moves stock between buckets. */
 static int64 TakeFromAll(const char *sku, int64 wanted, StockChange total)
 {
-    QueryResult others = RUN_SQL("SELECT available, reserved, confirmed, stocked, ctid FROM saga.stock "
-                                 "WHERE sku = $1 AND bucket > 0 ORDER BY bucket FOR UPDATE",
-                                 TextValue(sku));
+    QueryResult others = RUN(&LockOthers, TextValue(sku));
     /* If bucket 0 had enough, we came here only because another buyer had it locked. */
     bool isHot = total.available >= wanted || others.count >= LEAST_SHARE;
 
     for (uint64 row = 0; row < others.count; row++)
         AddRow(&total, others, row);
+    isHot &= total.shortfall == 0;
+    PayOff(&total);
 
     int64 taken = Min(wanted, total.available);
     int64 buckets = isHot ? (total.available - taken) / wanted / LEAST_SHARE : 1;
@@ -99,14 +118,12 @@ int64 BucketsTake(const char *sku, int64 wanted)
     static KeptQuery freeBucket = {.sql = TAKE_FROM("bucket > 0 LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED")};
     /* With only a few buckets, it is better to lock bucket 0 and make more. */
     static KeptQuery busyBucket = {.sql = TAKE_FROM("bucket > 0 ORDER BY random() OFFSET 7 LIMIT 1")};
-    static KeptQuery lockFirst = {.sql = "SELECT available, reserved, confirmed, stocked FROM saga.stock "
-                                         "WHERE sku = $1 AND bucket = 0 FOR NO KEY UPDATE"};
     Take fromFirst = {.query = &freeFirst, .sku = sku, .wanted = wanted};
 
     if (RunTake(&fromFirst) || TakeOrLetGo(&freeBucket, sku, wanted) || TakeOrLetGo(&busyBucket, sku, wanted))
         return wanted;
 
-    QueryResult first = RUN(&lockFirst, TextValue(sku));
+    QueryResult first = RUN(&LockFirst, TextValue(sku));
     StockChange total = {0};
 
     if (first.count == 0)
@@ -124,19 +141,26 @@ int64 BucketsTake(const char *sku, int64 wanted)
     return TakeFromAll(sku, wanted, total);
 }
 
+static void AddBucket(const char *sku, StockChange change)
+{
+    RUN_SQL("INSERT INTO saga.stock (sku, available, reserved, confirmed, stocked, short) "
+            "VALUES ($1, $2, $3, $4, $5, $6)",
+            TextValue(sku), BigintValue(change.available), BigintValue(change.reserved),
+            BigintValue(change.confirmed), BigintValue(change.stocked), BigintValue(change.shortfall));
+}
+
 void BucketsChange(const char *sku, StockChange change)
 {
     static KeptQuery update = {
         .sql = "UPDATE saga.stock SET available = available + $2, reserved = reserved + $3, "
                "confirmed = confirmed + $4, stocked = stocked + $5 WHERE sku = $1 AND bucket = "
                "(SELECT bucket FROM saga.stock WHERE sku = $1 LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED)"};
-    static KeptQuery insert = {.sql = "INSERT INTO saga.stock (sku, available, reserved, confirmed, stocked) "
-                                      "VALUES ($1, $2, $3, $4, $5)"};
-    Value values[] = {TextValue(sku), BigintValue(change.available), BigintValue(change.reserved),
-                      BigintValue(change.confirmed), BigintValue(change.stocked)};
+    QueryResult updated =
+        RUN(&update, TextValue(sku), BigintValue(change.available), BigintValue(change.reserved),
+            BigintValue(change.confirmed), BigintValue(change.stocked));
 
-    if (QueryRun(&update, values, lengthof(values)).count == 0)
-        QueryRun(&insert, values, lengthof(values));
+    if (updated.count == 0)
+        AddBucket(sku, change);
 }
 
 void BucketsRestock(const char *sku, int64 quantity)
@@ -154,8 +178,71 @@ void BucketsRestock(const char *sku, int64 quantity)
                 errmsg("SKU \"%s\" cannot have more than 10^18 units", sku));
 }
 
+Balance BucketsBalance(const char *sku, TimestampTz since)
+{
+    QueryResult sums = RUN_SQL(
+        "SELECT sum(available - short)::bigint, (sum(stocked) + (SELECT coalesce(sum(quantity), 0) "
+        "FROM saga.write_off WHERE sku = $1 AND taken_at > $2))::bigint FROM saga.stock WHERE sku = $1",
+        TextValue(sku), TimeValue(since));
+    Balance balance = {.exists = !ResultIsNull(sums, 0, 0),
+                       .free = ResultBigint(sums, 0, 0),
+                       .stocked = ResultBigint(sums, 0, 1)};
+
+    ResultFree(sums);
+    return balance;
+}
+
 int64 BucketsAvailable(const char *sku)
 {
-    return ResultBigint(
-        RUN_SQL("SELECT sum(available)::bigint FROM saga.stock WHERE sku = $1", TextValue(sku)), 0, 0);
+    int64 free = BucketsBalance(sku, DT_NOEND).free;
+
+    return Max(free, 0);
+}
+
+/* Buyers lock SKUs in order, so waiting for one that comes before a SKU that we hold could deadlock. */
+static bool MayWaitFor(const char *sku)
+{
+    static TransactionId transaction;
+    static char last[MAX_ID_BYTES + 1];
+
+    if (transaction == GetTopTransactionId() && strcmp(sku, last) <= 0)
+        return false;
+    transaction = GetTopTransactionId();
+    strlcpy(last, sku, sizeof last);
+    return true;
+}
+
+int64 BucketsSetStocked(const char *sku, int64 stocked, TimestampTz asOf)
+{
+    static KeptQuery firstIfFree = {.sql = FIRST_BUCKET " SKIP LOCKED"};
+    static KeptQuery freeOthers = {.sql = OTHER_BUCKETS " SKIP LOCKED"};
+    Balance balance = BucketsBalance(sku, asOf);
+
+    /* Most counts change nothing, and those stay out of the buyers' way. */
+    if (balance.exists && balance.stocked == stocked)
+        return balance.free;
+    if (!balance.exists)
+        BucketsRestock(sku, 0);
+
+    bool mayWait = MayWaitFor(sku);
+    QueryResult first = RUN(mayWait ? &LockFirst : &firstIfFree, TextValue(sku));
+    QueryResult others = {0};
+
+    if (first.count > 0)
+        others = RUN(mayWait ? &LockOthers : &freeOthers, TextValue(sku));
+    balance = BucketsBalance(sku, asOf);
+
+    int64 added = stocked - balance.stocked;
+    StockChange total = {.available = Max(added, 0), .shortfall = Max(-added, 0), .stocked = added};
+
+    if (first.count == 0) {
+        AddBucket(sku, total);
+    } else {
+        AddRow(&total, first, 0);
+        for (uint64 row = 0; row < others.count; row++)
+            AddRow(&total, others, row);
+        PayOff(&total);
+        Rewrite(sku, others, total, 1);
+    }
+    return balance.free + added;
 }

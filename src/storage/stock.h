@@ -1,22 +1,34 @@
 /*
  * The rows of saga.stock. A SKU is the sum of its buckets.
  *
- * Only a take ever waits. It first tries buckets that nobody has locked. If
+ * Only a take or a count ever waits. A take first tries buckets that nobody has locked. If
  * none has enough, it locks bucket 0, and then all the rest, so a
  * buyer is refused only when the total is short. Buyers who meet at bucket 0
  * spread the stock over more buckets. Every other change goes to any free
  * bucket, or to a new one.
+ *
+ * While any bucket is short, only a take that has locked them all can tell
+ * what is free.
  */
 #pragma once
 
 #include "postgres.h"
+
+#include "utils/timestamp.h"
 
 typedef struct StockChange {
     int64 available; /* never negative */
     int64 reserved;
     int64 confirmed;
     int64 stocked;
+    int64 shortfall; /* never negative */
 } StockChange;
+
+typedef struct Balance {
+    bool exists;
+    int64 free;    /* what is available, or less than zero what is short */
+    int64 stocked; /* with what was written off since the time given */
+} Balance;
 
 /* Moves up to that much from available to reserved, and returns how much. Take SKUs in order. */
 extern int64 BucketsTake(const char *sku, int64 wanted);
@@ -24,3 +36,7 @@ extern int64 BucketsTake(const char *sku, int64 wanted);
 extern void BucketsChange(const char *sku, StockChange change);
 extern void BucketsRestock(const char *sku, int64 quantity);
 extern int64 BucketsAvailable(const char *sku);
+extern Balance BucketsBalance(const char *sku, TimestampTz since);
+
+/* To what it was at that time. Returns what is then free. SKUs may come in any order. */
+extern int64 BucketsSetStocked(const char *sku, int64 stocked, TimestampTz asOf);

@@ -13,6 +13,7 @@ INSERT INTO expected VALUES
     ('saga_cancel', '{app,operator}', $$SELECT saga_cancel('o-held')$$),
     ('saga_explain', '{app,operator}', $$SELECT saga_explain('o-held')$$),
     ('saga_restock', '{app,operator}', $$SELECT saga_restock('SKU-A', 1)$$),
+    ('saga_set_stock', '{app,operator}', $$SELECT saga_set_stock('SKU-Z', 1)$$),
     ('saga_advance', '{app,worker}', $$SELECT saga_advance('o-held', 'payment', 'succeeded')$$),
     ('saga_advance_many', '{app,worker}', $$SELECT saga_advance_many('[]')$$),
     ('saga_emit', '{app,worker}', $$SELECT saga_emit('topic', 'key', '{}')$$),
