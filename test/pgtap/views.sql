@@ -59,7 +59,7 @@ SELECT shows($$SELECT saga_id, consumer, event_id FROM saga_inbox WHERE saga_id 
 SELECT shows('SELECT saga_id, command, kind, owner, resolution FROM saga_cases ORDER BY saga_id',
              '{o-17 payment.undo undo_failed - -, o-late inventory hold_lost - -}', 'saga_cases');
 
-SELECT shows('TABLE saga_stock', '{SKU-A 96 3 1}', 'saga_stock');
+SELECT shows('TABLE saga_stock', '{SKU-A 96 3 1 0}', 'saga_stock');
 SELECT is(items, '[{"sku": "SKU-A", "quantity": 1}]', 'saga_holds lists the items, under the step''s effect_id')
 FROM saga_holds WHERE hold_id = (SELECT effect_id FROM saga_steps WHERE saga_id = 'o-held' AND step = 'inventory');
 

@@ -33,7 +33,7 @@ is(sql(<<~'SQL'), "INVENTORY_HELD\n1\nPAYMENT_AUTHORIZED\n1\nINVENTORY_HELD\nPAY
     SELECT state FROM saga_advance('kept', 'payment', 'succeeded', event_id => 'e1');
     COMMIT;
     SQL
-is(sql('SELECT * FROM saga_stock'), 'A|99|0|1', 'only what was kept took stock');
+is(sql('SELECT * FROM saga_stock'), 'A|99|0|1|0', 'only what was kept took stock');
 sql('SELECT finish_all()');
 
 my ($ghost, $real, $next) = map { definition_with($_) } qw(ghost real next);

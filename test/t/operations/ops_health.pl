@@ -57,7 +57,7 @@ is( sql(q{SELECT state, reason FROM saga_advance('o-1', 'payment', 'succeeded', 
     'COMPENSATING|payment_succeeded_but_hold_lost',
     'and a saga does not confirm one');
 sql('SELECT saga_sweep()');
-is(sql('TABLE saga_stock'), 'SKU-A|5|0|0', 'the next sweep gives the stock back');
+is(sql('TABLE saga_stock'), 'SKU-A|5|0|0|0', 'the next sweep gives the stock back');
 
 like(detail('overload'), qr/^Queue "payments" sheds orders: 1 ran out of time/, 'an order was never charged');
 shift_time('21 minutes');
