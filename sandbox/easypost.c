@@ -7,7 +7,7 @@
 #define MAX_USPS_OUNCES 1120
 #define REFUND_WAIT_MS (15 * DAY_MS)
 
-/* A record is {"shipment": what EasyPost shows, "saga_id", "rate", "cents", "buying"}. */
+/* A record is {"shipment": what EasyPost shows, "saga_id", "parcel", "rate", "cents", "buying"}. */
 static json_t *records; /* by id, and the latest by reference */
 
 static const struct {
@@ -35,8 +35,15 @@ static bool has_label(const json_t *record)
 
 static void enter(const json_t *record, const char *action, int change)
 {
-    ledger_add((struct entry){"easypost", "shipping", action, text_of(record, "saga_id"), "",
-                              text_of(shipment_of(record), "id"), change, number_of(record, "cents"), "USD"});
+    json_t *details = json_pack("{ss sO sO}", "carrier", text_of(json_object_get(record, "rate"), "carrier"),
+                                "to_address", json_object_get(shipment_of(record), "to_address"), "parcel",
+                                json_object_get(record, "parcel"));
+
+    ledger_add_detailed((struct entry){"easypost", "shipping", action, text_of(record, "saga_id"), "",
+                                       text_of(shipment_of(record), "id"), change, number_of(record, "cents"),
+                                       "USD"},
+                        details);
+    json_decref(details);
 }
 
 static json_t *decimal(json_int_t cents)
@@ -103,6 +110,7 @@ static void create(struct call *call)
     json_t *record = member(&records, text_of(shipment, "id"), json_object);
 
     json_object_set(record, "shipment", shipment);
+    json_object_set(record, "parcel", json_object_get(asked, "parcel"));
     set_text(record, "saga_id", call->saga_id);
     if (*text_of(asked, "reference") && strncmp(text_of(asked, "reference"), "shp_", 4) != 0)
         json_object_set(records, text_of(asked, "reference"), record);

@@ -24,10 +24,11 @@ static const char *or_null(const char *text)
 
 static json_t *describe_entry(const char *const *texts, const json_int_t *numbers)
 {
-    return json_pack("{ss ss ss ss ss ss ss? sI so}", "saga_id", texts[0], "provider", texts[1], "service",
-                     texts[2], "action", texts[3], "effect_id", texts[4], "object_id", texts[5], "currency",
-                     or_null(texts[6]), "change", numbers[0], "amount",
-                     *texts[6] ? json_integer(numbers[1]) : json_null());
+    return json_pack("{ss ss ss ss ss ss ss? sI so so?}", "saga_id", texts[0], "provider", texts[1],
+                     "service", texts[2], "action", texts[3], "effect_id", texts[4], "object_id", texts[5],
+                     "currency", or_null(texts[6]), "change", numbers[0], "amount",
+                     *texts[6] ? json_integer(numbers[1]) : json_null(), "details",
+                     json_loads(texts[7], 0, NULL));
 }
 
 static json_t *describe_request(const char *const *texts, const json_int_t *numbers)
@@ -38,7 +39,7 @@ static json_t *describe_request(const char *const *texts, const json_int_t *numb
                      (int)numbers[0], "status", numbers[1]);
 }
 
-static struct journal ledger = {.describe = describe_entry, .text_count = 7};
+static struct journal ledger = {.describe = describe_entry, .text_count = 8};
 static struct journal requests = {.describe = describe_request, .text_count = 8};
 
 static void append(struct journal *journal, const char *const texts[MAX_FIELDS], json_int_t first,
@@ -97,12 +98,20 @@ static void reply_rows(struct call *call, const struct journal *journal)
     call->status = fclose(out) == 0 ? 200 : 500;
 }
 
-void ledger_add(struct entry entry)
+void ledger_add_detailed(struct entry entry, const json_t *details)
 {
+    char *text = json_dumps(details, JSON_COMPACT);
+
     append(&ledger,
            (const char *[MAX_FIELDS]){entry.saga_id, entry.provider, entry.service, entry.action,
-                                      entry.effect_id, entry.object_id, entry.currency},
+                                      entry.effect_id, entry.object_id, entry.currency, text ? text : ""},
            entry.change, entry.amount);
+    free(text);
+}
+
+void ledger_add(struct entry entry)
+{
+    ledger_add_detailed(entry, NULL);
 }
 
 void ledger_note_request(const struct call *call)

@@ -135,6 +135,7 @@ struct entry {
 };
 
 void ledger_add(struct entry entry);
+void ledger_add_detailed(struct entry entry, const json_t *details);
 void ledger_note_request(const struct call *call);
 void ledger_reply(struct call *call);
 void ledger_reply_requests(struct call *call);

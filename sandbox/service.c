@@ -82,10 +82,11 @@ static void refuse(json_t *operation, const char *error)
 /* `effect` is the operation itself, or the one that it takes back. */
 static void record(const json_t *operation, const json_t *effect, int change)
 {
-    ledger_add((struct entry){"http", text_of(operation, "service"), text_of(operation, "action"),
-                              text_of(operation, "saga_id"), text_of(operation, "effect_id"),
-                              text_of(effect, "id"), change, number_of(effect, "amount"),
-                              text_of(effect, "currency")});
+    ledger_add_detailed((struct entry){"http", text_of(operation, "service"), text_of(operation, "action"),
+                                       text_of(operation, "saga_id"), text_of(operation, "effect_id"),
+                                       text_of(effect, "id"), change, number_of(effect, "amount"),
+                                       text_of(effect, "currency")},
+                        json_object_get(effect, "payload"));
 }
 
 static void undo(json_t *operation)
@@ -133,8 +134,8 @@ static void settle(json_t *operation, bool succeed)
 
 static json_t *start_operation(const struct call *call)
 {
-    static const char *const kept[] = {"saga_id", "command",   "action",
-                                       "undo",    "effect_id", "idempotency_key"};
+    static const char *const kept[] = {"saga_id",   "command",         "action", "undo",
+                                       "effect_id", "idempotency_key", "payload"};
     const json_t *payload = json_object_get(call->params, "payload");
     json_t *operation = member(&operations, call->key, json_object);
     const char *effect_id = text_of(call->params, "effect_id");
