@@ -101,12 +101,13 @@ void RunBatch(Batch *batch)
             waiting = lappend(waiting, &batch->sagas[i]);
     }
     while (waiting != NIL) {
-        List *served = waiting;
+        List *round = waiting;
 
-        list_sort(served, CompareRequestOrder);
-        ServeStock(batch, served);
+        list_sort(round, CompareRequestOrder);
+        ServeStock(batch, SagasToServe(batch, round));
+        NoteStockLocks(batch);
         waiting = NIL;
-        foreach_ptr (LockedSaga, locked, served) {
+        foreach_ptr (LockedSaga, locked, round) {
             if (!Proceed(batch, locked))
                 waiting = lappend(waiting, locked);
         }

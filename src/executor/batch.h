@@ -34,7 +34,7 @@ extern void BatchBegin(Batch *batch, int capacity, CallOptions options);
 /* load.c: drops the sagas that are missing or busy, and gives their requests the reason. */
 extern void LoadSagas(Batch *batch);
 extern bool UnpackSaga(LockedSaga *locked); /* from its row; false if that is unreadable */
-extern void LockBatch(const Batch *batch);   /* only the first half of that */
+extern void LockBatch(const Batch *batch);  /* only the first half of that */
 extern void LockBusinessRows(const Batch *batch, bool skipsLocked);
 
 /* A sweep's may leave out the last sagas, for lack of memory. */
@@ -72,6 +72,12 @@ extern void ServeStock(Batch *batch, List *sagas);
 extern void TellWith(Batch *batch, LockedSaga *locked, Action action, Event answer, Jsonb *data,
                      Decision *decision);
 extern void LockHold(Batch *batch, const LockedSaga *locked, int step, Hold *hold);
+
+/* stock_order.c: those of the sagas whose stock can be taken with no risk of a deadlock. It stops the others.
+ */
+extern List *SagasToServe(const Batch *batch, List *waiting);
+extern void
+NoteStockLocks(const Batch *batch); /* before the batch's stock is written, and once it is fetched */
 
 /* amend.c: works out the batch's amendments, at most one for a saga, and takes the stock that they need. */
 extern void PrepareAmendments(Batch *batch);

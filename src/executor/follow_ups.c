@@ -77,20 +77,38 @@ static List *AddressChildren(const List *moves)
 }
 
 /* The caller's own sagas answer for their families. */
-static void PassOnRefusals(const Batch *first, const Batch *batch, const List *refusals)
+static void PassOnRefusal(const Batch *first, const char *rootId, Problem *problem)
 {
-    for (const LockedSaga *locked = first->sagas; locked < first->sagas + first->count; locked++) {
-        foreach_ptr (const Refusal, refusal, refusals) {
-            if (strcmp(RootOf(FindInBatch(batch, refusal->sagaId)), RootOf(locked)) != 0)
-                continue;
-
-            Refusal *own = palloc(sizeof(Refusal));
-
-            *own = (Refusal){.sagaId = locked->row.id, .problem = refusal->problem};
-            *first->options.refusals = lappend(*first->options.refusals, own);
-            break;
-        }
+    foreach_ptr (const Refusal, known, *first->options.refusals) {
+        if (strcmp(RootOf(FindInBatch(first, known->sagaId)), rootId) == 0)
+            return;
     }
+    for (const LockedSaga *locked = first->sagas; locked < first->sagas + first->count; locked++) {
+        if (strcmp(RootOf(locked), rootId) != 0)
+            continue;
+
+        Refusal *own = palloc(sizeof(Refusal));
+
+        *own = (Refusal){.sagaId = locked->row.id, .problem = problem};
+        *first->options.refusals = lappend(*first->options.refusals, own);
+    }
+}
+
+static int CompareRefusals(const ListCell *left, const ListCell *right)
+{
+    return strcmp(((const Refusal *)lfirst(left))->sagaId, ((const Refusal *)lfirst(right))->sagaId);
+}
+
+/* Under its root's lock, only a saga's business row can be busy. It is no lost race, which would end the
+ * call. */
+static void PassOnBusyRow(const Batch *first, const Request *request)
+{
+    Problem *problem = MakeProblem(ERRCODE_OBJECT_IN_USE, NULL, NULL, "%s", request->problem->message);
+
+    if (first->options.refusals == NULL)
+        RaiseIfProblem(problem);
+    else
+        PassOnRefusal(first, request->link->rootId, problem);
 }
 
 static void PassOnAnswer(const Request *request)
@@ -128,15 +146,23 @@ static void RunRound(const Batch *first, const List *list, void (*run)(Batch *, 
     Request **sorted = RequestsInIdOrder(requests, &count);
 
     BatchBegin(&batch, count,
-               (CallOptions){.endsTransaction = first->options.endsTransaction,
+               (CallOptions){.skipsLocked = first->options.skipsLocked,
+                             .endsTransaction = first->options.endsTransaction,
                              .refusals = first->options.refusals != NULL ? &refusals : NULL});
     batch.isFollowUp = true;
     batch.sweep = first->sweep;
     batch.memoryLimit = SIZE_MAX;
     run(&batch, sorted, count);
-    for (int i = 0; i < list_length(list); i++)
-        PassOnAnswer(&requests[i]);
-    PassOnRefusals(first, &batch, refusals);
+    for (int i = 0; i < list_length(list); i++) {
+        if (requests[i].isRefused)
+            PassOnBusyRow(first, &requests[i]);
+        else
+            PassOnAnswer(&requests[i]);
+    }
+    foreach_ptr (const Refusal, refusal, refusals)
+        PassOnRefusal(first, RootOf(FindInBatch(&batch, refusal->sagaId)), refusal->problem);
+    if (IsRefused(first))
+        list_sort(*first->options.refusals, CompareRefusals);
     next->starts = list_concat(next->starts, batch.followUps.starts);
     next->moves = list_concat(next->moves, batch.followUps.moves);
 }

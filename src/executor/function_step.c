@@ -172,6 +172,7 @@ Answer CallStepFunction(Batch *batch, LockedSaga *locked, Action action, Jsonb *
         return ANSWER_POSTPONED;
     }
     /* The function may want stock that this call has given back, or read the cases. */
+    NoteStockLocks(batch);
     StockWrite(&batch->stock);
     WriteCases(&batch->history);
     call.command = CommandJson(locked, action.step, action.undo,

@@ -1,0 +1,55 @@
+/*
+ * A batch takes its SKUs in order, but a family or a sweep runs several batches in one transaction. Once that
+ * has locked any stock, its later batches wait for no more. A hold whose SKU is busy is left to the next
+ * sweep.
+ */
+#include "executor/batch.h"
+
+#include "access/xact.h"
+
+#include "storage/free_stock.h"
+
+static FullTransactionId lockedStockIn;
+
+void NoteStockLocks(const Batch *batch)
+{
+    if (batch->stock.changes != NULL)
+        lockedStockIn = GetTopFullTransactionId();
+}
+
+static int CompareSkuWithCell(const void *sku, const void *cell)
+{
+    return strcmp(sku, lfirst((const ListCell *)cell));
+}
+
+static bool WantsAny(Items items, const List *skus)
+{
+    for (int i = 0; skus != NIL && i < items.count; i++) {
+        if (bsearch(items.lines[i].sku, skus->elements, list_length(skus), sizeof(ListCell),
+                    CompareSkuWithCell) != NULL)
+            return true;
+    }
+    return false;
+}
+
+List *SagasToServe(const Batch *batch, List *waiting)
+{
+    List *orders = NIL;
+    List *served = NIL;
+
+    if ((!batch->isFollowUp && batch->sweep == NULL) ||
+        !FullTransactionIdEquals(lockedStockIn, GetTopFullTransactionId()))
+        return waiting;
+    foreach_ptr (LockedSaga, locked, waiting)
+        orders = lappend(orders, &locked->stock.hold.items);
+
+    const List *busySkus = LockFreeStock(orders);
+
+    foreach_ptr (LockedSaga, locked, waiting) {
+        locked->isMoving = !WantsAny(locked->stock.hold.items, busySkus);
+        locked->needsWrite |= !locked->isMoving;
+        if (locked->isMoving)
+            served = lappend(served, locked);
+    }
+    return served;
+}
