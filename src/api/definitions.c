@@ -24,7 +24,7 @@ SQL_FUNCTION(saga_define)
     int32 version = StoreDefinition(name, json, searchPath, &isNew);
 
     if (isNew)
-        AttachCheckStates(name, &DecodeDefinition(json)->plan);
+        AttachCheckStates(name, DecodeDefinition(json));
     EngineLeave(&engine);
     PG_RETURN_INT32(version);
 }

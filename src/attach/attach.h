@@ -4,6 +4,8 @@
 #include "machine/plan.h"
 #include "storage/states.h"
 
+struct Definition;
+
 /* From the cache. With NULL: whether any definition is attached. */
 extern bool AttachExists(const char *definition);
 
@@ -27,5 +29,6 @@ extern ErrorData **AttachTryStates(StateWrites writes);
 /* Raises the error again without what could quote a row. The table may be NULL. */
 extern void RaiseWithoutRow(ErrorData *error, const char *table, bool callerMayRead);
 
-/* After a new version is stored: raises an error if an attached table cannot hold one of its states. */
-extern void AttachCheckStates(const char *definition, const SagaPlan *plan);
+/* After a new version is stored: raises an error if an attached table cannot hold one of its states,
+ * or the state in which its children stand by. */
+extern void AttachCheckStates(const char *name, const struct Definition *definition);

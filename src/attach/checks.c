@@ -10,6 +10,7 @@
 #include "attach/attachment.h"
 #include "definition/definition.h"
 #include "pg/problem.h"
+#include "storage/children.h"
 
 static Form_pg_attribute Column(Relation table, AttrNumber column)
 {
@@ -218,6 +219,34 @@ static List *WithStatesOf(List *states, const SagaPlan *plan)
     return states;
 }
 
+/* The names, as String, of the children that stand by until the parent has decided. */
+static List *ChildrenThatStandBy(const Definition *parent)
+{
+    List *names = NIL;
+
+    for (int step = 0; step < parent->plan.stepCount; step++) {
+        foreach_ptr (char, name, parent->plan.steps[step].hasUndo ? parent->specs[step].children : NIL)
+            names = list_append_unique(names, makeString(name));
+    }
+    return names;
+}
+
+/* A map may name the state before any parent is defined. */
+static bool MayStandBy(const Attachment *attachment, const Definition *latest)
+{
+    ListCell *cell;
+
+    if (attachment->mapsStates && latest->plan.pivot == NO_STEP &&
+        AttachmentValue(attachment, STANDING_BY_STATE) != NULL)
+        return true;
+    foreach (cell, FindParentDefinitionIds(attachment->definition)) {
+        if (list_member(ChildrenThatStandBy(DefinitionById(lfirst_int(cell))),
+                        makeString(pstrdup(attachment->definition))))
+            return true;
+    }
+    return false;
+}
+
 void CheckAttachment(Relation table, const Attachment *attachment)
 {
     const Definition *latest = LatestDefinition(attachment->definition);
@@ -232,8 +261,9 @@ void CheckAttachment(Relation table, const Attachment *attachment)
     if (attachment->stateColumn == InvalidAttrNumber)
         return;
 
-    List *states = WithStatesOf(NIL, &latest->plan);
+    List *states = WithState(NIL, MayStandBy(attachment, latest) ? STANDING_BY_STATE : NULL);
 
+    states = WithStatesOf(states, &latest->plan);
     foreach (cell, FindEarlierDefinitionIds(&latest->row))
         states = WithStatesOf(states, &DefinitionById(lfirst_int(cell))->plan);
     CheckStateColumn(table, attachment);
@@ -241,7 +271,7 @@ void CheckAttachment(Relation table, const Attachment *attachment)
     CheckValues(attachment, states);
 }
 
-void AttachCheckStates(const char *definition, const SagaPlan *plan)
+static void CheckTablesOf(const char *definition, List *states)
 {
     ListCell *cell;
 
@@ -256,6 +286,13 @@ void AttachCheckStates(const char *definition, const SagaPlan *plan)
         table_close(table, NoLock);
         /* A map omits the new states, and they leave the column alone. */
         if (attachment && attachment->stateColumn != InvalidAttrNumber && !attachment->mapsStates)
-            CheckValues(attachment, WithStatesOf(NIL, plan));
+            CheckValues(attachment, states);
     }
+}
+
+void AttachCheckStates(const char *name, const Definition *definition)
+{
+    CheckTablesOf(name, WithStatesOf(NIL, &definition->plan));
+    foreach_ptr (String, child, ChildrenThatStandBy(definition))
+        CheckTablesOf(strVal(child), WithState(NIL, STANDING_BY_STATE));
 }

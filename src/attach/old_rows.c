@@ -53,7 +53,8 @@ static RowAge AgeShown(const Shown *shown, const SagaPlan *plan)
     char label[LABEL_SIZE];
     bool hasCalledOut = false;
     bool isUnderWay = ShowsState(shown, StatusNames[STATUS_COMPENSATING]) ||
-                      ShowsState(shown, StatusNames[STATUS_NEEDS_REVIEW]);
+                      ShowsState(shown, StatusNames[STATUS_NEEDS_REVIEW]) ||
+                      ShowsState(shown, STANDING_BY_STATE);
 
     if (ShowsState(shown, FIRST_STATE))
         return ROW_NEW;

@@ -48,3 +48,16 @@ List *FindDescendants(const char *rootId)
 {
     return ReadLinks(RUN_SQL(SELECT_LINKS "root_id = $1 ORDER BY saga_id", TextValue(rootId)));
 }
+
+List *FindParentDefinitionIds(const char *name)
+{
+    static KeptQuery query = {.sql = "SELECT definition_id FROM saga.definition WHERE children && "
+                                     "ARRAY(SELECT definition_id FROM saga.definition WHERE name = $1)",
+                              .readsLatest = true};
+    QueryResult found = RUN(&query, TextValue(name));
+    List *ids = NIL;
+
+    for (uint64 row = 0; row < found.count; row++)
+        ids = lappend_int(ids, ResultInt(found, row, 0));
+    return ids;
+}

@@ -19,3 +19,6 @@ extern void InsertChildLinks(const List *links);
 extern List *FindChildLinks(const List *ids);
 extern List *FindChildren(const char *parentId, int step, bool onlyUnfinished); /* by item and number */
 extern List *FindDescendants(const char *rootId);
+
+/* The ids of the versions that run some version of this definition as a child. */
+extern List *FindParentDefinitionIds(const char *name);
