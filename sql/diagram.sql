@@ -26,6 +26,20 @@ SELECT saga_define('browser', '{"steps": [
                 {"name": "meal", "queue": "q", "undo": "free", "args": {"name": "meal", "undo_always": true}}]}]}');
 SELECT saga_diagram('browser');
 
+-- Second tries, steps that may fail, times from the input, and children.
+SELECT saga_define('room', '{"steps": [{"name": "book", "queue": "hotels", "undo": "cancel"}]}');
+SELECT saga_define('trip', '{"deadline": "$.input.book_by", "steps": [
+  {"name": "seats", "hold": "$.input.items", "ttl": "$.input.hold_for"},
+  {"name": "payment", "queue": "payments", "undo": "refund", "on_reject": {"wait": "10 minutes"}},
+  {"name": "coupon", "queue": "coupons", "undo": "restore", "optional": true},
+  {"name": "upgrade", "wait": "1 minute", "on_timeout": "continue"},
+  {"name": "rooms", "saga": "room", "each": "$.input.rooms[*].\"a]\"", "require": "any"},
+  {"name": "sold", "confirm": "seats"},
+  {"name": "ticket", "saga": ["browser", "room"], "pivot": true},
+  {"name": "departure", "sleep": "$.input.leaves_at"},
+  {"name": "review", "saga": "room"}]}');
+SELECT saga_diagram('trip');
+
 SELECT saga_diagram('drawn', 3);
 SELECT saga_diagram('undrawn');
 SELECT saga_diagram(NULL);
