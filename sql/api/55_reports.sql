@@ -30,6 +30,7 @@ CROSS JOIN LATERAL (
         FROM saga.history h
         WHERE h.ordinal = s.ordinal AND h.saga_id = s.saga_id
           AND h.version = CASE WHEN t.status IN ('running', 'pending', 'unknown') THEN t.issued_version
+                               WHEN t.status = 'rejected' AND s.state = upper(p.name) || '_REJECTED' THEN t.issued_version
                                WHEN t.status = 'undoing' THEN t.undo_issued_version END
         UNION ALL
         SELECT i.state_since
@@ -73,10 +74,11 @@ SELECT t.definition, t.step, s.started_at::date AS day,
 FROM saga_steps t
 JOIN saga.saga s USING (saga_id)
 CROSS JOIN LATERAL (
-    SELECT bool_or(h.event IN ('rejected', 'resolved_rejected')) AS was_rejected,
+    SELECT bool_or(h.event IN ('rejected', 'resolved_rejected', 'children_failed')) AS was_rejected,
            bool_or(h.event IN ('unknown', 'lease_expired') AND NOT h.was_lookup) AS was_unknown,
            date_part('epoch', min(h.occurred_at) FILTER (
-               WHERE h.event IN ('succeeded', 'rejected', 'resolved_succeeded', 'resolved_rejected')
+               WHERE h.event IN ('succeeded', 'rejected', 'resolved_succeeded', 'resolved_rejected', 'children_failed')
+                 AND h.occurred_at >= t.issued_at -- an amendment issues a step anew
            ) - t.issued_at) AS seconds
     FROM saga.history h
     WHERE h.ordinal = s.ordinal AND h.saga_id = t.saga_id AND h.command = t.step
@@ -93,7 +95,7 @@ COMMENT ON COLUMN saga_effects.sagas IS 'How many of them reached the step.';
 COMMENT ON COLUMN saga_effects.executions IS 'How often it was handed out to be executed.';
 COMMENT ON COLUMN saga_effects.lookups IS 'How often it was handed out to be looked up.';
 COMMENT ON COLUMN saga_effects.effects IS 'In how many sagas its success is on record, undone or not.';
-COMMENT ON COLUMN saga_effects.rejections IS 'In how many it was rejected.';
+COMMENT ON COLUMN saga_effects.rejections IS 'In how many it was rejected, even if a later try succeeded; for a saga step, in how many its children failed it.';
 COMMENT ON COLUMN saga_effects.unknowns IS 'In how many an execution''s outcome was unknown at some time.';
 COMMENT ON COLUMN saga_effects.late_effects IS 'In how many it succeeded after it had been given up or undone.';
 COMMENT ON COLUMN saga_effects.undo_executions IS 'How often its undo was handed out to be executed.';
