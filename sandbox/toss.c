@@ -169,6 +169,8 @@ static void confirm(struct call *call)
     } else if (is_approved(checkout_of(order_id))) {
         reply_error(call, 400, "DUPLICATED_ORDER_ID");
     } else if (fault_is(call, "decline")) {
+        json_object_set_new(payment, "failure",
+                            json_pack("{ss}", "code", code_or(call, "REJECT_CARD_PAYMENT")));
         set_status(call->object, "ABORTED");
         reply_error(call, 403, code_or(call, "REJECT_CARD_PAYMENT"));
     } else {

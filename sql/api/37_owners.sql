@@ -28,10 +28,12 @@ CREATE FUNCTION saga_owner(object text) RETURNS jsonb
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT jsonb_build_object(
         'saga_id', s.saga_id, 'step', t.name, 'effect_id', effect_id,
-        'idempotency_key', effect_id || '-d' || coalesce(keys.key_number, 1),
+        'idempotency_key', effect_id || '-d' || coalesce(replaced.last_key, keys.key_number, 1),
         'undo_key', effect_id || '-u' || coalesce(keys.undo_key_number, 1),
-        'status', coalesce(state.status, 'not_started'),
-        'leased', EXISTS (SELECT FROM saga.outbox c
+        'replaced', replaced.last_key IS NOT NULL,
+        'status', CASE WHEN replaced.last_key IS NULL THEN coalesce(state.status, 'not_started') ELSE 'rejected' END,
+        'leased', replaced.last_key IS NULL AND
+                  EXISTS (SELECT FROM saga.outbox c
                           WHERE (c.ordinal, c.step_number, c.undo, c.saga_id) = (s.ordinal, t.step_number, false, s.saga_id)
                             AND c.claimed_at IS NOT NULL),
         'undoing', EXISTS (SELECT FROM saga.step_states(s.steps) WHERE undo_issued_version IS NOT NULL))
@@ -46,5 +48,19 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     CROSS JOIN saga.effect_id(s.saga_id, s.token, t.step_number, t.name) effect_id
     LEFT JOIN saga.step_states(s.steps) state ON state.step_number = t.step_number
     LEFT JOIN saga.step_keys(s.steps) keys ON keys.step_number = t.step_number
+    -- An amendment may have given the step another object. Payloads count keys from 0, and keys count from 1.
+    LEFT JOIN LATERAL (
+        WITH sent AS (
+            SELECT DISTINCT ON (key_number) key_number,
+                   jsonb_path_exists(payload, 'lax $.* ? (@ == $id)', jsonb_build_object('id', object)) AS names_it
+            FROM (SELECT p.key_number, p.version, p.payload FROM saga.payload p
+                  WHERE (p.saga_id, p.step_number) = (s.saga_id, t.step_number)
+                  UNION ALL SELECT 0, 0, h.data) payloads
+            ORDER BY key_number, version DESC)
+        SELECT min(key_number) AS last_key FROM sent
+        WHERE keys.key_number > 1 AND key_number > (SELECT max(key_number) FROM sent WHERE names_it)
+          AND NOT EXISTS (SELECT FROM saga.history paid
+                          WHERE (paid.ordinal, paid.saga_id, paid.command) = (s.ordinal, s.saga_id, t.name)
+                            AND paid.event = 'succeeded' AND paid.data ->> 'id' = object)) replaced ON true
 $$;
 COMMENT ON FUNCTION saga_owner IS 'The saga of this database that owns a provider''s object, or NULL.';

@@ -188,7 +188,9 @@ static void test_reply(const struct reply_case *test)
 }
 
 #define TRACE "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
-#define ALWAYS "'content-type':'application/json', 'saga_attempt':'2', 'saga_idempotency_key':'k-1'"
+#define ALWAYS                                                                                               \
+    "'content-type':'application/json', 'saga_attempt':'2', 'saga_idempotency_key':'k-1', "                  \
+    "'saga_may_retry':'false'"
 
 static void test_headers(void)
 {
@@ -199,6 +201,9 @@ static void test_headers(void)
     expect(command_headers(&traced, "com.example.Command"),
            "{" ALWAYS ", 'traceparent':'" TRACE "', '__TypeId__':'com.example.Command'}",
            "headers with a trace and a type");
+    plain.may_retry = true;
+    expect(command_headers(&plain, NULL), "{" ALWAYS ", 'saga_may_retry':'true'}",
+           "headers of a try that is not the last");
     command_free(&plain);
     command_free(&traced);
 }

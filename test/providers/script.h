@@ -37,6 +37,8 @@ struct script {
     int attempt;
     bool as_lookup; /* instead of what the action's name suggests */
     bool as_forward;
+    bool may_retry;
+    const char *key; /* instead of K */
 };
 
 static inline char *requoted(const char *text)
@@ -127,11 +129,11 @@ static inline struct command command_of(const struct script *script, const char 
 
     json_object_update_new(payload, parsed(script->payload));
 
-    json_t *row = json_pack("{ss ss ss ss sb si ss ss so}", "saga_id", "order-17", "command",
+    json_t *row = json_pack("{ss ss ss ss sb si ss ss so sb}", "saga_id", "order-17", "command",
                             undo ? "payment.undo" : "payment", "action", script->action, "mode",
                             lookup ? "lookup" : "execute", "undo", undo, "attempt",
                             script->attempt ? script->attempt : 1, "effect_id", EFFECT_ID, "idempotency_key",
-                            "K", "payload", payload);
+                            script->key ?: "K", "payload", payload, "may_retry", script->may_retry);
     char *text = json_to_text(row);
 
     command_parse(&command, text);

@@ -10,6 +10,7 @@
 #define CANCEL "POST /v1/payment_intents/pi_1/cancel K-void cancellation_reason=abandoned"
 #define CLOSE "POST /v1/payment_intents/pi_1/cancel K-close cancellation_reason=abandoned"
 #define FAILED INTENT("requires_payment_method", MARKED DECLINE)
+#define FAILED_BEFORE INTENT("requires_payment_method", MARK("payment", "old") DECLINE)
 #define PAID_IN_PART(more) INTENT("succeeded", MARKED ", 'amount_received': 1000" more)
 #define CREATED(amount, currency)                                                                            \
     CREATE " K amount=" amount "&currency=" currency "&capture_method=manual"                                \
@@ -67,7 +68,17 @@ static const struct script scripts[] = {
     {"a close that lost to another", "authorize", {{GET, 200, FAILED}, {CLOSE, 400, INVALID("payment_intent_unexpected_state")}, {GET, 200, CANCELED}}, "rejected"},
     {"a close that lost to the buyer's next card", "find_payment", {{GET, 200, FAILED}, {CLOSE, 400, INVALID("payment_intent_unexpected_state")}, {GET, 200, PAID}}, "succeeded"},
     {"an operator's new key tries again", "authorize",
-     {{GET, 200, INTENT("requires_payment_method", MARK("payment", "old") DECLINE)}, {UPDATE, 200, READY}, {CONFIRM " K", 200, HELD}}, "succeeded"},
+     {{GET, 200, FAILED_BEFORE}, {UPDATE, 200, READY}, {CONFIRM " K", 200, HELD}}, "succeeded"},
+    {"a decline leaves the intent open for another try", "authorize", {{GET, 200, READY}, {CONFIRM, 402, ERROR("card_error", "card_declined")}},
+     "rejected", "{'code': 'card_declined'}", .may_retry = true},
+    {"also one that a lookup finds", "find_payment", {{GET, 200, FAILED}}, "rejected", "{'code': 'card_declined', 'status': 'requires_payment_method'}", .may_retry = true},
+    {"a decline in the browser keeps its code", "authorize",
+     {{GET, 200, INTENT("requires_payment_method", DECLINE)}, {UPDATE, 200, INTENT("requires_payment_method", MARKED)}},
+     "rejected", "{'code': 'card_declined'}", "{'payment_method': null}", .may_retry = true},
+    {"an amount that Stripe did not take is not confirmed", "authorize", {{GET, 200, FAILED_BEFORE}, {UPDATE, 200, READY}},
+     "rejected", "{'code': 'amount_mismatch'}", "{'amount': 1500}", .may_retry = true},
+    {"a restored saga accepts what a later key paid", "find_payment",
+     {{GET, 200, INTENT("requires_capture", MARK("payment", EFFECT_ID "-d2") ", 'amount_capturable': 1999")}}, "succeeded", .key = EFFECT_ID "-d1"},
     {"3-D Secure is pending", "authorize",
      {{GET, 200, READY}, {CONFIRM, 200, INTENT("requires_action", MARKED ", 'next_action': {'redirect_to_url': {'url': 'https://bank.invalid'}}")}},
      "pending", "{'redirect_url': 'https://bank.invalid'}"},
@@ -96,7 +107,7 @@ static const struct script scripts[] = {
     {"a lookup finds it unmarked", "find_payment", {{GET, 200, FRESH}}, "absent"},
     {"a lookup finds it processing", "find_payment", {{GET, 200, INTENT("processing", MARKED)}}, "pending"},
     {"a lookup finds it declined, and closes it", "find_payment", {{GET, 200, FAILED}, {CLOSE, 200, CANCELED}}, "rejected"},
-    {"an earlier key's decline is not this one's", "find_payment", {{GET, 200, INTENT("requires_payment_method", MARK("payment", "old") DECLINE)}}, "absent"},
+    {"an earlier key's decline is not this one's", "find_payment", {{GET, 200, FAILED_BEFORE}}, "absent"},
     {"a lookup finds it canceled", "find_payment", {{GET, 200, CANCELED}}, "rejected"},
     {"a new status is not absence", "find_payment", {{GET, 200, INTENT("on_hold", MARKED)}}, "retry"},
     {"a 404 is not absence: it may be another account's key", "find_payment", {{GET, 404, INVALID("resource_missing")}}, "retry"},

@@ -30,6 +30,7 @@ static inline void command_parse(struct command *command, const char *text)
     columns[COLUMN_PAYLOAD] = exact;
     command_open(command, columns);
     command->undo = json_is_true(json_object_get(row, "undo"));
+    command->may_retry = json_is_true(json_object_get(row, "may_retry"));
     command->attempt = json_integer_value(json_object_get(row, "attempt"));
     command->payload = json_is_null(payload) ? NULL : json_incref(payload);
     json_decref(plain);

@@ -19,6 +19,13 @@ bool json_has(const json_t *root, const char *path)
     return value && !json_is_null(value);
 }
 
+json_t *with_code(json_t *result, const char *code)
+{
+    if (!json_has(result, "code"))
+        json_object_set_new(result, "code", json_string(code));
+    return result;
+}
+
 bool response_may_have_acted(const struct http_response *response)
 {
     long status = response->status;
@@ -118,7 +125,8 @@ void dialogue_reject(struct dialogue *dialogue, const struct http_response *resp
 
 void dialogue_refuse(struct dialogue *dialogue, const char *why)
 {
-    decide_outcome(dialogue->decision, OUTCOME_REJECTED, error_result("bad payload: %s", why));
+    decide_outcome(dialogue->decision, OUTCOME_REJECTED,
+                   with_code(error_result("bad payload: %s", why), "bad_payload"));
 }
 
 bool dialogue_undoes_nothing(struct dialogue *dialogue, const char *key)

@@ -73,6 +73,9 @@ bool dialogue_undoes_nothing(struct dialogue *dialogue, const char *key);
 /* Takes over `result` and adds "error" to it. Returns true, for callers that say whether they decided. */
 bool dialogue_decide(struct dialogue *dialogue, enum outcome outcome, json_t *result, const char *error);
 
+/* Gives a rejection a "code" for the checkout page, unless the provider has. Returns `result`. */
+json_t *with_code(json_t *result, const char *code);
+
 /* False if the request never left, or was turned away at the door with a 401, 403, 404 or 429. */
 bool response_may_have_acted(const struct http_response *response);
 

@@ -143,6 +143,13 @@ static const json_t *cheapest_rate(const json_t *payload, const json_t *rates)
     return cheapest;
 }
 
+/* A later key may come with another address, so it must not find the first one's shipment. */
+static const char *reference_of(const struct command *command)
+{
+    return key_number(command->idempotency_key, command->effect_id) > 1 ? command->idempotency_key
+                                                                        : command->effect_id;
+}
+
 /*
  * A restored saga may have forgotten a shipment whose label was bought, so a later attempt takes up the
  * earlier one's. Returns true once it has decided.
@@ -153,7 +160,7 @@ static bool reuse_shipment(struct dialogue *dialogue)
     const struct http_response *response = dialogue_take(dialogue);
 
     if (!response) {
-        dialogue_request(dialogue, "GET", "/v2/shipments/%s", command->effect_id);
+        dialogue_request(dialogue, "GET", "/v2/shipments/%s", reference_of(command));
         return true;
     }
     if ((response->status == 404 && json_has(response->json, "error.code")) || is_refusal(dialogue, response))
@@ -164,7 +171,7 @@ static bool reuse_shipment(struct dialogue *dialogue)
                              ? json_at(shipment, "selected_rate")
                              : cheapest_rate(command->payload, json_at(shipment, "rates"));
 
-    if (response_ok(response) && json_text_is(shipment, "reference", command->effect_id) &&
+    if (response_ok(response) && json_text_is(shipment, "reference", reference_of(command)) &&
         is_shipment_id(json_text_at(shipment, "id")))
         return rate && dialogue_decide(dialogue, OUTCOME_SUCCEEDED, result_of(shipment, rate), NULL);
     dialogue_fail(dialogue, response);
@@ -190,7 +197,7 @@ static void create(struct dialogue *dialogue)
     json_object_del(shipment, "carrier");
     json_object_del(shipment, "service");
     if (!json_has(shipment, "reference"))
-        json_object_set_new(shipment, "reference", json_string(dialogue->command->effect_id));
+        json_object_set_new(shipment, "reference", json_string(reference_of(dialogue->command)));
 
     const struct http_response *response =
         post(dialogue, "/v2/shipments", json_pack("{so}", "shipment", shipment));

@@ -63,6 +63,7 @@ static void post(const struct exchange *exchange, const char *url, char *body, s
     event_header(request, "ce-type", type);
     event_header(request, "ce-subject", command->saga_id);
     event_header(request, "ce-effectid", command->effect_id);
+    event_header(request, "ce-mayretry", command->may_retry ? "true" : "false");
 
     if (secret) {
         g_autofree char *signature =

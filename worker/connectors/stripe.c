@@ -66,11 +66,17 @@ static const char *taken_back(const json_t *intent)
 }
 
 /*
- * A failed attempt leaves the intent open to another card, and a rejected step is never undone. So `refusal`,
- * which this takes over, is reported only once the intent is canceled. NULL means that all is decided.
+ * A failed attempt leaves the intent open to another card. That is wanted while the step may be tried again,
+ * and its undo closes the intent if no try comes. Otherwise `refusal`, which this takes over, is reported
+ * only once the intent is canceled. NULL means that all is decided.
  */
 static void close_and_reject(struct payment *payment, json_t *refusal, intent_judge *judge)
 {
+    if (payment->command->may_retry) {
+        stripe_reject(payment, refusal);
+        return;
+    }
+
     const struct http_response *response = refusal ? stripe_cancel(payment, "-close", HARMLESS) : NULL;
     const json_t *intent = response ? stripe_intent_in(response, payment->id) : NULL;
 
@@ -89,51 +95,93 @@ static void close_and_reject(struct payment *payment, json_t *refusal, intent_ju
     json_decref(refusal);
 }
 
-static bool reject_payable(struct payment *payment, const json_t *intent, const char *error,
+static bool reject_payable(struct payment *payment, const json_t *intent, const char *code, const char *error,
                            intent_judge *judge)
 {
-    json_t *refusal = stripe_result(intent);
+    json_t *refusal = with_code(stripe_result(intent), code);
 
-    json_object_set_new(refusal, "status", json_string("canceled"));
+    if (!payment->command->may_retry)
+        json_object_set_new(refusal, "status", json_string("canceled"));
     json_object_set_new(refusal, "error", json_string(error));
     close_and_reject(payment, refusal, judge);
     return true;
+}
+
+/* Decides, and returns true, if the intent can never pay for this saga. */
+static bool reject_unusable(struct payment *payment, const json_t *intent)
+{
+    if (is_another_sagas(payment, intent))
+        return stripe_refuse(payment, intent, "payment_in_use", "the intent belongs to another saga");
+    return status_in(intent, "canceled") &&
+           stripe_refuse(payment, intent, "intent_canceled", "the intent is canceled");
+}
+
+static bool is_of_an_earlier_try(const struct payment *payment, const json_t *intent)
+{
+    const struct command *command = payment->command;
+    int64_t marked = key_number(json_text_at(intent, "metadata.saga_key"), command->effect_id);
+
+    return marked > 0 && marked < key_number(command->idempotency_key, command->effect_id);
+}
+
+/* An intent that this saga made or has tried takes each try's amount. One from a checkout must have it. */
+static bool may_set_amount(const struct payment *payment, const json_t *intent)
+{
+    return json_has(intent, "metadata.saga_effect_id") && !stripe_is_marked(payment, intent) &&
+           (status_in(intent, UNCONFIRMED) ||
+            (status_in(intent, PAYABLE) && is_of_an_earlier_try(payment, intent)));
 }
 
 static bool judge_authorization(struct payment *payment, const json_t *intent)
 {
     bool right_amount = stripe_has_amount(payment, intent, "amount");
 
-    if (is_another_sagas(payment, intent))
-        return stripe_conclude(payment, OUTCOME_REJECTED, intent, "the intent belongs to another saga");
-    if (status_in(intent, "canceled"))
-        return stripe_conclude(payment, OUTCOME_REJECTED, intent, "the intent is canceled");
+    if (reject_unusable(payment, intent))
+        return true;
+    if (may_set_amount(payment, intent))
+        return false;
     if (status_in(intent, PAYABLE) && !right_amount)
-        return reject_payable(payment, intent, "the intent is for another amount", judge_authorization);
-    if (status_in(intent, "requires_payment_method") && stripe_is_marked(payment, intent))
-        return reject_payable(payment, intent, "the intent has no payment method that works",
+        return reject_payable(payment, intent, "amount_mismatch", "the intent is for another amount",
                               judge_authorization);
+    if (status_in(intent, "requires_payment_method") && stripe_is_marked(payment, intent))
+        return reject_payable(payment, intent, payment->decline ?: "payment_method_required",
+                              "the intent has no payment method that works", judge_authorization);
     if (status_in(intent, UNCONFIRMED))
         return false;
     if (!right_amount || !stripe_has_amount(payment, intent, stripe_amount_field(intent)))
         return stripe_conclude(payment, OUTCOME_REVERSED, intent, "Stripe shows another amount");
     if (status_in(intent, AUTHORIZED) && taken_back(intent))
         return stripe_conclude(payment, OUTCOME_REVERSED, intent, taken_back(intent));
-    return json_has(intent, "metadata.saga_command") &&
+
+    /* Webhooks and listings name the key that is marked, so it must be the one that succeeds. */
+    return json_has(intent, "metadata.saga_command") && !is_of_an_earlier_try(payment, intent) &&
            stripe_conclude(payment, status_in(intent, AUTHORIZED) ? OUTCOME_SUCCEEDED : OUTCOME_PENDING,
                            intent, NULL);
+}
+
+/* The card is attached here and a decline detaches it, so a stray confirmation cannot try it again. */
+static json_t *form_of_try(const struct payment *payment, const json_t *intent)
+{
+    json_t *form = stripe_marks(payment, payment->amount);
+    bool may_change = may_set_amount(payment, intent);
+
+    if (may_change && !stripe_has_amount(payment, intent, "amount")) {
+        g_autofree char *currency = g_ascii_strdown(payment->money.currency, -1);
+
+        json_object_set_new(form, "amount", stripe_number(payment->amount));
+        json_object_set_new(form, "currency", json_string(currency));
+    }
+    return with_options(form, payment, may_change || status_in(intent, UNCONFIRMED) ? "payment_method" : "");
 }
 
 /* Marks the intent with the command's key, and confirms it. Returns a final refusal, or NULL once decided. */
 static json_t *mark_and_confirm(struct payment *payment, const json_t *intent)
 {
-    /* The card is attached here and a decline detaches it, so a stray confirmation cannot try it again. */
     if (!stripe_is_marked(payment, intent)) {
-        json_t *form = with_options(stripe_marks(payment, payment->amount), payment,
-                                    status_in(intent, UNCONFIRMED) ? "payment_method" : "");
         const struct http_response *response =
-            stripe_post(payment, "/v1/payment_intents/%s", "-mark", form, HARMLESS);
+            stripe_post(payment, "/v1/payment_intents/%s", "-mark", form_of_try(payment, intent), HARMLESS);
 
+        payment->decline = json_text_at(intent, "last_payment_error.code");
         intent = response ? stripe_intent_in(response, payment->id) : NULL;
         if (!intent || !stripe_is_marked(payment, intent))
             return stripe_follow(payment, response, judge_authorization);
@@ -159,17 +207,16 @@ static void authorize(struct dialogue *dialogue)
 
 static bool judge_capture(struct payment *payment, const json_t *intent)
 {
-    if (is_another_sagas(payment, intent))
-        return stripe_conclude(payment, OUTCOME_REJECTED, intent, "the intent belongs to another saga");
-    if (status_in(intent, "canceled"))
-        return stripe_conclude(payment, OUTCOME_REJECTED, intent, "the intent is canceled");
+    if (reject_unusable(payment, intent))
+        return true;
     if (status_in(intent, PAYABLE))
-        return reject_payable(payment, intent, "the intent holds no authorization", judge_capture);
+        return reject_payable(payment, intent, "not_authorized", "the intent holds no authorization",
+                              judge_capture);
     if (status_in(intent, "processing"))
         return stripe_conclude(payment, OUTCOME_PENDING, intent, NULL);
     if (status_in(intent, "requires_capture"))
         return !money_is_in(&payment->money, json_text_at(intent, "currency")) &&
-               stripe_conclude(payment, OUTCOME_REJECTED, intent, "the intent is in another currency");
+               stripe_refuse(payment, intent, "amount_mismatch", "the intent is in another currency");
     if (!stripe_has_amount(payment, intent, "amount_received"))
         return stripe_conclude(payment, OUTCOME_REVERSED, intent, "Stripe captured another amount");
     return stripe_conclude(payment, taken_back(intent) ? OUTCOME_REVERSED : OUTCOME_SUCCEEDED, intent,

@@ -24,7 +24,8 @@ struct payment {
     const struct command *command;
     const char *id; /* of the intent */
     struct money money;
-    int64_t amount; /* in Stripe's units */
+    int64_t amount;      /* in Stripe's units */
+    const char *decline; /* the code of the buyer's last attempt, which marking the intent clears */
 };
 
 enum risk {
@@ -87,6 +88,9 @@ json_t *stripe_number(int64_t number);
 /* Leaves out client_secret. */
 json_t *stripe_result(const json_t *object);
 bool stripe_conclude(struct payment *payment, enum outcome outcome, const json_t *object, const char *error);
+
+/* Rejects, with `code` unless the object has one of Stripe's. Returns true. */
+bool stripe_refuse(struct payment *payment, const json_t *object, const char *code, const char *error);
 
 bool stripe_has_marks(const json_t *object);
 bool stripe_was_authorized(const json_t *intent);

@@ -29,7 +29,7 @@ const char *stripe_object(const struct command *command)
 
 bool stripe_read_payment(struct dialogue *dialogue, struct payment *payment, bool needs_intent)
 {
-    *payment = (struct payment){dialogue, dialogue->command, stripe_object(dialogue->command), {0}, 0};
+    *payment = (struct payment){dialogue, dialogue->command, .id = stripe_object(dialogue->command)};
 
     const char *problem = money_read(payment->command->payload, &payment->money);
 
@@ -198,7 +198,7 @@ json_t *stripe_follow(struct payment *payment, const struct http_response *respo
 void stripe_reject(struct payment *payment, json_t *refusal)
 {
     if (refusal)
-        decide_outcome(payment->dialogue->decision, OUTCOME_REJECTED, refusal);
+        decide_outcome(payment->dialogue->decision, OUTCOME_REJECTED, with_code(refusal, "refused"));
 }
 
 json_t *stripe_marks(const struct payment *payment, int64_t amount)
@@ -254,17 +254,24 @@ json_t *stripe_number(int64_t number)
 
 json_t *stripe_result(const json_t *object)
 {
-    return json_pack("{ss* ss* sO* ss* ss* ss* ss*}", "id", json_text_at(object, "id"), "status",
+    return json_pack("{ss* ss* sO* ss* ss* ss* ss* ss*}", "id", json_text_at(object, "id"), "status",
                      json_text_at(object, "status"), "amount", json_at(object, stripe_amount_field(object)),
                      "currency", json_text_at(object, "currency"), "redirect_url",
                      json_text_at(object, "next_action.redirect_to_url.url"), "code",
-                     json_text_at(object, "last_payment_error.code"), "failure_reason",
+                     json_text_at(object, "last_payment_error.code"), "decline_code",
+                     json_text_at(object, "last_payment_error.decline_code"), "failure_reason",
                      json_text_at(object, "failure_reason"));
 }
 
 bool stripe_conclude(struct payment *payment, enum outcome outcome, const json_t *object, const char *error)
 {
     return dialogue_decide(payment->dialogue, outcome, stripe_result(object), error);
+}
+
+bool stripe_refuse(struct payment *payment, const json_t *object, const char *code, const char *error)
+{
+    return dialogue_decide(payment->dialogue, OUTCOME_REJECTED, with_code(stripe_result(object), code),
+                           error);
 }
 
 const json_t *stripe_begin(struct dialogue *dialogue, struct payment *payment, intent_judge *judge)

@@ -246,7 +246,7 @@ static json_t *judge(const struct reading *reading, const struct owner *owner)
         if (owner->saga_id ? status_in(intent, "requires_capture") : !is_standing)
             return NULL;
         effect_id = owner->effect_id ?: effect_id;
-        key = NULL;
+        key = owner->replaced ? owner->key : NULL;
     }
     if (!listing_is_id(effect_id) || (key && !listing_is_id(key)))
         return NULL;

@@ -70,22 +70,33 @@ static void report_reversal(const struct event *event, bool undo, const json_t *
     decide_report(event->dialogue->decision, stripe_reversal(&event->owner, undo, cause, error));
 }
 
+/* The step has been sent again since, with the same intent. That try reads the intent for itself. */
+static bool is_of_an_earlier_try(const struct event *event)
+{
+    const struct owner *owner = &event->owner;
+    int64_t marked = key_number(json_text_at(event->object, "metadata.saga_key"), owner->effect_id);
+
+    return MAX(marked, 1) < key_number(owner->key, owner->effect_id) &&
+           word_in(owner->status, STEP_OPEN " " STEP_SUCCEEDED);
+}
+
 static void on_success(const struct event *event)
 {
     if (stripe_has_marks(event->object) && status_in(event->object, AUTHORIZED) &&
-        has_marked_amount(event->object))
+        has_marked_amount(event->object) && !is_of_an_earlier_try(event))
         report_marked(event, OUTCOME_SUCCEEDED);
     else
         ignore(event);
 }
 
-/* It tells of one attempt, and the buyer may be on the next. The lookup reads the intent and closes it. */
+/* It tells of one attempt, and the buyer may be on the next. So only the lookup, which reads the intent,
+ * rejects. */
 static void on_failure(const struct event *event)
 {
     const struct owner *owner = &event->owner;
 
     /* If a running attempt misses the failure, the step stays open and its next lookup finds it. */
-    if (!word_in(owner->status, STEP_OPEN) || owner->leased)
+    if (!word_in(owner->status, STEP_OPEN) || owner->leased || is_of_an_earlier_try(event))
         ignore(event);
     else
         owner_look_up(event->dialogue, owner, false);
@@ -107,8 +118,8 @@ static void judge_cancellation(const struct event *event, const json_t *intent)
     else if (word_in(owner->status, STEP_SUCCEEDED) || stripe_was_authorized(intent))
         report_reversal(event, false, intent, WAS_CANCELED);
     else
-        owner_report(event->dialogue, owner, false, OUTCOME_REJECTED, stripe_result(intent),
-                     json_string(event->id));
+        owner_report(event->dialogue, owner, false, OUTCOME_REJECTED,
+                     with_code(stripe_result(intent), "intent_canceled"), json_string(event->id));
 }
 
 static void on_cancellation(const struct event *event)

@@ -95,6 +95,11 @@ static bool conclude(struct order *order, enum outcome outcome, const json_t *pa
     return dialogue_decide(order->dialogue, outcome, toss_result(payment), error);
 }
 
+static bool reject(struct order *order, const json_t *payment, const char *code, const char *error)
+{
+    return dialogue_decide(order->dialogue, OUTCOME_REJECTED, with_code(toss_result(payment), code), error);
+}
+
 static bool is_ours(const struct order *order, const json_t *payment)
 {
     return json_text_is(payment, "paymentKey", order->payment_key);
@@ -184,12 +189,12 @@ static bool judge_confirm(struct order *order, const json_t *payment)
 {
     if (!is_ours(order, payment))
         return status_in(payment, STANDING " CANCELED") &&
-               conclude(order, OUTCOME_REJECTED, payment, "another payment has used this order id");
+               reject(order, payment, "payment_in_use", "another payment has used this order id");
     if (status_in(payment, TOSS_FAILED " CANCELED"))
-        return conclude(order, OUTCOME_REJECTED, payment, "the payment has ended");
+        return reject(order, payment, "payment_ended", "the payment has ended");
     if (status_in(payment, UNCONFIRMED))
         return !has_amount(order, payment) &&
-               conclude(order, OUTCOME_REJECTED, payment, "the checkout was for another amount");
+               reject(order, payment, "amount_mismatch", "the checkout was for another amount");
     if (status_in(payment, "PARTIAL_CANCELED"))
         return conclude(order, OUTCOME_REVERSED, payment, "a part of the payment was canceled");
     if (!has_amount(order, payment))

@@ -99,7 +99,8 @@ static json_t *judge(const json_t *payment, bool is_row, const struct owner *own
     if (has_succeeded && !owner->undoing && !status_in(payment, "DONE"))
         json_array_append_new(reversals, toss_reversal(owner, false, payment, TOSS_TAKEN_BACK));
     return json_pack("{so so}", "effect",
-                     listing_effect(owner->effect_id, NULL, stands(payment), toss_result(payment), reversals),
+                     listing_effect(owner->effect_id, owner->replaced ? owner->key : NULL, stands(payment),
+                                    toss_result(payment), reversals),
                      "reversals", reversals);
 }
 

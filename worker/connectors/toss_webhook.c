@@ -68,7 +68,7 @@ static void confirm_reversal(struct dialogue *dialogue, const json_t *earlier)
 
     if (!payment || !owner_fetch(dialogue, key, &owner))
         return;
-    if (!owner.saga_id || owner.undoing ||
+    if (!owner.saga_id || owner.undoing || owner.replaced ||
         (status_in(payment, "DONE") && json_text_is(payment, "paymentKey", key)))
         decide_ignore(dialogue->decision, "nothing was taken back");
     else

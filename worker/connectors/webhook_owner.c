@@ -18,7 +18,8 @@ bool owner_fetch(struct dialogue *dialogue, const char *object, struct owner *ow
                             .undo_key = json_text_at(row, "undo_key"),
                             .status = json_text_at(row, "status"),
                             .leased = json_is_true(json_at(row, "leased")),
-                            .undoing = json_is_true(json_at(row, "undoing"))};
+                            .undoing = json_is_true(json_at(row, "undoing")),
+                            .replaced = json_is_true(json_at(row, "replaced"))};
     if (response_ok(response) && (json_is_null(row) || (owner->saga_id && owner->step && owner->effect_id)))
         return true;
     decide_answer(dialogue->decision, 503, "could not find the payment's saga; send it again");

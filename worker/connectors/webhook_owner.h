@@ -18,8 +18,10 @@ struct owner {
     const char *key;
     const char *undo_key;
     const char *status;
-    bool leased;  /* a worker has the step now */
-    bool undoing; /* the saga has issued an undo */
+    bool leased;   /* a worker has the step now */
+    bool undoing;  /* the saga has issued an undo */
+    bool replaced; /* the step went on to another object: `key` and `status` are of its last try with this one
+                    */
 };
 
 /* False once it has decided: to ask the database, or to have the webhook sent again. */

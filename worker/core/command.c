@@ -22,6 +22,7 @@ void command_open(struct command *command, const char *const *columns)
         .traceparent = copies[COLUMN_TRACEPARENT],
         .lookup = text_equal(columns[COLUMN_MODE], "lookup"),
         .undo = text_equal(columns[COLUMN_UNDO], "t"),
+        .may_retry = text_equal(columns[COLUMN_MAY_RETRY], "t"),
         .attempt = strtoll(columns[COLUMN_ATTEMPT], NULL, 10),
     };
 }
@@ -48,6 +49,14 @@ void command_free(struct command *command)
 {
     g_strfreev(command->columns);
     json_decref(command->payload);
+}
+
+int64_t key_number(const char *key, const char *effect_id)
+{
+    const char *suffix = key ? after_prefix(key, effect_id) : NULL;
+    const char *digits = suffix ? after_prefix(suffix, "-d") : NULL;
+
+    return digits ? strtoll(digits, NULL, 10) : 0;
 }
 
 const char *command_traceparent(const struct command *command)

@@ -16,6 +16,7 @@ enum command_column {
     COLUMN_TRACEPARENT,
     COLUMN_MODE,
     COLUMN_UNDO,
+    COLUMN_MAY_RETRY,
     COLUMN_ATTEMPT,
     COMMAND_COLUMNS,
 };
@@ -34,6 +35,7 @@ struct command {
     const char *traceparent; /* unchecked; see command_traceparent() */
     bool lookup;
     bool undo;
+    bool may_retry; /* a rejection would leave the step open for another try */
     int64_t attempt;
     json_t *payload; /* NULL if it is null, and before command_read_payload() */
 };
@@ -48,6 +50,9 @@ const char *command_read_payload(struct command *command);
 json_t *command_exact_payload(const struct command *command);
 
 void command_free(struct command *command);
+
+/* The number, from 1, that ends a step's idempotency key. 0 if it is no key of that effect. */
+int64_t key_number(const char *key, const char *effect_id);
 
 /* meta.traceparent if it is a valid W3C trace context, else NULL. */
 const char *command_traceparent(const struct command *command);

@@ -89,8 +89,10 @@ static void conclude(struct request *request, bool is_owner)
         request->owned(request->call);
         free(request);
     } else {
-        end_request(request, request->call->command.undo ? OUTCOME_ABSENT : OUTCOME_REJECTED,
-                    error_result("another saga owns %s", request->object), 0);
+        json_t *result = error_result("another saga owns %s", request->object);
+
+        json_object_set_new(result, "code", json_string("payment_in_use"));
+        end_request(request, request->call->command.undo ? OUTCOME_ABSENT : OUTCOME_REJECTED, result, 0);
     }
 }
 

@@ -29,7 +29,8 @@
  * lease is measured from the statement's start on the engine's own clock, which is later than our sending it,
  * so we err on the short side. A command's row is its queue, each command_column, and that lease.
  */
-#define NO_COMMAND "NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL::bool, NULL::bigint, NULL::float8"
+#define NO_COMMAND                                                                                           \
+    "NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL::bool, NULL::bool, NULL::bigint, NULL::float8"
 #define IF_READY " WHERE (SELECT state = 'ready' FROM readiness)"
 static const char round_trip_sql[] =
     "WITH readiness AS MATERIALIZED (SELECT CASE WHEN current_setting('transaction_read_only')::bool"
@@ -41,7 +42,7 @@ static const char round_trip_sql[] =
     " UNION ALL SELECT disposition, reason, NULL, " NO_COMMAND " FROM saga_advance_many($1::jsonb)" IF_READY
     " UNION ALL SELECT c.queue, to_json(c)::text, coalesce(c.payload::text, 'null'),"
     " c.saga_id, c.command, c.step, c.action, c.effect_id,"
-    "  c.idempotency_key, c.meta ->> 'traceparent', c.mode, c.undo, c.attempt,"
+    "  c.idempotency_key, c.meta ->> 'traceparent', c.mode, c.undo, c.may_retry, c.attempt,"
     "  floor(1000 * date_part('epoch', c.expires_at - (statement_timestamp()"
     "  + " TIME_SHIFT ")))"
     " FROM jsonb_each_text($2::jsonb) q, saga_claim(ARRAY[q.key], q.value::int, $3::text) c" IF_READY;

@@ -61,8 +61,9 @@ char *command_value(const json_t *settings, const struct command *command, const
 
 json_t *command_headers(const struct command *command, const char *type_id)
 {
-    return must(json_pack("{s:s, s:o, s:s, s:s*, s:s*}", "content-type", "application/json", ATTEMPT_HEADER,
-                          json_sprintf("%" PRId64, command->attempt), KEY_HEADER, command->idempotency_key,
+    return must(json_pack("{s:s, s:o, s:s, s:s, s:s*, s:s*}", "content-type", "application/json",
+                          ATTEMPT_HEADER, json_sprintf("%" PRId64, command->attempt), KEY_HEADER,
+                          command->idempotency_key, "saga_may_retry", command->may_retry ? "true" : "false",
                           "traceparent", command_traceparent(command), TYPE_HEADER, type_id));
 }
 
