@@ -302,6 +302,7 @@ void ApplyAmendment(Batch *batch, LockedSaga *locked, Request *request, Decision
 
 typedef struct Attempt {
     Request *request;
+    int count;
     CallOptions options;
 } Attempt;
 
@@ -309,13 +310,13 @@ static bool TryToAmend(void *argument)
 {
     const Attempt *attempt = argument;
 
-    MoveSagas(attempt->request, 1, attempt->options);
+    MoveSagas(attempt->request, attempt->count, attempt->options);
     return attempt->request->problem == NULL && attempt->request->disposition == DISPOSITION_APPLIED;
 }
 
 void AmendSaga(Request *request, int count, CallOptions options)
 {
-    ErrorData *error = TryEverything(TryToAmend, &(Attempt){request, options});
+    ErrorData *error = TryEverything(TryToAmend, &(Attempt){request, count, options});
 
     if (error != NULL)
         ReThrowError(error);

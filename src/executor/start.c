@@ -35,7 +35,7 @@ static void AddIfGood(Batch *batch, Request *request)
                         "saga_id \"%s\" must not contain \"" CHILD_SEPARATOR "\"", request->sagaId);
     else
         request->problem = CheckInput(definition, request->sagaId, request->data);
-    if (request->problem == NULL)
+    if (definition != NULL && request->problem == NULL)
         AddSaga(batch, request, definition);
 }
 
