@@ -70,7 +70,7 @@ WHERE NOT EXISTS (SELECT FROM unfinished WHERE unfinished.saga_id = ended.saga_i
 
 CREATE VIEW saga_stock AS
 SELECT sku, sum(available)::bigint AS available, sum(reserved)::bigint AS reserved,
-       sum(confirmed)::bigint AS confirmed
+       sum(confirmed)::bigint AS confirmed, sum(short)::bigint AS short
 FROM saga_proxy.saga_stock()
 GROUP BY sku;
 

@@ -59,7 +59,7 @@ CREATE TYPE saga_proxy.saga_overdue AS (
 );
 
 CREATE TYPE saga_proxy.saga_stock AS (
-    sku text, available bigint, reserved bigint, confirmed bigint
+    sku text, available bigint, reserved bigint, confirmed bigint, short bigint
 );
 
 CREATE TYPE saga_proxy.saga_definitions AS (
