@@ -6,6 +6,9 @@
 #include "pg/engine.h"
 #include "pg/errors.h"
 
+#define MAX_TRIES 20
+#define PAUSE_MICROS 5000L /* times the number of tries, so about a second in all */
+
 typedef struct ChangedHold {
     int step;
     Hold hold; /* as it is to be */
@@ -225,7 +228,7 @@ static Problem *Compare(Batch *batch, LockedSaga *locked, Request *request)
 
 void PrepareAmendments(Batch *batch)
 {
-    bool wantsStock = false;
+    List *orders = NIL;
 
     for (LockedSaga *locked = batch->sagas; locked < batch->sagas + batch->count; locked++) {
         for (int i = 0; i < locked->requests.count; i++) {
@@ -234,11 +237,14 @@ void PrepareAmendments(Batch *batch)
             if (request->event.kind != EVENT_AMEND)
                 continue;
             RaiseIfProblem(Compare(batch, locked, request));
-            wantsStock |= request->amendment->holds != NIL;
+            foreach_ptr (ChangedHold, changed, request->amendment->holds)
+                orders = lappend(orders, &changed->hold.items);
         }
     }
-    if (wantsStock)
-        StockFetch(&batch->stock);
+    if (orders == NIL)
+        return;
+    GiveWayIfStockIsBusy(batch, orders);
+    StockFetch(&batch->stock);
 }
 
 static void TakeStock(Batch *batch, Amendment *amendment)
@@ -316,8 +322,19 @@ static bool TryToAmend(void *argument)
 
 void AmendSaga(Request *request, int count, CallOptions options)
 {
-    ErrorData *error = TryEverything(TryToAmend, &(Attempt){request, count, options});
+    const Request given = *request;
+    ErrorData *error;
 
+    /* The last try waits like any other statement, so that a deadlock with the caller's own locks is found.
+     */
+    for (int try = 1;; try++) {
+        options.givesWay = try < MAX_TRIES;
+        error = TryEverything(TryToAmend, &(Attempt){request, count, options});
+        if (error == NULL || error->sqlerrcode != ERRCODE_OBJECT_IN_USE || !options.givesWay)
+            break;
+        pg_usleep(try * PAUSE_MICROS);
+        *request = given;
+    }
     if (error != NULL)
         ReThrowError(error);
     if (request->problem == NULL && request->disposition != DISPOSITION_APPLIED) {

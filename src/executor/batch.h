@@ -76,8 +76,8 @@ extern void LockHold(Batch *batch, const LockedSaga *locked, int step, Hold *hol
 /* stock_order.c: those of the sagas whose stock can be taken with no risk of a deadlock. It stops the others.
  */
 extern List *SagasToServe(const Batch *batch, List *waiting);
-extern void
-NoteStockLocks(const Batch *batch); /* before the batch's stock is written, and once it is fetched */
+extern void GiveWayIfStockIsBusy(const Batch *batch, const List *orders); /* of Items; by an error */
+extern void NoteStockLocks(const Batch *batch); /* after a fetch, and before a write */
 
 /* amend.c: works out the batch's amendments, at most one for a saga, and takes the stock that they need. */
 extern void PrepareAmendments(Batch *batch);

@@ -147,6 +147,7 @@ static void RunRound(const Batch *first, const List *list, void (*run)(Batch *, 
 
     BatchBegin(&batch, count,
                (CallOptions){.skipsLocked = first->options.skipsLocked,
+                             .givesWay = first->options.givesWay,
                              .endsTransaction = first->options.endsTransaction,
                              .refusals = first->options.refusals != NULL ? &refusals : NULL});
     batch.isFollowUp = true;

@@ -1,7 +1,7 @@
 /*
  * A batch takes its SKUs in order, but a family or a sweep runs several batches in one transaction. Once that
  * has locked any stock, its later batches wait for no more. A hold whose SKU is busy is left to the next
- * sweep.
+ * sweep, and an amendment begins again.
  */
 #include "executor/batch.h"
 
@@ -32,13 +32,24 @@ static bool WantsAny(Items items, const List *skus)
     return false;
 }
 
+static bool MayWaitForStock(const Batch *batch)
+{
+    return (!batch->isFollowUp && batch->sweep == NULL) ||
+           !FullTransactionIdEquals(lockedStockIn, GetTopFullTransactionId());
+}
+
+void GiveWayIfStockIsBusy(const Batch *batch, const List *orders)
+{
+    if (batch->options.givesWay && !MayWaitForStock(batch) && LockFreeStock(orders) != NIL)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE), errmsg("another transaction has locked the stock"));
+}
+
 List *SagasToServe(const Batch *batch, List *waiting)
 {
     List *orders = NIL;
     List *served = NIL;
 
-    if ((!batch->isFollowUp && batch->sweep == NULL) ||
-        !FullTransactionIdEquals(lockedStockIn, GetTopFullTransactionId()))
+    if (MayWaitForStock(batch))
         return waiting;
     foreach_ptr (LockedSaga, locked, waiting)
         orders = lappend(orders, &locked->stock.hold.items);

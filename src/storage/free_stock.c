@@ -7,13 +7,14 @@
 
 List *LockFreeStock(const List *orders)
 {
-    static KeptQuery query = {
-        .sql = "SELECT sku FROM (SELECT sku COLLATE \"C\", sum(quantity) AS wanted "
-               "FROM %s AS r (sku, quantity) GROUP BY 1 OFFSET 0) w "
-               "WHERE CASE WHEN EXISTS (SELECT " OF_SKU " AND available >= wanted ORDER BY bucket "
-               "LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) THEN false "
-               "ELSE (SELECT count(*) " OF_SKU ") > "
-               "(SELECT count(*) FROM (SELECT " OF_SKU " FOR UPDATE SKIP LOCKED) free) END ORDER BY sku"};
+    static KeptQuery query = {.sql = "SELECT sku FROM (SELECT sku COLLATE \"C\", sum(quantity) AS wanted "
+                                     "FROM %s AS r (sku, quantity) GROUP BY 1 OFFSET 0) w "
+                                     "WHERE CASE WHEN EXISTS (SELECT " OF_SKU " AND available >= wanted "
+                                     "AND NOT EXISTS (SELECT " OF_SKU " AND short > 0) ORDER BY bucket "
+                                     "LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) THEN false "
+                                     "ELSE (SELECT count(*) " OF_SKU ") > "
+                                     "(SELECT count(*) FROM (SELECT " OF_SKU
+                                     " FOR UPDATE SKIP LOCKED) free) END ORDER BY sku"};
     Rows lines = {0};
     List *busy = NIL;
 

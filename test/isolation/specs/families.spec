@@ -29,6 +29,12 @@ step buyer_rc { BEGIN ISOLATION LEVEL READ COMMITTED; DO 'BEGIN END'; }
 step buyer_rr { BEGIN ISOLATION LEVEL REPEATABLE READ; DO 'BEGIN END'; }
 step cancel { SELECT disposition, state FROM saga_cancel('o1'); }
 step buy { SELECT disposition FROM buy('o2'); }
+step buy_strictly
+{
+  SELECT FROM saga_definitions, saga_define('strict', jsonb_set(definition, ARRAY['steps', '2', 'require'], '"all"')) WHERE name = 'cart';
+  INSERT INTO parcels VALUES ('o3~>p.0');
+  SELECT disposition FROM saga_data, saga_start('strict', 'o3', data) WHERE saga_data.saga_id = 'o1' AND kind = 'input';
+}
 step buyer_commit { COMMIT; }
 
 session worker
@@ -37,6 +43,13 @@ step worker_rr { BEGIN ISOLATION LEVEL REPEATABLE READ; DO 'BEGIN END'; }
 step claim { SELECT saga_id FROM saga_claim(ARRAY['shipping'], 2) ORDER BY 1; }
 step ship { SELECT disposition, state FROM saga_advance('o1~>p.0', 'label', 'succeeded', attempt => 1); }
 step refuse { SELECT disposition, state FROM saga_advance('o1~>p.0', 'label', 'rejected', attempt => 1); }
+step refuse_unless_locked
+{
+  SET saga.skip_locked = on;
+  SELECT saga_id, disposition, reason FROM saga_advance_many(jsonb_build_array(
+    json_object(ARRAY['saga_id', 'o3~>p.1', 'command', 'label', 'outcome', 'rejected']),
+    json_object(ARRAY['saga_id', 'o1~>p.1', 'command', 'label', 'outcome', 'succeeded'])));
+}
 step worker_commit { COMMIT; }
 
 session other
@@ -82,3 +95,6 @@ permutation other_rc buyer_rc take_a buy take_b buyer_commit other_commit outcom
 
 # The sweep does not wait for a child's business row, and the next one turns the family back.
 permutation other_rc lock_row sweep_late other_commit outcome sweep_late outcome
+
+# Nor does a worker, whose report would cancel that child. The other family's report goes through.
+permutation buy_strictly other_rc lock_row refuse_unless_locked other_commit refuse_unless_locked outcome

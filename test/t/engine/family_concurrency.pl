@@ -63,7 +63,7 @@ my %scripts = (
         SELECT count(*) FROM saga_advance_many(:reports);
         SQL
     cancel => q{SELECT unless_purged(format('saga_cancel(%L)', id)) FROM any_running('{cart,wrap,parcel}') id;},
-    amend  => q{SELECT unless_purged(format('saga_amend(%L, %L)', id, any_cart() - CASE WHEN random() < 0.5 THEN 'wraps' ELSE 'items' END))}
+    amend  => q{SELECT unless_purged(format('saga_amend(%L, %L)', id, any_cart() - CASE WHEN random() < 0.5 THEN 'sellers' ELSE 'items' END))}
         . q{ FROM any_running('{cart}') id;},
     sweep => q{SELECT saga_sweep(5);},
     late  => q{SELECT set_config('saga.time_shift', '2 hours', true), saga_sweep(1);},
