@@ -15,15 +15,15 @@
 static const char *const *const KeysOfKind[] = {
     [STEP_QUEUE] = (const char *const[]){"queue", "action", "lookup", "undo", "undo_lookup", "args",
                                          "timeout", "retry", "undo_retry", "undo_always", "pending_for",
-                                         "review_after", "on_reject", "optional", COMMON_KEYS},
+                                         "review_after", "on_reject", "optional", "expose", COMMON_KEYS},
     [STEP_FUNCTION] = (const char *const[]){"function", "undo", "args", "retry", "undo_retry", "on_reject",
-                                            "optional", COMMON_KEYS},
-    [STEP_HOLD] = (const char *const[]){"hold", "ttl", "on_reject", COMMON_KEYS},
+                                            "optional", "expose", COMMON_KEYS},
+    [STEP_HOLD] = (const char *const[]){"hold", "ttl", "on_reject", "expose", COMMON_KEYS},
     [STEP_CONFIRM] = (const char *const[]){"confirm", "on_lost", COMMON_KEYS},
-    [STEP_WAIT] = (const char *const[]){"wait", "args", "on_timeout", COMMON_KEYS},
+    [STEP_WAIT] = (const char *const[]){"wait", "args", "on_timeout", "expose", COMMON_KEYS},
     [STEP_SLEEP] = (const char *const[]){"sleep", COMMON_KEYS},
     [STEP_PARALLEL] = (const char *const[]){"parallel", COMMON_KEYS},
-    [STEP_SAGA] = (const char *const[]){"saga", "each", "require", "args", "optional", COMMON_KEYS},
+    [STEP_SAGA] = (const char *const[]){"saga", "each", "require", "args", "optional", "expose", COMMON_KEYS},
 };
 
 typedef struct Parser {
@@ -300,6 +300,7 @@ static int ReadStep(Parser *parser, const JsonbValue *object, int stage)
     ReadPivot(parser, index);
     ReadKindKeys(parser, index);
     ReadFailureKeys(reader, step);
+    ReadExpose(reader);
     step->isTimedByPath = spec->time != NULL;
 
     spec->paths = spec->args != NULL ? list_copy(spec->args->paths) : NIL;
@@ -359,8 +360,8 @@ static void ReadSteps(Parser *parser, const Reader *top)
 /* {locale: {phase: text}}, for saga_explain. */
 static void ReadMessages(const Reader *top)
 {
-    static const char *const phases[] = {"processing", "confirmed",   "checking", "undoing",
-                                         "undone",     "undo_failed", NULL};
+    static const char *const phases[] = {"processing", "confirmed",   "checking",        "undoing",
+                                         "undone",     "undo_failed", "action_required", NULL};
     Reader messages;
     Reader locale;
     JsonbValue value;

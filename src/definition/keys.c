@@ -4,6 +4,7 @@
 
 #define MAX_ALTERNATIVES 10
 #define MAX_LABELS 16
+#define MAX_EXPOSED 32
 
 bool ReadArgs(const Reader *reader, StepSpec *spec)
 {
@@ -34,6 +35,32 @@ void ReadFailureKeys(const Reader *reader, StepPlan *step)
     if (step->rejectWait == 0)
         RefuseKey(&onReject, "wait", "is missing",
                   "Say how long to wait for an amendment, such as \"10 minutes\".");
+}
+
+void ReadExpose(const Reader *reader)
+{
+    const char *hint = "List top-level keys of the step's result, such as [\"redirect_url\", \"code\"].";
+    JsonbValue *keys = JsonField(reader->object, "expose");
+
+    if (keys == NULL)
+        return;
+    if (!JsonIsArray(keys))
+        RefuseType(reader, "expose", "an array of strings", hint);
+    if (JsonLength(keys) > MAX_EXPOSED)
+        RefuseKey(reader, "expose",
+                  psprintf("lists %d keys, and the limit is %d", JsonLength(keys), MAX_EXPOSED), NULL);
+    for (int i = 0; i < JsonLength(keys); i++) {
+        const char *key = JsonString(JsonElement(keys, i));
+
+        if (key == NULL)
+            RefuseKey(reader, "expose",
+                      psprintf("must list strings, not %s", JsonTypePhrase(JsonElement(keys, i))), hint);
+        if (CheckId("a key", key) != NULL)
+            RefuseKey(reader, "expose", CheckId("a key", key)->message, hint);
+        if (strncmp(key, "$.", 2) == 0)
+            RefuseKey(reader, "expose", psprintf("\"%s\" is a path, not a key", Excerpt(key)), hint);
+        NoteText(reader, "expose", TEXT_NAME, key);
+    }
 }
 
 void ReadChildren(const Reader *reader, StepPlan *step, StepSpec *spec)

@@ -6,6 +6,7 @@
 
 extern bool ReadArgs(const Reader *reader, StepSpec *spec); /* returns whether there are any */
 extern void ReadFailureKeys(const Reader *reader, StepPlan *step);
+extern void ReadExpose(const Reader *reader); /* only checks it: saga_explain reads the JSON */
 extern void ReadChildren(const Reader *reader, StepPlan *step, StepSpec *spec);
 extern void ReadFacts(const Reader *top, Definition *definition);
 

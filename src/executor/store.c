@@ -7,6 +7,7 @@
 #include "executor/between_calls.h"
 #include "executor/journal.h"
 #include "executor/sweep.h"
+#include "executor/wake.h"
 #include "machine/pack.h"
 
 static bool IsLeftWaitingForStock(const Batch *batch, const LockedSaga *locked)
@@ -53,6 +54,13 @@ void InsertBatch(Batch *batch)
     batch->count = kept;
 }
 
+static void WakeWatchers(const LockedSaga *locked)
+{
+    WakeWatchersAtCommit(locked->row.id);
+    if (locked->link != NULL)
+        WakeWatchersAtCommit(locked->link->rootId);
+}
+
 static void UpdateChangedSagas(const Batch *batch)
 {
     SagaRow **rows = palloc(sizeof(SagaRow *) * batch->count);
@@ -61,6 +69,8 @@ static void UpdateChangedSagas(const Batch *batch)
     for (int i = 0; i < batch->count; i++) {
         if (batch->sagas[i].needsWrite || batch->sweep != NULL)
             rows[count++] = FinishRow(batch, &batch->sagas[i]);
+        if (batch->sagas[i].needsWrite)
+            WakeWatchers(&batch->sagas[i]);
     }
     UpdateSagas(rows, count);
 }

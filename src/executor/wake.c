@@ -1,5 +1,5 @@
 /*
- * saga_wait. A waiter holds a shared lock named after each queue, as a
+ * A waiter holds a shared lock named after each queue or saga, as a
  * registration, and sleeps on its latch. After committing, a producer looks up
  * who holds that lock and sets their latches. Unlike NOTIFY this takes no
  * global lock at commit, and leaves nothing in the session.
@@ -21,21 +21,33 @@
 #include "storage/queues.h"
 #include "storage/activation.h"
 
-/* Queues share this many lock names; sharing one only causes a spare wake-up. */
-#define CHANNELS 4096
-#define MAX_CHANNELS_TO_WAKE 64
+/* Queues share so many lock names, and sagas the rest. Sharing one only causes a spare wake-up. */
+#define QUEUE_CHANNELS 4096
+#define CHANNELS (PG_UINT16_MAX + 1)
 #define ADVISORY_KEY 0x53414741 /* "SAGA" */
 #define ADVISORY_SPACE 0x5347   /* pg_advisory_lock() uses 1 and 2 */
 #define NAP_MS 50
 
-static uint32 ChannelsToWake[MAX_CHANNELS_TO_WAKE];
+/* Each channel is listed once, so a transaction of any size has room. */
+static uint16 ChannelsToWake[CHANNELS];
+static bool IsListed[CHANNELS];
 static int ChannelCount;
 static MemoryContext WakeContext;
 static bool LastWaitWasInVain;
 
+static uint32 HashOf(const char *name)
+{
+    return hash_bytes((const unsigned char *)name, (int)strlen(name));
+}
+
 static uint32 ChannelOf(const char *queue)
 {
-    return hash_bytes((const unsigned char *)queue, (int)strlen(queue)) % CHANNELS;
+    return HashOf(queue) % QUEUE_CHANNELS;
+}
+
+static uint32 ChannelOfSaga(const char *sagaId)
+{
+    return QUEUE_CHANNELS + HashOf(sagaId) % (CHANNELS - QUEUE_CHANNELS);
 }
 
 static LOCKTAG TagOf(uint32 channel)
@@ -49,6 +61,11 @@ static LOCKTAG TagOf(uint32 channel)
 static void WakeWaiters(uint32 channel)
 {
     LOCKTAG tag = TagOf(channel);
+
+    /* It counts holders too, and unlike listing them costs the same with any max_connections. */
+    if (LockWaiterCount(&tag) == 0)
+        return;
+
     MemoryContext previous = MemoryContextSwitchTo(WakeContext);
     int count;
     VirtualTransactionId *waiters = GetLockConflicts(&tag, ExclusiveLock, &count);
@@ -65,16 +82,18 @@ static void WakeWaiters(uint32 channel)
 
 static void OnTransactionEvent(XactEvent event, void *argument pg_attribute_unused())
 {
-    for (int i = 0; event == XACT_EVENT_COMMIT && i < ChannelCount; i++)
-        WakeWaiters(ChannelsToWake[i]);
-    if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
-        ChannelCount = 0;
+    if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE)
+        return;
+    for (int i = 0; i < ChannelCount; i++) {
+        IsListed[ChannelsToWake[i]] = false;
+        if (event == XACT_EVENT_COMMIT)
+            WakeWaiters(ChannelsToWake[i]);
+    }
+    ChannelCount = 0;
 }
 
-void WakeAtCommit(const char *queue)
+static void ListChannel(uint32 channel)
 {
-    uint32 channel = ChannelOf(queue);
-
     /* An error after the commit is a PANIC, so the memory for the list of waiters is set aside now. */
     if (WakeContext == NULL) {
         Size size = MAXALIGN(sizeof(VirtualTransactionId) * (MaxBackends + max_prepared_xacts + 1) +
@@ -83,13 +102,33 @@ void WakeAtCommit(const char *queue)
         WakeContext = GenerationContextCreate(TopMemoryContext, "saga_ext wake", size, size, 16 * size);
         RegisterXactCallback(OnTransactionEvent, NULL);
     }
+    if (!IsListed[channel])
+        ChannelsToWake[ChannelCount++] = (uint16)channel;
+    IsListed[channel] = true;
+}
 
-    for (int i = 0; i < ChannelCount; i++) {
-        if (ChannelsToWake[i] == channel)
-            return;
-    }
-    if (ChannelCount < MAX_CHANNELS_TO_WAKE)
-        ChannelsToWake[ChannelCount++] = channel;
+void WakeAtCommit(const char *queue)
+{
+    ListChannel(ChannelOf(queue));
+}
+
+void WakeWatchersAtCommit(const char *sagaId)
+{
+    ListChannel(ChannelOfSaga(sagaId));
+}
+
+void WatchSaga(const char *sagaId)
+{
+    LOCKTAG tag = TagOf(ChannelOfSaga(sagaId));
+
+    (void)LockAcquire(&tag, ShareLock, false, false);
+}
+
+void UnwatchSaga(const char *sagaId)
+{
+    LOCKTAG tag = TagOf(ChannelOfSaga(sagaId));
+
+    LockRelease(&tag, ShareLock, false);
 }
 
 void NoteFruitfulClaim(void)

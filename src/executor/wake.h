@@ -1,10 +1,16 @@
-/* Waking idle workers. Only a hint: a missed one costs the rest of a saga_wait. */
+/* Waking saga_wait and saga_await. Only a hint: a waiter that misses one finds the change by itself, later.
+ */
 #pragma once
 
 #include "postgres.h"
 
 /* Call it when the queue gains a command. */
 extern void WakeAtCommit(const char *queue);
+
+/* Call it when a saga changes, and for its root. Between the other two, that ends a SleepFor. */
+extern void WakeWatchersAtCommit(const char *sagaId);
+extern void WatchSaga(const char *sagaId);
+extern void UnwatchSaga(const char *sagaId);
 
 /* Call it when a claim has found work. */
 extern void NoteFruitfulClaim(void);

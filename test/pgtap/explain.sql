@@ -30,7 +30,8 @@ $$;
 
 SELECT buy('ok');
 SELECT set_eq($$SELECT jsonb_object_keys(saga_explain('ok'))$$,
-              '{user_status, phase, done, failed, undoing, undone, can_cancel, reference, message}'::text[], 'the keys');
+              '{user_status, phase, done, failed, undoing, undone, can_cancel, reference, message,
+                details, version, amount, currency}'::text[], 'the keys');
 SELECT shows('ok', 'processing processing done[stock] can_cancel', 'a new order');
 SELECT complete('ok');
 SELECT shows('ok', 'processing processing done[stock,payment,allocation,shipping]', 'no cancel after the pivot');
