@@ -176,6 +176,8 @@ void DeliverNext(Family *family, const Family *before)
     } else {
         Promise(child, !IsStarted(child), "A child was started twice.");
         Feed(child, &before->members[delivery.child], (Event){.kind = EVENT_START, .childStart = &start});
+        if (EraOf(child) > ERA_LOST)
+            ReconcileWorld(child);
     }
 }
 

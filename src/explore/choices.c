@@ -4,9 +4,6 @@
 #define MOVES_PER_MESSAGE 9
 #define MOVES_PER_COMMAND (20 + 4 * MAX_KEYS)
 
-/* A retry can meet the same refusal for ever, so operators give up at some point. */
-#define MAX_OPERATOR_KEYS 2
-
 int MaxMovesOf(const Model *model)
 {
     return MOVES_PER_MESSAGE * model->maxMessages + 2 * MOVES_PER_COMMAND * (model->stepRoom + 1);
@@ -29,30 +26,6 @@ static bool BranchHasHappened(const World *world, int step)
             return true;
     }
     return false;
-}
-
-/* A restored saga meets the conditions that it met before. */
-static bool WasSent(const World *world, int first)
-{
-    for (int step = first; step <= first + StepPlanOf(world, first)->branches; step++) {
-        const Ledger *ledger = &world->ledgers[step];
-
-        if (ledger->wasClaimedInLostTime[false] || ledger->entries[0][false] != ENTRY_NONE)
-            return true;
-        FOR_EACH_CHILD(child, world, step)
-        {
-            for (int index = 0; index < child->model->plan.stepCount; index++) {
-                if (WasSent(child, index))
-                    return true;
-            }
-        }
-    }
-    return false;
-}
-
-static bool WasSentBefore(const World *world, int step)
-{
-    return EraOf(world) > ERA_LOST && WasSent(world, step);
 }
 
 static void ListAnswers(Choices *choices, Action action)
@@ -195,66 +168,6 @@ static void ListWaitMoves(Choices *choices, const StepPlan *plan, const Command 
         AddMove(choices, MOVE_TIME, LAPSE_DELAY, !plan->continuesOnTimeout);
 }
 
-static bool IsSettled(const World *world, int step)
-{
-    FOR_EACH_CHILD(child, world, step)
-    {
-        for (int index = 0; index < child->model->plan.stepCount; index++) {
-            if (!IsSettled(child, index))
-                return false;
-        }
-    }
-    return !LedgerHas(&world->ledgers[step], false, ENTRY_PENDING) &&
-           !LedgerHas(&world->ledgers[step], true, ENTRY_PENDING);
-}
-
-static bool HadTakenEffect(const World *world, int step, bool undo)
-{
-    return undo ? world->ledgers[step].undoArrived && world->ledgers[step].standing == 0
-                : world->ledgers[step].hasHappened || ChildEffectStands(world, step);
-}
-
-/* Operators look at the ledger and tell the truth of the moment. They can do an undo or a local step by hand.
- */
-static void ListResolutions(Choices *choices, int step, bool undo)
-{
-    const World *world = choices->world;
-    const Command *command = CommandOf(&world->saga, step, undo);
-    const Ledger *ledger = &world->ledgers[step];
-    bool isQueue = StepPlanOf(world, step)->kind == STEP_QUEUE;
-    bool isSettled = IsSettled(world, step);
-    bool standsAsSent = ledger->standing > 0 &&
-                        (ledger->isReported || ledger->effectPayload == PayloadOf(world, step, false));
-    bool isForgotten = EraOf(world) > ERA_LOST && command->phase == PHASE_BROKEN &&
-                       (command->attempt == 0 ? WasSent(world, step) : EffectMayStand(world, step));
-    /* No lookup finds children that a sleep did not hold back. */
-    bool isUnseen = EraOf(world) == ERA_LOST && StepPlanOf(world, step)->kind == STEP_SLEEP &&
-                    world->family->cast->count > 1;
-    /* Stepping in is a fault unless there is a case and all else has come to rest. */
-    bool isEarly = command->cases == 0 || world->outside->messageCount > 0 || !IsAtRest(&world->saga);
-
-    if (command->cases == 0 && command->phase != PHASE_OPEN && command->phase != PHASE_AWAITING_AMENDMENT)
-        return;
-    if (command->isOnlyAsked) {
-        if (isSettled && HAS_CASE(command, CASE_OUTCOME_UNKNOWN))
-            AddMove(choices, MOVE_RESOLVE,
-                    HadTakenEffect(world, step, undo) ? RESOLUTION_SUCCEEDED : RESOLUTION_REJECTED, isEarly);
-        return;
-    }
-    if (command->keys.current < MAX_OPERATOR_KEYS && ChildrenMayBeReplaced(world, step))
-        AddMove(choices, MOVE_RESOLVE, RESOLUTION_RETRY, isEarly);
-    /* No lookup finds an undo that was done by hand. */
-    if (undo ? isSettled && EraOf(world) != ERA_LOST : isQueue ? standsAsSent : !isForgotten && !isUnseen)
-        AddMove(choices, MOVE_RESOLVE, RESOLUTION_SUCCEEDED, isEarly);
-    if (isSettled && !isForgotten && !LedgerHas(ledger, undo, ENTRY_DONE) &&
-        (undo || (ledger->standing == 0 && !ChildEffectStands(world, step))))
-        AddMove(choices, MOVE_RESOLVE, RESOLUTION_REJECTED, isEarly);
-    /* Nor does one find that a step was passed over unsent. */
-    if (!isForgotten && (EraOf(world) != ERA_LOST || command->phase == PHASE_SUCCEEDED ||
-                         LedgerHas(ledger, undo, ENTRY_REJECTED) || LedgerHas(ledger, undo, ENTRY_REVERSED)))
-        AddMove(choices, MOVE_RESOLVE, RESOLUTION_ACCEPT, isEarly);
-}
-
 static bool SweepIsDue(const World *world)
 {
     for (int step = 0; step < world->model->plan.stepCount; step++) {
@@ -332,6 +245,19 @@ static void ListMovesOfMember(Choices *choices)
     }
 }
 
+/* A child that the restore has lost hears nothing, but what it left pending still settles. */
+static void ListMovesOfForgotten(Choices *choices)
+{
+    for (int command = 0; command < 2 * choices->world->model->plan.stepCount; command++) {
+        AskAbout(choices, command / 2, command % 2);
+        for (int key = 0; key < MAX_KEYS; key++) {
+            choices->subject.key = key;
+            if (choices->world->ledgers[command / 2].entries[key][command % 2] == ENTRY_PENDING)
+                AddMove(choices, MOVE_SETTLE, ENTRY_DONE, FREE);
+        }
+    }
+}
+
 static void TurnTo(Choices *choices, const World *world)
 {
     choices->world = world;
@@ -390,6 +316,8 @@ int ListMoves(const Family *family, Move *moves)
         TurnTo(&choices, world);
         if (IsStarted(world))
             ListMovesOfMember(&choices);
+        else if (era > ERA_LOST)
+            ListMovesOfForgotten(&choices);
     }
     return era == ERA_INACTIVE ? KeepInactiveMoves(family, moves, choices.count) : choices.count;
 }

@@ -110,6 +110,9 @@ extern void CheckChildren(World *parent, int step);
 /* restores.c */
 extern void TakeBackup(Family *family);
 extern void RestoreBackup(Family *family);
+extern bool WasSent(const World *world, int first);
+extern bool WasSentBefore(const World *world, int step);
+extern void ReconcileWorld(World *world);
 extern bool IsReconciled(const Family *family);
 extern void ActivateMember(Family *family, const Family *before);
 
@@ -121,7 +124,7 @@ extern void ReadEnding(const Family *family, Ending *ending);
 
 /* story.c */
 #define LINE_SIZE 512
-extern void DescribeMove(const Family *before, Move move, const Family *after, char line[LINE_SIZE]);
+extern void DescribeMove(const Family *earlier, Move move, const Family *later, char line[LINE_SIZE]);
 
 /* The next place, after a saga's or a child's, for a child of that saga's step. Or NULL. */
 static inline World *NextChild(const World *parent, int step, const World *previous)
@@ -134,9 +137,11 @@ static inline World *NextChild(const World *parent, int step, const World *previ
     return member < parent->role->end ? &family->members[member] : NULL;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares the child */
 #define FOR_EACH_CHILD(child, parent, step)                                                                  \
     for (World *child = NextChild(parent, step, NULL); (child) != NULL;                                      \
          (child) = NextChild(parent, step, child))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline World *ParentOf(const World *world)
 {

@@ -141,7 +141,9 @@ void CheckChildren(World *parent, int step)
     Promise(parent,
             counted->standingBy == standingBy && counted->succeeded == completed && counted->working >= 0,
             "A parent has lost count of its children.");
-    Promise(parent, standingBy == 0 || (mayTurnBack && parent->saga.status != STATUS_CANCELLED),
+    Promise(parent,
+            standingBy == 0 || parent->saga.steps[step].forward.phase == PHASE_OPEN ||
+                (mayTurnBack && parent->saga.status != STATUS_CANCELLED),
             "A child stands by for a parent that has decided.");
     Promise(parent, completed == 0 || !mayTurnBack || !StepPlanOf(parent, step)->hasUndo,
             "A child completed while its parent could still turn back.");

@@ -29,7 +29,7 @@ static void Halt(World *world, const World *before)
     CheckDecision(world, before, &(Event){.kind = EVENT_TIMER}, &decision);
 }
 
-static void DoByHand(World *world, int step, bool undo)
+void DoByHand(World *world, int step, bool undo)
 {
     Ledger *ledger = &world->ledgers[step];
 
@@ -208,42 +208,6 @@ static void SendWebhook(World *world, const World *before, Move move)
                      .isEcho = entry == ENTRY_REVERSED});
 }
 
-/* To accept a conflict after a restore is to go on, whatever was undone in the lost time. */
-static void NoteConflictSeen(World *world, int step, bool isAccepted)
-{
-    Ledger *ledger = &world->ledgers[step];
-
-    ledger->conflictWasSeen |= ledger->isUnforeseen || StepPlanOf(world, step)->kind == STEP_SAGA;
-    ledger->lossWasAccepted |=
-        isAccepted && StepPlanOf(world, step)->undoAlways && LedgerHas(ledger, false, ENTRY_REVERSED);
-    for (int any = 0; isAccepted && EraOf(world) > ERA_LOST && any < world->model->plan.stepCount; any++)
-        world->ledgers[any].lossWasAccepted |=
-            world->ledgers[any].hasHappened && world->ledgers[any].standing == 0;
-}
-
-static void Resolve(World *world, const World *before, Move move)
-{
-    Event event = {.kind = EVENT_RESOLVE, .step = move.index, .undo = move.undo, .resolution = move.choice};
-    Ledger *ledger = &world->ledgers[move.index];
-
-    if (!Feed(world, before, event))
-        return;
-    if (!move.undo && HAS_CASE(&before->saga.steps[move.index].forward, CASE_CONFLICT))
-        NoteConflictSeen(world, move.index, move.choice == RESOLUTION_ACCEPT);
-    if (move.choice != RESOLUTION_SUCCEEDED ||
-        CommandOf(&world->saga, move.index, move.undo)->phase != PHASE_SUCCEEDED)
-        return;
-    if (!move.undo && before->saga.steps[move.index].forward.lacksPayload)
-        StorePayload(world, move.index);
-    if (StepPlanOf(world, move.index)->kind == STEP_SAGA)
-        ledger->hasHappened = true;
-    else if (!CommandOf(&before->saga, move.index, move.undo)->isOnlyAsked)
-        DoByHand(world, move.index, move.undo);
-    /* Only an operator can overrule a cancel, for a pivot that came late. */
-    if (move.index == world->model->plan.pivot)
-        world->outside->cancelWasApplied &= world->saga.turnedBack;
-}
-
 static void Start(Family *family, const Family *before, Participant participant)
 {
     for (World *world = family->members; world < family->backup; world++)
@@ -314,7 +278,7 @@ static void MakeMoveOfMember(World *world, const World *before, Move move)
             world->family->disposition == DISPOSITION_APPLIED && !before->saga.turnedBack;
         break;
     case MOVE_RESOLVE:
-        Resolve(world, before, move);
+        ResolveInWorld(world, before, move);
         break;
     case MOVE_RESUME:
         Feed(world, before, (Event){.kind = EVENT_RESOLVE, .step = NO_STEP, .resolution = RESOLUTION_RETRY});

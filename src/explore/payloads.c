@@ -29,7 +29,7 @@ void StorePayload(World *world, int step)
     memset(ledger->payloads + key, ledger->askedPayload, MAX_KEYS - key);
 }
 
-static bool WasSent(const Ledger *ledger, int payload)
+static bool PayloadWasSent(const Ledger *ledger, int payload)
 {
     for (int key = 0; key < MAX_KEYS; key++) {
         if ((ledger->sentKeys & (1U << key)) && ledger->payloads[key] == payload)
@@ -52,7 +52,7 @@ void CheckPayloadSent(World *world, int step, bool undo)
         Promise(world, payload == ledger->effectPayload,
                 "An undo lacks the payload of the delivery that it undoes.");
     else
-        Promise(world, ledger->sentKeys == 0 || WasSent(ledger, payload),
+        Promise(world, ledger->sentKeys == 0 || PayloadWasSent(ledger, payload),
                 "An undo has a payload that was never sent.");
 }
 

@@ -43,7 +43,7 @@ static bool IsOnItsWay(const World *world, Message notice)
 }
 
 /* Reconciliation tells again what was taken back, or came about under a key that is not the present one. */
-static void Reconcile(World *world, int step, bool undo)
+static void ReconcileCommand(World *world, int step, bool undo)
 {
     const Ledger *ledger = &world->ledgers[step];
 
@@ -59,6 +59,12 @@ static void Reconcile(World *world, int step, bool undo)
             !IsOnItsWay(world, notice))
             WorldSend(world, notice);
     }
+}
+
+void ReconcileWorld(World *world)
+{
+    for (int command = 0; command < 2 * world->model->plan.stepCount; command++)
+        ReconcileCommand(world, command / 2, command % 2);
 }
 
 /* A restore takes longer than any call, so only the providers' notices are still on their way. */
@@ -84,10 +90,10 @@ static void RestoreWorld(World *world, const World *backup)
             if (command->lease.isHeld)
                 command->dueAt = PAST;
             EndExecutions(world, step, undo);
-            if (IsStarted(world))
-                Reconcile(world, step, undo);
         }
     }
+    if (IsStarted(world))
+        ReconcileWorld(world);
 }
 
 void RestoreBackup(Family *family)
@@ -115,4 +121,29 @@ void ActivateMember(Family *family, const Family *before)
     if (IsStarted(&family->members[member]))
         Feed(&family->members[member], &before->members[member],
              (Event){.kind = EVENT_ACTIVATE, .lostSince = NOW});
+}
+
+/* The step, one of its branches or a step of one of its children. */
+bool WasSent(const World *world, int first)
+{
+    for (int step = first; step <= first + StepPlanOf(world, first)->branches; step++) {
+        const Ledger *ledger = &world->ledgers[step];
+
+        if (ledger->wasClaimedInLostTime[false] || ledger->entries[0][false] != ENTRY_NONE)
+            return true;
+        FOR_EACH_CHILD(child, world, step)
+        {
+            for (int index = 0; index < child->model->plan.stepCount; index++) {
+                if (WasSent(child, index))
+                    return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* A restored saga meets the conditions that it met before. */
+bool WasSentBefore(const World *world, int step)
+{
+    return EraOf(world) > ERA_LOST && WasSent(world, step);
 }

@@ -224,6 +224,11 @@ extern int MaxMovesOf(const Model *model);
 extern void AddMove(Choices *choices, MoveKind kind, int choice, bool isFault);
 extern void FeedAndHear(World *world, const World *before, Event event, Decision *decision);
 extern bool Feed(World *world, const World *before, Event event);
+extern void DoByHand(World *world, int step, bool undo);
+
+/* operators.c */
+extern void ListResolutions(Choices *choices, int step, bool undo);
+extern void ResolveInWorld(World *world, const World *before, Move move);
 
 /* changes.c */
 extern void ListChanges(Choices *choices);

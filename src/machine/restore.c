@@ -1,7 +1,6 @@
 /*
  * A saga whose database went back in time may have done more than it remembers. It catches up: each step is
- * in doubt until a lookup shows where it had got to, and until then it does not turn back. It may also have
- * turned back, so it asks after its undos before it executes anything.
+ * in doubt until a lookup shows where it had got to, and until then it does not turn back.
  */
 #include "transition.h"
 
@@ -87,7 +86,7 @@ static void ActivateCommand(Transition *transition, int step, bool undo, Micros 
 }
 
 /* Its attempts are over, so no report on them is taken for one on the real undo. */
-static void DropQuestion(Transition *transition, int step, bool undo)
+void DropQuestion(Transition *transition, int step, bool undo)
 {
     Command *command = CommandOf(transition->saga, step, undo);
 
@@ -255,37 +254,6 @@ bool AdoptLostKey(const Event *event, Command *command)
     return true;
 }
 
-static Disposition EndUndoCheck(Transition *transition, Outcome outcome)
-{
-    int index = transition->event->step;
-    Step *step = &transition->saga->steps[index];
-
-    DropQuestion(transition, index, true);
-    step->needsUndoCheck = false;
-    if (outcome == OUTCOME_ABSENT)
-        return DISPOSITION_APPLIED;
-    if (outcome == OUTCOME_SUCCEEDED || outcome == OUTCOME_PENDING) {
-        step->wasUndoneBefore = true;
-        MarkReversed(&step->forward);
-    }
-    OpenCase(transition, index, false, CASE_CONFLICT);
-    return DISPOSITION_CONFLICT;
-}
-
-/* Any outcome but "retry", "unknown" and "error". All but "absent" show that the saga had turned back. */
-Disposition ReportOnUndoCheck(Transition *transition)
-{
-    const Event *event = transition->event;
-    const Command *undo = &transition->saga->steps[event->step].undo;
-    bool isAwaited = undo->lease.isHeld && event->attempt == undo->attempt;
-
-    if (!isAwaited && event->outcome != OUTCOME_SUCCEEDED &&
-        (event->attempt != 0 || event->outcome == OUTCOME_ABSENT))
-        return DISPOSITION_STALE;
-    Record(transition, OutcomeNames[event->outcome], event->step, true);
-    return EndUndoCheck(transition, event->outcome);
-}
-
 /* Children that are started anew find out what they had done. Those of a step that is out of reach are left
  * to a person. */
 static void NoteSent(Transition *transition, int index)
@@ -314,7 +282,7 @@ Disposition ResolveQuestion(Transition *transition)
     if (!wasSent && event->resolution != RESOLUTION_REJECTED)
         return Decline(transition, DISPOSITION_INVALID, NULL,
                        "Say whether it had taken effect before the restore: \"succeeded\" or \"rejected\".");
-    RecordResolution(transition, event->step, command->cases);
+    RecordResolution(transition, event->step, command->cases & ~CASE_BIT(CASE_CONFLICT));
     if (event->undo)
         return EndUndoCheck(transition, wasSent ? OUTCOME_SUCCEEDED : OUTCOME_ABSENT);
     if (wasSent) {
@@ -325,46 +293,6 @@ Disposition ResolveQuestion(Transition *transition)
     if (transition->saga->isCatchingUp)
         NoteUnfinished(transition, event->step, true);
     return DISPOSITION_APPLIED;
-}
-
-/* Returns whether anything waits for a check. */
-static bool HoldBackExecutions(Transition *transition, int checked)
-{
-    bool isNeeded = false;
-
-    for (int index = checked + 1; index < transition->plan->stepCount; index++) {
-        const StepPlan *plan = &transition->plan->steps[index];
-        Command *command = &transition->saga->steps[index].forward;
-
-        if ((IsCall(plan) || plan->kind == STEP_SAGA) && plan->stage > checked &&
-            command->phase == PHASE_OPEN && !command->lease.isHeld && !NextIsLookup(&plan->forward, command))
-            isNeeded = command->blocked = true;
-    }
-    return isNeeded;
-}
-
-/* A pivot that a provider confirms shows that the saga had not turned back. */
-static bool CheckUndos(Transition *transition, bool allStepsFinished)
-{
-    bool isChecking = false;
-    const SagaPlan *plan = transition->plan;
-    bool hadGoneOn = transition->saga->pivotPassed && plan->steps[plan->pivot].kind == STEP_QUEUE &&
-                     transition->saga->steps[plan->pivot].forward.phase == PHASE_SUCCEEDED;
-
-    for (int index = 0; index < plan->stepCount; index++) {
-        Step *step = &transition->saga->steps[index];
-
-        if (hadGoneOn || !step->needsUndoCheck || !step->forward.hasSucceeded ||
-            !(allStepsFinished || HoldBackExecutions(transition, index))) {
-            if (step->undo.isOnlyAsked)
-                DropQuestion(transition, index, true);
-        } else if (step->undo.phase == PHASE_NONE) {
-            OpenCommand(transition, index, true);
-            step->undo.isOnlyAsked = true;
-        }
-        isChecking |= step->undo.isOnlyAsked;
-    }
-    return isChecking;
 }
 
 /*
@@ -381,13 +309,14 @@ static void AskAhead(Transition *transition, bool isChecking)
         return;
 
     Command *command = &saga->steps[next].forward;
+    bool hasLookup = transition->plan->steps[next].forward.hasLookup;
     bool mustKnow = saga->backCause != CAUSE_NONE;
 
-    if (command->phase == PHASE_NONE && (mustKnow || transition->plan->steps[next].forward.hasLookup)) {
+    if (command->phase == PHASE_NONE && (mustKnow || hasLookup)) {
         command->phase = PHASE_PREPARING;
         command->isOnlyAsked = true;
     } else if (command->blocked && mustKnow && !command->lease.isHeld &&
-               (command->isOnlyAsked || !isChecking)) {
+               (command->isOnlyAsked || (!isChecking && !hasLookup))) {
         command->isOnlyAsked = true;
         OpenCase(transition, next, false, CASE_OUTCOME_UNKNOWN);
     }

@@ -50,14 +50,19 @@ extern void SkipLostAttempts(const Saga *saga, Command *command);
 extern void DoubtIfRestored(Transition *transition, int step, bool undo);
 extern void LearnFromReport(Transition *transition, bool wasAsked);
 extern bool AdoptLostKey(const Event *event, Command *command);
-extern Disposition ReportOnUndoCheck(Transition *transition);
+extern void DropQuestion(Transition *transition, int step, bool undo);
 extern Disposition ResolveQuestion(Transition *transition);
 extern void EndCatchUpIfDone(Transition *transition);
 extern bool AskAboutLostTime(Transition *transition, bool allStepsFinished);
 
+/* undo_check.c */
+extern bool CheckUndos(Transition *transition, bool allStepsFinished);
+extern Disposition ReportOnUndoCheck(Transition *transition);
+extern Disposition EndUndoCheck(Transition *transition, Outcome outcome);
+
 /* children.c */
 extern bool HasConflict(const SagaPlan *plan, const Saga *saga);
-extern bool ChildrenNeedAction(const SagaPlan *plan, const Saga *saga, int step, ActionKind *kind);
+extern bool ChildrenNeedAction(const SagaPlan *plan, const Saga *saga, int index, ActionKind *kind);
 extern bool DirectiveHasChanged(const SagaPlan *plan, const Saga *saga, int step);
 extern void AnswerAboutChildren(Transition *transition);
 extern Disposition HandleNews(Transition *transition);
