@@ -9,7 +9,8 @@
 #define DATE "^[0-9]{4}-[0-9]{2}-[0-9]{2}"
 
 /* RFC 3339, and what Java and PostgreSQL print: no seconds, a space for the T, a short offset. */
-#define INSTANT DATE "[Tt ][0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?([Zz]|[+-][0-9]{2}(:?[0-9]{2})?)$"
+#define LOCAL_TIME DATE "[Tt ][0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?"
+#define INSTANT LOCAL_TIME "([Zz]|[+-][0-9]{2}(:?[0-9]{2})?)$"
 
 static bool Matches(const char *string, const char *pattern)
 {
@@ -22,6 +23,15 @@ static const char *Complain(const SagaPath *path, const char *found)
     return psprintf("path \"%s\" must give a duration such as \"90 minutes\" or an instant such as "
                     "\"2030-01-31T09:00:00+09:00\", and %s",
                     Excerpt(path->source), found);
+}
+
+static const char *WhyNoInstant(const char *string)
+{
+    if (Matches(string, LOCAL_TIME "$"))
+        return "lacks its offset";
+    if (Matches(string, LOCAL_TIME))
+        return "must have only Z or an offset after its time, with no space";
+    return "has no time such as T09:00:00Z after its date";
 }
 
 const char *ReadGivenTime(const SagaPath *path, const JsonbValue *value, GivenTime *time)
@@ -41,7 +51,7 @@ const char *ReadGivenTime(const SagaPath *path, const JsonbValue *value, GivenTi
     Datum instant = 0;
 
     if (!Matches(string, INSTANT))
-        return Complain(path, psprintf("\"%s\" lacks its time or its offset", Excerpt(string)));
+        return Complain(path, psprintf("\"%s\" %s", Excerpt(string), WhyNoInstant(string)));
     if (TryFunctionCall(timestamptz_in, lengthof(arguments), arguments, &instant) != NULL)
         return Complain(path, psprintf("there is no such time as \"%s\"", Excerpt(string)));
     time->micros = DatumGetTimestampTz(instant);

@@ -20,6 +20,9 @@ SELECT answers('b#1', 'applied COMPLETED');
 SELECT refuses(sleeps(bad::jsonb), 'SG006', bad)
 FROM unnest('{90, "\"90\"", "\"2030-01-01T10:00:00\"", "\"2030-01-01\"", "\"2030-02-30T10:00:00Z\"", "\"tomorrow\"", "\"10:30\"",
               "\"01/02/2030 10:00+09\"", "\"-1 hour\"", "\"infinity\"", "null", "{}"}'::text[]) bad;
+SELECT throws_like(sleeps(to_jsonb(bad)), '%' || why, bad || ' ' || why)
+FROM (VALUES ('2030-01-01T10:00:00', 'lacks its offset'), ('2030-01-01', 'after its date'),
+             ('2030-01-01 10:00:00 +0900', 'with no space')) given (bad, why);
 
 SELECT scenario('an instant that has passed', steps('{"name": "release", "sleep": "$.input.until"}', booking('b')));
 SELECT starts('applied %', input => '{"until": "1999-12-31T23:59:59Z"}');
