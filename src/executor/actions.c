@@ -34,8 +34,7 @@ static Jsonb *DocumentFor(LockedSaga *locked, int step)
     return StepDocument(locked, &locked->definition->specs[step], SagaInput(locked));
 }
 
-/* Returns a complaint, or NULL. */
-static const char *TimeOfStep(LockedSaga *locked, int step, GivenTime *time)
+const char *TimeOfStep(LockedSaga *locked, int step, GivenTime *time)
 {
     const SagaPath *path = locked->definition->specs[step].time;
 
@@ -91,6 +90,20 @@ static const char *FixPayload(Batch *batch, LockedSaga *locked, int step)
     return NULL;
 }
 
+/*
+ * An operator may yet say that a step succeeded whose paths failed. Its undo must not find the first input,
+ * nor the payload of a step that an earlier version had in its place.
+ */
+static void HideEarlierPayloads(Batch *batch, LockedSaga *locked, int step)
+{
+    const StepPlan *plan = &locked->definition->plan.steps[step];
+
+    if (!locked->saga.isRevised || (plan->kind != STEP_QUEUE && plan->kind != STEP_FUNCTION) ||
+        locked->saga.steps[step].forward.keys.current > 0)
+        return;
+    AddPayload(&batch->history, &locked->row, step, 0, plan->hasArgs ? NULL : SagaInput(locked));
+}
+
 static void Prepare(Batch *batch, LockedSaga *locked, Action action)
 {
     const SagaPlan *plan = &locked->definition->plan;
@@ -103,14 +116,16 @@ static void Prepare(Batch *batch, LockedSaga *locked, Action action)
         complaint = TimeOfStep(locked, action.step, &time);
     if (complaint == NULL && isWanted)
         complaint = FixPayload(batch, locked, action.step);
-    if (complaint != NULL)
+    if (complaint != NULL) {
+        HideEarlierPayloads(batch, locked, action.step);
         Tell(batch, locked, action, ANSWER_BROKEN, ErrorBody(complaint));
-    else if (!isWanted)
+    } else if (!isWanted) {
         Tell(batch, locked, action, ANSWER_REFUSED, NULL);
-    else
+    } else {
         TellDoneUntil(
             batch, locked, action,
             EndOfTime(time, MachineTimerStart(plan, &locked->saga, action.step, batch->now), batch->now));
+    }
 }
 
 static void CheckAhead(Batch *batch, LockedSaga *locked, Action action)

@@ -134,7 +134,9 @@ static Problem *CompareHold(Batch *batch, LockedSaga *locked, int step, Comparis
 
     changed->step = step;
     changed->takesStock = change->payload && (given.status == HOLD_HELD || given.status == HOLD_CONFIRMED);
-    changed->hold.items = after;
+    /* After a migration or a corrected result, the path may give other lines than those that are held. */
+    if (change->payload)
+        changed->hold.items = after;
     if (changed->takesStock)
         StockExchange(&batch->stock, &given, after);
     amendment->holds = lappend(amendment->holds, changed);
@@ -164,6 +166,31 @@ static Problem *CompareChildren(const LockedSaga *locked, int step, Comparison d
     return CheckChildInputs(locked->definition, step, locked->row.id, after);
 }
 
+/* What a step did under an earlier version binds too, though its paths have changed since. */
+static void CompareAsBegun(LockedSaga *locked, int step, Amendment *amendment)
+{
+    const Command *command = &locked->saga.steps[step].forward;
+    const StepPlan *plan = &locked->definition->plan.steps[step];
+    int32 id = command->issuedVersion != 0       ? DefinitionAt(&locked->row, command->issuedVersion)
+               : command->phase == PHASE_SKIPPED ? DefinitionThatSkipped(&locked->row, plan->name)
+                                                 : 0;
+
+    if (id == 0 || id == locked->row.definitionId)
+        return;
+
+    const StepSpec *spec = &DefinitionById(id)->specs[step];
+    StepChange *change = &amendment->steps[step];
+    Comparison documents = {StepDocument(locked, spec, SagaInput(locked)),
+                            StepDocument(locked, spec, amendment->input)};
+
+    change->condition |= PathDiffers(spec->condition, documents);
+    if (spec->args != NULL && plan->kind != STEP_SAGA &&
+        MachineStepIsTouched(&locked->definition->plan, &locked->saga, step))
+        change->payload |= ArgsDiffer(spec->args, documents);
+    pfree(documents.before);
+    pfree(documents.after);
+}
+
 static Problem *CompareStep(Batch *batch, LockedSaga *locked, int step, Amendment *amendment)
 {
     const StepSpec *spec = &locked->definition->specs[step];
@@ -188,6 +215,8 @@ static Problem *CompareStep(Batch *batch, LockedSaga *locked, int step, Amendmen
                                              : kind == STEP_QUEUE || kind == STEP_FUNCTION;
     pfree(documents.before);
     pfree(documents.after);
+    if (locked->saga.isRevised)
+        CompareAsBegun(locked, step, amendment);
     return problem;
 }
 

@@ -71,6 +71,7 @@ extern bool Perform(Batch *batch, LockedSaga *locked, Action action);
 extern void ServeStock(Batch *batch, List *sagas);
 extern void TellWith(Batch *batch, LockedSaga *locked, Action action, Event answer, Jsonb *data,
                      Decision *decision);
+extern const char *TimeOfStep(LockedSaga *locked, int step, GivenTime *time); /* a complaint, or NULL */
 extern void LockHold(Batch *batch, const LockedSaga *locked, int step, Hold *hold);
 
 /* stock_order.c: those of the sagas whose stock can be taken with no risk of a deadlock. It stops the others.

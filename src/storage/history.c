@@ -87,6 +87,24 @@ void ChangeDefinition(SagaRow *saga, int32 earlierId)
                           0, 0);
 }
 
+static int32 OnlyId(QueryResult result)
+{
+    return result.count == 1 && !ResultIsNull(result, 0, 0) ? ResultInt(result, 0, 0) : 0;
+}
+
+int32 DefinitionAt(const SagaRow *saga, int64 version)
+{
+    return OnlyId(RUN_SQL(SELECT_ENTRY("definition_id"), BigintValue(saga->ordinal), TextValue(saga->id),
+                          BigintValue(version)));
+}
+
+int32 DefinitionThatSkipped(const SagaRow *saga, const char *step)
+{
+    return OnlyId(RUN_SQL("SELECT definition_id FROM saga.history WHERE ordinal = $1 AND saga_id = $2 AND "
+                          "event = 'skipped' AND command = $3 ORDER BY version LIMIT 1",
+                          BigintValue(saga->ordinal), TextValue(saga->id), TextValue(step)));
+}
+
 InputMatch CompareInput(const SagaRow *saga, Jsonb *input)
 {
     QueryResult result =

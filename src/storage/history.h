@@ -63,6 +63,10 @@ extern void KeepInputAsPayload(const SagaRow *saga, int step);
 /* Gives a locked saga its row's definition. Its history so far keeps the earlier one. */
 extern void ChangeDefinition(SagaRow *saga, int32 earlierId);
 
+/* The id of the definition that an entry was made under. Either may be 0 for the saga's present one. */
+extern int32 DefinitionAt(const SagaRow *saga, int64 version);
+extern int32 DefinitionThatSkipped(const SagaRow *saga, const char *step);
+
 typedef enum InputMatch {
     INPUT_SAME,
     INPUT_OTHER,

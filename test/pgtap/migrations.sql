@@ -97,6 +97,39 @@ SELECT claims_and_reports('a.undo#1', 'error', 'applied NEEDS_REVIEW%');
 SELECT migrates(steps(booking('a'), booking('b')), 'applied COMPENSATING%');
 SELECT claims_and_answers('a.undo#2', 'applied CANCELLED%');
 
+SELECT scenario('a hold keeps its lines when its path changes', changed('inventory', '{"ttl": "$.input.ttl"}', changing_order()));
+SELECT restock('SKU-B', 5);
+SELECT starts('applied %', input => order_input() || '{"ttl": "1 hour", "lines": [{"sku": "SKU-B", "quantity": 5}]}');
+SELECT migrates(changed('inventory', '{"ttl": "$.input.ttl", "hold": "$.input.lines"}', changing_order()), 'applied %');
+SELECT amends('{"ttl": "2 hours"}', 'applied %');
+SELECT expect(items, order_input() -> 'items', 'and when its ttl does') FROM saga_holds;
+SELECT cancels('applied CANCELLED%');
+SELECT stock_is('1/0/0');
+SELECT stock_is('5/0/0', 'SKU-B');
+
+SELECT scenario('what a step read under the earlier version still binds',
+                steps(booking('review', '{"when": "$.input.risk > 1000", "args": {}}'), booking('pay', '{"args": "$.input.amount"}'),
+                      booking('all'), '{"name": "approval", "wait": "1 hour", "args": "$.input.limit"}'));
+SELECT starts('applied %', input => '{"risk": 500, "amount": 5, "total": 5, "limit": 1}');
+SELECT claims_and_answers('pay#1', 'applied %');
+SELECT claims_and_answers('all#1', 'applied %');
+SELECT migrates(steps(booking('review', '{"when": "$.input.risk > 100", "args": {}}'), booking('pay', '{"args": "$.input.total"}'),
+                      booking('all', '{"args": {}}'), '{"name": "approval", "wait": "1 hour"}'), 'applied %');
+SELECT amends('{"amount": 500}', 'too_late % Step "pay" %');
+SELECT amends('{"limit": 500}', 'too_late % Step "approval" %');
+SELECT amends('{"risk": 5000}', 'too_late % Step "review" %');
+SELECT amends('{"risk": 600, "address": "Busan"}', 'applied %');
+
+SELECT scenario('an undo does not get the payload of the step that was in its place',
+                steps(booking('a', '{"args": "$.input.amount"}'), booking('z')));
+SELECT starts('applied %');
+SELECT migrates(steps(booking('b', '{"when": "$.input.amount > 0", "args": "$.input.typo"}'), booking('z')), 'applied NEEDS_REVIEW%');
+SELECT resolves('b', 'succeeded', 'applied %');
+SELECT cancels('applied %');
+SELECT claims('b.undo#1');
+SELECT payload_is('b.undo#1', '{}');
+SELECT reports('b.undo#1', 'succeeded', 'applied CANCELLED%');
+
 SELECT scenario('a sleep goes on', steps('{"name": "nap", "sleep": "1 hour"}', booking('b')));
 SELECT starts('applied %');
 SELECT time_passes('50 minutes');
