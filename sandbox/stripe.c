@@ -107,6 +107,7 @@ static const struct route routes[] = {
     {"GET", "/stripe/v1/charges/*", "retrieve_charge", false, stripe_retrieve_charge},
     {"POST", "/stripe/v1/refunds", "refund", true, stripe_refund},
     {"GET", "/stripe/v1/refunds", "list_refunds", true, stripe_list_refunds},
+    {"GET", "/stripe/v1/refunds/*", "retrieve_refund", true, stripe_retrieve_refund},
     {"GET", "/stripe/v1/payment_intents", "list_intents", false, stripe_list_intents},
     {"GET", "/stripe/v1/events", "list_events", false, stripe_list_events},
     {"GET", "/stripe/v1/disputes", "list_disputes", false, stripe_list_disputes},
@@ -118,6 +119,8 @@ static json_t *intent_named_by(const struct call *call)
     const char *charge =
         same(call->action, "retrieve_charge") ? call->path_id : text_of(call->params, "charge");
 
+    if (same(call->action, "retrieve_refund"))
+        return stripe_intent(text_of(stripe_refund_by_id(call->path_id), "payment_intent"));
     if (*charge)
         return stripe_intent(text_of(stripe_charge(charge), "payment_intent"));
     return stripe_intent(*call->path_id ? call->path_id : text_of(call->params, "payment_intent"));
@@ -126,9 +129,9 @@ static json_t *intent_named_by(const struct call *call)
 static bool identify(struct call *call)
 {
     call->service = "payment";
-    if (same(call->path, "/stripe/dispute")) {
+    if (among(call->path, "/stripe/dispute|/stripe/bounce")) {
         call->params = json_loadb(call->body, call->size, 0, NULL);
-        stripe_dispute(call);
+        (same(call->path, "/stripe/bounce") ? stripe_bounce : stripe_dispute)(call);
         return false;
     }
     call->params = same(call->method, "GET") ? call_queries(call) : stripe_parse_form(call->body);

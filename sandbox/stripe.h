@@ -46,6 +46,9 @@ void stripe_list_events(struct call *call);
 void stripe_list_disputes(struct call *call);
 
 /* stripe_refunds.c */
+json_t *stripe_refund_by_id(const char *id);
+void stripe_retrieve_refund(struct call *call);
+void stripe_bounce(struct call *call);
 void stripe_refund(struct call *call);
 void stripe_list_refunds(struct call *call);
 void stripe_dispute(struct call *call);

@@ -1,7 +1,8 @@
 /* Money that goes back: Stripe's refunds and disputes. Neither changes the intent's status. */
 #include "stripe.h"
 
-static json_t *refunds;  /* intent id -> its refunds, newest first */
+static json_t *refunds; /* intent id -> its refunds, newest first */
+static json_t *by_id;
 static json_t *releases; /* refund id -> true, if it only released what was never captured */
 
 static json_t *refunds_of(const json_t *intent)
@@ -38,6 +39,8 @@ static json_t *add_refund(const json_t *intent, json_int_t amount, const char *s
                   text_of(intent, "latest_charge"), "status", status, "metadata");
 
     json_array_insert_new(refunds_of(intent), 0, refund);
+    by_id = by_id ?: json_object();
+    json_object_set(by_id, text_of(refund, "id"), refund);
     return refund;
 }
 
@@ -100,6 +103,31 @@ void stripe_refund(struct call *call)
             decide_refund(refund, true);
         reply_json(call, 200, json_incref(refund));
     }
+}
+
+json_t *stripe_refund_by_id(const char *id)
+{
+    return json_object_get(by_id, id);
+}
+
+void stripe_retrieve_refund(struct call *call)
+{
+    reply_json(call, 200, json_incref(stripe_refund_by_id(call->path_id)));
+}
+
+/* Stands in for a bank that sends a refund back. */
+void stripe_bounce(struct call *call)
+{
+    json_t *refund = stripe_refund_by_id(text_of(call->params, "refund"));
+    const json_t *intent = stripe_intent(text_of(refund, "payment_intent"));
+
+    if (!stripe_is(refund, "succeeded")) {
+        stripe_refuse(call, NULL, "refund must name a refund that has succeeded.");
+        return;
+    }
+    stripe_record(intent, "bounce", left_after(intent, "succeeded") == 0, number_of(refund, "amount"));
+    decide_refund(refund, false);
+    reply_json(call, 200, json_incref(refund));
 }
 
 void stripe_list_refunds(struct call *call)

@@ -273,12 +273,13 @@ static void cancel(struct call *call)
     } else {
         amount -= fault_is(call, "wrong_amount");
         set_number(payment, "balanceAmount", balance - amount);
-        json_array_append_new(member(&payment, "cancels", json_array),
-                              json_pack("{so sI ss}", "transactionKey", new_id("txn"), "cancelAmount", amount,
-                                        "cancelReason", text_of(call->params, "cancelReason")));
         if (paid)
             pay_back(call, amount, amount == balance);
         set_status(call->object, amount == balance ? "CANCELED" : "PARTIAL_CANCELED");
+        json_array_append_new(member(&payment, "cancels", json_array),
+                              json_pack("{ss sI ss}", "transactionKey",
+                                        text_of(payment, "lastTransactionKey"), "cancelAmount", amount,
+                                        "cancelReason", text_of(call->params, "cancelReason")));
         toss_keep_transaction(payment, amount);
         reply_json(call, 200, json_incref(payment));
     }

@@ -28,6 +28,10 @@
 #define REFUND(status, amount, key)                                                                          \
     "{'id': 're_1', 'payment_intent': 'pi_1', 'currency': 'usd', 'status': '" status                         \
     "', 'amount': " #amount MARK("payment.undo", key) "}"
+#define RETURN(status, amount, effect, key)                                                                  \
+    "{'id': 're_3', 'payment_intent': 'pi_1', 'currency': 'usd', 'status': '" status "', 'amount': " #amount \
+    ", 'metadata': {'saga_action': 'refund_part', 'saga_command': 'refund', 'saga_effect_id': '" effect      \
+    "', 'saga_key': '" key "'}}"
 #define THEIR_REFUND(status, amount)                                                                         \
     "{'id': 're_2', 'payment_intent': 'pi_1', 'metadata': {}, 'status': '" status "', 'amount': " #amount "}"
 #define LIST(refunds) "{'has_more': false, 'data': [" refunds "]}"

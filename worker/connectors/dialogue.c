@@ -55,6 +55,11 @@ void dialogue_run(const struct exchange *exchange, struct decision *decision, co
                  command->action, keys[command->undo][command->lookup]);
 }
 
+const char *object_of_return(const struct command *command)
+{
+    return word_in(command->action, RETURN_ACTION " " RETURN_LOOKUP) ? command->effect_id : NULL;
+}
+
 struct dialogue dialogue_of(const struct exchange *exchange, struct decision *decision)
 {
     return (struct dialogue){exchange->command, exchange->settings,   exchange->responses,

@@ -7,6 +7,10 @@
 
 #include "connector.h"
 
+/* A return: the forward action that refunds a part of a payment, whichever saga owns that. */
+#define RETURN_ACTION "refund_part"
+#define RETURN_LOOKUP "find_refund_part"
+
 /* Where a provider's errors keep what they say. */
 struct error_format {
     const char *code_path;
@@ -37,6 +41,10 @@ struct action {
 /* Runs the command's action, unless the definition uses it in a way that it was not made for. */
 void dialogue_run(const struct exchange *exchange, struct decision *decision, const struct action *actions,
                   const struct error_format *errors);
+
+/* A return owns its effect id in place of the payment, so that news of its refund finds it. NULL for any
+ * other command. */
+const char *object_of_return(const struct command *command);
 
 struct dialogue dialogue_of(const struct exchange *exchange, struct decision *decision);
 

@@ -55,14 +55,34 @@ static bool is_another_sagas(const struct payment *payment, const json_t *intent
     return stripe_is_another_sagas(intent, payment->command->saga_id, payment->command->effect_id);
 }
 
-/* Why the intent's money is no longer all there, or NULL. Its status does not change when that happens. */
-static const char *taken_back(const json_t *intent)
+/*
+ * Decides, and returns true, if the intent's money is no longer all there. Its status does not change when
+ * that happens. Returns of a payment that this saga made take nothing back.
+ */
+static bool judge_taken_back(struct payment *payment, const json_t *intent)
 {
+    const char *refunded = "the payment was refunded, in whole or in part";
+
     if (json_is_true(json_at(intent, "latest_charge.disputed")))
-        return IS_DISPUTED;
-    return json_integer_at(intent, "latest_charge.amount_refunded") > 0
-               ? "the payment was refunded, in whole or in part"
-               : NULL;
+        return stripe_conclude(payment, OUTCOME_REVERSED, intent, IS_DISPUTED);
+    if (json_integer_at(intent, "latest_charge.amount_refunded") <= 0)
+        return false;
+    if (!stripe_has_marks(intent))
+        return stripe_conclude(payment, OUTCOME_REVERSED, intent, refunded);
+
+    const struct http_response *response = stripe_get_refunds(payment->dialogue, payment->id);
+    size_t index;
+    json_t *refund;
+
+    if (!response)
+        return true;
+    json_array_foreach (json_at(response->json, "data"), index, refund)
+        if (!stripe_has_failed(refund) && !stripe_is_return(refund))
+            return stripe_conclude(payment, OUTCOME_REVERSED, intent, refunded);
+    if (response_ok(response) && json_is_false(json_at(response->json, "has_more")))
+        return false;
+    dialogue_fail(payment->dialogue, response);
+    return true;
 }
 
 /*
@@ -132,6 +152,14 @@ static bool may_set_amount(const struct payment *payment, const json_t *intent)
             (status_in(intent, PAYABLE) && is_of_an_earlier_try(payment, intent)));
 }
 
+/* A restored saga meets its own later capture. */
+static bool is_captured_in_part(const struct payment *payment, const json_t *intent)
+{
+    return status_in(intent, "succeeded") && stripe_has_marks(intent) &&
+           json_text_is(intent, "capture_method", "manual") &&
+           json_integer_at(intent, "amount_received") < payment->amount;
+}
+
 static bool judge_authorization(struct payment *payment, const json_t *intent)
 {
     bool right_amount = stripe_has_amount(payment, intent, "amount");
@@ -148,10 +176,11 @@ static bool judge_authorization(struct payment *payment, const json_t *intent)
                               "the intent has no payment method that works", judge_authorization);
     if (status_in(intent, UNCONFIRMED))
         return false;
-    if (!right_amount || !stripe_has_amount(payment, intent, stripe_amount_field(intent)))
+    if (!right_amount || !(stripe_has_amount(payment, intent, stripe_amount_field(intent)) ||
+                           is_captured_in_part(payment, intent)))
         return stripe_conclude(payment, OUTCOME_REVERSED, intent, "Stripe shows another amount");
-    if (status_in(intent, AUTHORIZED) && taken_back(intent))
-        return stripe_conclude(payment, OUTCOME_REVERSED, intent, taken_back(intent));
+    if (status_in(intent, AUTHORIZED) && judge_taken_back(payment, intent))
+        return true;
 
     /* Webhooks and listings name the key that is marked, so it must be the one that succeeds. */
     return json_has(intent, "metadata.saga_command") && !is_of_an_earlier_try(payment, intent) &&
@@ -219,8 +248,7 @@ static bool judge_capture(struct payment *payment, const json_t *intent)
                stripe_refuse(payment, intent, "amount_mismatch", "the intent is in another currency");
     if (!stripe_has_amount(payment, intent, "amount_received"))
         return stripe_conclude(payment, OUTCOME_REVERSED, intent, "Stripe captured another amount");
-    return stripe_conclude(payment, taken_back(intent) ? OUTCOME_REVERSED : OUTCOME_SUCCEEDED, intent,
-                           taken_back(intent));
+    return judge_taken_back(payment, intent) || stripe_conclude(payment, OUTCOME_SUCCEEDED, intent, NULL);
 }
 
 static void capture(struct dialogue *dialogue)
@@ -244,6 +272,7 @@ static void stripe_next(const struct exchange *exchange, struct decision *decisi
         {"authorize", "find_payment", false, authorize},
         {"capture", "find_capture", false, capture},
         {"refund", "find_refund", true, stripe_undo},
+        {RETURN_ACTION, RETURN_LOOKUP, false, stripe_return},
         {0},
     };
 

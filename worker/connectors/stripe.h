@@ -31,12 +31,12 @@ struct payment {
 enum risk {
     HARMLESS,
     MOVES_MONEY,
+    MOVES_MONEY_AGAIN, /* under another key, it would work a second time */
 };
 
 /* Decides, and returns true, if the intent's state settles the command. */
 typedef bool intent_judge(struct payment *payment, const json_t *intent);
 
-/* The id of the payload's intent, or NULL if it has none. */
 const char *stripe_object(const struct command *command);
 
 /* False once it has decided that the payload cannot be sent. */
@@ -95,6 +95,7 @@ bool stripe_refuse(struct payment *payment, const json_t *object, const char *co
 bool stripe_has_marks(const json_t *object);
 bool stripe_was_authorized(const json_t *intent);
 bool stripe_is_by_an_undo(const json_t *refund);
+bool stripe_is_return(const json_t *refund);
 bool stripe_has_failed(const json_t *refund);
 bool stripe_is_outside_refund(
     const json_t *refund); /* whether it is a reversal, while the saga is not undoing */
@@ -104,5 +105,7 @@ bool stripe_dispute_is_over(const json_t *dispute); /* and the money is ours */
 json_t *stripe_reversal(const struct owner *owner, bool undo, const json_t *cause, const char *error);
 
 decider stripe_list, stripe_examine;
+void stripe_examine_return(struct dialogue *dialogue, const char *id);
+void stripe_return(struct dialogue *dialogue);
 void stripe_undo(struct dialogue *dialogue);
 void stripe_webhook(const struct exchange *webhook, struct decision *decision);

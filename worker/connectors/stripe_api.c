@@ -19,7 +19,7 @@ static int64_t to_stripe_units(const struct money *money)
     return money_decimals(money) == 3 && amount % 10 != 0 ? 0 : amount;
 }
 
-const char *stripe_object(const struct command *command)
+static const char *intent_named_by(const struct command *command)
 {
     const char *id = json_text_at(command->payload, "payment_intent");
     bool is_id = id && after_prefix(id, "pi_") && strlen(id) <= MAX_ID_BYTES;
@@ -27,9 +27,14 @@ const char *stripe_object(const struct command *command)
     return is_id && !text_equal(command->action, "create") ? id : NULL;
 }
 
+const char *stripe_object(const struct command *command)
+{
+    return object_of_return(command) ?: intent_named_by(command);
+}
+
 bool stripe_read_payment(struct dialogue *dialogue, struct payment *payment, bool needs_intent)
 {
-    *payment = (struct payment){dialogue, dialogue->command, .id = stripe_object(dialogue->command)};
+    *payment = (struct payment){dialogue, dialogue->command, .id = intent_named_by(dialogue->command)};
 
     const char *problem = money_read(payment->command->payload, &payment->money);
 
@@ -122,8 +127,7 @@ bool stripe_is_refusal(const struct payment *payment, const struct http_response
            !json_text_is(response->headers, "stripe-should-retry", "true");
 }
 
-/* A spent key is replaced, which is safe because the intent's state lets none of these requests work twice.
- */
+/* A spent key is replaced where the intent's state lets no request work twice. */
 const struct http_response *stripe_post(struct payment *payment, const char *path, const char *purpose,
                                         json_t *form, enum risk risk)
 {
@@ -131,12 +135,12 @@ const struct http_response *stripe_post(struct payment *payment, const char *pat
     const char *key = payment->command->idempotency_key;
     int tries = 0;
 
-    for (; tries < 2 && (!response || key_is_spent(response)); tries++) {
+    for (; tries < (risk == MOVES_MONEY_AGAIN ? 1 : 2) && (!response || key_is_spent(response)); tries++) {
         response = dialogue_take(payment->dialogue);
         if (!response)
             break;
-        if (risk == MOVES_MONEY && response_may_have_acted(response) &&
-            !stripe_is_refusal(payment, response) && !is_throttled(payment, response))
+        if (risk != HARMLESS && response_may_have_acted(response) && !stripe_is_refusal(payment, response) &&
+            !is_throttled(payment, response))
             payment->dialogue->doubt = true;
     }
     if (!response) {

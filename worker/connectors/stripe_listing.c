@@ -98,7 +98,10 @@ void stripe_list(const struct exchange *exchange, struct decision *decision)
 
     json_array_foreach (rows, index, row) {
         const char *name = cursor.in_events ? name_in_event(row, since) : json_text_at(row, "id");
+        const char *refund = json_text_at(row, "data.object.id");
 
+        if (stripe_is_return(json_at(row, "data.object")) && listing_is_id(refund))
+            json_array_append_new(payments, json_pack("{ss}", "name", refund));
         if (listing_is_id(name))
             json_array_append_new(
                 payments, json_pack("{ss sO*}", "name", name, "shown", cursor.in_events ? NULL : row));
@@ -229,12 +232,30 @@ static json_t *reversals_of(const struct reading *reading, const struct owner *o
     return reversals;
 }
 
+/* Whether returns, and nothing else, have taken money from it. */
+static bool is_only_returned(const struct reading *reading)
+{
+    size_t index;
+    json_t *cause;
+
+    json_array_foreach (reading->disputes, index, cause)
+        if (!stripe_dispute_is_over(cause))
+            return false;
+    json_array_foreach (reading->refunds, index, cause)
+        if (!stripe_has_failed(cause) && !stripe_is_return(cause))
+            return false;
+    return index > 0;
+}
+
 static json_t *judge(const struct reading *reading, const struct owner *owner)
 {
     const json_t *intent = reading->intent;
     const char *effect_id = json_text_at(intent, "metadata.saga_effect_id");
     const char *key = json_text_at(intent, "metadata.saga_key");
     bool is_standing = stands(reading);
+
+    if (!is_standing && is_only_returned(reading))
+        return NULL;
 
     /* A later step's undo can return the money while this step's is yet to be issued. */
     if (!is_standing && owner->undoing && word_in(owner->status, STEP_SUCCEEDED))
@@ -264,13 +285,18 @@ void stripe_examine(const struct exchange *exchange, struct decision *decision)
     struct dialogue dialogue = dialogue_of(exchange, decision);
     struct reading reading = {.intent = json_at(exchange->subject, "shown")};
     struct owner owner = {0};
+    const char *name = json_text_at(exchange->subject, "name") ?: "";
 
     dialogue.errors = &stripe_errors;
+    if (after_prefix(name, "re_") || after_prefix(name, "pyr_")) {
+        stripe_examine_return(&dialogue, name);
+        return;
+    }
     if (has_refunds(reading.intent) || json_is_true(json_at(reading.intent, "latest_charge.disputed"))) {
         listing_conclude(&dialogue, json_pack("{sb}", "again", true));
         return;
     }
-    if (!reading.intent && !read_by_name(&dialogue, json_text_at(exchange->subject, "name"), &reading))
+    if (!reading.intent && !read_by_name(&dialogue, name, &reading))
         return;
 
     const json_t *intent = reading.intent;

@@ -27,7 +27,7 @@ bool stripe_has_failed(const json_t *refund)
 
 bool stripe_is_outside_refund(const json_t *refund)
 {
-    return !stripe_has_failed(refund) && !stripe_is_by_an_undo(refund);
+    return !stripe_has_failed(refund) && !stripe_is_by_an_undo(refund) && !stripe_is_return(refund);
 }
 
 bool stripe_dispute_is_over(const json_t *dispute)

@@ -26,6 +26,7 @@ static bool judge_refunds(struct payment *payment, const json_t *intent, int64_t
                     json_integer_at(intent, "amount_received") > 0 &&
                     json_is_false(json_at(response->json, "has_more"));
     bool one_is_ours = false;
+    int64_t returned = 0;
     const json_t *made = NULL;
     const json_t *waiting = NULL;
     const json_t *failed = NULL;
@@ -43,7 +44,9 @@ static bool judge_refunds(struct payment *payment, const json_t *intent, int64_t
             readable = false;
         } else {
             *refunded += amount;
-            one_is_ours |= json_has(refund, "metadata.saga_key");
+            returned += stripe_is_return(refund) ? amount : 0;
+            one_is_ours |=
+                stripe_is_by_an_undo(refund) || json_integer_is(intent, "amount_received", returned);
             made = made ?: refund;
             waiting = status_in(refund, "succeeded") ? waiting : refund;
         }
@@ -90,11 +93,15 @@ static void refund_captured(struct payment *payment, const json_t *intent)
         return;
     }
 
+    int64_t refunded_before = refunded;
+
     /* The list, unlike a reply, is never a replay, and it shows whether the whole amount is back. */
     if (judge_refunds(payment, intent, &refunded))
         return;
     if (response_ok(response))
         stripe_conclude(payment, OUTCOME_UNKNOWN, response->json, "Stripe refunded another amount");
+    else if (refunded != refunded_before) /* a return came between, so less is left */
+        dialogue_fail(payment->dialogue, response);
     else
         stripe_reject(payment, stripe_believed_refusal(payment, response));
 }

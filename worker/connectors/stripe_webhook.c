@@ -182,7 +182,7 @@ static void on_refund(const struct event *event)
         report_reversal(event, false, event->object, WAS_REFUNDED);
 }
 
-/* It does not say by which refund. While no undo has been issued, none is ours. */
+/* It does not say by which refund. */
 static void on_refunded_charge(const struct event *event)
 {
     if (event->owner.undoing) {
@@ -216,6 +216,28 @@ static void on_dispute(const struct event *event)
         ignore(event);
     else if (fetch_intent(event))
         report_reversal(event, false, event->object, IS_DISPUTED);
+}
+
+/* It is news for the return's saga, and none for the payment's. */
+static void on_return(struct event *event)
+{
+    const json_t *refund = event->object;
+    struct owner *owner = &event->owner;
+
+    if (!owner_fetch(event->dialogue, json_text_at(refund, "metadata.saga_effect_id"), owner) ||
+        is_foreign(event, refund))
+        return;
+    owner->key = json_text_at(refund, "metadata.saga_key");
+    if (!stripe_has_failed(refund))
+        on_own_refund(event);
+    else if (owner->leased)
+        owner_ask_again(event->dialogue);
+    else if (word_in(owner->status, STEP_OPEN))
+        owner_look_up(event->dialogue, owner, false);
+    else if (word_in(owner->status, STEP_SUCCEEDED))
+        report_reversal(event, false, refund, "the refund failed");
+    else
+        ignore(event);
 }
 
 static const struct kind {
@@ -279,6 +301,8 @@ void stripe_webhook(const struct exchange *webhook, struct decision *decision)
         decide_answer(decision, 400, "the body is not a Stripe event");
     else if (!kind)
         ignore(&event);
+    else if (kind->handle == on_refund && stripe_is_return(event.object))
+        on_return(&event);
     else if (find_intent(&event, kind->intent_path) &&
              owner_fetch(&dialogue, event.intent_id, &event.owner) && !is_foreign(&event, event.object))
         kind->handle(&event);

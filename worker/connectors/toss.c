@@ -5,28 +5,15 @@
  */
 #include "toss.h"
 
-#include "money.h"
-
 #define MAX_PAYMENT_KEY_BYTES 200
 #define MAX_REASON_CHARACTERS 200
 
 #define UNCONFIRMED "READY IN_PROGRESS"
 #define STANDING "DONE WAITING_FOR_DEPOSIT PARTIAL_CANCELED"
 
-#define TRY_AGAIN_CODES "FORBIDDEN_CONSECUTIVE_REQUEST NOT_AVAILABLE_BANK"
 #define FINAL_CONFIRM_CODES                                                                                  \
     "REJECT_CARD_PAYMENT REJECT_CARD_COMPANY REJECT_ACCOUNT_PAYMENT FDS_ERROR INVALID_REJECT_CARD "          \
     "INVALID_STOPPED_CARD NOT_FOUND_PAYMENT NOT_FOUND_PAYMENT_SESSION BELOW_MINIMUM_AMOUNT"
-#define FINAL_CANCEL_CODES                                                                                   \
-    "NOT_CANCELABLE_PAYMENT NOT_CANCELABLE_AMOUNT EXCEED_MAX_REFUND_DUE REFUND_REJECTED"
-
-struct order {
-    struct dialogue *dialogue;
-    const char *id;
-    const char *payment_key;
-    struct money money;
-    char digits[24]; /* an id that was given as a number */
-};
 
 /* A POST that changes a payment. */
 struct change {
@@ -36,21 +23,26 @@ struct change {
     bool (*judge)(struct order *order, const json_t *payment); /* decides if the payment's state settles it */
 };
 
-static const char *toss_object(const struct command *command)
+static const char *payment_key_of(const struct command *command)
 {
     const char *key = json_text_at(command->payload, "payment_key");
 
     return key && *key && strlen(key) <= MAX_PAYMENT_KEY_BYTES ? key : NULL;
 }
 
-static bool read_order(struct dialogue *dialogue, struct order *order)
+static const char *toss_object(const struct command *command)
+{
+    return object_of_return(command) ?: payment_key_of(command);
+}
+
+bool toss_read_order(struct dialogue *dialogue, struct order *order)
 {
     const json_t *payload = dialogue->command->payload;
 
     *order = (struct order){.dialogue = dialogue,
                             .id = json_has(payload, "order_id") ? json_text_at(payload, "order_id")
                                                                 : dialogue->command->saga_id,
-                            .payment_key = toss_object(dialogue->command)};
+                            .payment_key = payment_key_of(dialogue->command)};
     if (json_is_integer(json_at(payload, "order_id"))) {
         (void)snprintf(order->digits, sizeof order->digits, "%lld",
                        (long long)json_integer_at(payload, "order_id"));
@@ -63,6 +55,8 @@ static bool read_order(struct dialogue *dialogue, struct order *order)
         problem = "\"currency\" must be KRW";
     if (!toss_is_order_id(order->id))
         problem = "\"order_id\", or without it the saga's id, must be 6 to 64 letters, digits, - and _";
+    if (object_of_return(dialogue->command) && !json_has(payload, "order_id"))
+        problem = "\"order_id\" must be that of the order that was paid";
     if (!order->payment_key)
         problem = "\"payment_key\" must be the key from the buyer's checkout";
     if (problem)
@@ -80,7 +74,7 @@ static const json_t *payment_in(const struct http_response *response, const char
                : NULL;
 }
 
-static const json_t *fetch_payment(struct order *order)
+const json_t *toss_fetch_payment(struct order *order)
 {
     const struct http_response *response = toss_look_up(order->dialogue, order->id);
     const json_t *payment = response ? payment_in(response, order->id) : NULL;
@@ -95,7 +89,7 @@ static bool conclude(struct order *order, enum outcome outcome, const json_t *pa
     return dialogue_decide(order->dialogue, outcome, toss_result(payment), error);
 }
 
-static bool reject(struct order *order, const json_t *payment, const char *code, const char *error)
+bool toss_reject(struct order *order, const json_t *payment, const char *code, const char *error)
 {
     return dialogue_decide(order->dialogue, OUTCOME_REJECTED, with_code(toss_result(payment), code), error);
 }
@@ -157,7 +151,7 @@ static const struct http_response *try_change(struct order *order, const struct 
 
     /* An earlier attempt may have gone through under a key of its own. */
     if (!final || dialogue->command->attempt > 1) {
-        payment = fetch_payment(order);
+        payment = toss_fetch_payment(order);
         if (!payment || change->judge(order, payment))
             return NULL;
     }
@@ -189,12 +183,16 @@ static bool judge_confirm(struct order *order, const json_t *payment)
 {
     if (!is_ours(order, payment))
         return status_in(payment, STANDING " CANCELED") &&
-               reject(order, payment, "payment_in_use", "another payment has used this order id");
+               toss_reject(order, payment, "payment_in_use", "another payment has used this order id");
+
+    /* A payment that was returned before this step first ran has paid for something else. */
+    if (toss_is_only_returned(payment) && has_amount(order, payment) && order->dialogue->command->attempt > 1)
+        return conclude(order, OUTCOME_SUCCEEDED, payment, NULL);
     if (status_in(payment, TOSS_FAILED " CANCELED"))
-        return reject(order, payment, "payment_ended", "the payment has ended");
+        return toss_reject(order, payment, "payment_ended", "the payment has ended");
     if (status_in(payment, UNCONFIRMED))
         return !has_amount(order, payment) &&
-               reject(order, payment, "amount_mismatch", "the checkout was for another amount");
+               toss_reject(order, payment, "amount_mismatch", "the checkout was for another amount");
     if (status_in(payment, "PARTIAL_CANCELED"))
         return conclude(order, OUTCOME_REVERSED, payment, "a part of the payment was canceled");
     if (!has_amount(order, payment))
@@ -208,43 +206,48 @@ static void confirm(struct dialogue *dialogue)
                                          judge_confirm};
     struct order order;
 
-    if (!read_order(dialogue, &order))
+    if (!toss_read_order(dialogue, &order))
         return;
     if (!dialogue->command->lookup) {
         make_change(&order, &change);
         return;
     }
 
-    const json_t *payment = fetch_payment(&order);
+    const json_t *payment = toss_fetch_payment(&order);
 
     if (payment && !judge_confirm(&order, payment))
         conclude(&order, OUTCOME_ABSENT, payment, NULL);
 }
 
 /* Toss refuses a longer reason, which must not keep a buyer from a refund. It may count in UTF-16. */
-static json_t *cancel_reason(const char *reason)
+static json_t *cancel_reason(const char *reason, const char *mark)
 {
-    size_t size = 0;
+    int size = 0;
 
     if (!reason || !*reason)
-        return json_string("주문 취소");
-    for (int length = 0; reason[size]; size++) {
+        reason = "주문 취소";
+    for (size_t length = strlen(mark); reason[size]; size++) {
         unsigned char byte = reason[size];
 
         length += ((byte & 0xc0) != 0x80) + (byte >= 0xf0);
         if (length > MAX_REASON_CHARACTERS)
             break;
     }
-    return json_stringn(reason, size);
+    return json_sprintf("%.*s%s", size, reason, mark);
+}
+
+json_t *toss_cancel_body(const struct order *order, const char *mark)
+{
+    const json_t *payload = order->dialogue->command->payload;
+
+    return json_pack("{so sO*}", "cancelReason", cancel_reason(json_text_at(payload, "cancel_reason"), mark),
+                     "refundReceiveAccount",
+                     json_has(payload, "refund_account") ? json_at(payload, "refund_account") : NULL);
 }
 
 static json_t *cancel_body(const struct order *order)
 {
-    const json_t *payload = order->dialogue->command->payload;
-
-    return json_pack("{so sO*}", "cancelReason", cancel_reason(json_text_at(payload, "cancel_reason")),
-                     "refundReceiveAccount",
-                     json_has(payload, "refund_account") ? json_at(payload, "refund_account") : NULL);
+    return toss_cancel_body(order, "");
 }
 
 static bool judge_cancel(struct order *order, const json_t *payment)
@@ -255,12 +258,16 @@ static bool judge_cancel(struct order *order, const json_t *payment)
     /* Nothing can stop a confirmation that is still on its way, so wait until the checkout has expired. */
     if (status_in(payment, UNCONFIRMED))
         return conclude(order, OUTCOME_PENDING, payment, NULL);
-    if (!status_in(payment, "CANCELED"))
+
+    /* Another transfer would hide how a return's has ended. */
+    bool follows_return = toss_is_return(toss_latest_cancel(payment));
+
+    if (!status_in(payment, "CANCELED") && (!follows_return || toss_refund_of(payment) == TOSS_REFUND_DONE))
         return false;
-    if (!json_integer_is(payment, "balanceAmount", 0))
+    if (status_in(payment, "CANCELED") && !json_integer_is(payment, "balanceAmount", 0))
         return conclude(order, OUTCOME_REVERSED, payment, "Toss shows a balance after the cancellation");
     if (toss_refund_of(payment) == TOSS_REFUND_FAILED)
-        return conclude(order, OUTCOME_REJECTED, payment, "the refund did not reach the buyer's account");
+        return conclude(order, OUTCOME_REJECTED, payment, TOSS_NOT_REFUNDED);
     return conclude(order, toss_refund_of(payment) == TOSS_REFUND_DONE ? OUTCOME_SUCCEEDED : OUTCOME_PENDING,
                     payment, NULL);
 }
@@ -274,7 +281,7 @@ static void cancel(struct dialogue *dialogue)
         return;
 
     struct order order;
-    const json_t *payment = read_order(dialogue, &order) ? fetch_payment(&order) : NULL;
+    const json_t *payment = toss_read_order(dialogue, &order) ? toss_fetch_payment(&order) : NULL;
 
     if (!payment || judge_cancel(&order, payment))
         return;
@@ -289,6 +296,7 @@ static void toss_next(const struct exchange *exchange, struct decision *decision
     static const struct action actions[] = {
         {"confirm", "find_payment", false, confirm},
         {"cancel", "find_cancel", true, cancel},
+        {RETURN_ACTION, RETURN_LOOKUP, false, toss_return},
         {0},
     };
 

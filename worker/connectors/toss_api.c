@@ -19,6 +19,13 @@ enum toss_refund toss_refund_of(const json_t *payment)
     return word_in(status, "FAILED PARTIAL_FAILED") ? TOSS_REFUND_FAILED : TOSS_REFUND_PENDING;
 }
 
+const json_t *toss_latest_cancel(const json_t *payment)
+{
+    const json_t *cancels = json_at(payment, "cancels");
+
+    return json_array_get(cancels, json_array_size(cancels) - 1);
+}
+
 const json_t *toss_payment_in(const struct http_response *response, const char *order_id)
 {
     if (response->status == 404 && json_text_is(response->json, "code", "NOT_FOUND_PAYMENT"))
@@ -51,13 +58,23 @@ json_t *toss_result(const json_t *payment)
                      json_text_at(payment, "virtualAccount.refundStatus"));
 }
 
-/* It names the change and not the delivery, so that a change is reported once. */
+/* It names the change and not the delivery, so that a change is reported once. Later returns are no part of
+ * it. */
 static json_t *change_id(const json_t *payment)
 {
+    const json_t *cancels = json_at(payment, "cancels");
+    const char *status = json_text_at(payment, "status");
     const char *transaction = json_text_at(payment, "lastTransactionKey");
+    int64_t balance = json_integer_at(payment, "balanceAmount");
+    size_t count = status_in(payment, "PARTIAL_CANCELED CANCELED") ? json_array_size(cancels) : 0;
 
-    return json_sprintf("toss:%.40s:%lld:%.64s", json_text_at(payment, "status"),
-                        (long long)json_integer_at(payment, "balanceAmount"), transaction ? transaction : "");
+    for (; count > 1 && toss_is_return(json_array_get(cancels, count - 1)); count--) {
+        status = "PARTIAL_CANCELED";
+        transaction = json_text_at(json_array_get(cancels, count - 2), "transactionKey");
+        (void)__builtin_add_overflow(
+            balance, json_integer_at(json_array_get(cancels, count - 1), "cancelAmount"), &balance);
+    }
+    return json_sprintf("toss:%.40s:%lld:%.64s", status, (long long)balance, transaction ? transaction : "");
 }
 
 json_t *toss_reversal(const struct owner *owner, bool undo, const json_t *payment, const char *error)

@@ -94,9 +94,14 @@ static json_t *judge(const json_t *payment, bool is_row, const struct owner *own
         (!stands(payment) && has_succeeded && owner->undoing))
         return NULL;
 
+    bool is_returned = toss_is_only_returned(payment);
+
+    if (is_returned && !stands(payment))
+        return NULL;
+
     json_t *reversals = json_array();
 
-    if (has_succeeded && !owner->undoing && !status_in(payment, "DONE"))
+    if (has_succeeded && !owner->undoing && !status_in(payment, "DONE") && !is_returned)
         json_array_append_new(reversals, toss_reversal(owner, false, payment, TOSS_TAKEN_BACK));
     return json_pack("{so so}", "effect",
                      listing_effect(owner->effect_id, owner->replaced ? owner->key : NULL, stands(payment),

@@ -47,8 +47,7 @@ static void report_refund(struct dialogue *dialogue, const struct owner *owner, 
     enum toss_refund refund = toss_refund_of(payment);
 
     if (text_equal(owner->status, "undone") && refund == TOSS_REFUND_FAILED)
-        decide_report(dialogue->decision,
-                      toss_reversal(owner, true, payment, "the refund did not reach the buyer's account"));
+        decide_report(dialogue->decision, toss_reversal(owner, true, payment, TOSS_NOT_REFUNDED));
     else if (text_equal(owner->status, "undoing") && status_in(payment, "CANCELED " TOSS_FAILED) &&
              refund != TOSS_REFUND_PENDING)
         owner_look_up(dialogue, owner, true);
@@ -68,7 +67,7 @@ static void confirm_reversal(struct dialogue *dialogue, const json_t *earlier)
 
     if (!payment || !owner_fetch(dialogue, key, &owner))
         return;
-    if (!owner.saga_id || owner.undoing || owner.replaced ||
+    if (!owner.saga_id || owner.undoing || owner.replaced || toss_is_only_returned(payment) ||
         (status_in(payment, "DONE") && json_text_is(payment, "paymentKey", key)))
         decide_ignore(dialogue->decision, "nothing was taken back");
     else
@@ -93,12 +92,35 @@ static void report_unpaid(struct dialogue *dialogue, const struct owner *owner, 
         decide_ignore(dialogue->decision, "the event settles nothing");
 }
 
+/* Tells the latest return how its transfer to a bank account has ended. False if that is no news to it. */
+static bool report_return(struct dialogue *dialogue, const json_t *payment)
+{
+    const json_t *latest = toss_latest_cancel(payment);
+    g_autofree char *effect_id = toss_return_of(latest);
+    enum toss_refund refund = toss_refund_of(payment);
+    struct owner owner;
+
+    if (!toss_is_return(latest) || !json_has(payment, "virtualAccount") || refund == TOSS_REFUND_PENDING ||
+        !status_in(payment, "PARTIAL_CANCELED CANCELED"))
+        return false;
+    if (!owner_fetch(dialogue, effect_id, &owner))
+        return true;
+    if (owner.leased)
+        owner_ask_again(dialogue);
+    else if (word_in(owner.status, STEP_OPEN))
+        owner_look_up(dialogue, &owner, false);
+    else if (word_in(owner.status, STEP_SUCCEEDED) && refund == TOSS_REFUND_FAILED)
+        decide_report(dialogue->decision, toss_reversal(&owner, false, payment, TOSS_NOT_REFUNDED));
+    return dialogue->decision->kind != DECIDED_NOTHING;
+}
+
 static void report_order(struct dialogue *dialogue, const char *order_id)
 {
     const json_t *payment = fetch_payment(dialogue, order_id);
     struct owner owner;
 
-    if (!payment || !owner_fetch(dialogue, json_text_at(payment, "paymentKey"), &owner))
+    if (!payment || report_return(dialogue, payment) ||
+        !owner_fetch(dialogue, json_text_at(payment, "paymentKey"), &owner))
         return;
     if (!owner.saga_id)
         report_unowned(dialogue, payment);

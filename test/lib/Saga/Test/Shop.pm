@@ -87,7 +87,7 @@ sub sql {
 # hour's delay only a webhook can move a pending step.  With `ship`, the saga
 # ends in a call to the shipping service, and can turn back until then.
 # With `pack`, it waits for the step "packed" before that call.  `without`
-# names a step to leave out.  `args` has more arguments for each step it names, and `keys` more keys.
+# names a step to leave out.  `args` has more arguments for each step it names, and `keys` more keys, or undef for fewer.
 sub define {
     my ($self, $name, $example, %options) = @_;
     my $definition = decode_json(slurp_file("examples/providers/$example.json"));
@@ -99,7 +99,11 @@ sub define {
     for my $step (grep { $options{args}{ $_->{name} } } @{$steps}) {
         $step->{args} = { %{ $step->{args} }, %{ $options{args}{ $step->{name} } } };
     }
-    %{$_} = (%{$_}, %{ $options{keys}{ $_->{name} } // {} }) for @{$steps};
+    for my $step (@{$steps}) {
+        my $keys = $options{keys}{ $step->{name} } // {};
+        %{$step} = (%{$step}, %{$keys});
+        delete @{$step}{ grep { !defined $keys->{$_} } keys %{$keys} };
+    }
     if ($options{ship} || $options{pack}) {
         @{$_}{qw(undo undo_lookup)} = qw(refund find_refund) for grep { delete $_->{pivot} } @{$steps};
         push @{$steps}, { name => 'packed', wait => '30 minutes' } if $options{pack};
