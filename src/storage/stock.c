@@ -17,7 +17,7 @@
 
 #define BUCKETS "SELECT available, reserved, confirmed, stocked, short, ctid FROM saga.stock WHERE sku = $1 "
 #define FIRST_BUCKET BUCKETS "AND bucket = 0 FOR NO KEY UPDATE"
-#define OTHER_BUCKETS BUCKETS "AND bucket > 0 ORDER BY bucket FOR UPDATE"
+#define OTHER_BUCKETS BUCKETS "AND bucket <> 0 ORDER BY bucket FOR UPDATE"
 
 static KeptQuery LockFirst = {.sql = FIRST_BUCKET};
 static KeptQuery LockOthers = {.sql = OTHER_BUCKETS};
@@ -112,15 +112,30 @@ static int64 TakeFromAll(const char *sku, int64 wanted, StockChange total)
     return taken;
 }
 
+/* Buckets below 0 are short. Touching them finds them for less than a subquery would cost every order. */
+static bool TakeFromFirst(const char *sku, int64 wanted)
+{
+    static KeptQuery query = {
+        .sql = "UPDATE saga.stock SET available = available - CASE WHEN bucket = 0 THEN $2 ELSE 0 END, "
+               "reserved = reserved + CASE WHEN bucket = 0 THEN $2 ELSE 0 END "
+               "WHERE sku = $1 AND bucket <= (SELECT bucket FROM saga.stock WHERE sku = $1 AND bucket = 0 "
+               "AND available - short >= $2 FOR NO KEY UPDATE SKIP LOCKED)"};
+    uint64 touched = RUN(&query, TextValue(sku), BigintValue(wanted)).count;
+
+    /* Put back into bucket 0 itself, which the caller may have read already. */
+    if (touched > 1)
+        RUN(&query, TextValue(sku), BigintValue(-wanted));
+    return touched == 1;
+}
+
 int64 BucketsTake(const char *sku, int64 wanted)
 {
-    static KeptQuery freeFirst = {.sql = TAKE_FROM("bucket = 0 FOR NO KEY UPDATE SKIP LOCKED")};
     static KeptQuery freeBucket = {.sql = TAKE_FROM("bucket > 0 LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED")};
     /* With only a few buckets, it is better to lock bucket 0 and make more. */
     static KeptQuery busyBucket = {.sql = TAKE_FROM("bucket > 0 ORDER BY random() OFFSET 7 LIMIT 1")};
-    Take fromFirst = {.query = &freeFirst, .sku = sku, .wanted = wanted};
 
-    if (RunTake(&fromFirst) || TakeOrLetGo(&freeBucket, sku, wanted) || TakeOrLetGo(&busyBucket, sku, wanted))
+    if (TakeFromFirst(sku, wanted) || TakeOrLetGo(&freeBucket, sku, wanted) ||
+        TakeOrLetGo(&busyBucket, sku, wanted))
         return wanted;
 
     QueryResult first = RUN(&LockFirst, TextValue(sku));
@@ -136,17 +151,25 @@ int64 BucketsTake(const char *sku, int64 wanted)
         ResultBigint(RUN_SQL("SELECT count(*) FROM saga.stock WHERE sku = $1 AND available >= $2",
                              TextValue(sku), BigintValue(wanted)),
                      0, 0) > LEAST_SHARE &&
-        RunTake(&fromFirst))
+        TakeFromFirst(sku, wanted))
         return wanted;
     return TakeFromAll(sku, wanted, total);
 }
 
 static void AddBucket(const char *sku, StockChange change)
 {
-    RUN_SQL("INSERT INTO saga.stock (sku, available, reserved, confirmed, stocked, short) "
-            "VALUES ($1, $2, $3, $4, $5, $6)",
-            TextValue(sku), BigintValue(change.available), BigintValue(change.reserved),
-            BigintValue(change.confirmed), BigintValue(change.stocked), BigintValue(change.shortfall));
+    RUN_SQL(
+        "INSERT INTO saga.stock (sku, available, reserved, confirmed, stocked) VALUES ($1, $2, $3, $4, $5)",
+        TextValue(sku), BigintValue(change.available), BigintValue(change.reserved),
+        BigintValue(change.confirmed), BigintValue(change.stocked));
+}
+
+/* Counts of a SKU take turns, so the number is free. */
+static void AddShortBucket(const char *sku, int64 shortfall)
+{
+    RUN_SQL("INSERT INTO saga.stock (sku, bucket, available, reserved, confirmed, stocked, short) "
+            "SELECT $1, min(bucket) - 1, 0, 0, 0, -$2, $2 FROM saga.stock WHERE sku = $1",
+            TextValue(sku), BigintValue(shortfall));
 }
 
 void BucketsChange(const char *sku, StockChange change)
@@ -235,7 +258,9 @@ int64 BucketsSetStocked(const char *sku, int64 stocked, TimestampTz asOf)
     int64 added = stocked - balance.stocked;
     StockChange total = {.available = Max(added, 0), .shortfall = Max(-added, 0), .stocked = added};
 
-    if (first.count == 0) {
+    if (first.count == 0 && added < 0) {
+        AddShortBucket(sku, -added);
+    } else if (first.count == 0) {
         AddBucket(sku, total);
     } else {
         AddRow(&total, first, 0);

@@ -7,8 +7,8 @@
  * spread the stock over more buckets. Every other change goes to any free
  * bucket, or to a new one.
  *
- * While any bucket is short, only a take that has locked them all can tell
- * what is free.
+ * A count leaves what is short in bucket 0. If it may not wait for that one, it
+ * adds a bucket below 0, which the next take merges.
  */
 #pragma once
 

@@ -53,6 +53,18 @@ SELECT expect(buy('o5', 4), 'CANCELLED', 'so do holds that a buyer takes back');
 SELECT expect(buy('o6', 3), 'INVENTORY_HELD', 'and the rest is for sale');
 SELECT expect(health(), NULL, 'all is well again');
 
+SELECT given('a count that could not wait');
+INSERT INTO saga.stock (sku, bucket, available, reserved, confirmed, stocked, short) VALUES ('SKU-A', -1, 0, 0, 0, -8, 8);
+SELECT expect(buy('o1', 3), 'CANCELLED', 'what it took is not for sale');
+SELECT expect(buy('o2', 2), 'INVENTORY_HELD', 'the rest is');
+SELECT expect(array_agg(concat_ws('/', bucket, available, reserved, short)), '{0/0/2/0}', 'and its row is merged') FROM saga.stock;
+
+SELECT given('the same, on a SKU that is spread');
+INSERT INTO saga.stock (sku, available, reserved, confirmed, stocked) SELECT 'SKU-A', 1, 0, 0, 1 FROM generate_series(1, 10);
+INSERT INTO saga.stock (sku, bucket, available, reserved, confirmed, stocked, short) VALUES ('SKU-A', -1, 0, 0, 0, -8, 8);
+SELECT buy('o1') \gset
+SELECT stock_is('11/1/0');
+
 SELECT given('a count that comes late, or twice');
 SELECT shifted_now() AS before \gset
 SELECT saga_restock('SKU-A', -3) \gset

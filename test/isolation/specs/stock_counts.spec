@@ -20,6 +20,7 @@ session feed
 step feed_rc { BEGIN; }
 step feed_rr { BEGIN ISOLATION LEVEL REPEATABLE READ; DO 'BEGIN END'; }
 step count_4 { SELECT saga_set_stock('A', 4); }
+step count_7 { SELECT saga_set_stock('A', 7); }
 step count_10 { SELECT saga_set_stock('A', 10); }
 step count_b { SELECT saga_set_stock('B', 1); }
 step feed_commit { COMMIT; }
@@ -58,6 +59,7 @@ permutation feed_rc count_10 buy_2 feed_commit outcome
 
 # Out of order, the count does not wait for A, since the buyer may come to wait for B.
 permutation shop_rc feed_rc buy_1 count_b count_4 buy_b feed_commit shop_commit buy_late outcome
+permutation shop_rc feed_rc buy_1 count_b count_7 feed_commit shop_commit buy_2 buy_late outcome
 
 # An old snapshot is refused.
 permutation feed_rr buy_2 count_4 feed_commit outcome
