@@ -25,7 +25,7 @@ for my $case (
 {
     my ($database, $options, $text) = @{$case};
     my $sql = new_shop($database, $options);
-    is($sql->(<<~"SQL"), "$text|$text|t\n1 COMPLETED\n$text|0|0|1\nconfirmed", "an order in a database with $options");
+    is($sql->(<<~"SQL"), "$text|$text|t\n1 COMPLETED\n$text|0|0|1|0\nconfirmed", "an order in a database with $options");
         SELECT FROM saga_restock('$text', 1);
         SELECT FROM saga_start('order', '$text', basket('$text'));
         SELECT saga_id, payload #>> '{items,0,sku}', idempotency_key ~ '^[A-Za-z0-9_-]{6,64}\$' FROM saga_claim('{payments}');
