@@ -121,10 +121,10 @@ static Problem *CompareHold(Batch *batch, LockedSaga *locked, int step, Comparis
     change->payload =
         PathDiffers(path, documents) &&
         (complaint != NULL || LinesIn(path, documents.before, &before) != NULL || ItemsDiffer(before, after));
+    if (change->payload && complaint != NULL && HasBegun(locked, step))
+        return BadInput(locked, step, complaint);
     if (!locked->saga.steps[step].forward.hasSucceeded || (!change->payload && change->until == 0))
         return NULL;
-    if (complaint != NULL)
-        return BadInput(locked, step, complaint);
 
     ChangedHold *changed = palloc0(sizeof(ChangedHold));
 
@@ -164,6 +164,25 @@ static Problem *CompareChildren(const LockedSaga *locked, int step, Comparison d
         return NULL;
     amendment->childInputs[step] = after;
     return CheckChildInputs(locked->definition, step, locked->row.id, after);
+}
+
+static Problem *ComparePayload(const LockedSaga *locked, int step, Comparison documents, StepChange *change)
+{
+    const SagaPlan *plan = &locked->definition->plan;
+    const Template *args = locked->definition->specs[step].args;
+    Jsonb *payload;
+
+    if (args == NULL) {
+        change->payload = plan->steps[step].kind == STEP_QUEUE || plan->steps[step].kind == STEP_FUNCTION;
+        return NULL;
+    }
+    change->payload = ArgsDiffer(args, documents);
+    if (!change->payload || !HasBegun(locked, step) || MachineStepIsTouched(plan, &locked->saga, step))
+        return NULL;
+
+    const char *complaint = RenderTemplate(args, documents.after, NULL, &payload);
+
+    return complaint == NULL ? NULL : BadInput(locked, step, complaint);
 }
 
 /* What a step did under an earlier version binds too, though its paths have changed since. */
@@ -210,9 +229,8 @@ static Problem *CompareStep(Batch *batch, LockedSaga *locked, int step, Amendmen
         problem = CompareHold(batch, locked, step, documents, amendment);
     else if (problem == NULL && kind == STEP_SAGA)
         problem = CompareChildren(locked, step, documents, amendment);
-    else
-        change->payload = spec->args != NULL ? ArgsDiffer(spec->args, documents)
-                                             : kind == STEP_QUEUE || kind == STEP_FUNCTION;
+    else if (problem == NULL)
+        problem = ComparePayload(locked, step, documents, change);
     pfree(documents.before);
     pfree(documents.after);
     if (locked->saga.isRevised)
@@ -237,7 +255,7 @@ static Problem *Compare(Batch *batch, LockedSaga *locked, Request *request)
     amendment->revision = (Revision){.isSame = JsonEquals(amendment->input, SagaInput(locked)),
                                      .isFromParent = request->origin != NULL,
                                      .steps = amendment->steps};
-    if (amendment->revision.isSame || StatusIsFinished(locked->saga.status))
+    if (amendment->revision.isSame || StatusIsFinished(locked->saga.status) || locked->saga.turnedBack)
         return NULL;
 
     Problem *problem = CheckJson("the patched input", amendment->input);

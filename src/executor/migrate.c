@@ -70,7 +70,9 @@ void ApplyMigration(Batch *batch, LockedSaga *locked, Request *request, Decision
     const Definition *target = DefinitionById(id);
     StepChange *changes = palloc0(sizeof(StepChange) * earlier->plan.stepCount);
     Revision revision = {.isSame = id == earlier->row.id, .steps = changes, .earlierPlan = &earlier->plan};
-    const Problem *lack = revision.isSame ? NULL : CheckInput(target, locked->row.id, SagaInput(locked));
+    /* One that has turned back runs no further step, and its input may have been erased. */
+    bool readsInput = !revision.isSame && !locked->saga.turnedBack;
+    const Problem *lack = readsInput ? CheckInput(target, locked->row.id, SagaInput(locked)) : NULL;
     Event event = request->event;
 
     for (int step = 0; step < Min(earlier->plan.stepCount, target->plan.stepCount); step++)
@@ -91,6 +93,6 @@ void ApplyMigration(Batch *batch, LockedSaga *locked, Request *request, Decision
     }
     ChangeDefinition(&locked->row, earlier->row.id);
     KeepPayloads(locked, earlier);
-    if (earlier->facts != NIL || target->facts != NIL)
+    if (readsInput && (earlier->facts != NIL || target->facts != NIL))
         NoteFacts(batch, locked);
 }

@@ -112,6 +112,15 @@ SELECT cases_are('(error:a)');
 SELECT claims_and_answers('a#1', 'applied COMPLETED');
 SELECT payload_is('a#1', '1');
 
+SELECT scenario('a patch cannot break a step whose "when" has let it begin',
+                steps('{"name": "stock", "when": "$.input.on == true", "hold": "$.input.items", "on_reject": {"wait": "1 hour"}}',
+                      booking('a', '{"when": "$.input.on == true", "args": "$.input.what"}'), '{"name": "sold", "confirm": "stock"}'));
+SELECT starts('applied STOCK_REJECTED', input => '{"on": true, "what": 1, "items": [{"sku": "SKU-A", "quantity": 2}]}');
+SELECT refuses($$SELECT saga_amend('o1', '{"items": []}')$$, 'SG006', 'its lines');
+SELECT amends('{"items": [{"sku": "SKU-A", "quantity": 1}]}', 'applied ACCEPTED');
+SELECT refuses($$SELECT saga_amend('o1', '{"what": null}')$$, 'SG006', 'or its payload');
+SELECT cases_are('');
+
 SELECT scenario('an address that the carrier refuses after the pivot',
                 steps(booking('a', '{"args": {}}') - '{undo,undo_retry}'::text[] || '{"pivot": true}',
                       booking('b', '{"args": "$.input.to"}') - '{undo,undo_retry}'::text[]));

@@ -130,6 +130,18 @@ SELECT claims('b.undo#1');
 SELECT payload_is('b.undo#1', '{}');
 SELECT reports('b.undo#1', 'succeeded', 'applied CANCELLED%');
 
+SELECT scenario('an erased saga whose undo needs mending', steps(booking('a', '{"undo": "cancle", "args": "$.input.amount"}')) || '{"amount": "$.input.amount"}');
+SELECT starts('applied %');
+SELECT claims_and_reports('a#1', 'retry', 'applied %');
+SELECT cancels('applied CANCELLED%');
+SELECT saga_erase('o1') \gset
+SELECT answers('a#1', 'applied COMPENSATING%');
+SELECT claims_and_reports('a.undo#1', 'error', 'applied NEEDS_REVIEW%');
+SELECT amends('{"x": 1}', 'too_late % turning back.');
+SELECT migrates(steps(booking('a', '{"args": "$.input.amount"}')) || '{"amount": "$.input.amount"}', 'applied COMPENSATING%');
+SELECT expect(amount, 45000::bigint, 'it keeps its amount') FROM saga_instances;
+SELECT claims_and_answers('a.undo#2', 'applied CANCELLED%');
+
 SELECT scenario('a sleep goes on', steps('{"name": "nap", "sleep": "1 hour"}', booking('b')));
 SELECT starts('applied %');
 SELECT time_passes('50 minutes');
