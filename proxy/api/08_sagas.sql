@@ -36,6 +36,9 @@ BEGIN
              'Names who looks after a saga, on its shard.'),
             ('saga_explain', 'jsonb', 'saga_id text, locale text DEFAULT ''en''',
              'Asks a saga''s shard what to tell the customer.'),
+            ('saga_await', 'jsonb',
+             'saga_id text, max_wait interval DEFAULT ''5 seconds'', states text[] DEFAULT NULL, locale text DEFAULT ''en''',
+             'Waits on a saga''s shard until there is something to tell the customer.'),
             ('saga_erase', 'boolean', 'saga_id text', 'Blanks a finished saga''s customer data on its shard.')
         ) calls (name, result, arguments, comment)
     LOOP

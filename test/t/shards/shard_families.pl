@@ -48,12 +48,13 @@ subtest 'a child is found by its id' => sub {
         $_, "saga_hash leads to every saga of shard $_") for 0 .. $#shards;
     is(sql(q{SELECT count(*) FROM roots WHERE (saga_amend(id, '{"to": "Busan"}')).disposition = 'applied'}), 21, 'parents are amended');
     is_deeply([ grep { $_ ne '"Busan"' } on_shards(q{SELECT DISTINCT payload FROM saga_claim('{chores}', 100)}) ], [], 'and their children');
-    is(sql(<<'SQL') =~ tr/\n/ /r, '42 ' x 10 . '42', 'every call that takes an id reaches them');
+    is(sql(<<'SQL') =~ tr/\n/ /r, '42 ' x 11 . '42', 'every call that takes an id reaches them');
         CREATE TABLE leaves AS SELECT saga_id AS id FROM saga_instances WHERE definition = 'leaf' AND parent_id IS NOT NULL;
         SELECT FROM saga_define('leaf', '{"steps": [{"name": "work", "queue": "chores", "undo": "undo", "args": "lax $.input.to"}]}');
         SELECT count(*) FROM leaves, saga_steps(id);
         SELECT count(*) FROM leaves, saga_replay(id, 1) r WHERE r.saga_id = id AND version = 1;
         SELECT count(*) FROM leaves WHERE saga_explain(id) ->> 'phase' = 'processing';
+        SELECT count(*) FROM leaves WHERE saga_await(id, '1 minute', '{ACCEPTED}') ->> 'phase' = 'processing';
         SELECT count(*) FROM leaves WHERE saga_extend(id, 'work', 1, '20 minutes') > now() + '19 minutes';
         SELECT count(*) FROM leaves, saga_migrate(id, 2, 'shorter') WHERE disposition = 'applied';
         SELECT count(*) FROM leaves, saga_amend(id, '{"to": 1}') WHERE disposition = 'refused';
@@ -108,6 +109,7 @@ SQL
     my $url    = $sandbox->url;
     my $worker = start_worker($node, join(q{}, map { "[database $_]\nconninfo = ${\ $node->connstr($_)}\n" } @shards)
             . "[queue payments]\nurl = $url/payment\n[queue shipping]\nurl = $url/shipping\n");
+    is(sql(q{SELECT saga_await('cart-12', '2 minutes') ->> 'phase'}), 'confirmed', 'a page waits for one through the proxy');
     eventually_is($node, q{SELECT count(*), count(DISTINCT saga_hash(saga_id) % 4) FROM saga_instances
                            WHERE definition = 'cart' AND status = 'COMPLETED'}, '12|4', 'every cart completes');
     is_deeply([ sort map { $_->{saga_id} } grep { $_->{service} eq 'shipping' && $_->{change} } @{ $sandbox->control(GET => '/ledger') } ],
