@@ -1,5 +1,14 @@
 -- Drives the sagas of fill.sql to their ends, and starts one more.
 
+-- Of 100 units, "completed" and then "shipped" each took one away. True counts from any time change nothing.
+BEGIN;
+SELECT saga_set_stock('SKU-A', on_hand, as_of) - available
+FROM saga_stock, (SELECT occurred_at FROM saga_history WHERE saga_id = 'shipped' AND command = 'shipping') shipped,
+     LATERAL (VALUES (100, occurred_at - interval '1 day'), (99, occurred_at - interval '1 microsecond'),
+                     (98, occurred_at), (98, NULL)) counted (on_hand, as_of)
+WHERE sku = 'SKU-A';
+ROLLBACK;
+
 -- A worker that claimed before the move reports after it.
 SELECT r.saga_id, r.disposition
 FROM shop.leased l, saga_advance(l.saga_id, l.command, 'succeeded', '{}', l.attempt, l.idempotency_key) r;
