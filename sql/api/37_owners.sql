@@ -24,12 +24,13 @@ CROSS JOIN coalesce(CASE WHEN h.event <> 'unknown' THEN h.data ->> 'id' END,
 WHERE h.event IN ('succeeded', 'pending', 'unknown') AND object IS NOT NULL
 ORDER BY digest, h.event = 'succeeded' DESC, h.event = 'pending' DESC, s.ordinal, t.step_number;
 
-CREATE FUNCTION saga_owner(object text) RETURNS jsonb
+CREATE FUNCTION saga_owner(object text, presumed_saga text DEFAULT NULL, presumed_step text DEFAULT NULL) RETURNS jsonb
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT jsonb_build_object(
         'saga_id', s.saga_id, 'step', t.name, 'effect_id', effect_id,
         'idempotency_key', effect_id || '-d' || coalesce(replaced.last_key, keys.key_number, 1),
         'undo_key', effect_id || '-u' || coalesce(keys.undo_key_number, 1),
+        'awaits_amendment', s.state = upper(t.name COLLATE "C") || '_REJECTED' AND state.status = 'rejected',
         'replaced', replaced.last_key IS NOT NULL,
         'status', CASE WHEN replaced.last_key IS NULL THEN coalesce(state.status, 'not_started') ELSE 'rejected' END,
         'leased', replaced.last_key IS NULL AND
@@ -41,7 +42,11 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
           WHERE digest = sha256(convert_to(object, 'UTF8')) AND is_final
           UNION ALL
           SELECT token, ordinal, step_number FROM saga.unrecorded_owner
-          WHERE digest = sha256(convert_to(object, 'UTF8')) AND NOT EXISTS (SELECT FROM saga.owner)) o
+          WHERE digest = sha256(convert_to(object, 'UTF8')) AND NOT EXISTS (SELECT FROM saga.owner)
+          UNION ALL
+          SELECT token, ordinal, step_number FROM saga.saga JOIN saga.step USING (definition_id)
+          WHERE saga_id = presumed_saga AND name = presumed_step
+          LIMIT 1) o
     JOIN saga.history h ON (h.ordinal, h.version, h.token) = (o.ordinal, 1, o.token)
     JOIN saga.saga s ON (s.saga_id, s.token) = (h.saga_id, o.token)
     JOIN saga.step t ON (t.definition_id, t.step_number) = (s.definition_id, o.step_number)

@@ -31,7 +31,11 @@ static inline bool is_question(const struct decision *decision, const char *expe
 {
     if (strncmp(expected, WHO_OWNS, strlen(WHO_OWNS)) != 0)
         return is_request(decision, expected);
-    return decision->kind == DECIDED_OWNER_QUERY && text_equal(decision->object, expected + strlen(WHO_OWNS));
+
+    g_autofree char *asked =
+        g_strjoin(" ", decision->object, decision->presumed_saga, decision->presumed_step, NULL);
+
+    return decision->kind == DECIDED_OWNER_QUERY && text_equal(asked, expected + strlen(WHO_OWNS));
 }
 
 /* An event that cannot be checked must be sent again. */

@@ -66,6 +66,7 @@ void decide_failure(struct decision *decision, const struct command *command,
 void decision_free(struct decision *decision)
 {
     free(decision->object);
+    free(decision->presumed_saga);
     free(decision->request.url);
     free(decision->request.body);
     json_decref(decision->request.headers);

@@ -34,7 +34,7 @@ enum decision_kind {
     DECIDED_OWNER_QUERY, /* not for commands */
 };
 
-/* Starts zeroed and is filled by one of the decide_ functions. It owns what it points to, but for `reason`.
+/* Starts zeroed and is filled by one of the decide_ functions. It owns what it points to, but for constants.
  */
 struct decision {
     enum decision_kind kind;
@@ -45,6 +45,8 @@ struct decision {
     json_t *report;
     json_t *report_if_stale; /* may be set after decide_report(): sent next if the first is `stale` */
     char *object;
+    char *presumed_saga; /* these two may be set after decide_owner_query(): see saga_owner() */
+    const char *presumed_step;
     unsigned status;
     const char *reason;
 };

@@ -29,17 +29,26 @@ static void report_payment(struct dialogue *dialogue, const struct owner *owner,
     owner_look_up(dialogue, owner, false);
 }
 
-/* No saga has named this payment yet, so the queue's settings say where its news belongs. */
+/*
+ * No saga has named this payment yet, so the queue's settings say where its news belongs. A step that waits
+ * for another try would take it for a success with no check of the amount, so that step must name it first.
+ */
 static void report_unowned(struct dialogue *dialogue, const json_t *payment)
 {
-    const char *prefix = setting_text(dialogue->settings, "saga_id_prefix");
-    g_autofree char *saga_id = g_strdup_printf("%s%s", prefix ?: "", json_text_at(payment, "orderId"));
-    struct owner owner = {.saga_id = saga_id, .step = setting_text(dialogue->settings, "webhook_step")};
+    struct decision *decision = dialogue->decision;
+    struct owner owner;
 
-    if (status_in(payment, "DONE"))
+    if (!status_in(payment, "DONE")) {
+        decide_ignore(decision, "no saga has this payment, and it is not paid");
+    } else if (!owner_fetch(dialogue, json_text_at(payment, "paymentKey"), &owner)) {
+        decision->presumed_saga = g_strconcat(setting_text(dialogue->settings, "saga_id_prefix") ?: "",
+                                              json_text_at(payment, "orderId"), NULL);
+        decision->presumed_step = setting_text(dialogue->settings, "webhook_step");
+    } else if (!owner.saga_id || owner.awaits_amendment) {
+        decide_answer(decision, 503, "no saga has named this payment yet; send it again");
+    } else {
         report_payment(dialogue, &owner, payment);
-    else
-        decide_ignore(dialogue->decision, "no saga has this payment, and it is not paid");
+    }
 }
 
 static void report_refund(struct dialogue *dialogue, const struct owner *owner, const json_t *payment)

@@ -19,6 +19,7 @@ bool owner_fetch(struct dialogue *dialogue, const char *object, struct owner *ow
                             .status = json_text_at(row, "status"),
                             .leased = json_is_true(json_at(row, "leased")),
                             .undoing = json_is_true(json_at(row, "undoing")),
+                            .awaits_amendment = json_is_true(json_at(row, "awaits_amendment")),
                             .replaced = json_is_true(json_at(row, "replaced"))};
     if (response_ok(response) && (json_is_null(row) || (owner->saga_id && owner->step && owner->effect_id)))
         return true;

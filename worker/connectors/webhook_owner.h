@@ -18,7 +18,8 @@ struct owner {
     const char *key;
     const char *undo_key;
     const char *status;
-    bool leased;   /* a worker has the step now */
+    bool leased; /* a worker has the step now */
+    bool awaits_amendment;
     bool undoing;  /* the saga has issued an undo */
     bool replaced; /* the step went on to another object: `key` and `status` are of its last try with this one
                     */

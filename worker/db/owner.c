@@ -243,12 +243,14 @@ static void on_found(void *arg, const struct pg_reply *reply)
         free(search);
 }
 
-void owner_find(const char *object, owner_callback *done, void *arg)
+void owner_find(const char *object, const char *presumed_saga, const char *presumed_step,
+                owner_callback *done, void *arg)
 {
     struct search *search = NEW(struct search, .awaited = database_count, .done = done, .arg = arg);
 
     for (size_t i = 0; i < database_count; i++)
-        pg_query(connections[i].pg, "SELECT saga_owner($1::text)", 1, &object, clock_ms() + FIND_TIMEOUT_MS,
+        pg_query(connections[i].pg, "SELECT saga_owner($1::text, $2::text, $3::text)", 3,
+                 (const char *[]){object, presumed_saga, presumed_step}, clock_ms() + FIND_TIMEOUT_MS,
                  on_found, search);
 }
 

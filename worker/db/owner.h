@@ -16,4 +16,5 @@ void owner_require(struct call *call, const char *object, void (*owned)(struct c
 typedef void owner_callback(void *arg, const char *owner);
 
 /* `done` is called once, later. */
-void owner_find(const char *object, owner_callback *done, void *arg);
+void owner_find(const char *object, const char *presumed_saga, const char *presumed_step,
+                owner_callback *done, void *arg);

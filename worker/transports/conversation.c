@@ -65,7 +65,8 @@ static void proceed(struct conversation *conversation)
         decision_free(decision);
 
     if (decision->kind == DECIDED_OWNER_QUERY) {
-        owner_find(decision->object, on_owner, conversation);
+        owner_find(decision->object, decision->presumed_saga, decision->presumed_step, on_owner,
+                   conversation);
     } else if (decision->kind == DECIDED_REQUEST && conversation->pace) {
         timer_start(&conversation->pause, conversation->pace(options->arg), send_request, conversation);
     } else if (decision->kind == DECIDED_REQUEST) {

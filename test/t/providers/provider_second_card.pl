@@ -13,7 +13,7 @@ my $paid     = "authorize $won, capture $won";
 my @declined = (payment_method => 'pm_card_chargeDeclined', first_amount => 45_000);
 my @secure   = (payment_method => 'pm_card_threeDSecure2Required');
 my @visa     = (payment_method => 'pm_card_visa');
-my %again    = (payment => { on_reject => { wait => '10 minutes' } });
+my %again    = (payment => { on_reject => { wait => '10 minutes' }, expose => ['code'] });
 
 $shop->define('quick',    'stripe_second_card');
 $shop->define('patient',  'stripe_second_card', delay => '1 hour');
@@ -24,7 +24,10 @@ $shop->define('toss',     'toss',               keys  => \%again);
 sub intent_of { my ($saga_id) = @_; return $shop->data($saga_id, 'intent', 'id') }
 sub status_of { my ($intent)  = @_; return $sandbox->stripe(GET => "payment_intents/$intent")->{status} }
 
-sub code_of { my ($saga_id) = @_; return $shop->data($saga_id, 'payment', 'code', 'error') }
+sub shown {
+    my ($saga_id, $key) = @_;
+    return $shop->sql("SELECT saga_explain('$saga_id') #>> '{details,payment,$key}'");
+}
 
 sub is_declined {
     my ($definition, $saga_id, %input) = @_;
@@ -35,7 +38,7 @@ sub is_declined {
 
 subtest 'a second card' => sub {
     is_declined('quick', 'second');
-    is(code_of('second'),        'card_declined',           'the page learns why');
+    is(shown('second', 'code'),        'card_declined',           'the page learns why');
     is(status_of(intent_of('second')), 'requires_payment_method', 'the intent stays open');
     is($shop->amend('second', @visa),  'applied',                 'another card is given');
     $shop->reaches('second', 'COMPLETED', $paid, 'and pays');
@@ -91,7 +94,7 @@ subtest 'late webhooks about the first card' => sub {
     $shop->amend('late-pending', @secure);
     $shop->amend($_, @visa) for qw(late-paid late-browser);
     $shop->await_event('late-pending', 'payment pending');
-    like($shop->data('late-pending', 'payment', 'redirect_url'), qr{^https://bank}, 'the page learns where to send the buyer');
+    like(shown('late-pending', 'redirect_url'), qr{^https://bank}, 'the page learns where to send the buyer');
     $shop->comes_to($_, 'COMPLETED', $_) for qw(late-paid late-browser);
 
     $shop->subscribe('stripe', delay_ms => 0);
@@ -106,7 +109,7 @@ subtest 'a failed 3-D Secure, then a card that works' => sub {
     $shop->await_event('secure', 'payment pending');
     $sandbox->settle('secure', 0);
     $shop->comes_to('secure', 'PAYMENT_REJECTED', 'the bank says no');
-    is(code_of('secure'), 'card_declined', 'the page learns why');
+    is(shown('secure', 'code') . shown('secure', 'redirect_url'), 'card_declined', 'the page learns why');
     $shop->amend('secure', @visa);
     $shop->reaches('secure', 'COMPLETED', $paid, 'the second pays');
 };
@@ -135,7 +138,7 @@ subtest 'Toss takes a new checkout' => sub {
         $sandbox->fault(saga_id => $id, action => 'confirm', fault => 'decline');
         $shop->toss_order($id, $id, order_id => $id, checkout => { visible => \1 });
         $shop->comes_to($id, 'PAYMENT_REJECTED', $id);
-        is(code_of($id), 'REJECT_CARD_PAYMENT', 'the page learns why');
+        is(shown($id, 'code'), 'REJECT_CARD_PAYMENT', 'the page learns why');
         my $checkout = $sandbox->control(POST => '/toss/checkout', { orderId => $order, saga_id => $id, amount => 30_000 });
         $shop->amend($id, payment_key => $checkout->{paymentKey}, order_id => $order, amount => 30_000);
         $shop->reaches($id, 'COMPLETED', 'confirm 30000 KRW', $id);
@@ -149,6 +152,18 @@ subtest 'Toss takes a new checkout' => sub {
     $shop->await_event('toss-gone', 'payment rejected');
     $shop->sql(q{SELECT saga_cancel('toss-gone')});
     $shop->reaches('toss-gone', 'CANCELLED cancelled', q{}, 'no second checkout');
+};
+
+subtest 'a second Toss checkout that the shop confirms itself, before it amends' => sub {
+    $sandbox->fault(saga_id => 'toss-early', action => 'confirm', fault => 'decline');
+    $shop->toss_order('toss', 'toss-early');
+    $shop->comes_to('toss-early', 'PAYMENT_REJECTED', 'the first');
+    my %payment = (orderId => 'toss-early', amount => 30_000);
+    $payment{paymentKey} = $sandbox->control(POST => '/toss/checkout', \%payment)->{paymentKey};
+    $sandbox->toss(POST => 'payments/confirm', \%payment);
+    $shop->worker->wait_for_output(qr/no saga has named this payment yet/);
+    is($shop->amend('toss-early', payment_key => $payment{paymentKey}, amount => 30_000), 'applied', 'its webhook moves nothing');
+    $shop->reaches('toss-early', 'COMPLETED', 'confirm 30000 KRW', 'the second try checks it');
 };
 
 subtest 'EasyPost ships to the corrected address' => sub {
