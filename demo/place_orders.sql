@@ -1,6 +1,6 @@
 -- The first order runs under a version of the definition whose hold lasts five seconds, and the
 -- sandbox takes longer than that over its card. A saga keeps the version that it started with.
-SELECT definition AS usual FROM saga_definitions WHERE name = 'order' \gset
+SELECT definition AS usual FROM saga_definitions WHERE name = 'order' ORDER BY version DESC LIMIT 1 \gset
 SELECT saga_define('order', jsonb_set(:'usual', '{steps,0,ttl}', '"5 seconds"'));
 SELECT demo.place(:first_order);
 SELECT saga_define('order', :'usual');

@@ -25,7 +25,8 @@ END $$;
 
 CREATE INDEX ON demo.file (order_id);
 
--- What an application does at checkout, in one transaction.
+-- What an application does at checkout, in one transaction. The demo's warehouse reports the parcel as
+-- packed at once, and the saga keeps that answer until it gets there.
 CREATE FUNCTION demo.place(id bigint) RETURNS saga_result LANGUAGE sql AS $$
     INSERT INTO orders (id, customer, email, address, currency, payment_method, coupon)
     SELECT * FROM demo.file_orders WHERE order_id = id;
@@ -34,6 +35,13 @@ CREATE FUNCTION demo.place(id bigint) RETURNS saga_result LANGUAGE sql AS $$
     SELECT id, sku, sum(quantity) FROM demo.file WHERE order_id = id GROUP BY 2;
 
     SELECT * FROM submit_order(id);
+    SELECT * FROM saga_advance('o-' || id, 'packed', 'succeeded')
+    WHERE EXISTS (SELECT FROM orders o WHERE o.id = place.id AND o.status <> 'CANCELLED');
+$$;
+
+-- Of the buyers whose card is declined, half try another and half give up.
+CREATE FUNCTION demo.answer_decline(id bigint) RETURNS saga_result LANGUAGE sql AS $$
+    SELECT CASE WHEN id % 2 = 0 THEN change_card(id, 'pm_card_visa') ELSE saga_cancel('o-' || id, 'the buyer gave up') END
 $$;
 
 CREATE TABLE demo.opening_coupons AS TABLE coupons;

@@ -9,8 +9,8 @@ WHERE saga_id = 'o-' || :first_order ORDER BY h.version;
 
 \C 'Orders by state'
 SELECT o.status AS state, reason, count(*) AS orders,
-       to_char(sum(total) FILTER (WHERE currency = 'KRW'), '999,999,999,999') AS "KRW",
-       to_char(sum(total) FILTER (WHERE currency = 'USD') / 100, '999,999,990.00') AS "USD"
+       to_char(sum(total) FILTER (WHERE o.currency = 'KRW'), '999,999,999,999') AS "KRW",
+       to_char(sum(total) FILTER (WHERE o.currency = 'USD') / 100, '999,999,990.00') AS "USD"
 FROM orders o JOIN saga_instances ON saga_id = 'o-' || id
 GROUP BY 1, 2 ORDER BY 1 DESC, 3 DESC, 2;
 

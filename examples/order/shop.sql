@@ -1,8 +1,9 @@
 -- A shop's own tables, and what it adds to them for the order saga. Money is in minor units.
 CREATE TABLE products (
-    sku       text PRIMARY KEY,
-    name      text NOT NULL,
-    weight_oz int NOT NULL
+    sku        text PRIMARY KEY,
+    name       text NOT NULL,
+    weight_oz  int NOT NULL,
+    release_at timestamptz -- Until then it can be pre-ordered.
 );
 
 CREATE TABLE prices (
@@ -31,9 +32,10 @@ CREATE TABLE orders (
 );
 
 CREATE TABLE order_lines (
-    order_id bigint REFERENCES orders,
-    sku      text REFERENCES products,
-    quantity int NOT NULL CHECK (quantity > 0),
+    order_id   bigint REFERENCES orders,
+    sku        text REFERENCES products,
+    quantity   int NOT NULL CHECK (quantity > 0),
+    unit_price bigint, -- As it was when the order was submitted.
     PRIMARY KEY (order_id, sku)
 );
 
@@ -51,31 +53,40 @@ CREATE FUNCTION return_coupon(command jsonb) RETURNS jsonb LANGUAGE sql AS $$
     UPDATE coupons SET uses_left = uses_left + 1 WHERE code = command #>> '{payload,code}' RETURNING '{}'::jsonb
 $$;
 
+-- What an order's lines come to. The total is NULL unless each line has a price.
+CREATE VIEW baskets AS
+SELECT o.id AS order_id, jsonb_agg(jsonb_build_object('sku', sku, 'quantity', quantity) ORDER BY sku) AS items,
+       sum(quantity * weight_oz) AS weight_oz, max(release_at) FILTER (WHERE release_at > now()) AS release_at,
+       CASE WHEN every(unit_price IS NOT NULL)
+            THEN sum(quantity * unit_price)::bigint * (100 - coalesce(min(percent_off), 0)) / 100 END AS total
+FROM orders o
+JOIN order_lines l ON l.order_id = o.id
+JOIN products USING (sku)
+LEFT JOIN coupons ON code = coupon
+GROUP BY o.id;
+
 -- The application calls this in the transaction that inserts an order and its lines.
 CREATE FUNCTION submit_order(order_id bigint) RETURNS saga_result LANGUAGE plpgsql AS $$
 DECLARE
     placed orders;
-    basket record;
+    basket baskets;
 BEGIN
-    SELECT jsonb_agg(jsonb_build_object('sku', sku, 'quantity', quantity) ORDER BY sku) AS items,
-           sum(quantity * price)::bigint AS subtotal, sum(quantity * weight_oz) AS weight_oz,
-           bool_and(price IS NOT NULL) AS is_priced
-    INTO basket
-    FROM orders o
-    JOIN order_lines l ON l.order_id = o.id
-    JOIN products USING (sku)
-    LEFT JOIN prices USING (sku, currency)
-    WHERE o.id = submit_order.order_id;
-    IF basket.is_priced IS NOT TRUE THEN
+    UPDATE order_lines l SET unit_price = price FROM orders o JOIN prices p USING (currency)
+    WHERE o.id = submit_order.order_id AND l.order_id = o.id AND l.sku = p.sku;
+
+    SELECT * INTO basket FROM baskets b WHERE b.order_id = submit_order.order_id;
+    IF basket.total IS NULL THEN
         RAISE 'order % has no lines, or a line has no price in its currency', order_id;
     END IF;
 
-    UPDATE orders
-    SET total = basket.subtotal * (100 - coalesce((SELECT percent_off FROM coupons WHERE code = coupon), 0)) / 100
-    WHERE id = order_id RETURNING * INTO placed;
+    UPDATE orders SET total = basket.total WHERE id = order_id RETURNING * INTO placed;
 
+    -- A time may be an instant or a duration. A pre-order's count from its release.
     RETURN saga_start('order', 'o-' || order_id, jsonb_build_object(
         'items', basket.items, 'weight_oz', basket.weight_oz, 'coupon', placed.coupon,
-        'amount', placed.total, 'currency', placed.currency, 'payment_method', placed.payment_method,
+        'amount', placed.total, 'authorized', placed.total, 'currency', placed.currency,
+        'payment_method', placed.payment_method, 'release_at', basket.release_at,
+        'pay_by', coalesce(to_jsonb(basket.release_at + '10 minutes'), '"10 minutes"'),
+        'ship_by', coalesce(to_jsonb(basket.release_at + '2 days'), '"2 days"'),
         'email', placed.email, 'address', placed.address || jsonb_build_object('name', placed.customer)));
 END $$;

@@ -45,13 +45,26 @@ my $kept       = start_demo([ '--keep', temp_file($as_saved) ]);
 
 is($whole->finish, 0, 'the demo succeeds') or diag $whole->output;
 my $output = $whole->output;
-like($output, qr/^Reconciled: 200 orders, no difference\.$/m, 'it reconciles');
+like($output, qr/^Reconciled: 207 orders, no difference\.$/m, 'it reconciles');
 like($output, qr/^ +\d+ s +\d+ of 200 finished: /m,           'it shows progress');
 like($output, qr/Timeline of o-1001: 박하은.*hold_expired.*payment\.undo +\| succeeded/s, 'and a timeline');
 cmp_ok(count_of($output, 'COMPLETED', q{ }), '>', 150, 'most orders complete');
 ok(count_of($output, 'CANCELLED', $_), "some end in $_")
-    for qw(payment_rejected shipping_rejected insufficient_stock coupon_rejected payment_succeeded_but_hold_lost);
+    for qw(cancelled shipping_rejected insufficient_stock coupon_rejected payment_succeeded_but_hold_lost);
 ok(count_of($output, 'payment', $_), "some payments had $_") for 'no clear answer', 'decided later';
+
+like($output, qr/o-1201 is PAYMENT_REJECTED\n.*: 1 reserved\n  another card: applied\n  o-1201 is COMPLETED/,
+    'a declined card keeps the stock, and a good one pays');
+like($output, qr/^ o-1201 +\| +2450 \| +2450 \| Portland /m, 'once');
+like($output, qr/o-1202 is PAYMENT_AUTHORIZED\n.*Denver: applied\n.*COMPLETED\n.*after shipping: too_late/,
+    'an address changes after payment, but not after shipping');
+like($output, qr/^ o-1202 +\| +750 \| +750 \| Denver +\|/m,            'and the one label has the new address');
+like($output, qr/^ o-1203 +\| +6599 \| +1399 \| Portland +\| 5$/m,     'a removed line is neither captured nor shipped');
+like($output, qr/^ pre-orders paid after their release +\| +1 \| +1 /m, 'a pre-order is not paid for early');
+for my $order (1205 .. 1207) {
+    like($output, qr/o-$order is NEEDS_REVIEW.*o-$order moves to version 3: applied.*o-$order is COMPLETED/s, "a migration mends o-$order");
+    like($output, qr/^ o-$order +\| +999 \| +999 \| Portland +\| 24$/m, 'with one charge and one label');
+}
 
 is($overcharge->finish, 1, 'a second charge fails the demo');
 like($overcharge->output, qr/card payments standing +\| o-1002 +\| +1 \| +2$/m, 'which names the order');
@@ -75,7 +88,7 @@ my $token = call_console('sign-in', q{}, role => 'operator', password => $passwo
 my $cases = poll('three cases', sub { my $open = call_console('cases', $token); @{$open} >= 3 && $open });
 is_deeply(
     [ sort map {"$_->{command} $_->{kind}"} @{$cases} ],
-    [ 'capture step_failed', 'payment.undo undo_failed', 'receipt step_failed' ],
+    [ 'capture step_failed', 'payment.undo undo_failed', 'shipping conflict' ],
     'its console takes the printed password, and has cases to settle'
 );
 $kept->stop;

@@ -41,17 +41,27 @@ sub uses_left {
     return sql("SELECT uses_left FROM coupons WHERE code = '$code'");
 }
 
-sql(slurp_file("examples/order/$_.sql")) for qw(shop order catalog);
+sql(slurp_file("examples/order/$_.sql")) for qw(shop changes order catalog);
 
 my ($from_readme) = slurp_file('examples/order/README.md') =~ /^```sql\n(.*?)^```/ms;
 like(sql($from_readme), qr/^73800\|INVENTORY_HELD\z/m, "the README's order is priced and holds its stock");
 is(uses_left('WELCOME10'), 999, 'its coupon is redeemed in the same transaction');
-is(answer_all_but('none'), 'intent payment shipment shipping capture receipt', 'its commands come in order');
-is(sql('SELECT status FROM orders WHERE id = 17'), 'COMPLETED', 'and the row follows the saga');
+is(answer_all_but('none'), 'intent payment', 'it is paid, and waits to be packed');
+
+my (undef, $changes) = slurp_file('examples/order/README.md') =~ /^```sql\n(.*?)^```/msg;
+sql("UPDATE prices SET price = 2 * price WHERE currency = 'KRW'");
+like(sql($changes), qr/^57600\|PACKED\z/m, "the README's changes apply, at the prices of the checkout");
+is(sql("SELECT available FROM saga_stock WHERE sku = 'TEA-JEJU-100'"), 500, 'the removed line is back in stock');
+like(($node->psql('postgres', "SELECT remove_line(17, 'MUG-CELADON')"))[2], qr/cancel it instead/, 'the last line stays');
+is(answer_all_but('receipt'), 'shipment shipping capture receipt', 'the other commands come in order');
+like(($node->psql('postgres', q{SELECT change_address(17, '{"city": "Late"}')}))[2], qr/cannot be changed/, 'then it is too late');
+is(sql("SELECT address ->> 'city' FROM orders WHERE id = 17"), '부산', 'and the row keeps the address that it shipped to');
+is(sql('SELECT status FROM orders WHERE id = 17'), 'COMPLETED', 'it completes, though its receipt failed');
 
 is(place(18, 'CHUSEOK30', 'JAR-MOON-LTD'), 'INVENTORY_HELD|', 'two of the three jars are held');
 is(place(19, 'CHUSEOK30', 'JAR-MOON-LTD'), 'CANCELLED|insufficient_stock', 'so the next buyer gets none');
 is(uses_left('CHUSEOK30'), 11, 'and spends no coupon');
+sql(q{SELECT saga_advance('o-18', 'packed', 'succeeded')});
 is(answer_all_but('shipping'), 'intent payment shipment shipping payment.undo', 'a refused label voids the payment');
 is(uses_left('CHUSEOK30'), 12, 'gives the coupon back');
 is(sql("SELECT available FROM saga_stock WHERE sku = 'JAR-MOON-LTD'"), 3, 'and the jars');
