@@ -24,7 +24,7 @@ PG_CONFIG ?= pg_config
 PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
 
 # These targets install what they need, so they must work before PGXS exists.
-SELF_SUFFICIENT = packages demo tour tour-kafka lint format test sanitize chaos bench \
+SELF_SUFFICIENT = packages demo marketplace tour tour-kafka lint format test sanitize chaos bench \
 	test-install test-upgrade test-versions deb dist
 
 ifneq ($(PGXS),)
@@ -130,6 +130,10 @@ packages:
 demo:
 	@scripts/install-packages demo
 	@exec demo/run $(if $(filter-out 0 no false,$(KEEP)),--keep) $${ORDERS:+"$$ORDERS"}
+
+marketplace:
+	@scripts/install-packages demo
+	@exec examples/marketplace/run
 
 tour tour-kafka:
 	@scripts/install-packages demo

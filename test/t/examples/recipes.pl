@@ -29,10 +29,10 @@ sub comes_to {
 
 subtest 'the docs quote each file as it is' => sub {
     my $page = slurp_file('docs/recipes.md');
-    ok(index($page, slurp_file($_)) >= 0, $_) for glob 'examples/recipes/*';
+    ok(index($page, slurp_file($_)) >= 0, $_) for grep { !/statement/ } glob 'examples/recipes/*';    # statement.pl has those
 
     my %excerpts = slurp_file('docs/examples.md') =~ m{\(\.\./(examples/\S+)\)\n\n```\w+\n(.*?)^```}msg;
-    is(scalar keys %excerpts, 4, 'the examples have four excerpts');
+    is(scalar keys %excerpts, 5, 'the examples have five excerpts');
     ok(index(slurp_file($_), $excerpts{$_}) >= 0, $_) for sort keys %excerpts;
 };
 
