@@ -13,7 +13,7 @@ my $timeline = $node->safe_psql('postgres', $readme_sql);
 like($timeline, qr/^authorize\|o-17-payment-/m,        q{the README's worker gets the payment});
 like($timeline, qr/^4\|succeeded\|allocation\|\w+\z/m, 'and its order reaches shipping');
 
-for my $name (qw(tutorial changes families))
+for my $name (qw(tutorial checkout changes families))
 {
     my $page   = slurp_file("docs/$name.md");
     my $script = join q{}, "\\a\n\\t off\n\\pset footer off\n", $page =~ /^```sql\n(.*?)^```/msg;
