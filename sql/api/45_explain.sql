@@ -117,7 +117,7 @@ RETURN (SELECT texts ->> phase FROM pg_catalog.jsonb_each(definition -> 'message
 
 CREATE FUNCTION saga_explain(saga_id text, locale text DEFAULT 'en') RETURNS jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     tag          text := lower(replace(locale, '_', '-') COLLATE "C");
     language     text := split_part(tag, '-', 1);

@@ -1,5 +1,6 @@
 #include "executor/await.h"
 
+#include "access/twophase.h"
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "utils/memutils.h"
@@ -9,9 +10,13 @@
 #include "pg/problem.h"
 #include "storage/progress.h"
 
-/* COMMIT PREPARED wakes nobody, and neither does a standby's replay. */
-#define LOOK_EVERY USECS_PER_SEC
-#define LOOK_EVERY_ON_STANDBY (25 * INT64CONST(1000))
+/* A standby's replay wakes nobody, and neither does COMMIT PREPARED. */
+static int64 LongestSleep(void)
+{
+    if (RecoveryInProgress())
+        return USECS_PER_SEC / 40;
+    return max_prepared_xacts > 0 ? USECS_PER_SEC : 5 * USECS_PER_SEC;
+}
 
 static void RefuseFutileWait(const char *sagaId)
 {
@@ -39,63 +44,64 @@ static bool HasNews(Jsonb *explanation)
 typedef struct Waiter {
     const Await *await;
     int64 statesSince;
-    int64 seenVersion;
     char rootId[MAX_ID_BYTES + 1]; /* once that is watched too */
+    int64 seenVersion;
+    Jsonb *explanation;
+    MemoryContext scratch; /* holds the latest look's explanation */
 } Waiter;
 
-/* Returns NULL while the wait goes on. */
-static Jsonb *Look(Waiter *waiter, bool isLast)
+/* Returns whether the wait is over. */
+static bool Look(Waiter *waiter)
 {
     const Await *await = waiter->await;
     Progress progress = FindProgress(await->sagaId);
 
     /* A child's change gives its parent no new version. */
-    if (!isLast && progress.version == waiter->seenVersion && progress.rootId == NULL)
-        return NULL;
+    if (progress.version == waiter->seenVersion && progress.rootId == NULL)
+        return false;
     waiter->seenVersion = progress.version;
     if (progress.rootId != NULL && waiter->rootId[0] == '\0') {
         strlcpy(waiter->rootId, progress.rootId, sizeof(waiter->rootId));
         WatchSaga(waiter->rootId);
     }
+    MemoryContextReset(waiter->scratch);
 
     /* Before the explanation, so that it is never older than the state that ended the wait. */
     bool hasReached =
         await->states != NIL && HasReachedState(await->sagaId, await->states, waiter->statesSince);
-    Jsonb *explanation = ReadExplanation(await->sagaId, await->locale);
 
-    return isLast || hasReached || HasNews(explanation) ? explanation : NULL;
+    waiter->explanation = ReadExplanation(await->sagaId, await->locale);
+    return hasReached || HasNews(waiter->explanation);
 }
 
 Jsonb *AwaitSaga(const Await *await)
 {
     /* Not EngineNow(): a caller's patience is real time. */
     TimestampTz end = GetCurrentTimestamp() + await->maxWait;
-    MemoryContext scratch =
-        AllocSetContextCreate(CurrentMemoryContext, "saga_ext await", ALLOCSET_SMALL_SIZES);
-    Waiter waiter = {.await = await, .seenVersion = -1};
-    Jsonb *explanation;
+    Waiter waiter = {.await = await,
+                     .seenVersion = -1,
+                     .scratch =
+                         AllocSetContextCreate(CurrentMemoryContext, "saga_ext await", ALLOCSET_SMALL_SIZES)};
 
     /* Before the first look, so that no commit falls between the two. */
     WatchSaga(await->sagaId);
     if (await->states != NIL)
         waiter.statesSince = FindLatestRenewal(await->sagaId);
 
-    MemoryContext previous = MemoryContextSwitchTo(scratch);
+    MemoryContext previous = MemoryContextSwitchTo(waiter.scratch);
+    bool isOver = Look(&waiter) || await->maxWait == 0;
 
-    explanation = Look(&waiter, await->maxWait == 0);
-    if (explanation == NULL)
+    if (!isOver)
         RefuseFutileWait(await->sagaId);
-    while (explanation == NULL) {
+    while (!isOver) {
         int64 left = end - GetCurrentTimestamp();
 
-        MemoryContextReset(scratch);
-        if (left > 0)
-            SleepFor(Min(left, RecoveryInProgress() ? LOOK_EVERY_ON_STANDBY : LOOK_EVERY));
-        explanation = Look(&waiter, GetCurrentTimestamp() >= end);
+        SleepFor(Max(Min(left, LongestSleep()), 0));
+        isOver = Look(&waiter) || GetCurrentTimestamp() >= end;
     }
     MemoryContextSwitchTo(previous);
     UnwatchSaga(await->sagaId);
     if (waiter.rootId[0] != '\0')
         UnwatchSaga(waiter.rootId);
-    return explanation;
+    return waiter.explanation;
 }
