@@ -116,9 +116,8 @@ void stripe_examine_return(struct dialogue *dialogue, const char *id)
     const char *key = json_text_at(refund, "metadata.saga_key");
     bool stands = status_in(refund, "succeeded");
 
-    if (dialogue_code_in(dialogue, response, "resource_missing")) {
-        listing_conclude(dialogue, NULL);
-    } else if (!response_ok(response) || !json_text_is(refund, "id", id)) {
+    if (!dialogue_code_in(dialogue, response, "resource_missing") &&
+        !(response_ok(response) && json_text_is(refund, "id", id))) {
         listing_fail(dialogue, response);
     } else if (stripe_is_return(refund) && listing_is_id(key) && (stands || stripe_has_failed(refund))) {
         json_t *effect = listing_effect(json_text_at(refund, "metadata.saga_effect_id"), key, stands,
