@@ -198,7 +198,7 @@ my @plants = (
 		'restored', 'although the pivot had taken effect|CANCELLED with an effect'
 	],
 	[
-		'a restored saga does not ask after its undos', 'restore.c',
+		'a restored saga does not ask after its undos', 'undo_check.c',
 		'isNeeded = command->blocked = true;', ';',
 		'restored', 'past a step that had not taken effect'
 	],
