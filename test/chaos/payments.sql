@@ -1,13 +1,5 @@
 -- Orders that are paid through Stripe and Toss, whose webhooks are all lost. Only reconciliation learns of what is planted.
 
-CREATE FUNCTION quick(steps jsonb) RETURNS jsonb LANGUAGE sql AS $$
-    SELECT jsonb_build_object('deadline', '1 minute', 'steps', jsonb_agg(
-        CASE WHEN step ? 'queue' THEN '{"timeout": "2 seconds", "retry": {"delay": "50 ms", "max_delay": "1 s"}}'::jsonb ELSE '{}' END
-        || CASE WHEN step ? 'undo_lookup' THEN '{"undo_retry": {"delay": "50 ms", "max_delay": "1 s"}}'::jsonb ELSE '{}' END
-        || step ORDER BY place))
-    FROM jsonb_array_elements(steps) WITH ORDINALITY list (step, place)
-$$;
-
 SELECT saga_define('stripe', quick($$[
   {"name": "intent", "queue": "stripe", "action": "create", "undo": null, "args": {"amount": 45000, "currency": "KRW"}},
   {"name": "payment", "queue": "stripe", "action": "authorize", "lookup": "find_payment", "undo": "refund", "undo_lookup": "find_refund",

@@ -3,7 +3,8 @@
 CREATE TABLE sample AS
 SELECT min(saga_id) FILTER (WHERE status = 'COMPLETED' AND NOT has_case) AS completed,
        min(saga_id) FILTER (WHERE status = 'CANCELLED' AND charges = 1) AS refunded,
-       (SELECT min(saga_id) FROM payments WHERE status = 'COMPLETED' AND cases = '{}') AS paid
+       (SELECT min(saga_id) FROM payments WHERE status = 'COMPLETED' AND cases = '{}') AS paid,
+       (SELECT min(saga_id) FROM cart_endings WHERE status = 'COMPLETED') AS cart
 FROM endings;
 
 CREATE TABLE plants (name, harm) AS VALUES
@@ -13,6 +14,9 @@ CREATE TABLE plants (name, harm) AS VALUES
     ('no order without a saga',
      $$SET LOCAL session_replication_role = replica; INSERT INTO orders (amount, items) VALUES (1000, '[]')$$),
     ('no charge of another amount', $$UPDATE entries SET amount = amount + 1 FROM sample WHERE saga_id = completed$$),
+    ('no shipment of other lines or to another address',
+     $$UPDATE entries SET details = details || '{"address": "the old one"}' FROM sample WHERE saga_id = completed$$),
+    ('each order ran the version that it was moved to', $$DELETE FROM entries WHERE action = 'notice'$$),
     ('no shipment unpaid outside a case', $$INSERT INTO entries SELECT refunded, 'http', 'shipping', 1 FROM sample$$),
     ('every completed order was charged, shipped and mailed',
      $$DELETE FROM entries USING sample WHERE saga_id = completed AND service = 'mail'$$),
@@ -33,5 +37,15 @@ CREATE TABLE plants (name, harm) AS VALUES
     ('no card was charged twice', $$INSERT INTO entries SELECT paid, 'toss', 'payment', 1 FROM sample$$),
     ('no conflict without a cause', $$SELECT FROM sample, saga_advance(paid, 'payment', 'reversed')$$),
     ('no payment is an orphan', $$SELECT FROM saga_reconcile('toss', '[{"effect_id": "lost", "stands": true}]', now())$$),
+    ('what is captured of a cart equals what shipped',
+     $$UPDATE entries SET amount = amount + 1000 FROM sample WHERE saga_id = cart AND action = 'capture'$$),
+    ('no parcel shipped twice', $$INSERT INTO entries SELECT e.* FROM entries e, sample WHERE saga_id LIKE cart || '~>%'$$),
+    ('no parcel of other lines or to another address',
+     $$UPDATE entries SET details = jsonb_set(details, '{items,0,quantity}', '2') FROM sample WHERE saga_id LIKE cart || '~>%'$$),
+    ('a cart keeps its authorization if anything shipped, and only then',
+     $$INSERT INTO entries SELECT cart, 'http', 'payment', -1, 7000, 'void' FROM sample$$),
+    ('a cart completes if anything shipped, and is cancelled if not', $$DELETE FROM entries USING sample WHERE saga_id LIKE cart || '~>%'$$),
+    ('no cart needs a person, unless its capture was refused', $$SELECT FROM sample, saga_advance(cart, 'payment', 'reversed')$$),
+    ('nothing shipped after its cancel was applied', $$INSERT INTO cancels SELECT cart, 'applied' FROM sample$$),
     ('no unit is oversold', $$UPDATE deliveries SET quantity = 0$$),
     ('stock adds up', $$SELECT FROM saga_restock('SKU-0', 1)$$);

@@ -1,4 +1,5 @@
-# Orders and cancels on scarce stock, while workers, backends and servers are killed and standbys promoted.
+# Orders and carts on scarce stock are cancelled, amended and migrated, while workers, backends and servers are killed
+# and standbys promoted.
 # Stripe and Toss lose every webhook, and some of their payments are refunded or charged behind the saga's back.
 # Then the providers' ledger is reconciled.  CHAOS_SEED decides the kills, the orders and the providers' faults,
 # though not their timing; CHAOS_SAGAS, CHAOS_KILLS and CHAOS_FAILOVERS set the least that must happen.
@@ -22,12 +23,13 @@ my $began       = time;
 my $sandbox = Saga::Test::Sandbox->start('--seed', $seed);
 $sandbox->fault(rate => 0.01, ms => 3000, fault => $_) for qw(drop_request drop_reply error error_after delay delay_request);
 $sandbox->fault(rate => 0.04, fault => 'decline', service => $_) for qw(payment shipping);
+$sandbox->fault(rate => 0.25, fault => 'decline', action => 'first_carrier');
 $sandbox->fault(rate => 0.01, fault => 'pending', ms => 1500);
 
 my $primary = start_node('server0', cron => 1, allows_streaming => 1,
     conf => "restart_after_crash = on\nshared_buffers = 128MB\nmax_connections = 50\nmax_wal_size = 256MB\n"
         . "wal_keep_size = 512MB\nlog_min_error_statement = panic\nwal_retrieve_retry_interval = 100ms");
-$primary->safe_psql('postgres', slurp_file("test/chaos/$_.sql")) for qw(shop payments);
+$primary->safe_psql('postgres', slurp_file("test/chaos/$_.sql")) for qw(shop carts payments);
 my $meddler = Saga::Test::Meddler->new($sandbox, \&ask);
 
 # Workers know every server from the start, as they would a cluster's.
@@ -54,12 +56,20 @@ my %services = (payments => 'payment', shipping => 'shipping', mail => 'mail');
 my $configuration = temp_file(join q{}, "[worker]\nlog_level = error\n[database]\nconninfo = $cluster\n",
     $meddler->queues, map { "[queue $_]\nurl = ${\ $sandbox->url}/$services{$_}\nconcurrency = 64\n" } sort keys %services);
 
-my $buyer_runs = 0;
-my %commands   = (
+my ($buyer_runs, $sagas) = (0, 0);
+
+# They slow down once there are enough orders, or a busy machine, whose kills take longer, would get more to do.
+sub buyers {
+    my ($script, $clients, $rate) = @_;
+    $rate /= 5 if $sagas >= $least_sagas;
+    return [ qw(pgbench -n -T 3600 --max-tries 5), '-f', "test/chaos/$script.pgbench", '-c', $clients, '-R', $rate,
+        '--random-seed', $seed * 1000 + $buyer_runs++, "${cluster}_buyer" ];
+}
+
+my %commands = (
     (map { ("worker$_" => sub { [ 'saga-worker', $configuration ] }) } 1 .. 3),
-    buyers => sub {
-        [ qw(pgbench -n -f test/chaos/buyers.pgbench -c 4 -R 60 -T 3600 --max-tries 5), '--random-seed', $seed * 1000 + $buyer_runs++, "${cluster}_buyer" ];
-    },
+    buyers  => sub { buyers('buyers',  4, 50) },
+    changes => sub { buyers('changes', 2, 150) },
     # After a crash, pg_cron starts its job only at the next minute.
     sweeper => sub { [ 'psql', '-X', '-d', $cluster, '-c', q{CALL saga_sweep_loop('1 hour')} ] },
 );
@@ -116,8 +126,8 @@ my @kills = (
 my $state = $seed;
 sub draw { return ($state = ($state * 1_103_515_245 + 12_345) % 2**31) / 2**31 }
 
-my ($sagas, $kills, %done) = (0, 0, failover => 0);
-my $pause = 2 * $least_sagas / 600 / $least_kills;
+my ($kills, %done) = (0, failover => 0);
+my $pause = 2 * $least_sagas / 500 / $least_kills;
 while ($sagas < $least_sagas || $kills < $least_kills || $done{failover} < $failovers) {
     restart_programs();
     end_reconciliation_leases();
@@ -136,14 +146,18 @@ while ($sagas < $least_sagas || $kills < $least_kills || $done{failover} < $fail
     $sagas = ask('SELECT count(*) FROM orders');
 }
 
-delete $commands{buyers};
-$running{buyers}->kill9;
+delete @commands{qw(buyers changes)};
+$_->kill9 for @running{qw(buyers changes)};
 eventually_is($primary, q{SELECT count(*) FROM pg_stat_activity WHERE application_name = 'chaos_buyer'}, 0, 'the buyers have left');
 
+# A parent waits for a child that is in review.
 sub await_endings {
     return poll('the sagas to end', sub {
         restart_programs();
-        $meddler->meddle == 0 && ask(q{SELECT count(*) FROM saga_backlog WHERE state <> 'NEEDS_REVIEW'}) == 0;
+        $meddler->meddle == 0 && ask(<<~'SQL') == 0;
+            WITH open AS (SELECT split_part(saga_id, '~>', 1) AS root, status FROM saga_instances WHERE NOT finished)
+            SELECT count(*) FROM open WHERE root NOT IN (SELECT root FROM open WHERE status = 'NEEDS_REVIEW')
+            SQL
     });
 }
 await_endings();
@@ -164,17 +178,20 @@ system_or_bail('curl', '--silent', '--fail', '--noproxy', q{*}, '--output', $led
 my $reconcile = slurp_file('test/chaos/reconcile.sql');
 $primary->safe_psql('postgres', <<~"SQL");
     CREATE TABLE entries AS SELECT * FROM json_to_recordset(pg_read_file('$ledger')::json)
-        AS (saga_id text, provider text, service text, change int, amount bigint, action text);
+        AS (saga_id text, provider text, service text, change int, amount bigint, action text, details jsonb);
     $reconcile
     SQL
 
 is($_->{offenders}, 0, $_->{name}) for @{ query_json($primary, 'TABLE offences') };
 my $happenings = query_json($primary, 'TABLE happenings');
 cmp_ok($_->{times}, '>', 0, "some sagas $_->{name}") for @{$happenings};
-unlike(slurp_file($_->logfile), qr/terminated by signal (?!9)|PANIC|changed during the call/, $_->name . ' met no fault of its own') for @servers;
+for my $server (@servers) {
+    my @faults = slurp_file($server->logfile) =~ /^.*(?:terminated by signal (?!9)|PANIC|deadlock detected|changed during the call).*/mg;
+    is(join("\n", @faults), q{}, $server->name . ' met no fault of its own');
+}
 
-diag sprintf 'seed %d, %.0f s: %d sagas (%s; %d in review); %d kills (%s); %d sweeps started by pg_cron', $seed, time - $began,
-    ask('SELECT count(*) FROM endings'), join(', ', map { "$_->{times} $_->{name}" } @{$happenings}),
+diag sprintf 'seed %d, %.0f s: %d orders and %d carts (%s; %d in review); %d kills (%s); %d sweeps started by pg_cron', $seed, time - $began,
+    ask('SELECT count(*) FROM endings'), ask('SELECT count(*) FROM carts'), join(', ', map { "$_->{times} $_->{name}" } @{$happenings}),
     ask(q{SELECT count(*) FROM endings WHERE status = 'NEEDS_REVIEW'}), $kills,
     join(', ', map { "$done{$_} $_" } sort keys %done),
     ask(q{SELECT count(*) FROM cron.job_run_details WHERE command LIKE '%sweep_loop%' AND job_pid IS NOT NULL});
@@ -184,7 +201,7 @@ for my $check (@{ query_json($primary, 'SELECT name, harm FROM offences LEFT JOI
     is($primary->safe_psql('postgres', <<~"SQL"), 't', "it can fail: $check->{name}");
         BEGIN;
         ${\ ($check->{harm} // q{})};
-        DROP TABLE ledger, endings, payments, units CASCADE;
+        DROP TABLE ledger, endings, cart_entries, parcels, cart_endings, payments, units CASCADE;
         $reconcile
         SELECT offenders > 0 FROM offences WHERE name = ${\ literal($check->{name})};
         ROLLBACK;
