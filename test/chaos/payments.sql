@@ -8,9 +8,11 @@ SELECT saga_define('stripe', quick($$[
    "args": {"payment_intent": "$.results.intent.id", "amount": 45000, "currency": "KRW"}},
   {"name": "packing", "sleep": "3 seconds"}]$$));
 
+-- A pending payment is a deposit. Without an account, its refund would spend over a minute on its attempts.
 SELECT saga_define('toss', quick($$[
   {"name": "payment", "queue": "toss", "action": "confirm", "lookup": "find_payment", "undo": "cancel", "undo_lookup": "find_cancel",
-   "args": {"payment_key": "$.input.payment_key", "amount": 45000, "currency": "KRW"}},
+   "args": {"payment_key": "$.input.payment_key", "amount": 45000, "currency": "KRW",
+            "refund_account": {"bank": "20", "accountNumber": "1002123456789", "holderName": "Buyer"}}},
   {"name": "packing", "sleep": "3 seconds"}]$$));
 
 -- What was done at the provider behind the saga's back: a 'refund', a 'partial refund' or a 'late charge'.
