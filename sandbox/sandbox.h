@@ -60,6 +60,7 @@ void stripe_plant(struct call *call, bool is_refund);
 void toss_plant(struct call *call, bool is_refund);
 
 /* toss_list.c */
+json_t *toss_now(void);
 void toss_keep_transaction(const json_t *payment, json_int_t amount);
 json_t *toss_transactions(const struct call *call); /* NULL if the query is not valid */
 

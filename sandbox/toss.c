@@ -85,6 +85,7 @@ static void check_out(struct call *call)
                         json_pack("{sO ss ss sI sI ss ss}", "paymentKey", key, "orderId", order_id, "status",
                                   "IN_PROGRESS", "totalAmount", amount, "balanceAmount", amount, "currency",
                                   "KRW", "secret", "ps_sandbox_secret"));
+    json_object_set_new(payment_of(checkout), "requestedAt", toss_now());
     json_array_append(orders, checkout);
     timer_add(CHECKOUT_LIFE_MS, expire, checkout);
     reply_json(call, 200, json_pack("{so}", "paymentKey", key));
@@ -110,6 +111,7 @@ static json_t *checkout_of(const char *order_id)
 static void take_money(json_t *checkout, const char *action)
 {
     record(checkout, action, 1, number_of(payment_of(checkout), "totalAmount"));
+    json_object_set_new(payment_of(checkout), "approvedAt", toss_now());
     set_status(checkout, "DONE");
     toss_keep_transaction(payment_of(checkout), number_of(payment_of(checkout), "totalAmount"));
 }

@@ -10,18 +10,24 @@
 
 static json_t *transactions;
 
-void toss_keep_transaction(const json_t *payment, json_int_t amount)
+json_t *toss_now(void)
 {
     time_t korean = clock_ms() / SECOND_MS + KOREA_SECONDS;
     char at[32];
 
     (void)strftime(at, sizeof at, DATE_FORMAT "+09:00", gmtime(&korean));
+    return json_string(at);
+}
+
+void toss_keep_transaction(const json_t *payment, json_int_t amount)
+{
     json_array_append_new(
         member(&transactions, "", json_array),
-        json_pack("{ss ss ss ss ss sI ss ss}", "transactionKey", text_of(payment, "lastTransactionKey"),
+        json_pack("{ss ss ss ss ss sI ss so}", "transactionKey", text_of(payment, "lastTransactionKey"),
                   "paymentKey", text_of(payment, "paymentKey"), "orderId", text_of(payment, "orderId"),
                   "method", json_object_get(payment, "virtualAccount") ? "가상계좌" : "카드", "status",
-                  text_of(payment, "status"), "amount", amount, "currency", "KRW", "transactionAt", at));
+                  text_of(payment, "status"), "amount", amount, "currency", "KRW", "transactionAt",
+                  toss_now()));
 }
 
 static bool is_date(const char *text)

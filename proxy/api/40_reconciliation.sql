@@ -40,6 +40,11 @@ BEGIN
         FROM ROWS FROM (saga_proxy.reconcile(shard, queue, page, as_of), unnest(saga_ids), unnest(findings))
              WITH ORDINALITY r (effect_id, saga_id, finding, known_saga, known_finding, place);
     END LOOP;
+    -- So that no shard starts an orphan's order again.
+    SELECT jsonb_agg(element || '{"orphan": true}') INTO page
+    FROM ROWS FROM (jsonb_array_elements(effects), unnest(findings)) e (element, found)
+    WHERE e.found = 'orphan' AND element -> 'elsewhere' IS DISTINCT FROM 'true';
+    PERFORM saga_proxy.reconcile(other, queue, page, as_of) FROM generate_series(1, last_shard) other WHERE page IS NOT NULL;
     -- For its health check, which does not count a page that is all the others'.
     PERFORM saga_proxy.reconcile(0, queue, '[]', as_of);
     RETURN QUERY SELECT * FROM unnest(effect_ids, saga_ids, findings);

@@ -3,10 +3,16 @@ RETURNS TABLE (effect_id text, saga_id text, finding text)
 AS 'MODULE_PATHNAME' LANGUAGE c;
 COMMENT ON FUNCTION saga_reconcile IS 'Compares a page of a provider''s listing with the sagas, and acts on the differences.';
 
+-- A payment with no mark is an orphan only until a saga claims it, as one that is catching up does.
+CREATE VIEW saga.standing_orphan AS
+SELECT * FROM saga.orphan
+WHERE stands AND (saga_id = effect_id AND
+                  (SELECT true FROM saga.owner WHERE digest = sha256(convert_to(reference, 'UTF8')))) IS NOT TRUE;
+
 CREATE VIEW saga_orphans AS
 SELECT effect_id, queue, nullif(reference, '') AS reference, found_at, as_of
-FROM saga.orphan
-WHERE stands AND dismissed_at IS NULL;
+FROM saga.standing_orphan
+WHERE is_listed AND dismissed_at IS NULL;
 
 COMMENT ON VIEW saga_orphans IS 'Effects that stand at a provider, and that no saga has. One row for each reference.';
 COMMENT ON COLUMN saga_orphans.effect_id IS 'What the provider has on it. It begins with the id of the saga that made it.';

@@ -10,6 +10,10 @@ CREATE FUNCTION saga_is_active() RETURNS boolean
 AS 'MODULE_PATHNAME' LANGUAGE c;
 COMMENT ON FUNCTION saga_is_active IS 'False from a restore or saga_deactivate until saga_activate.';
 
+CREATE FUNCTION saga_lost_times() RETURNS TABLE (since timestamptz, until timestamptz, had_installation boolean)
+AS 'MODULE_PATHNAME' LANGUAGE c ROWS 1;
+COMMENT ON FUNCTION saga_lost_times IS 'For each restore, the last moment that the database remembered, and its activation.';
+
 -- NULL while the database is active. A read-only transaction can notice a cause that no row has yet.
 CREATE FUNCTION saga.inactive_cause() RETURNS text
 AS 'MODULE_PATHNAME', 'saga_inactive_cause' LANGUAGE c;

@@ -8,6 +8,7 @@
 #include "pg/engine.h"
 #include "pg/problem.h"
 #include "pg/query.h"
+#include "pg/result.h"
 #include "storage/activation.h"
 
 static char *NoteArgument(FunctionCallInfo fcinfo)
@@ -34,7 +35,7 @@ static Datum SetActive(FunctionCallInfo fcinfo, bool isActive)
 
     if (changes && isActive)
         Activate(note, CallEndsTransaction(fcinfo));
-    else if (changes)
+    else if (!isActive) /* even if it is inactive: the snapshot may be of an inactive database */
         BeginInactivity(INACTIVE_BY_HAND, note);
     EngineLeave(&engine);
     MakeCommitDurable();
@@ -65,6 +66,20 @@ static InactiveCause LatestCause(void)
 SQL_FUNCTION(saga_is_active)
 {
     PG_RETURN_BOOL(LatestCause() == INACTIVE_NOT);
+}
+
+SQL_FUNCTION(saga_lost_times)
+{
+    InitMaterializedSRF(fcinfo, 0);
+
+    Engine engine = EngineEnter();
+    const List *times = FindLostTimes();
+
+    foreach_ptr (const LostTime, time, times)
+        RETURN_NEXT(fcinfo, TimeValue(time->since), TimeOrNull(time->until),
+                    BoolValue(time->hadInstallation));
+    EngineLeave(&engine);
+    return (Datum)0;
 }
 
 SQL_FUNCTION(saga_inactive_cause)

@@ -8,6 +8,7 @@
 #include "pg/engine.h"
 #include "pg/json.h"
 #include "pg/result.h"
+#include "storage/orphans.h"
 #include "storage/reconciliation.h"
 
 /* For the caller's clock. A wrong time zone is off by more. */
@@ -37,8 +38,8 @@ static bool IsTrue(const JsonbValue *element, const char *name)
 
 static PageElement ReadElement(const JsonbValue *json)
 {
-    static const char *const keys[] = {"effect_id", "stands",   "reference", "idempotency_key",
-                                       "result",    "event_id", "elsewhere", NULL};
+    static const char *const keys[] = {"effect_id", "stands",    "reference", "idempotency_key", "result",
+                                       "event_id",  "elsewhere", "saga_id",   "orphan",          NULL};
 
     if (!JsonIsObject(json))
         RaiseIfProblem(WrongType("each effect", "an object", json, NULL));
@@ -53,7 +54,9 @@ static PageElement ReadElement(const JsonbValue *json)
     JsonbValue *result = JsonGivenField(json, "result");
     PageElement element = {.effectId = OptionalId(json, "effect_id"),
                            .stands = IsTrue(json, "stands"),
-                           .isElsewhere = IsTrue(json, "elsewhere"),
+                           .isElsewhere = IsTrue(json, "elsewhere") || IsTrue(json, "orphan"),
+                           .isOrphanElsewhere = IsTrue(json, "orphan"),
+                           .madeBy = OptionalId(json, "saga_id"),
                            .reference = OptionalId(json, "reference"),
                            .idempotencyKey = OptionalId(json, "idempotency_key"),
                            .eventId = OptionalId(json, "event_id"),

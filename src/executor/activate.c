@@ -3,10 +3,12 @@
 
 #include "executor/command.h"
 #include "executor/journal.h"
+#include "executor/restarts.h"
 #include "executor/sweep.h"
 #include "pg/engine.h"
 #include "pg/errors.h"
 #include "storage/activation.h"
+#include "storage/orphans.h"
 
 #define PAGE 200
 
@@ -130,5 +132,7 @@ void Activate(const char *note, bool endsTransaction)
         ActivateInHalves(page);
     }
     ExtendHoldsWithoutSaga(page.lostSince);
-    EndInactivity(note);
+    /* A start may have passed the page that listed its orphan. */
+    HaltRestarts(FindSagasWithOrphans(), endsTransaction);
+    EndInactivity(note, page.lostSince);
 }

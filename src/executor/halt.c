@@ -5,6 +5,7 @@
 
 #include "executor/journal.h"
 #include "executor/sweep.h"
+#include "executor/wake.h"
 #include "machine/pack.h"
 #include "participant/events.h"
 #include "pg/engine.h"
@@ -65,7 +66,7 @@ static void WithdrawOffers(SagaRow *saga)
 }
 
 /* It uses no batch, because what failed may be unpacking the saga or decoding its definition. */
-bool HaltSaga(const Sweep *sweep, const char *id, const ErrorData *error)
+bool HaltQuietly(const Sweep *sweep, const char *id, const ErrorData *error)
 {
     SagaRow row = {.id = id};
     PendingHistory history = {0};
@@ -98,8 +99,16 @@ bool HaltSaga(const Sweep *sweep, const char *id, const ErrorData *error)
     AddCaseChange(&history, &row, WHOLE_SAGA, CaseKindNames[decision.caseChanges[0].kind], NULL);
     WriteHistory(&history);
     WithdrawOffers(&row);
+    WakeWatchersAtCommit(id);
     if (isNewState)
         Announce(sweep, &row);
+    return true;
+}
+
+bool HaltSaga(const Sweep *sweep, const char *id, const ErrorData *error)
+{
+    if (!HaltQuietly(sweep, id, error))
+        return false;
     ereport(WARNING, errcode(error->sqlerrcode),
             errmsg("the sweep could not process saga \"%s\", and opened a case", id),
             errhint("The view saga_data has the error. Mend its cause, then resolve command \"" WHOLE_SAGA

@@ -145,12 +145,23 @@ void Journal(Batch *batch, LockedSaga *locked, const Event *event, const Request
                        event, decision->caseChanges[i]);
 }
 
+/* A child that is started now may have run in the lost time, unless its root is new too. */
+static bool WasStartedAfterRestore(const LockedSaga *locked)
+{
+    const ChildLink *link = locked->link;
+
+    if (locked->row.ordinal <= InactiveSince() || (locked->saga.parent.exists && link == NULL))
+        return false;
+    return WasStartedAfter(link != NULL ? link->rootId : locked->row.id, InactiveSince());
+}
+
 void Decide(Batch *batch, LockedSaga *locked, Event event, const Request *request, Jsonb *data,
             Decision *decision)
 {
     CHECK_FOR_INTERRUPTS();
     event.now = batch->now;
     event.isInactive = !DatabaseIsActive();
+    event.isAfterRestore = event.isInactive && WasStartedAfterRestore(locked);
     event.jitter = pg_prng_uint32(&pg_global_prng_state);
     event.hasResult = data != NULL;
     MachineDecide(&locked->definition->plan, &locked->saga, &event, decision);

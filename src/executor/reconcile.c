@@ -5,8 +5,10 @@
 
 #include "executor/batch.h"
 #include "executor/command.h"
+#include "executor/restarts.h"
 #include "pg/digest.h"
 #include "pg/engine.h"
+#include "storage/orphans.h"
 #include "storage/reconciliation.h"
 
 /* The elements of a page that have one effect id. */
@@ -16,9 +18,16 @@ typedef struct Effect {
     bool hasToken;
     int step;
     const SagaRow *saga; /* NULL unless a saga here has the effect */
+    const char *sagaId;  /* that saga's, or that of one which has yet to claim it */
     Finding finding;
     Request report; /* its sagaId is NULL if nothing follows */
 } Effect;
+
+typedef struct PendingFindings {
+    Rows sightings;
+    PendingOrphans orphans;
+    TimestampTz lostSince; /* 0 until it is needed */
+} PendingFindings;
 
 static int CompareElements(const void *left, const void *right)
 {
@@ -133,7 +142,7 @@ static void JudgeKnown(const ListingPage *page, Effect *effect, PendingFindings 
     for (const Sighting *one = evidence.sightings; one < evidence.sightings + evidence.count; one++) {
         if (one->element != FROM_EARLIER_PAGE && one->reference != NO_REFERENCE &&
             MachineBelieves(&evidence, one))
-            AddSighting(pending, &step, one);
+            AddSighting(&pending->sightings, &step, one);
     }
     evidence.stepChanged = StepChangedAfter(&step, page->asOf);
 
@@ -153,15 +162,45 @@ static void JudgeKnown(const ListingPage *page, Effect *effect, PendingFindings 
     pfree(read.saga.steps);
 }
 
-static void ListOrphan(const ListingPage *page, const Effect *effect, const Evidence *evidence,
-                       PendingFindings *pending)
+static void NoteOrphans(const ListingPage *page, const Effect *effect, const Evidence *evidence,
+                        PendingOrphans *pending)
 {
+    bool isListed = !IsElsewhere(effect);
+
+    if (!isListed)
+        AddNotOrphan(pending, effect->elements[0]->effectId, false);
     for (const Sighting *one = evidence->sightings; one < evidence->sightings + evidence->count; one++) {
         const PageElement *element = effect->elements[one->element];
 
-        if (MachineBelieves(evidence, one))
-            AddOrphan(pending,
-                      &(Orphan){element->effectId, element->reference, page->queue, page->asOf, one->stands});
+        if (MachineBelieves(evidence, one) && (isListed || element->isOrphanElsewhere || !one->stands))
+            AddOrphan(pending, &(Orphan){.effectId = element->effectId,
+                                         .reference = element->reference,
+                                         .queue = page->queue,
+                                         .sagaId = element->madeBy != NULL ? element->madeBy
+                                                                           : SagaIdIn(element->effectId),
+                                         .asOf = page->asOf,
+                                         .stands = one->stands,
+                                         .isListed = isListed});
+    }
+}
+
+static void JudgeUnknown(const ListingPage *page, Effect *effect, bool wasPurged, PendingFindings *pending)
+{
+    const PageElement *first = effect->elements[0];
+    Evidence evidence = GatherEvidence(page, effect, NULL, NIL);
+    bool isUnmarked = first->stands && first->madeBy != NULL && strcmp(first->madeBy, first->effectId) == 0;
+    bool isKnown = wasPurged || (isUnmarked && first->reference != NULL && PaymentHasOwner(first->reference));
+
+    if (isUnmarked && pending->lostSince == 0)
+        pending->lostSince = LatestLostSince();
+    effect->finding = MachineReconcileUnknown(&evidence, isKnown);
+    if (isKnown) {
+        AddNotOrphan(&pending->orphans, first->effectId, true);
+    } else if (isUnmarked && MayYetClaim(first->madeBy, pending->lostSince)) {
+        effect->finding = FINDING_UNDECIDED;
+        effect->sagaId = first->madeBy;
+    } else {
+        NoteOrphans(page, effect, &evidence, &pending->orphans);
     }
 }
 
@@ -181,19 +220,12 @@ static void JudgeEffects(const ListingPage *page, Effect *effects, int count, Pe
         CHECK_FOR_INTERRUPTS();
         if (effect->hasToken && sagas[i].id != NULL && HasEffect(&sagas[i], effect->step, effectId)) {
             effect->saga = &sagas[i];
+            effect->sagaId = sagas[i].id;
             JudgeKnown(page, effect, pending);
-            AddNotOrphan(pending, effectId);
-            continue;
+            AddNotOrphan(&pending->orphans, effectId, true);
+        } else {
+            JudgeUnknown(page, effect, effect->hasToken && TokenWasPurged(tokens[i]), pending);
         }
-
-        Evidence evidence = GatherEvidence(page, effect, NULL, NIL);
-        bool wasPurged = effect->hasToken && TokenWasPurged(tokens[i]);
-
-        effect->finding = MachineReconcileUnknown(&evidence, wasPurged);
-        if (wasPurged || IsElsewhere(effect))
-            AddNotOrphan(pending, effectId);
-        else
-            ListOrphan(page, effect, &evidence, pending);
     }
 }
 
@@ -284,11 +316,12 @@ void Reconcile(const ListingPage *page, CallOptions options)
     if (differing != NIL)
         SendReports(KeepUnchanged(differing, options), options);
     /* After the sagas' locks, which is the order in which a purge takes them. */
-    WriteFindings(&pending);
+    WriteSightings(&pending.sightings);
+    HaltRestarts(WriteOrphans(&pending.orphans), options.endsTransaction);
 
     for (const Effect *effect = effects; effect < effects + count; effect++) {
         for (int i = 0; i < effect->count; i++) {
-            effect->elements[i]->sagaId = effect->saga == NULL ? NULL : effect->saga->id;
+            effect->elements[i]->sagaId = effect->sagaId;
             effect->elements[i]->finding = effect->finding;
         }
     }

@@ -7,7 +7,9 @@
 typedef struct PageElement {
     const char *effectId;
     bool stands;
-    bool isElsewhere; /* another database has it, or decides whether it is an orphan */
+    bool isElsewhere;       /* another database has it, or decides whether it is an orphan */
+    bool isOrphanElsewhere; /* another database has listed it */
+    const char *madeBy;     /* the id of its saga, as the provider has it */
     const char *reference;
     const char *idempotencyKey;
     const char *eventId; /* under which a webhook would report that it was taken back */

@@ -4,6 +4,7 @@
 #include "executor/batch.h"
 #include "executor/family.h"
 #include "executor/journal.h"
+#include "executor/restarts.h"
 #include "pg/engine.h"
 
 static void AddSaga(Batch *batch, Request *request, const Definition *definition)
@@ -92,6 +93,8 @@ static void AnswerRepeat(Request *request)
 
     if (found.definitionId == 0) {
         if (request->problem == NULL)
+            request->problem = OrphanInTheWay(request->sagaId);
+        if (request->problem == NULL)
             request->problem = MakeProblem(
                 ERRCODE_SAGA_ID_REUSED, "Starting it again could repeat its effects.",
                 "Give a new saga a new id.", "saga \"%s\" has finished and was purged", request->sagaId);
@@ -151,8 +154,10 @@ void StartChildren(Batch *batch, Request **sorted, int count)
     }
     StartBatch(batch);
     for (int i = 0; i < count; i++) {
-        if (sorted[i]->version == 0)
-            RaiseIfProblem(IdReused(sorted[i], "A child needs that id."));
+        if (sorted[i]->version != 0)
+            continue;
+        RaiseIfProblem(OrphanInTheWay(sorted[i]->sagaId));
+        RaiseIfProblem(IdReused(sorted[i], "A child needs that id."));
     }
     InsertChildLinks(links);
 }

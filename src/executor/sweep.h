@@ -48,6 +48,7 @@ extern void SweepCheckDeferred(const Sweep *sweep);
 
 /* halt.c: returns false if the saga is locked, finished or halted already. */
 extern bool HaltSaga(const Sweep *sweep, const char *id, const ErrorData *error);
+extern bool HaltQuietly(const Sweep *sweep, const char *id, const ErrorData *error); /* with no warning */
 
 /* call_limit.c: for how long a function may run if it is called now, or 0 to postpone it. */
 extern int64 SweepCallLimit(Sweep *sweep, const Batch *batch);

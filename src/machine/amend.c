@@ -47,7 +47,8 @@ Disposition JudgeRevision(Transition *transition)
     if (transition->saga->halted)
         return Decline(transition, DISPOSITION_REFUSED, NULL,
                        "The sweep could not process the saga. Resolve that case first.");
-    if (transition->saga->isCatchingUp || transition->event->isInactive)
+    if (transition->saga->isCatchingUp ||
+        (transition->event->isInactive && !transition->event->isAfterRestore))
         return Decline(transition, DISPOSITION_REFUSED, NULL,
                        "The database was restored, and the saga has yet to find out how far it had gone.");
     return DISPOSITION_APPLIED;

@@ -113,7 +113,8 @@ typedef struct Event {
     uint32_t jitter; /* any number; zero shortens no delay */
     int step;        /* NO_STEP resolves the case of a halted saga */
     bool undo;
-    bool isInactive; /* the database may have gone back in time, so its clock ends nothing */
+    bool isInactive;     /* the database may have gone back in time, so its clock ends nothing */
+    bool isAfterRestore; /* its family was started since, and so has lost nothing */
 
     Outcome outcome;
     int64_t attempt; /* 0 if not named */

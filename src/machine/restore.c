@@ -11,7 +11,7 @@ void NoteRestored(Transition *transition)
 {
     Saga *saga = transition->saga;
 
-    if (StatusIsFinished(saga->status))
+    if (StatusIsFinished(saga->status) || transition->event->isAfterRestore)
         return;
     saga->wasRestored = true;
     saga->isCatchingUp = !saga->turnedBack;
@@ -153,7 +153,7 @@ Disposition HandleActivate(Transition *transition)
         if (plan->kind != STEP_SLEEP)
             Postpone(&step->timedFrom, lost);
         step->wasNotSent = false;
-        step->children.mayHaveRun = step->children.areStarted;
+        step->children.mayHaveRun = step->children.areStarted && !transition->event->isAfterRestore;
         ActivateCommand(transition, index, false, lost);
         ActivateCommand(transition, index, true, lost);
         /* An amendment may have shortened one that is timed by a path, and one that was opened since may be
@@ -238,7 +238,10 @@ void LearnFromReport(Transition *transition, bool wasAsked)
         DropQuestion(transition, event->step, false);
     else if (isAbsent && command->executions == 0)
         command->doubt.wasEver = false;
-    if (transition->saga->isCatchingUp && (isAbsent || isPending || isRejected))
+    /* The listing showed it, so the lookup has asked about something else, such as an intent made anew. */
+    if (isAbsent && transition->saga->isCatchingUp && (command->cases & CASE_BIT(CASE_UNEXPECTED_SUCCESS)))
+        OpenCase(transition, event->step, false, CASE_CONFLICT);
+    else if (transition->saga->isCatchingUp && (isAbsent || isPending || isRejected))
         NoteUnfinished(transition, event->step, wasAsked);
 }
 
@@ -322,11 +325,26 @@ static void AskAhead(Transition *transition, bool isChecking)
     }
 }
 
+/* To execute a step that a listing has shown could charge again. */
+static void HoldBackContradicted(Transition *transition)
+{
+    const unsigned both = CASE_BIT(CASE_UNEXPECTED_SUCCESS) | CASE_BIT(CASE_CONFLICT);
+
+    for (int index = 0; index < transition->plan->stepCount; index++) {
+        Command *command = &transition->saga->steps[index].forward;
+
+        if (command->phase == PHASE_OPEN && (command->cases & both) == both && !command->doubt.isPending &&
+            !NextIsLookup(&transition->plan->steps[index].forward, command))
+            command->blocked = true;
+    }
+}
+
 /* After the saga has gone forward as far as it can. Returns whether it asks after an undo. */
 bool AskAboutLostTime(Transition *transition, bool allStepsFinished)
 {
     bool isChecking = CheckUndos(transition, allStepsFinished);
 
+    HoldBackContradicted(transition);
     if (transition->saga->isCatchingUp)
         AskAhead(transition, isChecking);
     return isChecking;

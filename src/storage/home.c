@@ -21,6 +21,7 @@
 typedef struct Verdict {
     int32 key;
     InactiveCause cause;
+    TimestampTz since;
     bool isRecorded;
     bool isOfStandby;
 } Verdict;
@@ -31,6 +32,7 @@ typedef struct Place {
 } Place;
 
 static InactiveCause Cause;
+static TimestampTz Since;
 
 /* 0 on a standby. */
 static TimeLineID Timeline(void)
@@ -119,6 +121,7 @@ static Verdict Judge(void)
         RecordMove();
     if (verdict.cause == INACTIVE_NOT)
         verdict.cause = FindInactivity();
+    verdict.since = verdict.cause == INACTIVE_NOT ? DT_NOEND : FindLatestNotice();
     return verdict;
 }
 
@@ -147,9 +150,15 @@ void RefreshActivation(void)
         *known = verdict;
     }
     Cause = known->cause;
+    Since = known->since;
 }
 
 InactiveCause WhyInactive(void)
 {
     return Cause;
+}
+
+TimestampTz InactiveSince(void)
+{
+    return Since;
 }

@@ -35,6 +35,15 @@ InactiveCause FindInactivity(void)
                             : ChoiceOf("cause", ResultText(found, 0, 0), InactiveCauseNames, INACTIVE_CAUSES);
 }
 
+TimestampTz FindLatestNotice(void)
+{
+    static KeptQuery query = {
+        .sql = "SELECT coalesce(max(noticed_at), 'infinity') FROM saga.inactivity WHERE activated_at IS NULL",
+        .readsLatest = true};
+
+    return ResultBigint(QueryRun(&query, NULL, 0), 0, 0);
+}
+
 static Value Caller(void)
 {
     return TextValue(GetUserNameFromId(GetUserId(), false));
@@ -49,12 +58,12 @@ void BeginInactivity(InactiveCause cause, const char *note)
     CatalogAnnounceChange();
 }
 
-void EndInactivity(const char *note)
+void EndInactivity(const char *note, TimestampTz lostSince)
 {
     static KeptQuery query = {.sql = "UPDATE saga.inactivity SET activated_at = $1, activated_by = $2, "
-                                     "activation_note = $3 WHERE activated_at IS NULL"};
+                                     "activation_note = $3, lost_since = $4 WHERE activated_at IS NULL"};
 
-    RUN(&query, TimeValue(EngineNow()), Caller(), TextValue(note));
+    RUN(&query, TimeValue(EngineNow()), Caller(), TextValue(note), TimeValue(lostSince));
     /* A row that is newer than the transaction's snapshot. */
     if (FindInactivity() != INACTIVE_NOT)
         ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
@@ -103,6 +112,27 @@ TimestampTz FindLostSince(void)
     return latest != 0 ? latest : noticedAt;
 }
 
+List *FindLostTimes(void)
+{
+    static KeptQuery query = {
+        .sql =
+            "SELECT DISTINCT since, activated_at, since >= (SELECT min(created_at) FROM saga.installation) "
+            "FROM saga.inactivity, coalesce(lost_since, $1) since WHERE since IS NOT NULL ORDER BY 2",
+        .readsLatest = true};
+    QueryResult found = RUN(&query, TimeOrNull(FindInactivity() == INACTIVE_NOT ? 0 : FindLostSince()));
+    List *times = NIL;
+
+    for (uint64 row = 0; row < found.count; row++) {
+        LostTime *time = palloc(sizeof(LostTime));
+
+        *time =
+            (LostTime){ResultBigint(found, row, 0), ResultBigint(found, row, 1), ResultBool(found, row, 2)};
+        times = lappend(times, time);
+    }
+    ResultFree(found);
+    return times;
+}
+
 List *FindSagasLiveSince(TimestampTz time)
 {
     static KeptQuery query = {.sql = "SELECT saga_id FROM saga.saga WHERE wake_at IS NOT NULL UNION ALL "
@@ -115,4 +145,11 @@ List *FindSagasLiveSince(TimestampTz time)
         ids = lappend(ids, ResultText(found, row, 0));
     ResultFree(found);
     return ids;
+}
+
+bool WasStartedAfter(const char *sagaId, TimestampTz time)
+{
+    return READ_LATEST("SELECT FROM saga.saga WHERE saga_id = $1 AND started_at > $2", TextValue(sagaId),
+                       TimeValue(time))
+               .count > 0;
 }

@@ -56,57 +56,22 @@ List *ReadSightings(const SagaStep *step)
     return sightings;
 }
 
-void AddSighting(PendingFindings *pending, const SagaStep *step, const Sighting *sighting)
+void AddSighting(Rows *sightings, const SagaStep *step, const Sighting *sighting)
 {
-    ADD_ROW(&pending->sightings, BigintValue(step->saga->token), BigintValue(sighting->reference),
+    ADD_ROW(sightings, BigintValue(step->saga->token), BigintValue(sighting->reference),
             TimeValue(sighting->asOf), SmallintValue(step->step + 1), BoolValue(sighting->stands));
 }
 
-void AddOrphan(PendingFindings *pending, const Orphan *orphan)
-{
-    ADD_ROW(orphan->stands ? &pending->standingOrphans : &pending->fallenOrphans, TextValue(orphan->effectId),
-            TextValue(orphan->reference != NULL ? orphan->reference : ""), TextValue(orphan->queue),
-            TimeValue(orphan->asOf));
-}
-
-void AddNotOrphan(PendingFindings *pending, const char *effectId)
-{
-    ADD_ROW(&pending->notOrphans, TextValue(effectId));
-}
-
 /* A later listing replaces an earlier one, and so does a correction of the same listing. */
-#define IS_NEWS "excluded.as_of > t.as_of OR excluded.as_of = t.as_of AND excluded.stands <> t.stands"
-
-void WriteFindings(const PendingFindings *pending)
+void WriteSightings(const Rows *sightings)
 {
-    static KeptQuery sight = {
+    static KeptQuery query = {
         .sql = "INSERT INTO saga.sighting AS t (token, reference, as_of, step_number, stands) "
                "SELECT * FROM %s AS r ON CONFLICT (token, step_number, reference) "
-               "DO UPDATE SET as_of = excluded.as_of, stands = excluded.stands WHERE " IS_NEWS};
-    static KeptQuery forget = {.sql = "DELETE FROM saga.orphan t USING %s AS r (effect_id) "
-                                      "WHERE t.effect_id = r.effect_id AND t.dismissed_at IS NULL"};
-    static KeptQuery unlist = {
-        .sql = "UPDATE saga.orphan t SET stands = false, as_of = r.as_of "
-               "FROM %s AS r (effect_id, reference, queue, as_of) WHERE t.effect_id = r.effect_id "
-               "AND (t.reference IN (r.reference, '') OR r.reference = '') "
-               "AND (r.as_of > t.as_of OR r.as_of = t.as_of AND t.stands)"};
-    static KeptQuery list = {
-        .sql = "INSERT INTO saga.orphan AS t (effect_id, reference, queue, as_of, found_at, stands) "
-               "SELECT r.*, saga.now(), true FROM %s AS r ON CONFLICT (effect_id, reference) "
-               "DO UPDATE SET as_of = excluded.as_of, stands = true WHERE " IS_NEWS};
+               "DO UPDATE SET as_of = excluded.as_of, stands = excluded.stands "
+               "WHERE excluded.as_of > t.as_of OR excluded.as_of = t.as_of AND excluded.stands <> t.stands"};
 
-    QueryRunRows(&sight, &pending->sightings);
-    QueryRunRows(&forget, &pending->notOrphans);
-    QueryRunRows(&unlist, &pending->fallenOrphans);
-    QueryRunRows(&list, &pending->standingOrphans);
-}
-
-bool DismissOrphan(const char *effectId, const char *actor, const char *note, TimestampTz now)
-{
-    static KeptQuery query = {.sql = "UPDATE saga.orphan SET dismissed_by = $2, note = $3, dismissed_at = $4 "
-                                     "WHERE effect_id = $1 AND stands AND dismissed_at IS NULL"};
-
-    return RUN(&query, TextValue(effectId), TextValue(actor), TextValue(note), TimeValue(now)).count > 0;
+    QueryRunRows(&query, sightings);
 }
 
 void ExpectReconciliation(const char *queue, int64 every, TimestampTz now)

@@ -1,4 +1,4 @@
-/* What reconciliation remembers: sightings, orphans, and when each queue was last reconciled. */
+/* What reconciliation remembers: sightings, and when each queue was last reconciled. */
 #pragma once
 
 #include "machine/reconcile.h"
@@ -21,29 +21,8 @@ extern bool StepChangedAfter(const SagaStep *step, TimestampTz time);
 /* A list of Sighting. It leaves out those that a reversal or an undo has outdated. */
 extern List *ReadSightings(const SagaStep *step);
 
-/* Rows that wait to be written together. Starts out zeroed. */
-typedef struct PendingFindings {
-    Rows sightings;
-    Rows standingOrphans;
-    Rows fallenOrphans;
-    Rows notOrphans;
-} PendingFindings;
-
-typedef struct Orphan {
-    const char *effectId;
-    const char *reference; /* or NULL */
-    const char *queue;
-    TimestampTz asOf;
-    bool stands; /* false only takes it off the list */
-} Orphan;
-
-extern void AddSighting(PendingFindings *pending, const SagaStep *step, const Sighting *sighting);
-extern void AddOrphan(PendingFindings *pending, const Orphan *orphan);
-extern void AddNotOrphan(PendingFindings *pending, const char *effectId);
-extern void WriteFindings(const PendingFindings *pending);
-
-/* False if it is not listed. */
-extern bool DismissOrphan(const char *effectId, const char *actor, const char *note, TimestampTz now);
+extern void AddSighting(Rows *sightings, const SagaStep *step, const Sighting *sighting);
+extern void WriteSightings(const Rows *sightings);
 
 /* With 0 for never. */
 extern void ExpectReconciliation(const char *queue, int64 every, TimestampTz now);

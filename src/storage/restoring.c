@@ -27,10 +27,10 @@ static void NoteRestore(const char *table)
 {
     Engine engine = EngineEnter();
 
-    if (DatabaseIsActive()) {
+    if (WhyInactive() != INACTIVE_AFTER_DUMP) {
         /* In a parallel restore only the first may forget: the dump's own row can come at any time after. */
         LockActivation(true);
-        if (FindInactivity() == INACTIVE_NOT) {
+        if (FindInactivity() != INACTIVE_AFTER_DUMP) {
             ForgetLastSweep();
             BeginInactivity(INACTIVE_AFTER_DUMP, NULL);
         }

@@ -12,6 +12,11 @@
 /* A token begins as its id's digest does, so that the key of saga.purged_id finds a saga by either. */
 #define DIGEST_BITS_OF_TOKEN (~UINT64CONST(0) << 40)
 
+bool TokenIsOf(int64 token, const char *id)
+{
+    return ((DigestAsNumber(Sha256(id)) ^ token) & DIGEST_BITS_OF_TOKEN) == 0;
+}
+
 /* Ten digits to read out to support. They are random, so they give away no order count. */
 static Value ReferenceOf(int64 token)
 {
@@ -30,16 +35,21 @@ static Rows NumberedIds(SagaRow **rows, int count)
     return ids;
 }
 
-/* After the insert, which has waited for any purge of that id that was under way. */
-static void TakeBackPurgedIds(SagaRow **rows, const Rows *digests)
+/*
+ * After the insert, which has waited for any purge of that id that was under way. A child that is started
+ * again has the token of its orphans, and takes them over.
+ */
+static void TakeBackUsedIds(SagaRow **rows, const Rows *digests)
 {
-    static KeptQuery find = {.sql = "SELECT r.n FROM %s AS r (n, digest) "
-                                    "WHERE (SELECT true FROM saga.purged_id WHERE digest = r.digest)",
+    static KeptQuery find = {.sql = "SELECT r.n FROM %s AS r (n, digest, id, token) "
+                                    "WHERE (SELECT true FROM saga.purged_id WHERE digest = r.digest) "
+                                    "OR (SELECT true FROM saga.standing_orphan WHERE saga_id = r.id "
+                                    "AND right(effect_id, 16) <> encode(int8send(r.token), 'hex') LIMIT 1)",
                              .readsLatest = true};
-    QueryResult purged = QueryRunRows(&find, digests);
+    QueryResult used = QueryRunRows(&find, digests);
 
-    for (uint64 found = 0; found < purged.count; found++) {
-        SagaRow *row = rows[ResultInt(purged, found, 0)];
+    for (uint64 found = 0; found < used.count; found++) {
+        SagaRow *row = rows[ResultInt(used, found, 0)];
 
         if (ItemPointerIsValid(&row->tid))
             RUN_SQL("DELETE FROM saga.saga WHERE saga_id = $1", TextValue(row->id));
@@ -61,10 +71,11 @@ void InsertSagas(SagaRow **rows, int count)
         SagaRow *row = rows[i];
         const char *digest = Sha256(row->id);
 
-        ADD_ROW(&digests, IntValue(i), DatumValue(UUIDOID, PointerGetDatum(digest)));
         row->token =
             (int64)((DigestAsNumber(digest) & DIGEST_BITS_OF_TOKEN) | (row->token & ~DIGEST_BITS_OF_TOKEN));
         row->ordinal = row->updatedAt + i;
+        ADD_ROW(&digests, IntValue(i), DatumValue(UUIDOID, PointerGetDatum(digest)), TextValue(row->id),
+                BigintValue(row->token));
         ADD_ROW(&values, BigintValue(row->ordinal), BigintValue(row->token), TimeValue(row->updatedAt),
                 TimeValue(row->deadline), IntValue(row->definitionId), BoolValue(row->halted),
                 TextValue(row->id), ReferenceOf(row->token), TimeOrNull(row->wakeAt),
@@ -81,7 +92,7 @@ void InsertSagas(SagaRow **rows, int count)
         if (inserted.count == (uint64)count || strcmp(rows[i]->id, ResultText(inserted, next, 0)) == 0)
             rows[i]->tid = ResultTid(inserted, next++, 1);
     }
-    TakeBackPurgedIds(rows, &digests);
+    TakeBackUsedIds(rows, &digests);
 }
 
 static void ReadSagaRow(Datum record, SagaRow *row)

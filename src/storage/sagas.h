@@ -67,6 +67,9 @@ typedef struct DueSaga {
 /* The earliest whose timer or lease is due in that span, but for these ids. Returns how many. */
 extern int FindDueSagas(TimestampTz from, TimestampTz until, const List *exceptIds, int limit, DueSaga *due);
 
+/* Wrong for one other id in 16 million, and false for a saga that 0.1.0 started. */
+extern bool TokenIsOf(int64 token, const char *id);
+
 /* retention.c: removing and blanking what is no longer needed, in all tables. */
 
 /* Passes over what another transaction has locked, so it never waits for live work. Returns how many. */

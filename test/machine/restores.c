@@ -19,6 +19,12 @@ static const Scenario CatchingUp[] = {
      {{UNPAID ", amend shipping payload", "refused PAYMENT_UNKNOWN; lookup payment"},
       {"claim payment, report payment absent attempt=4601", "applied PAYMENT_PENDING; execute payment"},
       {"cancel", "applied CANCELLED cancelled"}}},
+    {"a step that a listing has shown is not executed, whatever its lookup says",
+     "restored",
+     {{"start, deactivate, report shipping succeeded, pass 3600, activate 3600, report payment succeeded"
+       ", claim shipping, report shipping absent attempt=4601, claim payment.undo, report payment.undo "
+       "absent attempt=4601",
+       "applied NEEDS_REVIEW shipping_unknown; conflict on shipping; unexpected_success on shipping"}}},
     {"an attempt of the lost time closes no new one",
      "restored",
      {{UNPAID ", claim payment, report payment absent attempt=1", "stale PAYMENT_UNKNOWN; leased payment"}}},

@@ -12,6 +12,7 @@ INSERT INTO expected VALUES
     ('saga_extend', '{worker}', $$SELECT saga_extend('o-held', 'payment', 1, '1 minute')$$),
     ('saga_cancel', '{app,operator}', $$SELECT saga_cancel('o-held')$$),
     ('saga_explain', '{app,operator}', $$SELECT saga_explain('o-held')$$),
+    ('saga_await', '{app,operator}', $$SELECT saga_await('o-held', '0')$$),
     ('saga_restock', '{app,operator}', $$SELECT saga_restock('SKU-A', 1)$$),
     ('saga_set_stock', '{app,operator}', $$SELECT saga_set_stock('SKU-Z', 1)$$),
     ('saga_advance', '{app,worker}', $$SELECT saga_advance('o-held', 'payment', 'succeeded')$$),
@@ -34,6 +35,7 @@ INSERT INTO expected VALUES
     ('saga_sweep', '{worker,operator}', $$SELECT saga_sweep()$$),
     ('saga_sweep_loop', '{worker,operator}', NULL), -- it commits
     ('saga_reconcile', '{worker,operator}', $$SELECT saga_reconcile('payments', '[]', now())$$),
+    ('saga_lost_times', '{worker,operator}', $$SELECT saga_lost_times()$$),
     ('saga_installation', '{worker,operator}', $$SELECT saga_installation()$$),
     ('saga_reconcile_claim', '{worker}', $$SELECT saga_reconcile_claim('payments', '1 hour')$$),
     ('saga_reconcile_save', '{worker}', $$SELECT saga_reconcile_save('payments', 1, NULL)$$),

@@ -58,7 +58,7 @@ static const struct listing stripe_payments[] = {
     {"a canceled intent does not reverse the step that only created it",
      SHOWN(INTENT("canceled", "'metadata': {'saga_effect_id': 'C'}")),
      {{WHO_OWNS "pi_1", 200, "null"}},
-     "{}"},
+     .effect = "{'effect_id': 'pi_1', 'reference': 'pi_1', 'stands': false}"},
     {"a refund may name only its charge",
      "{'name': 'ch_1'}",
      {{"GET /v1/charges/ch_1", 200, "{'id': 'ch_1', 'payment_intent': 'pi_1'}"},

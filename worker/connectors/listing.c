@@ -1,5 +1,7 @@
 #include "listing.h"
 
+#define MAX_ID_BYTES 200
+
 bool listing_is_id(const char *id)
 {
     static GRegex *valid;
@@ -7,6 +9,13 @@ bool listing_is_id(const char *id)
     if (!valid)
         valid = g_regex_new("^[!-~]{1,200}\\z", G_REGEX_RAW, 0, NULL);
     return id && g_regex_match(valid, id, 0, NULL);
+}
+
+json_t *listing_made_by(json_t *effect, const char *saga_id)
+{
+    if (saga_id && *saga_id && strlen(saga_id) <= MAX_ID_BYTES)
+        json_object_set_new(effect, "saga_id", json_string(saga_id));
+    return effect;
 }
 
 void listing_conclude(struct dialogue *dialogue, json_t *result)

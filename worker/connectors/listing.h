@@ -11,7 +11,7 @@
  *   "effect"        an element for saga_reconcile()
  *   "installation"  the saga_installation() that is marked on the payment
  *   "reversals"     the reports that its webhooks would have made, with their event ids
- *   "unowned"       its reference, if it is paid and nothing says whose it is
+ *   "made_at"       when it was begun, and "paid_at" when it was paid, in Unix time
  *   "again"         true if it must be read by its name, or if that was done, read again later
  */
 #pragma once
@@ -21,6 +21,9 @@
 /* Whether it is safe in a URL, and short enough for the database. Others on the account can write anything.
  */
 bool listing_is_id(const char *id);
+
+/* Tells saga_reconcile() which saga made the effect, unless that is no saga's id. Returns the effect. */
+json_t *listing_made_by(json_t *effect, const char *saga_id);
 
 /* Takes over `result`. NULL stands for an empty one. */
 void listing_conclude(struct dialogue *dialogue, json_t *result);

@@ -264,8 +264,12 @@ static json_t *judge(const struct reading *reading, const struct owner *owner)
     /* With no marks, the owner may be a capture, and the effect id is at most that of the step that created
      * it. */
     if (!stripe_has_marks(intent)) {
-        if (owner->saga_id ? status_in(intent, "requires_capture") : !is_standing)
+        if (owner->saga_id ? status_in(intent, "requires_capture") : !effect_id)
             return NULL;
+
+        /* Its end reverses no step. Under its own id, it only leaves the list of orphans. */
+        if (!owner->saga_id && !is_standing)
+            effect_id = json_text_at(intent, "id");
         effect_id = owner->effect_id ?: effect_id;
         key = owner->replaced ? owner->key : NULL;
     }
@@ -274,10 +278,13 @@ static json_t *judge(const struct reading *reading, const struct owner *owner)
 
     json_t *reversals = reversals_of(reading, owner);
 
-    return json_pack("{so ss* so}", "effect",
-                     listing_effect(effect_id, key, is_standing, stripe_result(intent), reversals),
-                     "installation", json_text_at(intent, "metadata.saga_installation"), "reversals",
-                     reversals);
+    json_t *effect = listing_effect(effect_id, key, is_standing, stripe_result(intent), reversals);
+    json_int_t made_at = json_integer_at(intent, "created");
+
+    return json_pack("{so ss* so sI sI}", "effect",
+                     listing_made_by(effect, json_text_at(intent, "metadata.saga_id")), "installation",
+                     json_text_at(intent, "metadata.saga_installation"), "reversals", reversals, "made_at",
+                     made_at, "paid_at", MAX(made_at, json_integer_at(intent, "latest_charge.created")));
 }
 
 void stripe_examine(const struct exchange *exchange, struct decision *decision)

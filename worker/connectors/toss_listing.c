@@ -72,19 +72,44 @@ static bool stands(const json_t *payment)
            (status_in(payment, "CANCELED") && toss_refund_of(payment) == TOSS_REFUND_FAILED);
 }
 
+static bool is_card_approval(const json_t *row)
+{
+    return status_in(row, "DONE") && word_in(json_text_at(row, "method"), CARD_AND_EASY_PAY);
+}
+
 /* A row shows the payment as it was. That is enough for the usual one, since a cancellation has a row too. */
 static bool row_is_enough(const json_t *row, const struct owner *owner)
 {
-    return status_in(row, "DONE") && word_in(json_text_at(row, "method"), CARD_AND_EASY_PAY) &&
-           word_in(owner->status, STEP_SUCCEEDED) && !owner->undoing;
+    return is_card_approval(row) && word_in(owner->status, STEP_SUCCEEDED) && !owner->undoing;
+}
+
+/* 0 if it has none. */
+static json_int_t time_at(const json_t *payment, const char *name)
+{
+    g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(json_text_at(payment, name) ?: "", NULL);
+
+    return time ? g_date_time_to_unix(time) : 0;
+}
+
+/* With no mark, it goes by the id that its saga would have. Only a card's approval says when it was made. */
+static json_t *judge_unowned(const struct dialogue *dialogue, const json_t *payment, bool is_row)
+{
+    if (is_row && stands(payment) && !is_card_approval(payment))
+        return json_pack("{sb}", "again", true);
+
+    g_autofree char *saga_id = g_strconcat(setting_text(dialogue->settings, "saga_id_prefix") ?: "",
+                                           json_text_at(payment, "orderId"), NULL);
+    json_t *effect = listing_effect(saga_id, NULL, stands(payment), toss_result(payment), NULL);
+    json_int_t made_at = time_at(payment, is_row ? "transactionAt" : "requestedAt");
+
+    return json_pack("{so sI sI}", "effect", listing_made_by(effect, saga_id), "made_at", made_at, "paid_at",
+                     MAX(made_at, time_at(payment, "approvedAt")));
 }
 
 static json_t *judge(const json_t *payment, bool is_row, const struct owner *owner)
 {
     bool has_succeeded = word_in(owner->status, STEP_SUCCEEDED);
 
-    if (!owner->saga_id)
-        return stands(payment) ? json_pack("{ss}", "unowned", json_text_at(payment, "paymentKey")) : NULL;
     if (is_row ? !row_is_enough(payment, owner)
                : owner->undoing && toss_refund_of(payment) == TOSS_REFUND_PENDING)
         return json_pack("{sb}", "again", true);
@@ -124,5 +149,6 @@ void toss_examine(const struct exchange *exchange, struct decision *decision)
     else if (response && !payment)
         listing_fail(&dialogue, response);
     else if (payment && owner_fetch(&dialogue, json_text_at(payment, "paymentKey"), &owner))
-        listing_conclude(&dialogue, judge(payment, row != NULL, &owner));
+        listing_conclude(&dialogue, owner.saga_id ? judge(payment, row != NULL, &owner)
+                                                  : judge_unowned(&dialogue, payment, row != NULL));
 }

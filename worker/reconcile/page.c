@@ -8,6 +8,7 @@
 #include "core/loop.h"
 
 #define TIMEOUT_MS 60000
+#define CLOCKS_DIFFER_SECONDS 60
 
 /* No rows while an abandoned statement still runs. */
 #define IF_FREE " WHERE (SELECT ready FROM settings)"
@@ -16,7 +17,10 @@
     " set_config('lock_timeout', '5s', true), " REPORTING_SETTINGS ")"
 
 static const char begin_sql[] =
-    "SELECT to_json(statement_timestamp() + " TIME_SHIFT ") #>> '{}', saga_installation()";
+    "SELECT to_json(statement_timestamp() + " TIME_SHIFT
+    ") #>> '{}', saga_installation(), (SELECT coalesce(json_agg(json_build_object("
+    "'since', extract(epoch FROM since)::bigint, 'until', extract(epoch FROM until)::bigint, "
+    "'had_installation', had_installation)), '[]') FROM saga_lost_times())";
 static const char compare_sql[] = SETTINGS " SELECT finding, saga_id FROM saga_reconcile($3::text, "
                                            "$2::jsonb, $4::timestamptz - $5::interval)" IF_FREE;
 static const char report_sql[] = SETTINGS " SELECT disposition FROM saga_advance_many($2::jsonb)" IF_FREE;
@@ -74,8 +78,10 @@ static void on_clock(void *arg, const struct pg_reply *reply)
 
     if (has_failed(page, reply, 1))
         return;
-    json_array_append_new(page->databases, json_pack("{ss ss}", "clock", PQgetvalue(reply->rows, 0, 0),
-                                                     "installation", PQgetvalue(reply->rows, 0, 1)));
+    json_array_append_new(page->databases,
+                          json_pack("{ss ss so}", "clock", PQgetvalue(reply->rows, 0, 0), "installation",
+                                    PQgetvalue(reply->rows, 0, 1), "lost_times",
+                                    json_from_bytes(PQgetvalue(reply->rows, 0, 2), -1)));
     if (++page->at < database_count)
         read_clock(page);
     else
@@ -99,14 +105,27 @@ void page_begin(struct page *page)
     read_clock(page);
 }
 
+/* A mark shows that it is another's only if the database remembers what its own was then. */
+static bool may_have_been_lost(const json_t *payment, const json_t *lost)
+{
+    return !(json_at(payment, "installation") && json_is_true(json_at(lost, "had_installation"))) &&
+           json_integer_at(payment, "paid_at") >= json_integer_at(lost, "since") - CLOCKS_DIFFER_SECONDS &&
+           (json_is_null(json_at(lost, "until")) ||
+            json_integer_at(payment, "made_at") <= json_integer_at(lost, "until"));
+}
+
 static bool is_ours(const struct page *page, const json_t *payment)
 {
-    size_t index;
-    json_t *database;
+    size_t index, place;
+    json_t *database, *lost;
 
-    json_array_foreach (page->databases, index, database)
+    json_array_foreach (page->databases, index, database) {
         if (json_text_is(database, "installation", json_text_at(payment, "installation")))
             return true;
+        json_array_foreach (json_at(database, "lost_times"), place, lost)
+            if (may_have_been_lost(payment, lost))
+                return true;
+    }
     return false;
 }
 
@@ -253,6 +272,9 @@ static void compare(struct page *page)
 
         json_object_set_new(effect, "elsewhere",
                             json_boolean(page->at > 0 || is_placed(payment) || !is_ours(page, payment)));
+        /* So that no shard starts its order again. */
+        json_object_set_new(effect, "orphan",
+                            json_boolean(page->is_second_look && page->at > 0 && !is_placed(payment)));
         json_array_append_new(effects, effect);
         json_array_append(page->sent, payment);
     }

@@ -13,7 +13,7 @@ struct page {
     json_t *payments;
     int lag_seconds; /* by which the provider's answer may have been out of date */
 
-    json_t *databases; /* each one's "clock" and "installation" */
+    json_t *databases; /* each one's "clock", "installation" and "lost_times" */
     size_t at;         /* the database that is being asked */
     bool is_second_look;
     json_t *sent; /* the payment of each row that is awaited */

@@ -77,7 +77,7 @@ void run_log_end(struct run *run)
 
 const char *run_reference(const json_t *payment)
 {
-    return json_text_at(payment, "effect.reference") ?: json_text_at(payment, "unowned") ?: json_text_at(payment, "name");
+    return json_text_at(payment, "effect.reference") ?: json_text_at(payment, "name");
 }
 
 static void fail(struct run *run, const char *error, const struct http_response *response)
@@ -125,9 +125,8 @@ static void on_compared(void *arg, const char *error)
     for (size_t i = 0; i < run->examined; i++) {
         json_t *payment = json_array_get(run->page.payments, i);
 
-        if (json_at(payment, "again") || json_at(payment, "unowned"))
-            json_object_set_new(payment, "finding",
-                                json_string(json_at(payment, "again") ? "undecided" : "unowned"));
+        if (json_at(payment, "again"))
+            json_object_set_new(payment, "finding", json_string("undecided"));
 
         bool is_undecided = word_in(json_text_at(payment, "finding"), "undecided unreadable");
 

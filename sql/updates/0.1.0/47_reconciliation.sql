@@ -20,8 +20,12 @@ CREATE TABLE saga.orphan (
     dismissed_at timestamptz,
     dismissed_by text,
     note         text,
+    saga_id      text COLLATE "C", -- of the lost saga, if known; the same as effect_id if the provider has no mark
+    is_listed    boolean NOT NULL, -- false if another shard lists it, and it is here only to keep its id unused
     PRIMARY KEY (effect_id, reference)
 );
+CREATE INDEX orphan_saga ON saga.orphan (saga_id);
+CREATE INDEX orphan_reference ON saga.orphan (reference);
 
 -- A queue's row is locked for each of its pages, so that a page sees the sightings of the one before.
 CREATE TABLE saga.reconciliation (

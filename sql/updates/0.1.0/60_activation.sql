@@ -18,7 +18,8 @@ CREATE TABLE saga.inactivity (
     note            text,
     activated_at    timestamptz,
     activated_by    text,
-    activation_note text
+    activation_note text,
+    lost_since      timestamptz -- set with activated_at
 );
 ALTER TABLE saga.inactivity REPLICA IDENTITY FULL;
 

@@ -58,10 +58,13 @@ $shop->sql(q{SET session_replication_role = replica; DELETE FROM saga.outbox WHE
 for my $kind (@kinds) {
     $sandbox->fault(saga_id => "$kind-new-refunded", service => 'shipping', fault => 'decline');
     $shop->sql("SELECT saga_cancel('$kind-paid-refunded')");
-    place($kind, 'lost');
+    place($kind, $_) for qw(lost lost-again);
 }
 $shop->sql($resume);
 await_none(q{finished_at IS NULL AND saga_id !~ 'waiting'}, 'the shop goes on');
+my $inputs = q{SELECT jsonb_agg(jsonb_build_object('definition', definition, 'saga_id', saga_id, 'input', data))
+               FROM saga_instances JOIN saga_data USING (saga_id) WHERE saga_id ~ '%s$' AND kind = 'input'};
+my %starts = map { $_ => literal($shop->sql(sprintf $inputs, $_)) } qw(lost again);
 my %lost = map { $_ => effects($_) } split /\n/, $shop->sql('SELECT saga_id FROM saga_instances');
 is($lost{$_}, /refunded/ ? '1/0 0/0' : /paid-waiting/ ? '1/1 0/0' : /waiting/ ? '0/0 0/0' : '1/1 1/1', "before: $_") for sort keys %lost;
 $sandbox->control(DELETE => '/faults');
@@ -75,8 +78,18 @@ my $sweeper = start_program([ 'psql', '-Xc', q{CALL saga_sweep_loop('10 minutes'
 my $worker  = $shop->run_worker(settings => $off);
 $worker->wait_for_output(qr/inactive/);
 
+$shop->sql("SELECT saga_start_many($starts{again})");
+
 # 2. Reconcile.
 like($shop->reconcile($since), qr/taken_back stripe stripe-paid-refunded, taken_back toss toss-paid-refunded/, 'refunds are found');
+my @orphans = map { ("$_-lost", "$_-lost-again") } sort @kinds;
+
+sub orphans {
+    return [ sort map { s/(-paymen\w*-\w+)?\|.*//r } split /\n/, $shop->sql($list_orphans) ];
+}
+is_deeply(orphans(), \@orphans, 'the orphans are the orders that were first placed in the lost time, and no others');
+is($shop->sql("SELECT string_agg(disposition, ' ') FROM saga_start_many($starts{lost})"),
+    'invalid invalid invalid', 'they cannot be started again');
 $shop->sql(q{SELECT saga_cancel(saga_id) FROM saga_instances WHERE saga_id ~ 'regretted'});
 is_deeply({ map { $_ => effects($_) } keys %lost }, \%lost, 'nothing has been sent so far');
 
@@ -97,14 +110,25 @@ for my $saga_id (sort grep { !/lost/ } keys %lost) {
         $is_refunded ? 'CANCELLED' : 'COMPLETED', "$saga_id ends as the providers have it");
     is(effects($saga_id), $is_refunded ? '1/0 0/0' : '1/1 1/1', "$saga_id: charged once, and either shipped once or refunded");
 }
-is($shop->sql($list_cases) =~ s/^\S+-regretted\|\w+\|cancel_too_late\n?//mgr, q{}, 'only the late cancels still have a case');
-is($shop->sql('SELECT available, reserved, confirmed FROM saga_stock'), '982|0|18', 'the stock is that of the known orders');
+is($shop->sql($list_cases) =~ s/^\S+-regretted\|\w+\|cancel_too_late\n?//mgr,
+    join(q{}, map {"$_-lost-again|*|error\n"} sort @kinds),
+    'only the late cancels still have a case, and the orders that were started again before the reconciliation');
+is($shop->sql('SELECT available, reserved, confirmed FROM saga_stock'), '979|3|18', 'the stock is that of the known orders');
 
 # 5. The orders that were first placed in the lost time.
-is(join(q{ }, sort $shop->sql($list_orphans) =~ /^(\w+-\w+)/mg), 'easypost-lost stripe-lost', 'those paid at Stripe are orphans');
-is(join(', ', grep {/^(orphan|unowned|exit)/} split /, /, $shop->reconcile($since)),
-    'orphan stripe, orphan stripe, unowned toss', 'and the one paid at Toss is printed');
-is(effects("$_-lost"), '1/1 1/1', "$_-lost is left alone") for @kinds;
+$shop->reconcile($since);
+is_deeply(orphans(), \@orphans, 'they are still listed');
+is(effects($_), '1/1 1/1', "$_ is left alone") for @orphans;
+$sandbox->plant('refund', $_, "$_-lost") for qw(stripe toss);
+$shop->reconcile($since);
+is_deeply(orphans(), [ grep { !/^(?:stripe|toss)-lost$/ } @orphans ], 'a refund takes one off the list');
+is($shop->sql("SELECT string_agg(saga_id, ' ' ORDER BY saga_id) FROM saga_start_many($starts{lost}) WHERE disposition = 'applied'"),
+    'stripe-lost toss-lost', 'and frees its id');
+for my $saga_id (grep {/again/} @orphans) {
+    $shop->sql("SELECT saga_cancel('$saga_id'); SELECT saga_resolve('$saga_id', '*', 'retry', 'it has shipped')");
+    eventually_is($node, "SELECT status FROM saga_instances WHERE saga_id = '$saga_id'", 'CANCELLED', "the second $saga_id can be cancelled");
+    is(effects($saga_id), '1/1 1/1', 'which refunds nothing');
+}
 
 is($shop->sql($deactivate), 't', 'the page can deactivate too');
 is($worker->stop, 0, 'the worker stops cleanly');

@@ -209,6 +209,7 @@ subtest 'payments that no saga here has' => sub {
 
     # From here on the two databases are shards of one shop.
     my $shards = "[database a]\n[database b]\nconninfo = \"${\ $other->node->connstr('postgres')}\"\n";
+    $other->sql(q{SELECT saga_define('plain', '{"steps": [{"name": "a", "queue": "a", "pivot": true}]}')});
     $other->order('stripe', 'on-b');
     $other->await_event('on-b', 'capture succeeded');
     $sandbox->plant('refund', 'stripe', 'on-b');
@@ -219,6 +220,8 @@ subtest 'payments that no saga here has' => sub {
     unlike($found, qr/unowned toss/, 'a Toss payment too');
     my $orphans = 'SELECT string_agg(effect_id, $$ $$) FROM saga_orphans';
     is($shop->sql($orphans) . $other->sql($orphans), 'lost-on-b-payment-020123456789abcdef', 'the one orphan is listed once');
+    is($other->sql(q{SELECT disposition FROM saga_start_many('[{"definition": "plain", "saga_id": "lost-on-b"}]')}),
+        'invalid', 'and its own shard does not start it again');
 
     $other->worker->stop;
     $other->node->stop;

@@ -59,6 +59,11 @@ is(sql(q{SELECT count(*) FROM saga_reconcile('payments', '[]', now())}), 0, 'an 
 is(sql(q{SELECT saga_dismiss('lost', 'a test payment'), saga_dismiss('lost', 'again')}), 't|f', 'an orphan is dismissed');
 is(sql('SELECT note, (SELECT count(*) FROM saga_orphans) FROM saga_dismissals'), 'a test payment|0', 'with its note');
 
+sql(q{SELECT saga_reconcile('payments', jsonb_agg(jsonb_build_object('effect_id', 'e' || n, 'saga_id', 'lost-' || n, 'stands', true)), now())
+      FROM generate_series(1, 20) n});
+my @refused = grep { ($node->psql('postgres', "SELECT saga_start('order', 'lost-$_')"))[2] =~ /a restore has lost/ } 1 .. 20;
+is(scalar @refused, 20, "no shard starts an orphan's order again");
+
 my $health = q{SELECT detail FROM saga_health WHERE check_name = 'reconciled'};
 sql("ALTER DATABASE $_ SET saga.time_shift = '3 days'") for @shards;
 like(sql($health), qr/^Shard 0: Queue "payments" was last reconciled 3 days(?!.*Shard)/, 'one shard says when it is overdue');
