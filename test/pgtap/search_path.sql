@@ -62,7 +62,7 @@ CREATE TEMP TABLE timestamptz ();
 -- DISCARD has the kept plans parsed again under this path.
 SELECT FROM public.saga_define('flow', :'definition');
 SELECT FROM public.saga_restock('SKU-A', 0);
-SELECT FROM public.saga_set_stock('SKU-A', 9);
+SELECT FROM public.saga_set_stock('SKU-A', 10);
 SELECT FROM public.saga_start('flow', 'o1', :'input');
 SELECT FROM public.saga_wait('{payments}', '1 ms');
 SELECT FROM public.saga_claim('{payments}');
