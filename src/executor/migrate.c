@@ -50,6 +50,41 @@ static void KeepPayloads(const LockedSaga *locked, const Definition *earlier)
     }
 }
 
+static TimestampTz NewDeadline(const Batch *batch, LockedSaga *locked)
+{
+    const Definition *target = locked->definition;
+    TimestampTz start = FindStart(&locked->row);
+
+    return target->deadline == NULL
+               ? start + target->plan.deadline
+               : GivenDeadline(target, locked->row.id, SagaInput(locked), start, batch->now);
+}
+
+/* When the step's wait or grant would end by the new version. 0 if it has none, or the length is the same. */
+static TimestampTz NewEnd(const Batch *batch, LockedSaga *locked, const Definition *earlier, int step)
+{
+    StepKind kind = earlier->plan.steps[step].kind;
+    GivenTime time;
+
+    if ((kind != STEP_WAIT && kind != STEP_HOLD) || kind != locked->definition->plan.steps[step].kind ||
+        !KeyDiffers(&earlier->specs[step], &locked->definition->specs[step],
+                    kind == STEP_WAIT ? "wait" : "ttl") ||
+        TimeOfStep(locked, step, &time) != NULL)
+        return 0;
+    return EndOfTime(time, MachineTimerStart(&earlier->plan, &locked->saga, step, batch->now), batch->now);
+}
+
+static void ProlongHold(Batch *batch, const LockedSaga *locked, int step)
+{
+    Hold hold;
+
+    LockHold(batch, locked, step, &hold);
+    if (hold.status != HOLD_HELD)
+        return;
+    hold.expiresAt = locked->saga.steps[step].holdExpiresAt;
+    HoldRewrite(&hold);
+}
+
 static Problem *NoSuchVersion(const Definition *definition, int32 version)
 {
     return MakeProblem(ERRCODE_SAGA_DEFINITION_NOT_FOUND, NULL,
@@ -74,9 +109,8 @@ void ApplyMigration(Batch *batch, LockedSaga *locked, Request *request, Decision
     bool readsInput = !revision.isSame && !locked->saga.turnedBack;
     const Problem *lack = readsInput ? CheckInput(target, locked->row.id, SagaInput(locked)) : NULL;
     Event event = request->event;
+    int shared = Min(earlier->plan.stepCount, target->plan.stepCount);
 
-    for (int step = 0; step < Min(earlier->plan.stepCount, target->plan.stepCount); step++)
-        changes[step] = CompareStep(&earlier->specs[step], &target->specs[step]);
     revision.lack = lack == NULL ? NULL : psprintf("The new version cannot run: %s.", lack->message);
     event.revision = &revision;
 
@@ -84,6 +118,13 @@ void ApplyMigration(Batch *batch, LockedSaga *locked, Request *request, Decision
     locked->earlierDefinition = earlier;
     locked->definition = target;
     locked->row.definitionId = id;
+    for (int step = 0; step < shared; step++) {
+        changes[step] = CompareStep(&earlier->specs[step], &target->specs[step]);
+        changes[step].until = NewEnd(batch, locked, earlier, step);
+    }
+    if (target->deadline != NULL || earlier->deadline != NULL ||
+        target->plan.deadline != earlier->plan.deadline)
+        revision.deadline = NewDeadline(batch, locked);
     Decide(batch, locked, event, request, NULL, decision);
     locked->earlierDefinition = NULL;
     if (decision->entry == NULL) {
@@ -93,6 +134,10 @@ void ApplyMigration(Batch *batch, LockedSaga *locked, Request *request, Decision
     }
     ChangeDefinition(&locked->row, earlier->row.id);
     KeepPayloads(locked, earlier);
+    for (int step = 0; step < shared; step++) {
+        if (changes[step].until != 0 && changes[step].until == locked->saga.steps[step].holdExpiresAt)
+            ProlongHold(batch, locked, step);
+    }
     if (readsInput && (earlier->facts != NIL || target->facts != NIL))
         NoteFacts(batch, locked);
 }

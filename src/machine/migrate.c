@@ -60,6 +60,18 @@ static const char *Objection(const Transition *transition, const SagaPlan *earli
     return NULL;
 }
 
+/* An open step that the new version leaves as it is keeps its place in the queue, and its age. */
+static bool IsAsBefore(const Transition *transition, const SagaPlan *earlier, int step)
+{
+    const StepPlan *from = &earlier->steps[step];
+    const StepChange *change = &transition->event->revision->steps[step];
+
+    return (from->kind == STEP_QUEUE || from->kind == STEP_PARALLEL) &&
+           transition->saga->steps[step].forward.phase == PHASE_OPEN && !change->payload && !change->target &&
+           !change->condition && Objection(transition, earlier, step) == NULL &&
+           (from->stage == step || IsAsBefore(transition, earlier, from->stage));
+}
+
 /* A sleep that the new plan also has does not begin again. */
 static void DropStep(Transition *transition, const SagaPlan *earlier, int index)
 {
@@ -71,6 +83,13 @@ static void DropStep(Transition *transition, const SagaPlan *earlier, int index)
     CloseCases(transition, index, false, step->forward.cases, false);
     memset(step, 0, sizeof(Step));
     step->timedFrom = timedFrom;
+}
+
+/* A move never brings an end forward, or one statement could cancel a thousand orders. */
+static void Prolong(Micros *end, Micros until, Micros now)
+{
+    if (*end > now && until > *end)
+        *end = until;
 }
 
 /* What an error stopped is tried again. If the move is no cure, its case comes back. */
@@ -86,8 +105,11 @@ static void KeepStep(Transition *transition, const SagaPlan *earlier, int index)
 
     step->mayBeSkipped = false;
     step->mayHaveOpenTry = MayHaveOpenTry(&earlier->steps[index], step);
-    if (isTimed)
+    if (isTimed) {
         step->timedFrom = MachineTimerStart(earlier, transition->saga, index, transition->now);
+        Prolong(earlier->steps[index].kind == STEP_HOLD ? &step->holdExpiresAt : &command->dueAt,
+                change->until, transition->now);
+    }
     if (step->undo.phase == PHASE_BROKEN)
         RenewAttempts(transition, &step->undo);
     if (transition->saga->turnedBack || command->phase == PHASE_NONE)
@@ -134,12 +156,14 @@ Disposition HandleMigrate(Transition *transition)
 
         if (objection != NULL)
             return Decline(transition, DISPOSITION_REFUSED, &earlier->steps[step], objection);
+        stays[step] |= IsAsBefore(transition, earlier, step);
     }
     if (transition->event->revision->lack != NULL)
         return Decline(transition, DISPOSITION_REFUSED, NULL, transition->event->revision->lack);
 
     Record(transition, "migrated", NO_STEP, false);
     transition->saga->isRevised = true;
+    Prolong(&transition->saga->deadline, transition->event->revision->deadline, transition->now);
     for (int step = 0; step < earlier->stepCount; step++)
         (stays[step] ? KeepStep : DropStep)(transition, earlier, step);
     transition->decision->earlierCaseChanges = transition->decision->caseChangeCount;
