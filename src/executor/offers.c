@@ -9,7 +9,7 @@ OutboxEntry OutboxEntryOf(const LockedSaga *locked, int step, bool undo)
     OutboxEntry entry = {.attempt = command->attempt,
                          .key = command->keys.current,
                          .issuedVersion = command->issuedVersion,
-                         .resultVersion = locked->saga.steps[step].resultVersion};
+                         .resultVersion = MachineResultVersion(&locked->saga, step, undo)};
 
     if (locked->saga.isRevised) {
         entry.definitionId = locked->row.definitionId;

@@ -231,11 +231,21 @@ void CloseAttempt(Transition *transition, int step, bool undo, Outcome outcome)
     ScheduleAfter(transition, step, undo, delay);
 }
 
+/* A result from before the step was issued anew is another delivery's, such as the first card's. */
+int64_t MachineResultVersion(const Saga *saga, int step, bool undo)
+{
+    const Step *state = &saga->steps[step];
+    bool isEarlier = state->forward.keys.current > 0 && state->resultVersion < state->forward.issuedVersion;
+
+    return isEarlier && !undo ? 0 : state->resultVersion;
+}
+
 void MachineNoteClaim(const SagaPlan *plan, Saga *saga, int step, bool undo, Micros claimedAt,
                       Micros expiresAt)
 {
     Command *command = CommandOf(saga, step, undo);
 
+    saga->steps[step].resultVersion = MachineResultVersion(saga, step, undo);
     command->lease.isHeld = true;
     command->lease.isLookup = NextIsLookup(CommandPlanOf(plan, step, undo), command);
     command->attempt++;

@@ -235,6 +235,9 @@ extern void MachineNoteClaim(const SagaPlan *plan, Saga *saga, int step, bool un
 /* The forward key whose payload the command carries. */
 extern int32_t MachinePayloadKey(const Saga *saga, int step, bool undo);
 
+/* The history entry whose result it carries, or 0. */
+extern int64_t MachineResultVersion(const Saga *saga, int step, bool undo);
+
 /* Whether the step's payload is stored when it is issued. If not, it is the saga's first input. */
 extern bool MachineStoresPayload(const SagaPlan *plan, const Saga *saga, int step);
 

@@ -42,6 +42,30 @@ SELECT claims('payment.undo#1');
 SELECT payload_is('payment.undo#1', '{"amount": 45000, "card": null}');
 SELECT answers('payment.undo#1', 'applied %');
 
+SELECT scenario('the first card''s result is not the second''s', changing_order());
+SELECT starts('applied %');
+SELECT claims('payment#1');
+SELECT reports('payment#1', 'pending', 'applied %', '{"id": "first"}');
+SELECT notifies('payment', 'rejected', 'applied PAYMENT_REJECTED');
+SELECT amends('{"card": "b"}', 'applied %');
+SELECT claims_and_reports('payment#2', 'unknown', 'applied %');
+SELECT claims('payment#3?');
+SELECT provider_receives('payment#2');
+SELECT reports('payment#3', 'succeeded', 'applied PAYMENT_AUTHORIZED');
+SELECT cancels('applied %');
+SELECT claims_and_answers('payment.undo#1', 'applied CANCELLED%');
+SELECT expect((sent(name)).result, NULL, 'the result in ' || name) FROM unnest('{payment#2,payment#3,payment.undo#1}'::text[]) name;
+
+SELECT scenario('but the undo of the first card has it', changing_order());
+SELECT starts('applied %');
+SELECT claims('payment#1');
+SELECT reports('payment#1', 'pending', 'applied %', '{"id": "first"}');
+SELECT notifies('payment', 'rejected', 'applied PAYMENT_REJECTED');
+SELECT amends('{"card": "b"}', 'applied %');
+SELECT cancels('applied %');
+SELECT claims_and_answers('payment.undo#1', 'applied CANCELLED%');
+SELECT expect((sent('payment.undo#1')).result, '{"id": "first"}', 'while the second was never sent');
+
 SELECT scenario('a step in doubt', changing_order());
 SELECT starts('applied %');
 SELECT claims_and_reports('payment#1', 'unknown', 'applied PAYMENT_UNKNOWN');
