@@ -31,6 +31,7 @@ $node->safe_psql('postgres', <<~'SQL');
         ('states', 'jsonb', 'NULL'), ('headers', 'jsonb', $$'{}'$$), ('retention', 'interval', $$'90 days'$$),
         (NULL, 'text', $$'x'$$), (NULL, 'name', $$'id'$$), (NULL, 'jsonb', $$'[]'$$), (NULL, 'int', '1'), (NULL, 'bigint', '1'),
         (NULL, 'boolean', 'true'), (NULL, 'interval', $$'1 ms'$$), (NULL, 'regclass', $$'orders'$$),
+        ('patch', 'jsonb', $$'{"note": 1}'$$), (NULL, 'timestamptz', 'now()'),
         (NULL, 'text[]', $$'{payments}'$$), (NULL, 'bigint[]', $$'{1}'$$);
 
     -- What must have happened for a function to get to its work.
@@ -60,6 +61,7 @@ $node->safe_psql('postgres', <<~'SQL');
         ('int', ARRAY['0', '-1', '2147483647', '-2147483648']),
         ('bigint', ARRAY['0', '-1', '2147483648', '9223372036854775807', '-9223372036854775808']),
         ('boolean', ARRAY['false']),
+        ('timestamptz', ARRAY[$$'infinity'$$, $$'-infinity'$$, $$'2000-01-01 00:00+00'$$, $$'4713-01-01 BC'$$, $$'294276-01-01'$$]),
         ('interval', ARRAY[$$'0'$$, $$'-1 day'$$, $$'178000000 years'$$, $$'-178000000 years'$$, $$'2147483647 days'$$,
                            $$'2562047788 hours'$$, $$'1 month -30 days'$$]),
         ('regclass', ARRAY['0', '4294967295', $$'orders_pkey'$$, $$'saga_stock'$$]),

@@ -98,7 +98,7 @@ is_deeply(
             traveller => '김민준', sagaAttempt => 1, sagaKey => $key
         },
         {   __TypeId__   => 'com.example.tour.SagaCommand', 'content-type' => 'application/json',
-            saga_attempt => 1, saga_idempotency_key => $key
+            saga_attempt => 1, saga_idempotency_key => $key, saga_may_retry => 'false'
         }
     ],
     'a command is what Spring expects');
