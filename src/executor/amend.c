@@ -22,6 +22,7 @@ typedef struct Amendment {
     List *holds;        /* of ChangedHold */
     List **childInputs; /* by step, where they differ */
     const char *shortSku;
+    const char *summedStep; /* the first whose result has an amount that would change */
 } Amendment;
 
 /* A step's paths under both inputs. The results are the same, so only the amendment can make a difference. */
@@ -163,7 +164,15 @@ static Problem *CompareChildren(const LockedSaga *locked, int step, Comparison d
     if (!change->payload || !HasBegun(locked, step))
         return NULL;
     amendment->childInputs[step] = after;
-    return CheckChildInputs(locked->definition, step, locked->row.id, after);
+
+    Problem *problem = CheckChildInputs(locked->definition, step, locked->row.id, after);
+
+    if (problem == NULL && !change->target && amendment->summedStep == NULL &&
+        locked->saga.steps[step].forward.hasSucceeded && AmountsWouldChange(locked, step, after)) {
+        change->target = true;
+        amendment->summedStep = locked->definition->plan.steps[step].name;
+    }
+    return problem;
 }
 
 static Problem *ComparePayload(const LockedSaga *locked, int step, Comparison documents, StepChange *change)
@@ -335,6 +344,9 @@ void ApplyAmendment(Batch *batch, LockedSaga *locked, Request *request, Decision
     if (decision->disposition == DISPOSITION_REFUSED && decision->refusedStep != NULL)
         request->refusal =
             psprintf("Step \"%s\" lacks the stock of \"%s\".", decision->refusedStep, amendment->shortSku);
+    else if (decision->refusedStep != NULL && decision->refusedStep == amendment->summedStep)
+        request->refusal = psprintf("Step \"%s\" has added up its children's amounts, and one would change.",
+                                    decision->refusedStep);
     if (decision->entry == NULL)
         return;
 

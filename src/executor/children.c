@@ -1,7 +1,6 @@
 /* What the machine asks for between a parent and its children. */
 #include "executor/family.h"
 
-#include "common/int.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
@@ -55,52 +54,9 @@ static void *CopyOf(const void *source, Size size)
     return memcpy(palloc(size), source, size);
 }
 
-/* As stored, and without a lock of its own. */
-static LockedSaga ReadChild(const char *id)
-{
-    LockedSaga child = {.row = ReadSaga(id)};
-
-    if (child.row.definitionId == 0 || !UnpackSaga(&child))
-        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                errmsg("child saga \"%s\" is missing or unreadable", id));
-    return child;
-}
-
 bool ChildHasTurnedBack(const char *id)
 {
     return ReadChild(id).saga.turnedBack;
-}
-
-typedef struct ItemsChildren {
-    const ChildLink *latest; /* or NULL */
-    const ChildLink *succeeded;
-} ItemsChildren;
-
-/* A child that has stood by has no deadline. */
-static bool HasSucceeded(const LockedSaga *child)
-{
-    return child->saga.status == STATUS_COMPLETED ||
-           (child->saga.deadline == NEVER && !child->saga.turnedBack);
-}
-
-/* Has room for at least "count" items, and raises that to all that have had a child. */
-static ItemsChildren *ChildrenByItem(const LockedSaga *parent, int step, int *count)
-{
-    const List *links = FindChildren(parent->row.id, step, false);
-
-    if (links != NIL)
-        *count = Max(*count, ((const ChildLink *)llast(links))->item + 1);
-
-    ItemsChildren *items = palloc0(sizeof(ItemsChildren) * *count);
-
-    foreach_ptr (const ChildLink, link, links) {
-        LockedSaga child = ReadChild(link->id);
-
-        items[link->item].latest = link;
-        if (HasSucceeded(&child))
-            items[link->item].succeeded = link;
-    }
-    return items;
 }
 
 static void StartItems(Batch *batch, LockedSaga *parent, Action action)
@@ -137,78 +93,6 @@ static void StartItems(Batch *batch, LockedSaga *parent, Action action)
     }
 }
 
-static Jsonb *ResultsOf(LockedSaga *child)
-{
-    Bitmapset *steps = NULL;
-
-    for (int step = 0; step < child->definition->plan.stepCount; step++) {
-        if (child->saga.steps[step].resultVersion != 0)
-            steps = bms_add_member(steps, step);
-    }
-    return SagaResults(child, steps);
-}
-
-static int64 AmountOf(LockedSaga *child)
-{
-    return child->definition->facts == NIL
-               ? 0
-               : FactsOf(child->definition, child->row.id, SagaInput(child)).amount;
-}
-
-/* An amendment may have shortened the list since earlier children failed. */
-static int CountItems(LockedSaga *parent, int step)
-{
-    const StepSpec *spec = &parent->definition->specs[step];
-    JsonbValue *list = NULL;
-
-    if (spec->each == NULL)
-        return 1;
-    if (EvaluatePath(spec->each, StepDocument(parent, spec, SagaInput(parent)), &list) != NULL ||
-        !JsonIsArray(list))
-        return PG_INT32_MAX;
-    return JsonLength(list);
-}
-
-static void Collect(Batch *batch, LockedSaga *parent, Action action)
-{
-    Event answer = {.answer = ANSWER_DONE};
-    const ItemsChildren *items = ChildrenByItem(parent, action.step, &answer.itemCount);
-    int listed = CountItems(parent, action.step);
-    List *succeeded = NIL;
-    List *failed = NIL;
-    int64 amount = 0;
-    Decision decision;
-
-    answer.itemCount = Min(answer.itemCount, listed);
-    for (int item = 0; item < answer.itemCount; item++) {
-        bool isSuccess = items[item].succeeded != NULL;
-        LockedSaga child = ReadChild((isSuccess ? items[item].succeeded : items[item].latest)->id);
-        JsonObject entry = {0};
-
-        JsonPutText(&entry, "saga_id", child.row.id);
-        JsonPutInteger(&entry, "index", item);
-        if (!isSuccess) {
-            JsonPutText(&entry, "reason", child.row.reason);
-            failed = lappend(failed, JsonFinish(&entry));
-            continue;
-        }
-        JsonPutJsonb(&entry, "results", ResultsOf(&child));
-        succeeded = lappend(succeeded, JsonFinish(&entry));
-        if (pg_add_s64_overflow(amount, AmountOf(&child), &amount))
-            ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
-                    errmsg("the amounts of the children of saga \"%s\" add up to more than a bigint",
-                           parent->row.id));
-    }
-
-    JsonObject result = {0};
-
-    JsonPutJsonb(&result, "succeeded", JsonArrayOf(succeeded));
-    JsonPutJsonb(&result, "failed", JsonArrayOf(failed));
-    JsonPutInteger(&result, "amount", amount);
-    answer.count = list_length(failed);
-    TellWith(batch, parent, action, answer, JsonFinish(&result), &decision);
-}
-
 void PerformForFamily(Batch *batch, LockedSaga *locked, Action action)
 {
     Decision decision;
@@ -218,7 +102,7 @@ void PerformForFamily(Batch *batch, LockedSaga *locked, Action action)
         return;
     }
     if (action.kind == ACTION_COLLECT) {
-        Collect(batch, locked, action);
+        CollectChildren(batch, locked, action);
         return;
     }
     TellWith(batch, locked, action, (Event){.answer = ANSWER_DONE}, NULL, &decision);

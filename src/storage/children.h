@@ -3,6 +3,8 @@
 
 #include "pg/query.h"
 
+#define CHILD_SEPARATOR "~>"
+
 typedef struct ChildLink {
     const char *id;
     const char *parentId;
