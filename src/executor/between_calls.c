@@ -5,13 +5,13 @@
 /* Returns false if the plan has no wait or sleep between two calls, up to its pivot. */
 static bool FindOpenRest(const SagaPlan *plan, const Saga *saga, int *found)
 {
-    bool hasCalled = false;
+    bool hasCalled = saga->parent.directive.hasBegun;
     bool hasRested = false;
     bool hasRestBetween = false;
     int open = NO_STEP;
 
     for (int step = 0; step < (plan->pivot != NO_STEP ? plan->pivot + 1 : plan->stepCount); step++) {
-        if (plan->steps[step].kind == STEP_QUEUE) {
+        if (plan->steps[step].kind == STEP_QUEUE || plan->steps[step].kind == STEP_SAGA) {
             hasCalled = true;
             hasRestBetween = hasRested;
             *found = open;

@@ -1,7 +1,7 @@
 #include "executor/later_queue.h"
 
-#include "definition/definition.h"
 #include "executor/between_calls.h"
+#include "executor/family_queues.h"
 #include "pg/catalog.h"
 #include "pg/problem.h"
 #include "storage/queues.h"
@@ -28,7 +28,7 @@ void NoteKeptUp(const char *queue, int count, TimestampTz now)
     Tally *tally = CacheFind(&cache, queue);
 
     if (tally == NULL) {
-        bool isWanted = IsLaterQueue(queue);
+        bool isWanted = IsLaterQueue(queue) || FamilyWaysTo(queue).earlierQueues != NIL;
 
         tally = CacheAdd(&cache, queue);
         tally->isWanted = isWanted;
@@ -56,8 +56,38 @@ static int64 HoldAround(const Definition *definition, const char *queue)
         if (steps[hold].kind != STEP_HOLD || steps[hold].duration == 0)
             continue;
         for (int step = hold; step < steps[hold].partner; step++)
-            if (steps[step].kind == STEP_QUEUE && strcmp(definition->specs[step].queue, queue) == 0)
+            if (StepCalls(definition, step, queue))
                 shortest = Min(shortest, steps[hold].duration);
+    }
+    return shortest;
+}
+
+static int LastCallTo(const Definition *definition, const char *queue)
+{
+    int step = EndOfPivot(&definition->plan) - 1;
+
+    while (step > 0 && !StepCalls(definition, step, queue))
+        step--;
+    return step;
+}
+
+/* The least time that a child has for its calls to the queue, or NEVER. It counts from the child's start. */
+static int64 ChildsLife(const Definition *definition, const char *queue)
+{
+    int64 shortest = NEVER;
+
+    for (int i = 0; i < list_length(definition->row.childIds); i++) {
+        const Definition *child = DefinitionById(list_nth_int(definition->row.childIds, i));
+
+        if (!StepCalls(child, LastCallTo(child, queue), queue))
+            continue;
+
+        int64 hold = HoldAround(child, queue);
+        int64 below = ChildsLife(child, queue);
+
+        shortest = Min(shortest, Min(hold, below));
+        if (child->deadline == NULL)
+            shortest = Min(shortest, child->plan.deadline);
     }
     return shortest;
 }
@@ -72,16 +102,6 @@ static int64 RestsBefore(const SagaPlan *plan, int end, bool countsConditional)
     return rests;
 }
 
-static int LastCallTo(const Definition *definition, const char *queue)
-{
-    int step = definition->plan.pivot != NO_STEP ? definition->plan.pivot : definition->plan.stepCount - 1;
-
-    while (step > 0 && (definition->plan.steps[step].kind != STEP_QUEUE ||
-                        strcmp(definition->specs[step].queue, queue) != 0))
-        step--;
-    return step;
-}
-
 /*
  * A first call's limit leaves time for the steps after it, so what it has left can go to the backlog. After
  * the confirm there is more. The queue must also be let fall behind, for its pace to be measured.
@@ -91,6 +111,7 @@ Allowance AllowanceAt(const LaterQueue *queue, const Offer *newest, TimestampTz 
     int64 age = now - newest->dueAt;
     int64 toDeadline = newest->deadline - newest->dueAt;
     int64 hold = NEVER;
+    int64 childsLife = NEVER;
     int64 rests = 0;
     int64 way = 0;
     ListCell *cell;
@@ -98,7 +119,9 @@ Allowance AllowanceAt(const LaterQueue *queue, const Offer *newest, TimestampTz 
     foreach (cell, queue->definitionIds) {
         const Definition *definition = DefinitionById(lfirst_int(cell));
         const SagaPlan *plan = &definition->plan;
+        int64 least = ChildsLife(definition, queue->name);
 
+        childsLife = Min(childsLife, least);
         hold = Min(hold, HoldAround(definition, queue->name));
         rests = Max(rests, RestsBefore(plan, plan->pivot != NO_STEP ? plan->pivot : plan->stepCount, true));
         way = Max(way, RestsBefore(plan, LastCallTo(definition, queue->name), false));
@@ -110,7 +133,8 @@ Allowance AllowanceAt(const LaterQueue *queue, const Offer *newest, TimestampTz 
 
     if (hold == NEVER && MachineClaimLimit(newest) < newest->deadline)
         wait = Max(wait, (toDeadline - rests - age) / 2);
-    return (Allowance){life, Max(Min(wait, (life - age) / 2), 1), patience, way > patience};
+    wait = Min(wait, Min(life - age, childsLife) / 2);
+    return (Allowance){Min(life, childsLife), Max(wait, 1), patience, way > patience};
 }
 
 static double CallsAMicro(Pace pace)
@@ -156,17 +180,19 @@ int RoomIn(LaterQueue *queue, Allowance allowed, const Offer *newest, bool arePi
     double drain = queue->isMeasured ? rate : 2 * CallsAMicro(taken) + trusted;
     Prospect prospect = {now, allowed.life, BehindAfter(allowed.life), 0, drain};
     double most = rate * (double)allowed.wait + 1;
-    double room = most - CountAhead(queue->name, prospect);
+    double room = most - CountAhead(queue, prospect);
 
     /* A far queue is first sent enough to be measured by, and to be busy until those held back are let go. */
     prospect.ago = allowed.patience;
     if (allowed.isFar && !arePilingUp && !queue->isMeasured && room < most / 2 &&
-        CountAhead(queue->name, prospect) < most / 2)
-        room = MAX_BATCH;
+        CountAhead(queue, prospect) < most / 2)
+        return MAX_BATCH;
 
     if (room < 1)
         queue->heldBefore = DT_NOEND;
-    else if (queue->isMeasured && room < MAX_BATCH)
+    else if (queue->isMeasured && room < MAX_BATCH * queue->width)
         queue->heldBefore = newest->dueAt - (int64)(room / rate);
-    return (int)Min(Max(room, 0), MAX_BATCH);
+
+    /* Even a family that is wider than the room gets its turn. */
+    return room < 1 ? 0 : (int)Min(Max(room / queue->width, 1), MAX_BATCH);
 }

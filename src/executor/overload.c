@@ -1,5 +1,6 @@
 #include "executor/overload.h"
 
+#include "executor/family_queues.h"
 #include "executor/later_queue.h"
 #include "pg/catalog.h"
 #include "pg/problem.h"
@@ -23,7 +24,7 @@ static Verdict *VerdictOn(const char *queue)
     Verdict *verdict = CacheFind(&cache, queue);
 
     if (verdict == NULL) {
-        List *laterQueues = FindLaterQueues(queue, CatalogContext());
+        List *laterQueues = AddFamilyQueues(FindLaterQueues(queue, CatalogContext()), queue);
 
         verdict = CacheAdd(&cache, queue);
         verdict->admission = (Admission){.laterQueues = laterQueues};
@@ -40,6 +41,7 @@ static void AskLaterQueues(Admission *admission, const char *queue, const Offer 
     Offer newest = *oldest;
 
     FindWaiting((QueuePart){queue, true}, true, now, &newest);
+    MeasureWidths(admission->laterQueues, queue, now);
     foreach_ptr (LaterQueue, later, admission->laterQueues) {
         Allowance allowed = AllowanceAt(later, &newest, now);
         int room = RoomIn(later, allowed, &newest, now - oldest->dueAt > allowed.patience / 4, now);

@@ -248,6 +248,15 @@ Jsonb *ResultJsonb(QueryResult result, uint64 row, int column)
     return value.isNull ? NULL : DatumGetJsonbP(value.datum);
 }
 
+List *ResultInts(QueryResult result)
+{
+    List *numbers = NIL;
+
+    for (uint64 row = 0; row < result.count; row++)
+        numbers = lappend_int(numbers, ResultInt(result, row, 0));
+    return numbers;
+}
+
 void ResultFree(QueryResult result)
 {
     SPI_freetuptable(result.table);
@@ -271,6 +280,15 @@ Value BigintArrayValue(const int64 *numbers, int count)
     for (int i = 0; i < count; i++)
         datums[i] = Int64GetDatum(numbers[i]);
     return ArrayValue(datums, count, INT8OID);
+}
+
+Value IntListValue(const List *numbers)
+{
+    Datum *datums = palloc(sizeof(Datum) * list_length(numbers));
+
+    for (int i = 0; i < list_length(numbers); i++)
+        datums[i] = Int32GetDatum(list_nth_int(numbers, i));
+    return NullIf(numbers == NIL, ArrayValue(datums, list_length(numbers), INT4OID));
 }
 
 Value TextListValue(const List *strings)

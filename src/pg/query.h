@@ -79,6 +79,7 @@ extern Value ResultValue(QueryResult result, uint64 row, int column);
 extern Datum ResultDatum(QueryResult result, uint64 row, int column);  /* 0 for NULL */
 extern char *ResultText(QueryResult result, uint64 row, int column);   /* a copy, or NULL */
 extern Jsonb *ResultJsonb(QueryResult result, uint64 row, int column); /* or NULL */
+extern List *ResultInts(QueryResult result);                           /* its first column */
 extern void ResultFree(QueryResult result);
 
 #define ResultIsNull(result, row, column) (ResultValue(result, row, column).isNull)
@@ -90,6 +91,7 @@ extern void ResultFree(QueryResult result);
 extern void SplitValues(const Value *values, int count, Datum *datums, bool *nulls);
 extern Value ArrayValue(Datum *elements, int count, Oid type);
 extern Value TextListValue(const List *strings);
+extern Value IntListValue(const List *numbers); /* NULL if it is empty */
 extern Value BigintArrayValue(const int64 *numbers, int count);
 
 static inline char *StringOf(Value value) /* a copy, or NULL */

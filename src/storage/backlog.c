@@ -1,6 +1,7 @@
 #include "storage/backlog.h"
 
 #include "machine/plan.h"
+#include "storage/history.h"
 
 #define STEPS_AND_LATER_STEPS                                                                                \
     "saga.step this JOIN saga.step later USING (definition_id) "                                             \
@@ -47,24 +48,74 @@ bool IsLaterQueue(const char *queue)
                .count > 0;
 }
 
+List *FindAllParentDefinitionIds(void)
+{
+    static KeptQuery query = {.sql = "SELECT definition_id FROM saga.definition WHERE children IS NOT NULL",
+                              .readsLatest = true};
+
+    return ResultInts(QueryRun(&query, NULL, 0));
+}
+
+List *FindWaitingRoots(const char *queue, TimestampTz now)
+{
+    QueryResult found =
+        RUN_SQL("SELECT saga_id, definition_id, (SELECT data FROM saga.history WHERE ordinal = s.ordinal "
+                "AND saga_id = s.saga_id AND " IS_START ") FROM saga.saga s WHERE saga_id = ANY (ARRAY("
+                "SELECT coalesce((SELECT root_id FROM saga.child WHERE saga_id = o.saga_id), saga_id) "
+                "FROM saga.outbox o WHERE lane = $1 AND is_first_call AND due_at <= $2 ORDER BY due_at DESC "
+                "LIMIT 16))",
+                TextValue(queue), TimeValue(now));
+    List *roots = NIL;
+
+    for (uint64 row = 0; row < found.count; row++) {
+        WaitingRoot *root = palloc(sizeof(WaitingRoot));
+
+        *root =
+            (WaitingRoot){ResultText(found, row, 0), ResultInt(found, row, 1), ResultJsonb(found, row, 2)};
+        roots = lappend(roots, root);
+    }
+    return roots;
+}
+
 /* When the saga of row "o" made its first call. NULL until that has been answered. */
 #define SET_OUT_AT                                                                                           \
     "(SELECT claimed_at FROM saga.history WHERE ordinal = o.ordinal AND saga_id = o.saga_id "                \
     "AND claimed_at IS NOT NULL ORDER BY version LIMIT 1)"
-#define NEEDS_QUEUE(definition)                                                                              \
-    "EXISTS (SELECT FROM saga.step WHERE queue = $1 AND step_number > o.step_number AND definition_id "      \
-    "= " definition " OFFSET 0)"
+#define PARENT_NEEDS_QUEUE(definition, step) "($8::int[])[array_position($7::int[], " definition ")] > " step
+#define ANCESTOR_NEEDS_QUEUE(id)                                                                             \
+    "EXISTS (WITH RECURSIVE up AS (SELECT parent_id, step_number FROM saga.child WHERE saga_id = " id " "    \
+    "UNION ALL SELECT c.parent_id, c.step_number FROM up JOIN saga.child c ON c.saga_id = up.parent_id) "    \
+    "SELECT FROM up WHERE " PARENT_NEEDS_QUEUE(                                                              \
+        "(SELECT definition_id FROM saga.saga WHERE saga_id = up.parent_id)", "up.step_number") ")"
+#define NEEDS_QUEUE(definition, upwards)                                                                     \
+    "(EXISTS (SELECT FROM saga.step WHERE queue = $1 AND step_number > o.step_number AND definition_id "     \
+    "= " definition                                                                                          \
+    " OFFSET 0) OR $7 IS NOT NULL AND (" PARENT_NEEDS_QUEUE(definition, "o.step_number") " OR " upwards "))"
+
+/* A parent stands for the children that it has yet to start. */
+#define SAGAS(definition)                                                                                    \
+    "CASE WHEN $7 IS NOT NULL AND " PARENT_NEEDS_QUEUE(definition,                                           \
+                                                       "o.step_number") " THEN $10::float8 ELSE 1 END"
+#define ITS_DEFINITION "(SELECT definition_id FROM saga.saga WHERE saga_id = o.saga_id)"
 
 #define IN_EARLIER_CALLS                                                                                     \
-    "SELECT lane <> '' AND due_at < $4, $2 - coalesce(" SET_OUT_AT                                           \
-    ", claimed_at, due_at) FROM saga.outbox o "                                                              \
-    "WHERE lane = ANY (ARRAY(SELECT e.queue FROM saga.step e JOIN saga.step s USING (definition_id) "        \
-    "WHERE s.queue = $1 AND e.queue <> $1 AND e.step_number < s.step_number) || ''::text) "                  \
-    "AND NOT is_first_call AND due_at >= $3 AND NOT undo AND " NEEDS_QUEUE(                                  \
-        "(SELECT definition_id FROM saga.saga WHERE saga_id = o.saga_id)")
+    "SELECT " SAGAS(ITS_DEFINITION) ", lane <> '' AND due_at < $4, $2 - coalesce(" SET_OUT_AT                \
+                                    ", claimed_at, due_at) FROM saga.outbox o "                              \
+                                    "WHERE lane = ANY (ARRAY(SELECT e.queue FROM saga.step e JOIN "          \
+                                    "saga.step s USING (definition_id) "                                     \
+                                    "WHERE s.queue = $1 AND e.queue <> $1 AND e.step_number < "              \
+                                    "s.step_number) || $9::text[] || ''::text) "                             \
+                                    "AND NOT is_first_call AND due_at >= $3 AND NOT undo AND " NEEDS_QUEUE(  \
+                                        ITS_DEFINITION, ANCESTOR_NEEDS_QUEUE("o.saga_id"))
+#define ON_THE_WAY                                                                                           \
+    "SELECT sagas, CASE WHEN NOT is_held_up THEN lead END FROM calling WHERE greatest(lead, '0') >= $6"
 #define BETWEEN_CALLS                                                                                        \
-    "SELECT 1, $2 - set_out_at FROM saga.between_calls o WHERE set_out_at BETWEEN $3 AND $2 - $6 "           \
-    "AND " NEEDS_QUEUE("o.definition_id")
+    "SELECT " SAGAS(                                                                                         \
+        "o.definition_id") ", $2 - set_out_at FROM saga.between_calls o "                                    \
+                           "WHERE set_out_at BETWEEN $3 AND $2 - $6 AND " NEEDS_QUEUE(                       \
+                               "o.definition_id",                                                            \
+                               ANCESTOR_NEEDS_QUEUE("(SELECT saga_id FROM saga.history WHERE ordinal = "     \
+                                                    "o.ordinal AND " IS_START " AND token = o.token)"))
 
 /* A new saga is taken to need as long for the way as the quickest of the latest to arrive. */
 #define IN_LANE "FROM saga.outbox WHERE lane = $1 AND NOT is_first_call AND due_at BETWEEN $3 AND $2"
@@ -76,20 +127,20 @@ bool IsLaterQueue(const char *queue)
  * A saga's lead is how long before a new one it reaches the queue, which serves so many "turns" meanwhile.
  * Time in an earlier queue's backlog is no lead, since it comes out of the new saga's own.
  */
-double CountAhead(const char *queue, Prospect prospect)
+double CountAhead(const LaterQueue *queue, Prospect prospect)
 {
     QueryResult found = RUN_SQL(
-        "WITH calling (is_held_up, lead) AS (" IN_EARLIER_CALLS "), ahead (sagas, lead) AS (" IN_THE_QUEUE
-        " UNION ALL SELECT 1, CASE WHEN NOT is_held_up THEN lead END FROM calling WHERE greatest(lead, '0') "
-        ">= $6"
-        " UNION ALL " BETWEEN_CALLS ") SELECT greatest(max(unserved), 0) FROM ("
+        "WITH calling (sagas, is_held_up, lead) AS (" IN_EARLIER_CALLS "), "
+        "ahead (sagas, lead) AS (" IN_THE_QUEUE " UNION ALL " ON_THE_WAY " UNION ALL " BETWEEN_CALLS ") "
+        "SELECT greatest(max(unserved), 0) FROM ("
         "SELECT sum(sum(sagas)) OVER (ORDER BY turns) - turns AS unserved FROM ("
         "SELECT sagas, greatest(floor(date_part('epoch', lead - $6) * $5), 0) AS turns FROM ahead) a GROUP "
         "BY turns) t",
-        TextValue(queue), TimeValue(prospect.now), TimeValue(prospect.now - prospect.life),
+        TextValue(queue->name), TimeValue(prospect.now), TimeValue(prospect.now - prospect.life),
         TimeValue(prospect.now - prospect.heldUpAfter),
         DatumValue(FLOAT8OID, Float8GetDatum(prospect.sagasAMicro * USECS_PER_SEC)),
-        IntervalValue(prospect.ago));
+        IntervalValue(prospect.ago), IntListValue(queue->ways.parentIds), IntListValue(queue->ways.lastSteps),
+        TextListValue(queue->ways.earlierQueues), DatumValue(FLOAT8OID, Float8GetDatum(queue->width)));
 
     return DatumGetFloat8(ResultDatum(found, 0, 0));
 }

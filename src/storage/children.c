@@ -54,10 +54,6 @@ List *FindParentDefinitionIds(const char *name)
     static KeptQuery query = {.sql = "SELECT definition_id FROM saga.definition WHERE children && "
                                      "ARRAY(SELECT definition_id FROM saga.definition WHERE name = $1)",
                               .readsLatest = true};
-    QueryResult found = RUN(&query, TextValue(name));
-    List *ids = NIL;
 
-    for (uint64 row = 0; row < found.count; row++)
-        ids = lappend_int(ids, ResultInt(found, row, 0));
-    return ids;
+    return ResultInts(RUN(&query, TextValue(name)));
 }

@@ -4,6 +4,7 @@
 
 #include "pg/record.h"
 #include "storage/backlog.h"
+#include "storage/children.h"
 #include "storage/history.h"
 
 #define DUE_IN(columns, part, isFirst, head)                                                                 \
@@ -31,7 +32,9 @@
 #define IS_NOT_HELD                                                                                          \
     "($6 = '{}' OR NOT EXISTS (SELECT FROM unnest($6, $7) AS held (id, before) WHERE outbox.due_at < "       \
     "held.before "                                                                                           \
-    "AND held.id = (SELECT definition_id FROM saga.saga WHERE saga_id = outbox.saga_id)))"
+    "AND held.id IN ((SELECT definition_id FROM saga.saga WHERE saga_id = outbox.saga_id), "                 \
+    "(SELECT definition_id FROM saga.saga WHERE saga_id = "                                                  \
+    "(SELECT root_id FROM saga.child WHERE saga_id = outbox.saga_id)))))"
 
 static Micros LimitOf(Value value)
 {
@@ -234,8 +237,11 @@ void ReadPayloads(Claim *claim)
     }
 }
 
+/* A child's time ends with its parent's, which only its claim limit tells. */
 #define FIRST_IN_LANE(rest)                                                                                  \
-    "SELECT due_at, deadline, hold_expires_at FROM saga.outbox WHERE lane = $1 AND is_first_call = $2 "      \
+    "SELECT due_at, CASE WHEN strpos(saga_id, '" CHILD_SEPARATOR "') > 0 "                                   \
+    "THEN least(deadline, hold_expires_at) ELSE deadline END, hold_expires_at "                              \
+    "FROM saga.outbox WHERE lane = $1 AND is_first_call = $2 "                                               \
     "AND due_at >= $3 AND " CLAIMABLE_AT("$4") rest " LIMIT 1"
 
 static bool FindFirst(KeptQuery *query, QueuePart part, TimestampTz now, Offer *offer)

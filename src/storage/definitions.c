@@ -39,15 +39,6 @@ static List *IdsOf(Value array)
     return ids;
 }
 
-static Value IdsValue(const List *ids)
-{
-    Datum *elements = palloc(sizeof(Datum) * list_length(ids));
-
-    for (int i = 0; i < list_length(ids); i++)
-        elements[i] = Int32GetDatum(list_nth_int(ids, i));
-    return NullIf(ids == NIL, ArrayValue(elements, list_length(ids), INT4OID));
-}
-
 static DefinitionRow ReadRow(Datum record)
 {
     static KeptColumns wanted = {.names = {"definition_id", "name", "version", "definition", "defined_by",
@@ -99,11 +90,8 @@ List *FindEarlierDefinitionIds(const DefinitionRow *row)
     QueryResult found = READ_LATEST("SELECT definition_id FROM saga.definition WHERE name = $1 AND version "
                                     "< $2 ORDER BY version DESC",
                                     TextValue(row->name), IntValue(row->version));
-    List *ids = NIL;
 
-    for (uint64 i = 0; i < found.count; i++)
-        ids = lappend_int(ids, ResultInt(found, i, 0));
-    return ids;
+    return ResultInts(found);
 }
 
 int32 FindLastVersion(const char *name)
@@ -136,9 +124,10 @@ bool InsertDefinition(const DefinitionRow *row, const SagaPlan *plan, const Step
     static KeptQuery insertSteps = {.sql = "INSERT INTO saga.step (definition_id, step_number, name, kind, "
                                            "branch_of, queue, action, undo, state, "
                                            "is_pivot, is_conditional, stale_after) SELECT * FROM %s AS r"};
-    QueryResult stored = RUN(&insert, TextValue(row->name), IntValue(row->version),
-                             JsonbDatumValue(row->json), TimeValue(now), TextValue(row->definedBy),
-                             TextValue(row->searchPath), TextValue(row->roleMarker), IdsValue(row->childIds));
+    QueryResult stored =
+        RUN(&insert, TextValue(row->name), IntValue(row->version), JsonbDatumValue(row->json), TimeValue(now),
+            TextValue(row->definedBy), TextValue(row->searchPath), TextValue(row->roleMarker),
+            IntListValue(row->childIds));
     Rows rows = {0};
 
     for (int index = 0; stored.count > 0 && index < plan->stepCount; index++) {
