@@ -1,7 +1,7 @@
 /* saga_migrate: works out how each step differs in another version, and gives the saga that version. */
 #include "postgres.h"
 
-#include "executor/batch.h"
+#include "executor/family.h"
 #include "executor/journal.h"
 
 static bool TextsDiffer(const char *left, const char *right)
@@ -112,6 +112,9 @@ void ApplyMigration(Batch *batch, LockedSaga *locked, Request *request, Decision
     int shared = Min(earlier->plan.stepCount, target->plan.stepCount);
 
     revision.lack = lack == NULL ? NULL : psprintf("The new version cannot run: %s.", lack->message);
+    if (lack == NULL && readsInput && locked->link != NULL &&
+        CountedAmountWouldChange(locked, target, SagaInput(locked)))
+        revision.lack = "Its parent counts on its amount, which would change.";
     event.revision = &revision;
 
     MakeRoom(locked, target);
