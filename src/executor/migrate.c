@@ -22,6 +22,7 @@ static StepChange CompareStep(const StepSpec *before, const StepSpec *after)
 {
     return (StepChange){.condition = KeyDiffers(before, after, "when"),
                         .payload = KeyDiffers(before, after, "args") || KeyDiffers(before, after, "hold"),
+                        .queue = TextsDiffer(before->queue, after->queue),
                         .target = TextsDiffer(before->queue, after->queue) ||
                                   TextsDiffer(before->forward.action, after->forward.action) ||
                                   KeyDiffers(before, after, "saga") || KeyDiffers(before, after, "each")};

@@ -91,6 +91,7 @@ typedef struct StepChange {
     bool condition; /* the answer of its "when" */
     bool payload;   /* or a hold's lines */
     bool target;    /* its queue, action, function or children; for an amendment, their number */
+    bool queue;     /* that alone */
     bool isShort;   /* there is no stock for a hold's new lines */
     Micros until;   /* the new end of its wait, sleep or grant; 0 if that is the same */
 } StepChange;

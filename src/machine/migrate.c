@@ -48,6 +48,9 @@ static const char *Objection(const Transition *transition, const SagaPlan *earli
         return "has been reached, so it must confirm the same hold.";
     if (MayHaveOpenTry(from, &transition->saga->steps[step]) && !to->hasUndo)
         return "may have a try that the buyer can still complete, so it cannot lose its undo.";
+    if (MayHaveOpenTry(from, &transition->saga->steps[step]) &&
+        transition->event->revision->steps[step].queue)
+        return "may have a try that the buyer can still complete, so it must keep its queue.";
     if (!MachineStepIsTouched(earlier, transition->saga, step) ||
         transition->saga->steps[step].forward.phase == PHASE_SKIPPED)
         return NULL;

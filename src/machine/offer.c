@@ -61,7 +61,10 @@ static Micros ClaimLimit(const SagaPlan *plan, const Saga *saga, int step)
     bool needsTime = !HasCalledOut(plan, saga, true);
     int end = plan->pivot != NO_STEP ? plan->pivot : plan->stepCount;
     Micros limit = needsTime ? LatestStart(plan, saga, step, end, saga->deadline) : NEVER;
+    Micros parentLimit = saga->parent.directive.limit;
 
+    if (parentLimit != 0)
+        limit = Earlier(limit, needsTime ? LatestStart(plan, saga, step, end, parentLimit) : parentLimit);
     for (int hold = 0; hold < plan->stepCount; hold++) {
         Micros expiry = saga->steps[hold].holdExpiresAt;
 
@@ -99,8 +102,6 @@ bool MachineOffer(const SagaPlan *plan, const Saga *saga, int step, bool undo, O
         return true;
     offer->deadline = saga->deadline;
     offer->claimBy = ClaimLimit(plan, saga, step);
-    if (saga->parent.directive.limit != 0)
-        offer->claimBy = Earlier(offer->claimBy, saga->parent.directive.limit);
     offer->isFirstCall = !HasCalledOut(plan, saga, false);
     return saga->backCause == CAUSE_NONE;
 }

@@ -234,7 +234,7 @@ my @plants = (
 	],
 	[
 		'the limit from a parent does not bind claims', 'offer.c',
-		'if (saga->parent.directive.limit != 0)', 'if (false)',
+		'if (parentLimit != 0)', 'if (false)',
 		'stay', 'after its parent.s deadline'
 	],
 	[

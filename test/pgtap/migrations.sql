@@ -38,6 +38,11 @@ SELECT migrates(order_saga(), 'applied SHIPPING_CREATED');
 SELECT claims_and_answers('receipt#2', 'applied COMPLETED');
 SELECT expect(concat_ws(' ', (sent('receipt#2')).action, right(key_of('receipt#2'), 2)), 'send d2', 'it has a new key');
 
+SELECT scenario('a declined payment that is still open at its provider', changing_order());
+SELECT starts('applied %');
+SELECT declines('payment#1', 'applied PAYMENT_REJECTED');
+SELECT migrates(changed('payment', '{"queue": "bookings"}', changing_order()), 'refused % must keep its queue.');
+
 SELECT scenario('steps are removed', steps(booking('a'), booking('b'), booking('c', '{"args": 3}')));
 SELECT starts('applied %');
 SELECT claims_and_answers('a#1', 'applied %');

@@ -51,7 +51,12 @@ SELECT saga_define('chain', purchase('{pay,first,second,third}', '5 seconds')),
 CALL run_ticks('chain', 8, '{"pay": 99, "first": 6, "second": 5, "third": 4, "ship": 99}');
 SELECT check_throughput('ever slower providers', 4);
 CALL run_ticks('far', 2, '{"pay": 99, "last": 1, "ship": 99}');
-SELECT check_throughput('a slow twelfth call', 1);
+-- The way to it takes nearly half of the hold, so 30 orders are charged before its pace can be known.
+SELECT ok(count(*) <= 2 AND coalesce(max(began), 0) <= 16,
+          'a slow twelfth call: at most two orders are refunded, and none once its pace is known')
+FROM (SELECT min(tick) AS began FROM ledger GROUP BY saga_id HAVING bool_or(action = 'refund')) refunded;
+SELECT cmp_ok(count(*), '>=', 40::bigint, 'and four fifths of capacity complete')
+FROM ledger WHERE action = 'ship' AND tick BETWEEN 51 AND 100;
 CALL run_ticks('resting', 4, '{"pay": 99, "slow": 2, "ship": 99}');
 SELECT check_throughput('a long sleep after the slow provider', 2);
 
