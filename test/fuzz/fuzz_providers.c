@@ -111,9 +111,13 @@ static void send_webhook(const char *connector, const struct exchange *exchange)
         (void)snprintf(hex + 2 * i, 3, "%02x", digest[i]);
 
     json_t *headers = json_pack("{ss+}", "stripe-signature", "t=0,v1=", hex);
-    struct exchange webhook = {
-        NULL, exchange->settings, exchange->responses + 1, exchange->count - 1, 0, headers,
-        body, strlen(body)};
+    struct exchange webhook = {.settings = exchange->settings,
+                               .responses = exchange->responses + 1,
+                               .count = exchange->count - 1,
+                               .headers = headers,
+                               .body = body,
+                               .size = strlen(body),
+                               .installation = exchange->installation};
     struct decision decision = {0};
 
     connector_find(connector)->webhook(&webhook, &decision);
