@@ -6,8 +6,12 @@
 #include "executor/batch.h"
 
 #include "access/xact.h"
+#include "storage/proc.h"
+#include "utils/guc.h"
 
 #include "storage/free_stock.h"
+
+#define PATIENCE "100ms"
 
 static FullTransactionId lockedStockIn;
 
@@ -40,6 +44,10 @@ static bool MayWaitForStock(const Batch *batch)
 
 void GiveWayIfStockIsBusy(const Batch *batch, const List *orders)
 {
+    /* It also gives stock back, so no order covers all its waits. It lets go before a deadlock is found. */
+    if (batch->options.givesWay && LockTimeout == 0)
+        set_config_option("lock_timeout", PATIENCE, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+                          false);
     if (batch->options.givesWay && !MayWaitForStock(batch) && LockFreeStock(orders) != NIL)
         ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE), errmsg("another transaction has locked the stock"));
 }

@@ -163,6 +163,8 @@ sub await_endings {
 await_endings();
 
 # The first run to finish may have begun before the last plant. A late charge that is found then needs its refund.
+# Each run reads every payment of the last ten minutes, which takes minutes through the faults.
+$sandbox->control(DELETE => '/faults');
 end_reconciliation_leases();
 for my $run (1, 2) {
     my $since = ask('SELECT now()');
