@@ -51,12 +51,7 @@ SELECT saga_define('chain', purchase('{pay,first,second,third}', '5 seconds')),
 CALL run_ticks('chain', 8, '{"pay": 99, "first": 6, "second": 5, "third": 4, "ship": 99}');
 SELECT check_throughput('ever slower providers', 4);
 CALL run_ticks('far', 2, '{"pay": 99, "last": 1, "ship": 99}');
--- The way to it takes nearly half of the hold, so 30 orders are charged before its pace can be known.
-SELECT ok(count(*) <= 2 AND coalesce(max(began), 0) <= 16,
-          'a slow twelfth call: at most two orders are refunded, and none once its pace is known')
-FROM (SELECT min(tick) AS began FROM ledger GROUP BY saga_id HAVING bool_or(action = 'refund')) refunded;
-SELECT cmp_ok(count(*), '>=', 40::bigint, 'and four fifths of capacity complete')
-FROM ledger WHERE action = 'ship' AND tick BETWEEN 51 AND 100;
+SELECT check_far_queue('a slow twelfth call', 1);
 CALL run_ticks('resting', 4, '{"pay": 99, "slow": 2, "ship": 99}');
 SELECT check_throughput('a long sleep after the slow provider', 2);
 
@@ -71,9 +66,9 @@ SELECT saga_define('waiting', with_review(purchase('{pay,customs}', '5 seconds')
        saga_define('waiting_again', with_review(purchase('{bank,bank,bank,bank}', '5 seconds'))),
        saga_define('waiting_well', with_review(purchase('{pay,quick}', '5 seconds')));
 CALL run_ticks('waiting', 4, '{"pay": 99, "customs": 2, "ship": 99}');
-SELECT check_throughput('a long wait before the slow provider', 2);
+SELECT check_far_queue('a long wait before the slow provider', 2);
 CALL run_ticks('waiting_again', 4, '{"bank": 8, "ship": 99}');
-SELECT check_throughput('a long wait between calls to one provider', 2);
+SELECT check_far_queue('a long wait between calls to one provider', 2);
 SELECT is_empty('TABLE saga.between_calls', 'no saga is still counted as on its way');
 CALL run_ticks('waiting_well', 3, '{"pay": 999, "quick": 999, "ship": 999}', clump => 50);
 SELECT is(count(*) FILTER (WHERE action = 'ship'), 300::bigint, 'no order is shed for a queue that is only unmeasured') FROM ledger;

@@ -63,3 +63,16 @@ CREATE FUNCTION check_throughput(title text, orders_a_tick numeric) RETURNS SETO
     UNION ALL
     SELECT is((SELECT count(*) FROM saga_instances WHERE NOT finished), 0::bigint, title || ': every order ends')
 $$;
+
+-- The way to the slow queue takes nearly half of the hold, so a few orders too many are charged before its pace is known.
+CREATE FUNCTION check_far_queue(title text, orders_a_tick numeric) RETURNS SETOF text LANGUAGE sql AS $$
+    SELECT cmp_ok(count(*) FILTER (WHERE action = 'ship' AND tick BETWEEN 51 AND 100) / (50 * orders_a_tick), '>=', 0.8,
+                  title || ': four fifths of capacity complete')
+    FROM ledger
+    UNION ALL
+    SELECT ok(count(*) <= 4 * orders_a_tick AND coalesce(max(began), 0) <= 20,
+              title || ': a few of the first orders are refunded at most, and no later one')
+    FROM (SELECT min(tick) AS began FROM ledger GROUP BY saga_id HAVING bool_or(action = 'refund')) refunded
+    UNION ALL
+    SELECT is((SELECT count(*) FROM saga_instances WHERE NOT finished), 0::bigint, title || ': every order ends')
+$$;
