@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "definition/keys.h"
+#include "pg/catalog.h"
 #include "pg/json.h"
 
 #define ATTEMPTS_BEFORE_PIVOT 10
@@ -378,11 +379,6 @@ static void ReadMessages(const Reader *top)
         for (const char *const *phase = phases; *phase != NULL; phase++)
             ReadMessage(&locale, *phase);
     }
-}
-
-static void *CopyOf(const void *source, Size size)
-{
-    return memcpy(palloc(size), source, size);
 }
 
 Definition *DecodeDefinition(Jsonb *json)

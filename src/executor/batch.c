@@ -13,6 +13,16 @@ void BatchBegin(Batch *batch, int capacity, CallOptions options)
                      .actor = GetUserNameFromId(GetUserId(), false)};
 }
 
+static int CompareIdWithSaga(const void *id, const void *locked)
+{
+    return strcmp(id, ((const LockedSaga *)locked)->row.id);
+}
+
+LockedSaga *FindInBatch(const Batch *batch, const char *id)
+{
+    return bsearch(id, batch->sagas, batch->count, sizeof(LockedSaga), CompareIdWithSaga);
+}
+
 /* Requests for one saga keep the order in which they were given. */
 static int CompareRequests(const void *left, const void *right)
 {

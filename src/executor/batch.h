@@ -30,6 +30,7 @@ typedef struct Batch {
 } Batch;
 
 extern void BatchBegin(Batch *batch, int capacity, CallOptions options);
+extern LockedSaga *FindInBatch(const Batch *batch, const char *id); /* or NULL */
 
 /* load.c: drops the sagas that are missing or busy, and gives their requests the reason. */
 extern void LoadSagas(Batch *batch);

@@ -5,6 +5,7 @@
 #include "utils/builtins.h"
 
 #include "executor/journal.h"
+#include "pg/catalog.h"
 #include "pg/digest.h"
 
 #define KEPT_OF_LONG_ID 112
@@ -47,11 +48,6 @@ static void AddChild(Batch *batch, LockedSaga *parent, ChildLink place, Jsonb *i
     request->token = DigestAsNumber(Sha256(psprintf("%lld %s", (long long)parent->row.token, link->id)));
     request->data = input;
     request->meta = SagaMeta(parent);
-}
-
-static void *CopyOf(const void *source, Size size)
-{
-    return memcpy(palloc(size), source, size);
 }
 
 bool ChildHasTurnedBack(const char *id)

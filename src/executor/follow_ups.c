@@ -5,16 +5,6 @@
 
 #include "pg/catalog.h"
 
-static int CompareSagas(const void *left, const void *right)
-{
-    return strcmp(((const LockedSaga *)left)->row.id, ((const LockedSaga *)right)->row.id);
-}
-
-static LockedSaga *FindInBatch(const Batch *batch, const char *id)
-{
-    return bsearch(&(LockedSaga){.row.id = id}, batch->sagas, batch->count, sizeof(LockedSaga), CompareSagas);
-}
-
 static const char *RootOf(const LockedSaga *locked)
 {
     return locked->link != NULL ? locked->link->rootId : locked->row.id;

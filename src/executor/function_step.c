@@ -33,17 +33,11 @@ typedef struct Call {
     bool readsAsRefusal;
 } Call;
 
-static int CompareIdWithSaga(const void *id, const void *locked)
-{
-    return strcmp(id, ((const LockedSaga *)locked)->row.id);
-}
-
 /* Those sagas are half written, so a nested call would read the past. */
 Problem *CheckNotReentered(const char *sagaId)
 {
     for (const Caller *caller = Callers; caller != NULL; caller = caller->outer) {
-        const LockedSaga *locked = bsearch(sagaId, caller->batch->sagas, caller->batch->count,
-                                           sizeof(LockedSaga), CompareIdWithSaga);
+        const LockedSaga *locked = FindInBatch(caller->batch, sagaId);
 
         if (locked == caller->locked)
             return MakeProblem(ERRCODE_SAGA_REENTRY, NULL,

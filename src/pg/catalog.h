@@ -38,3 +38,8 @@ extern Oid CatalogOwner(void);                /* who runs our queries */
 extern void CatalogWatch(Oid (*findTable)(void));
 extern void CatalogRefresh(void);
 extern void CatalogAnnounceChange(void);
+
+static inline void *CopyOf(const void *source, Size size)
+{
+    return memcpy(palloc(size), source, size);
+}
