@@ -24,6 +24,10 @@
 #define NOTE_PURGED_HOLDS                                                                                    \
     NOTE_PURGED_STOCK("SELECT unnest(skus), left_at FROM holds WHERE status = 'confirmed'")
 
+#define HAS_RANDOM_TOKEN "substr(uuid_send(saga.id_digest(saga_id)), 1, 3) <> substr(int8send(token), 1, 3)"
+#define IN_PACKS(token) "FROM saga.random_tokens WHERE span @> " token " AND " token " = ANY (tokens)"
+#define IS_UNPACKED HAS_RANDOM_TOKEN " AND (SELECT true " IN_PACKS("token") " LIMIT 1) IS NULL"
+
 /* $1 is the cutoff and $2 the most rows to delete. */
 static KeptQuery leftovers[] = {
     {.sql = "WITH holds AS (DELETE FROM saga.hold WHERE hold_id = ANY (ARRAY("
@@ -47,6 +51,21 @@ static KeptQuery leftovers[] = {
             "AND NOT EXISTS (SELECT FROM saga.saga s WHERE s.saga_id = e.saga_id) "
             "LIMIT $2 FOR UPDATE SKIP LOCKED))"},
 };
+
+/*
+ * No new saga gets a random token, so the first purge of one packs them all, and a lookup reads one pack.
+ * Four packs of 240 fill a page.
+ */
+static void PackRandomTokens(Value ids)
+{
+    if (RUN_SQL("SELECT FROM saga.saga WHERE saga_id = ANY ($1) AND " IS_UNPACKED " LIMIT 1", ids).count == 0)
+        return;
+    RUN_SQL("SELECT pg_advisory_xact_lock(hashtext($1))", TextValue("saga.random_tokens"));
+    RUN_SQL("INSERT INTO saga.random_tokens SELECT int8range(min(token), max(token), '[]'), array_agg(token) "
+            "FROM (SELECT token, (row_number() OVER (ORDER BY token) - 1) / $1 AS pack FROM saga.saga "
+            "WHERE " IS_UNPACKED ") sorted GROUP BY pack",
+            IntValue(240));
+}
 
 static int PurgeSagas(TimestampTz cutoff, int maxCount)
 {
@@ -79,15 +98,15 @@ static int PurgeSagas(TimestampTz cutoff, int maxCount)
                "facts AS (DELETE FROM saga.fact t USING gone WHERE t.saga_id = gone.saga_id), "
                "inputs AS (DELETE FROM saga.erased_input t USING gone WHERE t.saga_id = gone.saga_id), "
                "sightings AS (DELETE FROM saga.sighting t USING gone WHERE t.token = gone.token), "
-               "ids AS (INSERT INTO saga.purged_id SELECT saga.id_digest(saga_id), token FROM gone "
-               "ON CONFLICT DO NOTHING) "
+               "ids AS (INSERT INTO saga.purged_id SELECT saga.id_digest(saga_id), "
+               "CASE WHEN NOT " HAS_RANDOM_TOKEN " THEN token END FROM gone ON CONFLICT DO NOTHING) "
                "SELECT count(*)::int FROM gone"};
 
-    QueryResult locked = RUN(&lock, TimeValue(cutoff), IntValue(maxCount));
-    QueryResult deleted = RUN(&delete, TimeValue(cutoff), DatumValue(TEXTARRAYOID, ResultDatum(locked, 0, 0)),
-                              IntValue(maxCount));
+    Value ids =
+        DatumValue(TEXTARRAYOID, ResultDatum(RUN(&lock, TimeValue(cutoff), IntValue(maxCount)), 0, 0));
 
-    return ResultInt(deleted, 0, 0);
+    PackRandomTokens(ids);
+    return ResultInt(RUN(&delete, TimeValue(cutoff), ids, IntValue(maxCount)), 0, 0);
 }
 
 int Purge(TimestampTz cutoff, int maxCount)
@@ -104,12 +123,13 @@ bool TokenWasPurged(int64 token)
     static KeptQuery query = {
         .sql = "SELECT FROM saga.purged_id, left(encode(int8send($1), 'hex'), 6) beginning "
                "WHERE digest BETWEEN rpad(beginning, 32, '0')::uuid AND rpad(beginning, 32, 'f')::uuid "
-               "AND token = $1 UNION ALL SELECT FROM saga.purged_id "
-               "WHERE token = $1 AND substr(uuid_send(digest), 1, 3) <> substr(int8send(token), 1, 3)"};
+               "AND token = $1 UNION ALL SELECT " IN_PACKS("$1")};
     QueryResult found = RUN(&query, BigintValue(token));
 
     ResultFree(found);
-    return found.count > 0;
+
+    /* The packs also hold the tokens of sagas that are still here. */
+    return found.count > 0 && FindSagasByToken(&token, 1)->id == NULL;
 }
 
 /* Every place that can hold what a customer, a provider or an operator wrote. $1 is the id and $2 the

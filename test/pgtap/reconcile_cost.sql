@@ -12,11 +12,15 @@ FROM (SELECT effect_id FROM saga_steps WHERE saga_id = 'o-done' AND step IN ('pa
 SELECT reads(:'page');
 SELECT reads(:'page') AS alone \gset
 
+-- Each of the 20 unknown effects reads one pack of tokens.
 CALL shop.copy_finished(5000);
 INSERT INTO saga.purged_id SELECT saga.id_digest(n::text), n FROM generate_series(1, 5000) n;
+INSERT INTO saga.random_tokens SELECT int8range(min(token), max(token), '[]'), array_agg(token)
+FROM (SELECT token, row_number() OVER (ORDER BY token) / 240 AS pack
+      FROM generate_series(1, 50000) n, hashtextextended(n::text, 0) token) sorted GROUP BY pack;
 INSERT INTO saga.sighting SELECT token, 1, now(), 2, true FROM saga.saga WHERE saga_id ^@ 'copy-';
-SELECT cmp_ok(reads(:'page'), '<=', :alone * 1.5, 'with plans that were made for small tables');
+SELECT cmp_ok(reads(:'page'), '<=', :alone * 1.5 + 20, 'with plans that were made for small tables');
 ANALYZE;
-SELECT cmp_ok(reads(:'page'), '<=', :alone * 1.5, 'and with new ones');
+SELECT cmp_ok(reads(:'page'), '<=', :alone * 1.5 + 20, 'and with new ones');
 
 SELECT * FROM finish();

@@ -42,13 +42,9 @@ SELECT is(orphans(), 'a/pi_9', 'but not a new charge for it');
 SELECT is(finds('[{"effect_id": "a", "stands": true, "elsewhere": true}, {"effect_id": "d", "stands": true, "elsewhere": true}]') || orphans(),
           'orphan orphan', 'what another database has is not listed here');
 
--- "old" gets a wholly random token, as 0.1.0 drew them.
 SELECT saga_start('purchase', id) FROM unnest('{new, old, 주문/0b1c9f3e-5a47-4d0e-9c11-7f2a6b8d4e55}'::text[]) id;
-SET session_replication_role = replica;
-UPDATE saga.saga SET token = ~token, reference = 1000000000 + ((~token) + CASE WHEN token >= 0 THEN 18446744073709551616 ELSE 0 END)::numeric(20) % 9000000000
-WHERE saga_id = 'old';
-UPDATE saga.history SET token = ~token WHERE saga_id = 'old';
-RESET session_replication_role;
+\ir include/random_tokens.sql
+CALL draw_random_tokens('old');
 CREATE TABLE effects AS SELECT saga_id, effect_id FROM saga_claim('{payments}', 10);
 SELECT complete(saga_id) FROM effects;
 SELECT jsonb_agg(jsonb_build_object('effect_id', effect_id, 'stands', true, 'reference', saga_id)) AS page FROM effects \gset

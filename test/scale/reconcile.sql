@@ -26,6 +26,9 @@ TABLE costs;
 CALL shop.copy_finished(:finished);
 INSERT INTO saga.purged_id SELECT saga.id_digest(n::text), ('x' || left(md5(n::text), 16))::bit(64)::bigint
 FROM generate_series(1, :finished) n;
+INSERT INTO saga.random_tokens SELECT int8range(min(token), max(token), '[]'), array_agg(token)
+FROM (SELECT token, row_number() OVER (ORDER BY token) / 240 AS pack
+      FROM generate_series(1, :finished) n, hashtextextended(n::text, 0) token) sorted GROUP BY pack;
 INSERT INTO saga.sighting SELECT token, 1, now(), 2, true FROM saga.saga WHERE saga_id ^@ 'copy-';
 VACUUM ANALYZE;
 TABLE costs;

@@ -1,9 +1,12 @@
 -- Keeps an id from being started again, and its effects from looking like orphans, in 93 bytes with its index entry.
 -- saga.id_digest() makes the digest. A token begins with the same three bytes, so the key finds a row by either.
-CREATE TABLE saga.purged_id (digest uuid PRIMARY KEY, token bigint NOT NULL);
--- The tokens that 0.1.0 drew are wholly random.
-CREATE INDEX purged_token ON saga.purged_id (token)
-WHERE pg_catalog.substr(pg_catalog.uuid_send(digest), 1, 3) <> pg_catalog.substr(pg_catalog.int8send(token), 1, 3);
+CREATE TABLE saga.purged_id (digest uuid PRIMARY KEY, token bigint);
+
+-- The tokens that 0.1.0 drew are wholly random. An index of them would take 30 bytes each, so their rows above have no
+-- token, and all of them are kept here, purged or not, sorted and packed.
+CREATE TABLE saga.random_tokens (span int8range NOT NULL, tokens bigint[] NOT NULL);
+ALTER TABLE saga.random_tokens REPLICA IDENTITY FULL;
+CREATE INDEX random_tokens_span ON saga.random_tokens USING gist (span);
 
 -- Tells a repeated start of an erased saga from another order. saga.input_digest() makes it.
 CREATE TABLE saga.erased_input (saga_id text COLLATE "C" PRIMARY KEY, digest bytea NOT NULL);
