@@ -34,6 +34,7 @@ BEGIN
             ('saga_assign', 'saga_result',
              'saga_id text, owner text, note text DEFAULT NULL, expected_version bigint DEFAULT NULL',
              'Names who looks after a saga, on its shard.'),
+            ('saga_note', 'bigint', 'saga_id text, note text', 'Adds a note to a saga''s history, on its shard.'),
             ('saga_explain', 'jsonb', 'saga_id text, locale text DEFAULT ''en''',
              'Asks a saga''s shard what to tell the customer.'),
             ('saga_await', 'jsonb',

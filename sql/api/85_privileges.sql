@@ -31,6 +31,8 @@ WITH allowed (kinds, names) AS (
            ('{worker, operator}', '{saga_reconcile, saga_installation, saga_lost_times}'),
            ('{worker}', '{saga_reconcile_claim, saga_reconcile_save}'),
            ('{reader, operator}', '{saga_orphans}'),
+           ('{reader, operator}', '{saga_summary, saga_choices}'),
+           ('{operator}', '{saga_note}'),
            ('{operator}', '{saga_dismiss, saga_dismissals, saga_reconcile_every}'),
            ('{reader, operator}', '{saga_instances, saga_steps, saga_history, saga_outbox, saga_inbox,
                                     saga_cases, saga_stock, saga_holds, saga_definitions, saga_backlog,

@@ -46,6 +46,9 @@ static Disposition Handle(Transition *transition)
     case EVENT_ASSIGN:
         Record(transition, "assigned", NO_STEP, false);
         break;
+    case EVENT_NOTE:
+        Record(transition, "noted", NO_STEP, false);
+        break;
     case EVENT_TIMER:
         return HandleTimer(transition);
     case EVENT_SECOND_EFFECT:

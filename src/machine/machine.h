@@ -60,6 +60,7 @@ typedef enum EventKind {
     EVENT_CANCEL,
     EVENT_RESOLVE,
     EVENT_ASSIGN,
+    EVENT_NOTE,
     EVENT_TIMER, /* handles the earliest due timer, if there is one */
     EVENT_ANSWER,
     EVENT_AMEND,

@@ -223,19 +223,23 @@ static Disposition ResolveAccept(Transition *transition, int step, Command *comm
     return DISPOSITION_APPLIED;
 }
 
+bool LaterStepIsBroken(const SagaPlan *plan, const Saga *saga, int step)
+{
+    for (int later = step + 1; later < plan->stepCount; later++) {
+        if (saga->steps[later].forward.phase == PHASE_BROKEN)
+            return true;
+    }
+    return false;
+}
+
 /* A success may lack what a later step's path needs, and a repeated report is only a duplicate. */
 static bool CorrectsResult(const Transition *transition, const Command *command)
 {
     const Event *event = transition->event;
 
-    if (event->resolution != RESOLUTION_SUCCEEDED || !event->hasResult || event->undo ||
-        command->phase != PHASE_SUCCEEDED)
-        return false;
-    for (int later = event->step + 1; later < transition->plan->stepCount; later++) {
-        if (transition->saga->steps[later].forward.phase == PHASE_BROKEN)
-            return true;
-    }
-    return false;
+    return event->resolution == RESOLUTION_SUCCEEDED && event->hasResult && !event->undo &&
+           command->phase == PHASE_SUCCEEDED &&
+           LaterStepIsBroken(transition->plan, transition->saga, event->step);
 }
 
 /* The engine or another operator got there first. */

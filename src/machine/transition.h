@@ -100,6 +100,7 @@ extern void ApplySuccess(Transition *transition, int index);
 extern Disposition HandleCancel(Transition *transition);
 extern Disposition HandleResolve(Transition *transition);
 extern bool AnyUndoHasBegun(const Transition *transition);
+extern bool LaterStepIsBroken(const SagaPlan *plan, const Saga *saga, int step);
 extern void TurnForwardAgain(Transition *transition);
 extern void RecordResolution(Transition *transition, int step, unsigned closedCases);
 

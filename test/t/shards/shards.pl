@@ -100,12 +100,14 @@ subtest 'calls go to the saga\'s shard' => sub {
         sql("BEGIN; SELECT saga_start('chore', $saga); ROLLBACK");
         is($shards[$shard]->safe_psql('postgres', 'SELECT saga_id FROM saga_instances'), $id,
             'a start commits there, even if the caller rolls back');
-        is(sql(<<"SQL") =~ tr/\n/ /r, 'applied COMPENSATING NEEDS_REVIEW applied mina CANCELLED cancelled 1 t', 'so do the others');
+        is(sql(<<"SQL") =~ tr/\n/ /r, 'applied COMPENSATING NEEDS_REVIEW applied mina 6|undo_failed writes_off CANCELLED cancelled 1 t', 'so do the others');
             SELECT disposition FROM saga_advance($saga, 'work', 'succeeded', '{"id": 1}');
             SELECT state FROM saga_cancel($saga, 'no longer needed');
             SELECT state FROM saga_advance($saga, 'work.undo', 'rejected');
             SELECT disposition FROM saga_assign($saga, 'mina');
             SELECT owner FROM saga_cases($saga);
+            SELECT saga_note($saga, 'seen'), effect FROM saga_summary($saga);
+            SELECT effect FROM saga_choices($saga) WHERE choice = 'accept';
             SELECT state FROM saga_resolve($saga, 'work.undo', 'accept', 'written off');
             SELECT saga_explain($saga) ->> 'user_status';
             SELECT version FROM saga_replay($saga, 1);
