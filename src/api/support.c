@@ -138,7 +138,7 @@ SQL_FUNCTION(saga_note)
 
     RaiseIfProblem(CheckGiven("note", request.note != NULL));
     RaiseIfProblem(CheckNote("note", request.note));
-    if (request.note[strspn(request.note, " \t\r\n")] == '\0')
+    if (request.note != NULL && request.note[strspn(request.note, " \t\r\n")] == '\0')
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("note must not be empty"));
 
     Engine engine = EngineEnter();

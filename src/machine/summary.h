@@ -4,4 +4,4 @@
 #include "machine.h"
 
 /* A word of saga_summary. NULL for a step that has no effect of its own, or that nothing has happened to. */
-extern const char *MachineEffectOf(const SagaPlan *plan, const Saga *saga, int step);
+extern const char *MachineEffectOf(const SagaPlan *plan, const Saga *saga, int index);
