@@ -21,7 +21,7 @@ DECLARE
 BEGIN
     FOR remote IN
         -- Columns are named, so that a shard may be a release ahead.
-        SELECT t.relname AS name, bool_or(a.attname = 'saga_id') AS has_saga_id,
+        SELECT t.relname AS name, bool_or(a.attname = 'saga_id') AS has_saga_id, bool_or(a.attname = 'day') AS has_day,
                string_agg('v.' || a.attname::text, ', ' ORDER BY a.attnum) AS columns
         FROM pg_catalog.pg_class t JOIN pg_catalog.pg_attribute a ON a.attrelid = t.oid
         WHERE t.relnamespace = 'saga_proxy'::regnamespace::oid AND t.relkind = 'c'
@@ -32,6 +32,11 @@ BEGIN
         EXECUTE format('CREATE OR REPLACE FUNCTION saga_proxy.%1$I() '
                        'RETURNS SETOF saga_proxy.%1$I LANGUAGE plproxy AS %2$L',
                        remote.name, format($$CLUSTER 'saga_shards'; RUN ON ALL; %s;$$, selection));
+        IF remote.has_day THEN
+            EXECUTE format('CREATE OR REPLACE FUNCTION saga_proxy.%1$I(date, date) '
+                           'RETURNS SETOF saga_proxy.%1$I LANGUAGE plproxy AS %2$L', remote.name,
+                           format($$CLUSTER 'saga_shards'; RUN ON ALL; %s WHERE v.day BETWEEN $1 AND $2;$$, selection));
+        END IF;
         CONTINUE WHEN NOT remote.has_saga_id;
 
         EXECUTE format('CREATE OR REPLACE FUNCTION saga_proxy.%1$I(hash int, saga_id text) '
@@ -86,12 +91,38 @@ SELECT definition, status, state, sum(sagas)::bigint AS sagas, max(oldest_second
 FROM saga_proxy.saga_backlog()
 GROUP BY definition, status, state;
 
-CREATE VIEW saga_effects AS
-SELECT definition, step, day, sum(sagas)::bigint AS sagas, sum(executions)::bigint AS executions,
-       sum(lookups)::bigint AS lookups, sum(effects)::bigint AS effects, sum(rejections)::bigint AS rejections,
-       sum(unknowns)::bigint AS unknowns, sum(late_effects)::bigint AS late_effects,
-       sum(undo_executions)::bigint AS undo_executions, sum(undos)::bigint AS undos,
-       sum(answered)::bigint AS answered, sum(avg_seconds * answered) / sum(answered)::float8 AS avg_seconds,
-       max(p95_seconds) AS p95_seconds, max(max_seconds) AS max_seconds
-FROM saga_proxy.saga_effects()
-GROUP BY definition, step, day;
+-- The reports by day are functions too, so that the shards read only the days asked for.
+CREATE FUNCTION saga_effects(first_day date, last_day date DEFAULT 'infinity') RETURNS SETOF saga_proxy.saga_effects
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT definition, step, day, sum(sagas), sum(executions), sum(lookups), sum(effects), sum(rejections),
+           sum(unknowns), sum(late_effects), sum(undo_executions), sum(undos), sum(answered),
+           sum(avg_seconds * answered) / sum(answered)::float8, max(p95_seconds), max(max_seconds),
+           sum(avg_queue_seconds * answered) / sum(answered)::float8, max(p95_queue_seconds),
+           sum(avg_provider_seconds * answered) / sum(answered)::float8, max(p95_provider_seconds)
+    FROM saga_proxy.saga_effects(first_day, last_day)
+    GROUP BY definition, step, day;
+END;
+COMMENT ON FUNCTION saga_effects IS 'The rows of saga_effects for some days. The shards read no others.';
+
+CREATE FUNCTION saga_completion(first_day date, last_day date DEFAULT 'infinity') RETURNS SETOF saga_proxy.saga_completion
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT definition, day, labels, is_child, sum(started), sum(completed), sum(cancelled), sum(unfinished)
+    FROM saga_proxy.saga_completion(first_day, last_day)
+    GROUP BY definition, day, labels, is_child;
+END;
+COMMENT ON FUNCTION saga_completion IS 'The rows of saga_completion for some days. The shards read no others.';
+
+CREATE FUNCTION saga_funnel(first_day date, last_day date DEFAULT 'infinity') RETURNS SETOF saga_proxy.saga_funnel
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT definition, day, labels, is_child, step, max(step_number), sum(started), sum(reached), sum(passed), sum(cancelled)
+    FROM saga_proxy.saga_funnel(first_day, last_day)
+    GROUP BY definition, day, labels, is_child, step;
+END;
+COMMENT ON FUNCTION saga_funnel IS 'The rows of saga_funnel for some days. The shards read no others.';
+
+CREATE VIEW saga_effects AS SELECT * FROM saga_effects('-infinity');
+CREATE VIEW saga_completion AS SELECT * FROM saga_completion('-infinity');
+CREATE VIEW saga_funnel AS SELECT * FROM saga_funnel('-infinity');

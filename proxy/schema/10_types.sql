@@ -74,6 +74,7 @@ CREATE TYPE saga_proxy.saga_backlog AS (
 CREATE TYPE saga_proxy.saga_effects AS (
     definition text, step text, day date, sagas bigint, executions bigint, lookups bigint, effects bigint,
     rejections bigint, unknowns bigint, late_effects bigint, undo_executions bigint, undos bigint,
-    answered bigint, avg_seconds float8, p95_seconds float8, max_seconds float8
+    answered bigint, avg_seconds float8, p95_seconds float8, max_seconds float8,
+    avg_queue_seconds float8, p95_queue_seconds float8, avg_provider_seconds float8, p95_provider_seconds float8
 );
 

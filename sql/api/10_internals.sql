@@ -33,6 +33,14 @@ AS 'MODULE_PATHNAME', 'saga_skipped_attempts' LANGUAGE c IMMUTABLE STRICT PARALL
 CREATE FUNCTION saga.pivot_is_passed(steps bytea) RETURNS boolean
 AS 'MODULE_PATHNAME', 'saga_pivot_is_passed' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 
+-- The steps that may or may not have an effect standing, with the version that issued the command in doubt.
+CREATE FUNCTION saga.doubts(steps bytea) RETURNS TABLE (step_number int, issued_version bigint)
+AS 'MODULE_PATHNAME', 'saga_doubts' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 1;
+
+-- The number of the last step that a saga came to on its way forward, or 0.
+CREATE FUNCTION saga.furthest_step(steps bytea) RETURNS int
+AS 'MODULE_PATHNAME', 'saga_furthest_step' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+
 -- The numbers, from 1, that end the present idempotency keys of the same steps and their undos.
 CREATE FUNCTION saga.step_keys(steps bytea) RETURNS TABLE (step_number int, key_number int, undo_key_number int)
 AS 'MODULE_PATHNAME', 'saga_step_keys' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 5;

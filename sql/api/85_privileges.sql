@@ -30,9 +30,9 @@ WITH allowed (kinds, names) AS (
            ('{worker, operator}', '{saga_sweep, saga_sweep_loop}'),
            ('{worker, operator}', '{saga_reconcile, saga_installation, saga_lost_times}'),
            ('{worker}', '{saga_reconcile_claim, saga_reconcile_save}'),
-           ('{reader, operator}', '{saga_orphans}'),
            ('{reader, operator}', '{saga_summary, saga_choices}'),
            ('{operator}', '{saga_note}'),
+           ('{reader, operator}', '{saga_orphans, saga_money_at_risk, saga_funnel, saga_completion}'),
            ('{operator}', '{saga_dismiss, saga_dismissals, saga_reconcile_every}'),
            ('{reader, operator}', '{saga_instances, saga_steps, saga_history, saga_outbox, saga_inbox,
                                     saga_cases, saga_stock, saga_holds, saga_definitions, saga_backlog,
@@ -41,7 +41,8 @@ WITH allowed (kinds, names) AS (
                              saga_migrate, saga_simulate}'),
            -- A view calls its functions as the role that reads it. Without USAGE on their schema,
            -- that role cannot call them by name.
-           ('{reader, operator, admin}', '{now, effect_id, step_states, skipped_attempts, marked_role, health}')
+           ('{reader, operator, admin}', '{now, effect_id, step_states, skipped_attempts, marked_role, health,
+                                           days, furthest_step, money_at_risk}')
 )
 SELECT k.kind, m.use || ' ON ' || m.object AS privilege, m.object, m.use
 FROM saga.member m

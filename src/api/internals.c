@@ -73,6 +73,52 @@ SQL_FUNCTION(saga_pivot_is_passed)
     PG_RETURN_BOOL(UnpackSteps(PG_GETARG_BYTEA_PP(0), &saga) > 0 && saga.pivotPassed);
 }
 
+/* A provider that has answered "pending" leaves no doubt, until the saga stops waiting for it. */
+static bool IsInDoubt(const Command *command)
+{
+    return command->doubt.isUnknown || (command->doubt.isPending && command->phase != PHASE_OPEN);
+}
+
+SQL_FUNCTION(saga_doubts)
+{
+    Saga saga;
+    int count = UnpackSteps(PG_GETARG_BYTEA_PP(0), &saga);
+
+    InitMaterializedSRF(fcinfo, 0);
+    for (int index = 0; index < count; index++) {
+        const Step *step = &saga.steps[index];
+        Phase undo = step->undo.phase;
+        bool isSettled = undo == PHASE_SUCCEEDED || undo == PHASE_ABSENT || undo == PHASE_ACCEPTED;
+
+        if (IsInDoubt(&step->undo) || (IsInDoubt(&step->forward) && !isSettled))
+            RETURN_NEXT(fcinfo, IntValue(index + 1),
+                        BigintValue(CommandOf(&saga, index, !IsInDoubt(&step->forward))->issuedVersion));
+    }
+    return (Datum)0;
+}
+
+static bool LetSagaGoOn(const Command *forward)
+{
+    return forward->phase == PHASE_SUCCEEDED || forward->phase == PHASE_SKIPPED ||
+           forward->phase == PHASE_ACCEPTED || forward->isPassedOver || forward->keys.reversed != 0;
+}
+
+/* A step behind the one that stopped the saga may have been issued too, for "undo_always" or after a restore.
+ */
+SQL_FUNCTION(saga_furthest_step)
+{
+    Saga saga;
+    int count = UnpackSteps(PG_GETARG_BYTEA_PP(0), &saga);
+
+    for (int index = 0; index < count; index++) {
+        const Command *forward = &saga.steps[index].forward;
+
+        if (forward->phase != PHASE_NONE && !LetSagaGoOn(forward))
+            PG_RETURN_INT32(index + 1);
+    }
+    PG_RETURN_INT32(count);
+}
+
 SQL_FUNCTION(saga_step_keys)
 {
     Saga saga;

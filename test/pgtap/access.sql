@@ -65,7 +65,8 @@ INSERT INTO expected
 SELECT view, kinds::text[], format('SELECT array_agg(v) FROM %I v', view)
 FROM (VALUES ('{app,reader,operator}', '{saga_instances, saga_stock}'::text[]),
              ('{reader,operator}', '{saga_steps, saga_history, saga_outbox, saga_inbox, saga_cases, saga_holds,
-                                     saga_definitions, saga_backlog, saga_effects, saga_overdue, saga_health, saga_orphans}'),
+                                     saga_definitions, saga_backlog, saga_effects, saga_overdue, saga_health, saga_orphans,
+                                     saga_money_at_risk, saga_funnel, saga_completion}'),
              ('{operator}', '{saga_data, saga_dismissals}')) views (kinds, names), unnest(names) view;
 
 CREATE VIEW member AS

@@ -11,6 +11,7 @@ DECLARE
     source text;
 BEGIN
     FOREACH source IN ARRAY ARRAY['saga_instances', 'saga_steps', 'saga_history', 'saga_data', 'saga_cases', 'saga_effects',
+                                  'saga_funnel', 'saga_completion', 'saga_money_at_risk',
                                   'saga_outbox', '(SELECT saga_id, step, since FROM saga_overdue)',
                                   '(SELECT r.* FROM saga_instances i, saga_replay(i.saga_id) r)'] LOOP
         RETURN QUERY EXECUTE format('SELECT shown::text FROM %s shown', source);
@@ -18,10 +19,11 @@ BEGIN
 END $$;
 
 CREATE TABLE apart AS SELECT all_shown();
+SELECT min(ordinal) AS ordinal FROM saga.saga \gset
 SET session_replication_role = replica;
-UPDATE saga.saga SET ordinal = 1;
-UPDATE saga.history SET ordinal = 1;
-UPDATE saga.outbox SET ordinal = 1;
+UPDATE saga.saga SET ordinal = :ordinal;
+UPDATE saga.history SET ordinal = :ordinal;
+UPDATE saga.outbox SET ordinal = :ordinal;
 RESET session_replication_role;
 SELECT bag_eq('SELECT all_shown()', 'TABLE apart', 'the views keep apart sagas that share an ordinal');
 
