@@ -22,6 +22,7 @@ bool SkipsLocked;
 uint64 EngineCallsEnded;
 static char *TimeShiftSetting;
 static int64 TimeShift;
+static bool ClockIsStopped;
 static void (*OnEnter)(void);
 
 static void SetSearchPath(const char *path)
@@ -56,7 +57,7 @@ void EngineLeave(Engine *engine)
 
 TimestampTz EngineNow(void)
 {
-    return GetCurrentTimestamp() + TimeShift;
+    return (ClockIsStopped ? PgStartTime : GetCurrentTimestamp()) + TimeShift;
 }
 
 static bool CheckTimeShift(char **setting, void **extra, GucSource source pg_attribute_unused())
@@ -98,6 +99,9 @@ void EngineDefineSettings(void)
     DefineCustomStringVariable("saga.time_shift",
                                "Added to the clock of saga_ext, so that tests can skip time.", NULL,
                                &TimeShiftSetting, "0", PGC_SUSET, 0, CheckTimeShift, AssignTimeShift, NULL);
+    DefineCustomBoolVariable("saga.clock_stopped", "For our own tests: only saga.time_shift moves the clock.",
+                             NULL, &ClockIsStopped, false, PGC_SUSET, GUC_NO_SHOW_ALL | GUC_DISALLOW_IN_FILE,
+                             NULL, NULL, NULL);
     DefineCustomBoolVariable("saga.skip_locked",
                              "Makes saga_advance_many refuse a report on a locked saga rather than wait.",
                              NULL, &SkipsLocked, false, PGC_USERSET, 0, NULL, NULL, NULL);
