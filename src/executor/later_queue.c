@@ -134,7 +134,13 @@ Allowance AllowanceAt(const LaterQueue *queue, const Offer *newest, TimestampTz 
     if (hold == NEVER && MachineClaimLimit(newest) < newest->deadline)
         wait = Max(wait, (toDeadline - rests - age) / 2);
     wait = Min(wait, Min(life - age, childsLife) / 2);
-    return (Allowance){Min(life, childsLife), Max(wait, 1), patience, way > patience};
+
+    /* A saga that was held back must still have the time for its waits. */
+    bool isFar = way > patience;
+
+    if (isFar)
+        patience = Min(patience, Max(life - way, 0) * 3 / 4);
+    return (Allowance){Min(life, childsLife), Max(wait, 1), patience, isFar};
 }
 
 static double CallsAMicro(Pace pace)
@@ -153,7 +159,7 @@ static Pace MeasuredPace(const char *queue, TimestampTz busySince, int64 life, T
     return pace.micros < enough ? (Pace){0} : pace;
 }
 
-int RoomIn(LaterQueue *queue, Allowance allowed, const Offer *newest, bool arePilingUp, TimestampTz now)
+int RoomIn(LaterQueue *queue, Allowance allowed, const Offer *newest, TimestampTz now)
 {
     Offer oldest;
     bool isBusy = FindWaiting((QueuePart){queue->name, false}, false, now, &oldest);
@@ -171,20 +177,22 @@ int RoomIn(LaterQueue *queue, Allowance allowed, const Offer *newest, bool arePi
     if (!queue->isMeasured && (queue->isOwn || queue->mayBeSkipped || (isBehind && taken.claimed == 0)))
         return MAX_BATCH;
 
-    double trusted = Max(TRUSTED_A_SECOND / USECS_PER_SEC, LEAST_TRUSTED / (double)allowed.wait);
+    /* One that has fallen behind has shown all that it can do, and is about to be measured. */
+    double trusted =
+        isBehind ? 0 : Max(TRUSTED_A_SECOND / USECS_PER_SEC, LEAST_TRUSTED / (double)allowed.wait);
     double seen = CallsAMicro(taken) / queue->calls;
     double rate =
         queue->isMeasured ? Max(CallsAMicro(pace) / queue->calls, isBehind ? 0 : seen) : seen + trusted;
 
     /* A steady flow is no burst, even if half of it drops out on the way. */
-    double drain = queue->isMeasured ? rate : 2 * CallsAMicro(taken) + trusted;
+    double drain = queue->isMeasured || isBehind ? rate : 2 * CallsAMicro(taken) + trusted;
     Prospect prospect = {now, allowed.life, BehindAfter(allowed.life), 0, drain};
     double most = rate * (double)allowed.wait + 1;
     double room = most - CountAhead(queue, prospect);
 
     /* A far queue is first sent enough to be measured by, and to be busy until those held back are let go. */
     prospect.ago = allowed.patience;
-    if (allowed.isFar && !arePilingUp && !queue->isMeasured && room < most / 2 &&
+    if (allowed.isFar && !isBehind && !queue->isMeasured && room < most / 2 &&
         CountAhead(queue, prospect) < most / 2)
         return MAX_BATCH;
 

@@ -35,5 +35,4 @@ typedef struct Allowance {
 extern Allowance AllowanceAt(const LaterQueue *queue, const Offer *newest, TimestampTz now);
 
 /* Counts from the newest first call back, and sets what the queue holds back. */
-extern int RoomIn(LaterQueue *queue, Allowance allowed, const Offer *newest, bool arePilingUp,
-                  TimestampTz now);
+extern int RoomIn(LaterQueue *queue, Allowance allowed, const Offer *newest, TimestampTz now);

@@ -38,13 +38,14 @@ static void AskLaterQueues(Admission *admission, const char *queue, const Offer 
 {
     int measuredRoom = MAX_BATCH;
     int64 patience = NEVER;
+    int64 excused = 0;
     Offer newest = *oldest;
 
     FindWaiting((QueuePart){queue, true}, true, now, &newest);
     MeasureWidths(admission->laterQueues, queue, now);
     foreach_ptr (LaterQueue, later, admission->laterQueues) {
         Allowance allowed = AllowanceAt(later, &newest, now);
-        int room = RoomIn(later, allowed, &newest, now - oldest->dueAt > allowed.patience / 4, now);
+        int room = RoomIn(later, allowed, &newest, now);
 
         if (room > 0)
             admission->room = Min(admission->room, room);
@@ -54,8 +55,13 @@ static void AskLaterQueues(Admission *admission, const char *queue, const Offer 
         admission->holdsBack |= later->heldBefore != DT_NOBEGIN;
         if (!later->isMeasured && room < MAX_BATCH)
             patience = Min(patience, Min(allowed.patience, TimeOf(oldest) * 3 / 4));
+        if (!later->isMeasured && allowed.isFar)
+            excused = Max(excused, Min(allowed.patience * 3 / 2, (allowed.patience + TimeOf(oldest)) / 2));
     }
-    if (now - oldest->dueAt > patience) {
+
+    /* Calls that may only have been held back are no sign that this queue is short of workers. */
+    admission->isCrowded &= now - oldest->dueAt > excused;
+    if (now - oldest->dueAt >= patience) {
         admission->overdueAt = now - Max(patience, 1);
         admission->overdueRoom = measuredRoom;
     }

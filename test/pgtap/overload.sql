@@ -51,7 +51,7 @@ SELECT saga_define('chain', purchase('{pay,first,second,third}', '5 seconds')),
 CALL run_ticks('chain', 8, '{"pay": 99, "first": 6, "second": 5, "third": 4, "ship": 99}');
 SELECT check_throughput('ever slower providers', 4);
 CALL run_ticks('far', 2, '{"pay": 99, "last": 1, "ship": 99}');
-SELECT check_far_queue('a slow twelfth call', 1);
+SELECT check_throughput('a slow twelfth call', 1);
 CALL run_ticks('resting', 4, '{"pay": 99, "slow": 2, "ship": 99}');
 SELECT check_throughput('a long sleep after the slow provider', 2);
 
@@ -65,12 +65,12 @@ RETURN jsonb_insert(definition, '{steps,2}', '{"name": "review", "wait": "65 sec
 SELECT saga_define('waiting', with_review(purchase('{pay,customs}', '5 seconds'))),
        saga_define('waiting_again', with_review(purchase('{bank,bank,bank,bank}', '5 seconds'))),
        saga_define('waiting_well', with_review(purchase('{pay,quick}', '5 seconds')));
-CALL run_ticks('waiting', 4, '{"pay": 99, "customs": 2, "ship": 99}');
-SELECT check_far_queue('a long wait before the slow provider', 2);
-CALL run_ticks('waiting_again', 4, '{"bank": 8, "ship": 99}');
-SELECT check_far_queue('a long wait between calls to one provider', 2);
+CALL run_ticks('waiting', 4, '{"pay": 99, "customs": 2, "ship": 99}', review => 10);
+SELECT check_throughput('a long wait before the slow provider', 2);
+CALL run_ticks('waiting_again', 4, '{"bank": 8, "ship": 99}', review => 10);
+SELECT check_throughput('a long wait between calls to one provider', 2);
 SELECT is_empty('TABLE saga.between_calls', 'no saga is still counted as on its way');
-CALL run_ticks('waiting_well', 3, '{"pay": 999, "quick": 999, "ship": 999}', clump => 50);
+CALL run_ticks('waiting_well', 3, '{"pay": 999, "quick": 999, "ship": 999}', clump => 50, review => 10);
 SELECT is(count(*) FILTER (WHERE action = 'ship'), 300::bigint, 'no order is shed for a queue that is only unmeasured') FROM ledger;
 
 -- Slow start
@@ -124,8 +124,11 @@ CALL elapse('1 hour');
 SELECT saga_define('plain', '{"steps": [{"name": "a", "queue": "q", "undo": "take_back", "lookup": "find"},
                                         {"name": "b", "queue": "q", "pivot": true}]}');
 SELECT FROM unnest('{new1,new2,begun,undone,doubted}'::text[]) id, saga_start('plain', id);
-SELECT saga_advance('begun', 'a', 'succeeded'), saga_advance('undone', 'a', 'succeeded'), saga_cancel('undone'),
-       saga_advance('doubted', 'a', 'unknown');
+SELECT saga_advance('begun', 'a', 'succeeded');
+CALL elapse('1 ms');
+SELECT saga_advance('undone', 'a', 'succeeded'), saga_cancel('undone');
+CALL elapse('1 ms');
+SELECT saga_advance('doubted', 'a', 'unknown');
 SELECT is(ARRAY(SELECT saga_id FROM saga_claim('{q}', 4)), '{begun,undone,doubted,new1}',
           'later steps, undos and lookups go before new sagas, which go oldest first');
 

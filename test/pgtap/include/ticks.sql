@@ -1,14 +1,14 @@
--- Workers that take so many calls a tick. A tick is four seconds, and every call takes one.
+-- Workers that take so many calls a tick. Every call takes one tick.
 CREATE TABLE in_flight (sent saga_command);
 CREATE TABLE ledger (saga_id text, action text, tick int);
 CREATE TABLE seen (detail text);
 SELECT saga_restock('SKU-A', 1000000);
 
--- The real time that a tick took is part of it, so a slow machine has no longer ticks.
-CREATE TABLE clock AS SELECT clock_timestamp() AS reading;
+-- Only elapse() moves the clock, so a slow machine gives the same results.
+SET saga.clock_stopped = on;
+CREATE TABLE clock AS SELECT interval '0' AS shift;
 CREATE PROCEDURE elapse(duration interval) LANGUAGE sql AS $$
-    UPDATE clock SET reading = reading + duration
-    RETURNING set_config('saga.time_shift', extract(epoch FROM reading - clock_timestamp()) || ' seconds', false)
+    UPDATE clock SET shift = shift + duration RETURNING set_config('saga.time_shift', shift::text, false)
 $$;
 
 -- A hold of 100 seconds, a charge on each of the queues, the confirm, and a shipment. On "check", nothing is charged.
@@ -21,8 +21,9 @@ RETURN jsonb_build_object('deadline', '200 seconds', 'steps',
         FROM unnest(queues) WITH ORDINALITY q (queue, n))
     || '[{"name": "keep", "confirm": "stock"}, {"name": "ship", "queue": "ship", "pivot": true}]');
 
+CREATE SEQUENCE order_number;
 CREATE FUNCTION place(definition text, count int) RETURNS bigint LANGUAGE sql
-RETURN (SELECT count(saga_start(definition, definition || '/' || gen_random_uuid(),
+RETURN (SELECT count(saga_start(definition, definition || '/' || nextval('order_number'),
                                 '{"items": [{"sku": "SKU-A", "quantity": 1}], "parts": [1, 2, 3]}'))
         FROM generate_series(1, count));
 
@@ -30,23 +31,24 @@ CREATE FUNCTION pass_reviews(charged int) RETURNS bigint LANGUAGE sql
 RETURN (SELECT count(saga_advance(saga_id, 'review', 'succeeded'))
         FROM (SELECT saga_id FROM ledger GROUP BY saga_id HAVING min(tick) = charged) due);
 
--- Orders come for 100 ticks, saved up for "clump" ticks at a time, and workers go on for 60 more.
--- Each queue takes so many calls a tick. A step "review" is answered 40 seconds after the first charge.
-CREATE PROCEDURE run_ticks(definition text, orders int, calls jsonb, clump int DEFAULT 1) LANGUAGE plpgsql AS $$
+-- Orders come for so many ticks, saved up for "clump" ticks at a time, and workers go on for 60 more.
+-- Each queue takes so many calls a tick. A step "review" is answered so many ticks after the first charge.
+CREATE PROCEDURE run_ticks(definition text, orders int, calls jsonb, clump int DEFAULT 1, review int DEFAULT NULL,
+                           ticks int DEFAULT 100, tick_length interval DEFAULT '4 seconds') LANGUAGE plpgsql AS $$
 BEGIN
     TRUNCATE ledger, seen;
-    FOR tick IN 1..160 LOOP
+    FOR tick IN 1..ticks + 60 LOOP
         WITH ended AS (DELETE FROM in_flight RETURNING (sent).*)
         INSERT INTO ledger SELECT e.saga_id, e.action, tick
         FROM ended e, saga_advance(e.saga_id, e.command, 'succeeded', attempt => e.attempt) r;
-        PERFORM pass_reviews(tick - 10) WHERE definition LIKE 'waiting%';
-        PERFORM place(definition, orders * clump) WHERE tick <= 100 AND (tick - 1) % clump = 0;
+        PERFORM pass_reviews(tick - review) WHERE review IS NOT NULL;
+        PERFORM place(definition, orders * clump) WHERE tick <= ticks AND (tick - 1) % clump = 0;
         PERFORM saga_sweep(1000);
         INSERT INTO in_flight SELECT c FROM jsonb_each_text(calls), saga_claim(ARRAY[key], value::int) c;
-        IF tick = 100 THEN
+        IF tick = ticks THEN
             INSERT INTO seen SELECT detail FROM saga_health WHERE check_name = 'overload' AND NOT ok;
         END IF;
-        CALL elapse('4 seconds');
+        CALL elapse(tick_length);
         COMMIT;
     END LOOP;
     CALL elapse('1 hour');
@@ -60,19 +62,6 @@ CREATE FUNCTION check_throughput(title text, orders_a_tick numeric) RETURNS SETO
     SELECT cmp_ok(count(*) FILTER (WHERE action = 'refund')::numeric / count(*) FILTER (WHERE action = 'charge'), '<', 0.01,
                   title || ': under 1% of charges are refunded')
     FROM ledger
-    UNION ALL
-    SELECT is((SELECT count(*) FROM saga_instances WHERE NOT finished), 0::bigint, title || ': every order ends')
-$$;
-
--- The way to the slow queue takes nearly half of the hold, so a few orders too many are charged before its pace is known.
-CREATE FUNCTION check_far_queue(title text, orders_a_tick numeric) RETURNS SETOF text LANGUAGE sql AS $$
-    SELECT cmp_ok(count(*) FILTER (WHERE action = 'ship' AND tick BETWEEN 51 AND 100) / (50 * orders_a_tick), '>=', 0.8,
-                  title || ': four fifths of capacity complete')
-    FROM ledger
-    UNION ALL
-    SELECT ok(count(*) <= 4 * orders_a_tick AND coalesce(max(began), 0) <= 20,
-              title || ': a few of the first orders are refunded at most, and no later one')
-    FROM (SELECT min(tick) AS began FROM ledger GROUP BY saga_id HAVING bool_or(action = 'refund')) refunded
     UNION ALL
     SELECT is((SELECT count(*) FROM saga_instances WHERE NOT finished), 0::bigint, title || ': every order ends')
 $$;
