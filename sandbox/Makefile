@@ -3,7 +3,7 @@ BUILD ?= ../build
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
-PACKAGES = libcurl jansson libmicrohttpd libcrypto
+PACKAGES = glib-2.0 libcjson libcurl jansson libmicrohttpd libcrypto
 SANDBOX_CPPFLAGS := -D_GNU_SOURCE $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
 SANDBOX_CFLAGS = -std=gnu11 -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes
 OBJECTS = $(patsubst %.c,$(BUILD)/sandbox/%.o,$(wildcard *.c))

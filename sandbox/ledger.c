@@ -7,6 +7,7 @@
 struct row {
     int64_t at_ms;
     json_int_t numbers[2];
+    const char *command; /* if not NULL, its payload is the row's details */
     char texts[];
 };
 
@@ -42,8 +43,8 @@ static json_t *describe_request(const char *const *texts, const json_int_t *numb
 static struct journal ledger = {.describe = describe_entry, .text_count = 8};
 static struct journal requests = {.describe = describe_request, .text_count = 8};
 
-static void append(struct journal *journal, const char *const texts[MAX_FIELDS], json_int_t first,
-                   json_int_t second)
+static struct row *append(struct journal *journal, const char *const texts[MAX_FIELDS], json_int_t first,
+                          json_int_t second)
 {
     size_t size = sizeof(struct row);
 
@@ -53,7 +54,7 @@ static void append(struct journal *journal, const char *const texts[MAX_FIELDS],
     struct row *row = must(malloc(size));
     char *end = row->texts;
 
-    *row = (struct row){clock_ms(), {first, second}};
+    *row = (struct row){clock_ms(), {first, second}, NULL};
     for (size_t i = 0; i < MAX_FIELDS && texts[i]; i++)
         end = stpcpy(end, texts[i]) + 1;
 
@@ -61,6 +62,7 @@ static void append(struct journal *journal, const char *const texts[MAX_FIELDS],
     if ((journal->count & (journal->count - 1)) == 0)
         journal->rows = must(reallocarray(journal->rows, 2 * journal->count + 1, sizeof(struct row *)));
     journal->rows[journal->count++] = row;
+    return row;
 }
 
 static void write_row(FILE *out, const struct journal *journal, size_t index)
@@ -73,6 +75,13 @@ static void write_row(FILE *out, const struct journal *journal, size_t index)
 
     json_t *object = journal->describe(texts, row->numbers);
 
+    if (row->command) {
+        json_auto_t *command = json_loads(row->command, 0, NULL);
+        json_t *payload = json_object_get(command, "payload");
+
+        if (json_is_object(payload) || json_is_array(payload))
+            json_object_set(object, "details", payload);
+    }
     set_number(object, "seq", (json_int_t)index + 1);
     set_number(object, "at_ms", row->at_ms);
     if (json_dumpf(object, out, JSON_COMPACT) != 0)
@@ -98,15 +107,25 @@ static void reply_rows(struct call *call, const struct journal *journal)
     call->status = fclose(out) == 0 ? 200 : 500;
 }
 
+static struct row *append_entry(struct entry entry, const char *details)
+{
+    return append(&ledger,
+                  (const char *[MAX_FIELDS]){entry.saga_id, entry.provider, entry.service, entry.action,
+                                             entry.effect_id, entry.object_id, entry.currency, details},
+                  entry.change, entry.amount);
+}
+
 void ledger_add_detailed(struct entry entry, const json_t *details)
 {
     char *text = json_dumps(details, JSON_COMPACT);
 
-    append(&ledger,
-           (const char *[MAX_FIELDS]){entry.saga_id, entry.provider, entry.service, entry.action,
-                                      entry.effect_id, entry.object_id, entry.currency, text ? text : ""},
-           entry.change, entry.amount);
+    append_entry(entry, text ? text : "");
     free(text);
+}
+
+void ledger_add_command(struct entry entry, const char *command)
+{
+    append_entry(entry, "")->command = command;
 }
 
 void ledger_add(struct entry entry)

@@ -22,7 +22,8 @@ struct call {
     const char *path;
     const char *body;
     size_t size;
-    json_t *params; /* the body or the query, parsed by the provider */
+    json_t *params;        /* the body or the query, parsed by the provider */
+    struct cJSON *command; /* in its place, for the services */
 
     /* What the provider's identify() makes of it. No string is NULL. */
     const struct provider *provider;
@@ -108,6 +109,7 @@ const char *call_header(const struct call *call, const char *name); /* "" if the
 const char *call_query(const struct call *call, const char *name);  /* NULL if there is none */
 json_t *call_queries(const struct call *call);
 void reply_json(struct call *call, unsigned status, json_t *body); /* takes over `body` */
+void reply_text(struct call *call, unsigned status, char *body);   /* likewise */
 void reply_header(struct call *call, const char *name, const char *value);
 
 /* faults.c */
@@ -137,6 +139,8 @@ struct entry {
 
 void ledger_add(struct entry entry);
 void ledger_add_detailed(struct entry entry, const json_t *details);
+void ledger_add_command(struct entry entry,
+                        const char *command); /* which is not copied; its payload is the details */
 void ledger_note_request(const struct call *call);
 void ledger_reply(struct call *call);
 void ledger_reply_requests(struct call *call);

@@ -1,6 +1,7 @@
 /* The HTTP server, and the faults that happen on the wire: delays, lost requests and replies, outages. */
 #include "sandbox.h"
 
+#include <cJSON.h>
 #include <err.h>
 #include <microhttpd.h>
 #include <netinet/in.h>
@@ -60,12 +61,17 @@ json_t *call_queries(const struct call *call)
     return queries;
 }
 
-void reply_json(struct call *call, unsigned status, json_t *body)
+void reply_text(struct call *call, unsigned status, char *body)
 {
     free(call->reply);
     call->status = status;
-    call->reply = json_dumps(body, JSON_COMPACT | JSON_ENCODE_ANY);
-    call->reply_size = call->reply ? strlen(call->reply) : 0;
+    call->reply = body;
+    call->reply_size = body ? strlen(body) : 0;
+}
+
+void reply_json(struct call *call, unsigned status, json_t *body)
+{
+    reply_text(call, status, json_dumps(body, JSON_COMPACT | JSON_ENCODE_ANY));
     json_decref(body);
 }
 
@@ -82,6 +88,8 @@ static enum MHD_Result send_reply(struct call *call)
     json_t *value;
 
     call->reply = NULL;
+    if (!json_object_get(call->reply_headers, "Content-Type"))
+        MHD_add_response_header(response, "Content-Type", "application/json");
     json_object_foreach (call->reply_headers, name, value)
         MHD_add_response_header(response, name, json_string_value(value));
 
@@ -195,7 +203,7 @@ static enum MHD_Result handle(void *unused, struct MHD_Connection *connection, c
                                       .saga_id = "",
                                       .key = "",
                                       .kept = json_object(),
-                                      .reply_headers = json_pack("{ss}", "Content-Type", "application/json")};
+                                      .reply_headers = json_object()};
         request->body = must(calloc(1, 1));
         return MHD_YES;
     }
@@ -223,6 +231,7 @@ static void finish(void *unused, struct MHD_Connection *connection, void **state
     if (!request)
         return;
     json_decref(request->call.params);
+    cJSON_Delete(request->call.command);
     json_decref(request->call.kept);
     json_decref(request->call.reply_headers);
     free(request->call.reply);

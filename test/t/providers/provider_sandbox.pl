@@ -36,6 +36,15 @@ for my $case ([ -600, 'retry' ], [ 600, 'succeeded' ]) {
     is(outcome($sandbox, "lease$case->[0]", expires_at => $in_seoul), $case->[1], "a lease that ends in $case->[0] s");
 }
 
+for my $amount (0, 45_000, -5, 9_007_199_254_740_993, 19.99, '7') {
+    my $payload = { amount => $amount, currency => 'KRW' };
+    my $exact   = $amount == 7 || $amount != int $amount ? undef : $amount;
+    my $command = { saga_id => "a$amount", effect_id => "a$amount", idempotency_key => "a$amount", payload => $payload };
+    is($sandbox->request(POST => '/payment', $command)->{json}{result}{amount}, $exact, "only an integer is an amount, and exact: $amount");
+    my ($row) = @{ $sandbox->request(GET => "/ledger?saga_id=a$amount")->{json} };
+    is_deeply([ @{$row}{qw(amount details)} ], [ $exact, $payload ], 'and the ledger has it, with the payload');
+}
+
 my $refusal = $sandbox->request(POST => '/faults', { fault => 'decline', sagaid => 'x' });
 like($refusal->{json}{error}, qr/"sagaid"/, 'a misspelt rule is refused by name');
 
