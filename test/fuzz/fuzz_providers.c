@@ -46,7 +46,8 @@ static size_t read_responses(const char *at, const char *end, struct http_respon
         const char *line_end = memchr(at, '\n', end - at);
         size_t size = (line_end ? line_end : end) - at;
         long status = statuses[(pick & 15) % G_N_ELEMENTS(statuses)];
-        json_t *headers = status && pick & 64 ? json_pack("{ss}", "idempotent-replayed", "true") : NULL;
+        static const char replayed[] = "Idempotent-Replayed: true";
+        GString *headers = status && pick & 64 ? g_string_new_len(replayed, sizeof(replayed)) : NULL;
 
         responses[count] =
             status ? response_answered(status, headers, at, size) : response_failed(HTTP_LOST, "lost");

@@ -71,8 +71,12 @@ static inline struct http_response response_of(const struct turn *turn)
         return response_failed(turn->status == LOST ? HTTP_LOST : HTTP_NOT_SENT, "no answer");
 
     char *body = requoted(turn->body ? turn->body : "");
-    struct http_response response =
-        response_answered(turn->status, parsed(turn->headers), body, strlen(body));
+    GString *headers = g_string_new(NULL);
+
+    if (turn->headers)
+        header_lines_add(headers, turn->headers, strlen(turn->headers));
+
+    struct http_response response = response_answered(turn->status, headers, body, strlen(body));
 
     free(body);
     return response;
@@ -86,14 +90,13 @@ static inline bool is_request(const struct decision *decision, const char *expec
     }
 
     const struct http_request *request = &decision->request;
-    const char *key = json_string_value(json_object_get(request->headers, "Idempotency-Key"));
+    const char *key = header_value(request->headers, "Idempotency-Key");
     char *got = g_strdup_printf("%s %s%s%s %s ", request->method, request->url, key ? " " : "",
                                 key ? key : "", request->body ? request->body : "");
     char *words = requoted(expected);
     int method = (int)strcspn(words, " ");
     char *wanted = g_strdup_printf("%.*s " BASE_URL "%s ", method, words, words + method + 1);
-    bool equal =
-        strncmp(got, wanted, strlen(wanted)) == 0 && json_object_get(request->headers, "Authorization");
+    bool equal = strncmp(got, wanted, strlen(wanted)) == 0 && header_value(request->headers, "Authorization");
 
     if (!equal)
         printf("#      got: %s\n# expected: %s\n", got, wanted);

@@ -38,7 +38,7 @@
 #define ERROR(type, code)                                                                                    \
     "{'error': {'type': '" type "', 'code': '" code "', 'message': 'No.', 'payment_intent': " READY "}}"
 #define INVALID(code) ERROR("invalid_request_error", code)
-#define REPLAYED "{'idempotent-replayed': 'true'}"
+#define REPLAYED "Idempotent-Replayed: true\r\n"
 
 #define GET "GET /v1/payment_intents/pi_1?expand%5B%5D=latest_charge"
 #define REFUNDS "GET /v1/refunds?payment_intent=pi_1&limit=100"

@@ -22,7 +22,7 @@ static inline void command_parse(struct command *command, const char *text)
     json_t *plain = json_loads(text, 0, NULL);
     json_t *payload = json_object_get(plain, "payload");
     g_autofree char *exact = json_to_text(json_object_get(row, "payload") ?: json_null());
-    const char *columns[COMMAND_COLUMNS + 1] = {0};
+    const char *columns[COMMAND_COLUMNS] = {0};
 
     for (int i = 0; i < COMMAND_COLUMNS; i++)
         columns[i] = paths[i] && json_text_at(row, paths[i]) ? json_text_at(row, paths[i]) : "";

@@ -139,7 +139,7 @@ static void test_headers(void)
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         struct decision decision = decide(cases[i].command, NULL);
 
-        tap_text(json_text_at(decision.request.headers, cases[i].header), cases[i].value, cases[i].name);
+        tap_text(header_value(decision.request.headers, cases[i].header), cases[i].value, cases[i].name);
         decision_free(&decision);
     }
 }
@@ -163,8 +163,15 @@ static void test_building(void)
     request_basic_auth(request, "sk");
     tap_text(request->url, "http://h/v1/a/..%2F%EC%A3%BC%3F%23?q=a%26b%3Dc&r=", "values stay data in a URL");
     tap_text(request->body, "metadata%5Bid%5D=a%0A%2Bb&n=1", "and in a form");
-    tap_text(json_text_at(request->headers, "X"), "a%0D%0AY: b", "and in a header");
-    tap_text(json_text_at(request->headers, "Authorization"), "Basic c2s6", "Basic credentials");
+    tap_text(header_value(request->headers, "X"), "a%0D%0AY: b", "and in a header");
+    tap_text(header_value(request->headers, "Authorization"), "Basic c2s6", "Basic credentials");
+
+    int types = 0;
+
+    FOR_EACH_HEADER (line, request->headers)
+        types += after_prefix(line, "Content-Type:") != NULL;
+    tap_ok(types == 1, "a form of two fields names its type once");
+    tap_text(header_value(request->headers, "Content"), NULL, "a header is found by its whole name");
     decision_free(&decision);
 }
 

@@ -1,6 +1,8 @@
 /* What connectors build their decisions from. */
 #include "connector.h"
 
+#define HEADER_BYTES 500 /* enough for most requests */
+
 struct http_request *decide_request(struct decision *decision, const char *method, const char *base,
                                     const char *path, const char *id)
 {
@@ -19,7 +21,8 @@ struct http_request *decide_request(struct decision *decision, const char *metho
         g_string_append(url, path + strlen("%s"));
     }
     decision->kind = DECIDED_REQUEST;
-    decision->request = (struct http_request){method, g_string_free(url, false), json_object(), NULL};
+    decision->request =
+        (struct http_request){method, g_string_free(url, false), g_string_sized_new(HEADER_BYTES), NULL};
     return &decision->request;
 }
 
@@ -69,7 +72,8 @@ void decision_free(struct decision *decision)
     free(decision->presumed_saga);
     free(decision->request.url);
     free(decision->request.body);
-    json_decref(decision->request.headers);
+    if (decision->request.headers)
+        g_string_free(decision->request.headers, true);
     json_decref(decision->result);
     json_decref(decision->report);
     json_decref(decision->report_if_stale);

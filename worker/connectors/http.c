@@ -31,9 +31,7 @@ static void check(const struct section *queue)
 /* CloudEvents percent-encodes all but printable ASCII, and also the quote and the percent sign. */
 static void event_header(struct http_request *request, const char *name, const char *value)
 {
-    g_autofree char *encoded = g_uri_escape_string(value, HEADER_PUNCTUATION, false);
-
-    json_object_set_new(request->headers, name, json_string(encoded));
+    request_escaped_header(request, name, value, HEADER_PUNCTUATION);
 }
 
 /* Takes over `body`. */
@@ -52,12 +50,12 @@ static void post(const struct exchange *exchange, const char *url, char *body, s
     g_autofree char *type = g_strconcat("saga.command.", command->action, NULL);
 
     request->body = body;
-    request_header(request, "Content-Type", "application/json");
+    request_escaped_header(request, "Content-Type", "application/json", "/");
     request_header(request, "Idempotency-Key", "\"%s\"", id);
     if (traceparent)
         request_header(request, "traceparent", "%s", traceparent);
 
-    request_header(request, "ce-specversion", "1.0");
+    event_header(request, "ce-specversion", "1.0");
     event_header(request, "ce-id", id);
     event_header(request, "ce-source", setting_text(exchange->settings, "source"));
     event_header(request, "ce-type", type);

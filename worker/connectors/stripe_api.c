@@ -109,7 +109,7 @@ const json_t *stripe_fetch_intent(struct payment *payment)
 /* Stripe would answer this key with the same error for the rest of its life. */
 static bool key_is_spent(const struct http_response *response)
 {
-    if (json_text_is(response->headers, "idempotent-replayed", "true"))
+    if (text_equal(header_value(response->headers, "idempotent-replayed"), "true"))
         return response->status == 400 || response->status >= 500;
     return response->status == 400 && json_text_is(response->json, "error.type", "idempotency_error");
 }
@@ -124,7 +124,7 @@ bool stripe_is_refusal(const struct payment *payment, const struct http_response
     return (response->status == 400 || response->status == 402) &&
            word_in(json_text_at(response->json, "error.type"), "card_error invalid_request_error") &&
            !is_throttled(payment, response) &&
-           !json_text_is(response->headers, "stripe-should-retry", "true");
+           !text_equal(header_value(response->headers, "stripe-should-retry"), "true");
 }
 
 /* A spent key is replaced where the intent's state lets no request work twice. */

@@ -8,10 +8,22 @@ static const char *const outcome_names[] = {
 
 void command_open(struct command *command, const char *const *columns)
 {
-    char **copies = g_strdupv((char **)columns);
+    const char *copies[COMMAND_COLUMNS];
+    size_t size = 0;
 
+    for (int i = 0; i < COMMAND_COLUMNS; i++)
+        size += strlen(columns[i]) + 1;
+
+    char *block = g_malloc(size);
+    char *end = block;
+
+    for (int i = 0; i < COMMAND_COLUMNS; i++) {
+        copies[i] = end;
+        end = stpcpy(end, columns[i]) + 1;
+    }
     *command = (struct command){
-        .columns = copies,
+        .columns = block,
+        .payload_text = copies[COLUMN_PAYLOAD],
         .text = copies[COLUMN_TEXT],
         .saga_id = copies[COLUMN_SAGA_ID],
         .command = copies[COLUMN_COMMAND],
@@ -30,7 +42,7 @@ void command_open(struct command *command, const char *const *columns)
 const char *command_read_payload(struct command *command)
 {
     json_error_t error;
-    json_t *payload = json_loads(command->columns[COLUMN_PAYLOAD], JSON_DECODE_ANY, &error);
+    json_t *payload = json_loads(command->payload_text, JSON_DECODE_ANY, &error);
 
     command->payload = json_is_null(payload) ? NULL : payload;
     if (payload)
@@ -42,12 +54,12 @@ const char *command_read_payload(struct command *command)
 
 json_t *command_exact_payload(const struct command *command)
 {
-    return json_from_bytes(command->columns[COLUMN_PAYLOAD], -1);
+    return json_from_bytes(command->payload_text, -1);
 }
 
 void command_free(struct command *command)
 {
-    g_strfreev(command->columns);
+    free(command->columns);
     json_decref(command->payload);
 }
 

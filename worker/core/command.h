@@ -23,7 +23,8 @@ enum command_column {
 
 /* A saga_command. The strings are never NULL, and point into `columns`. */
 struct command {
-    char **columns;
+    char *columns;
+    const char *payload_text;
     const char
         *text; /* to_json(saga_command) exactly as the database wrote it: send this, for exact numbers */
     const char *saga_id;
@@ -40,7 +41,7 @@ struct command {
     json_t *payload; /* NULL if it is null, and before command_read_payload() */
 };
 
-/* Copies the columns, which are in PostgreSQL's text form, with "" for NULL, and end with NULL. */
+/* Copies the columns, which are in PostgreSQL's text form, with "" for NULL. */
 void command_open(struct command *command, const char *const *columns);
 
 /* Returns NULL, or why the payload cannot be read without changing it. */

@@ -7,7 +7,7 @@
 #include <curl/curl.h>
 #include <openssl/ssl.h>
 
-#define MAX_HEADERS 100
+#define MAX_HEADER_BYTES (1L << 20) /* of a response; any more are ignored */
 #define RECEIVE_BUFFER_BYTES 1024L
 #define SEND_BUFFER_BYTES 16384L
 
@@ -23,7 +23,7 @@ struct transfer {
     struct pool *pool;
     struct curl_slist *request_headers;
     bool is_write;
-    json_t *headers;
+    GString *headers;
     GString *body;
     bool sent;           /* a connection stood ready and libcurl was allowed to use it */
     const char *stopped; /* why we stopped it */
@@ -56,17 +56,12 @@ static int before_sending(void *arg, char *ip, char *local_ip, int port, int loc
 static size_t on_header(const char *line, size_t one, size_t length, void *arg)
 {
     struct transfer *transfer = arg;
-    g_autofree char *text = g_utf8_make_valid(line, length);
-    char *colon = strchr(text, ':');
 
     (void)one;
-    if (after_prefix(text, "HTTP/")) {
-        json_object_clear(transfer->headers);
-    } else if (colon && json_object_size(transfer->headers) < MAX_HEADERS) {
-        g_autofree char *name = g_ascii_strdown(text, colon - text);
-
-        json_object_set_new(transfer->headers, name, json_string(g_strstrip(colon + 1)));
-    }
+    if (length >= strlen("HTTP/") && memcmp(line, "HTTP/", strlen("HTTP/")) == 0)
+        g_string_truncate(transfer->headers, 0);
+    else if (transfer->headers->len < MAX_HEADER_BYTES)
+        header_lines_add(transfer->headers, line, length);
     return length;
 }
 
@@ -78,16 +73,21 @@ static size_t on_body(const char *bytes, size_t one, size_t length, void *arg)
     return g_string_append_len(transfer->body, bytes, length)->len > MAX_BODY_BYTES ? 0 : length;
 }
 
-static void add_headers(struct transfer *transfer, json_t *headers)
+static struct curl_slist *list_headers(const struct http_request *request, const json_t *settings)
 {
+    struct curl_slist *list = must(curl_slist_append(NULL, "Expect:"));
     const char *name;
     json_t *value;
 
-    json_object_foreach (headers, name, value) {
+    if (request->headers)
+        FOR_EACH_HEADER (line, request->headers)
+            list = must(curl_slist_append(list, line));
+    json_object_foreach (json_object_get(settings, "header."), name, value) {
         g_autofree char *line = g_strconcat(name, ": ", json_string_value(value), NULL);
 
-        transfer->request_headers = must(curl_slist_append(transfer->request_headers, line));
+        list = must(curl_slist_append(list, line));
     }
+    return list;
 }
 
 /* Or each connection would keep 34 kB of buffers while it waits. */
@@ -164,12 +164,12 @@ static void end_transfer(CURL *easy, CURLcode code)
 
         curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
         curl_easy_getinfo(easy, CURLINFO_RETRY_AFTER, &retry_after);
-        response = response_answered(status, json_incref(transfer->headers), transfer->body->str,
-                                     transfer->body->len);
+        response = response_answered(status, transfer->headers, transfer->body->str, transfer->body->len);
         response.retry_after_ms = MIN(MAX(retry_after, 0), LONGEST_RETRY_AFTER_MS / 1000) * 1000;
     } else {
         const char *error = transfer->error[0] ? transfer->error : curl_easy_strerror(code);
 
+        g_string_free(transfer->headers, true);
         response = response_failed(transfer->sent ? HTTP_LOST : HTTP_NOT_SENT,
                                    transfer->stopped ? transfer->stopped : error);
     }
@@ -182,7 +182,6 @@ static void end_transfer(CURL *easy, CURLcode code)
     else
         curl_easy_cleanup(easy);
     curl_slist_free_all(transfer->request_headers);
-    json_decref(transfer->headers);
     g_string_free(transfer->body, true);
     transfer->options.done(transfer->options.arg, response);
     free(transfer);
@@ -247,13 +246,9 @@ void http_send(const struct http_request *request, const struct http_options *op
         open_multi();
 
     struct transfer *transfer = NEW(struct transfer, .options = *options, .pool = pool_of(options->settings),
-                                    .request_headers = must(curl_slist_append(NULL, "Expect:")),
-                                    .is_write = !text_equal(request->method, "GET"), .headers = json_object(),
-                                    .body = g_string_new(NULL));
-
-    add_headers(transfer, request->headers);
-    add_headers(transfer, json_object_get(options->settings, "header."));
-
+                                    .request_headers = list_headers(request, options->settings),
+                                    .is_write = !text_equal(request->method, "GET"),
+                                    .headers = g_string_new(NULL), .body = g_string_new(NULL));
     CURL *easy = g_queue_pop_head(&transfer->pool->idle) ?: new_easy(options->settings, transfer->pool);
 
     curl_easy_setopt(easy, CURLOPT_URL, request->url);

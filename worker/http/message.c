@@ -1,5 +1,40 @@
 #include "message.h"
 
+void header_lines_add(GString *lines, const char *line, size_t length)
+{
+    length = strnlen(line, length);
+    while (length > 0 && g_ascii_isspace(line[length - 1]))
+        length--;
+    g_string_append_c(g_string_append_len(lines, line, length), '\0');
+}
+
+const char *header_value(const GString *lines, const char *name)
+{
+    size_t length = strlen(name);
+    const char *value = NULL;
+
+    if (!lines)
+        return NULL;
+    FOR_EACH_HEADER (line, lines)
+        if (g_ascii_strncasecmp(line, name, length) == 0 && line[length] == ':')
+            value = line + length + 1;
+    return value ? value + strspn(value, WHITE_SPACE) : NULL;
+}
+
+static void add_header(struct http_request *request, const char *name, const char *value, const char *allowed,
+                       bool allow_utf8)
+{
+    g_string_append(g_string_append(request->headers, name), ": ");
+    g_string_append_uri_escaped(request->headers, value, allowed, allow_utf8);
+    g_string_append_c(request->headers, '\0');
+}
+
+void request_escaped_header(struct http_request *request, const char *name, const char *value,
+                            const char *allowed)
+{
+    add_header(request, name, value, allowed, false);
+}
+
 void request_header(struct http_request *request, const char *name, const char *format, ...)
 {
     va_list args;
@@ -7,10 +42,7 @@ void request_header(struct http_request *request, const char *name, const char *
     va_start(args, format);
     g_autofree char *value = g_strdup_vprintf(format, args);
     va_end(args);
-
-    g_autofree char *safe = g_uri_escape_string(value, HEADER_PUNCTUATION " \"%", true);
-
-    json_object_set_new(request->headers, name, json_string(safe));
+    add_header(request, name, value, HEADER_PUNCTUATION " \"%", true);
 }
 
 void request_basic_auth(struct http_request *request, const char *user)
@@ -41,18 +73,18 @@ void request_form(struct http_request *request, const char *name, const char *va
 {
     if (!value)
         return;
-    request_header(request, "Content-Type", "application/x-www-form-urlencoded");
+    if (!request->body)
+        request_header(request, "Content-Type", "application/x-www-form-urlencoded");
     append_field(&request->body, request->body ? "&" : "", name, value);
 }
 
 void request_json(struct http_request *request, json_t *body)
 {
     request_header(request, "Content-Type", "application/json");
-    free(request->body);
     request->body = json_take_text(body);
 }
 
-struct http_response response_answered(long status, json_t *headers, const char *body, size_t size)
+struct http_response response_answered(long status, GString *headers, const char *body, size_t size)
 {
     bool cut = size > MAX_BODY_BYTES;
 
@@ -73,7 +105,8 @@ struct http_response response_failed(enum delivery delivery, const char *error)
 
 void response_free(struct http_response *response)
 {
-    json_decref(response->headers);
+    if (response->headers)
+        g_string_free(response->headers, true);
     json_decref(response->json);
     free(response->body);
 }
