@@ -13,7 +13,8 @@ BEGIN
         SELECT table_name,
                string_agg(CASE WHEN column_name IN ('saga_id', 'hold_id') THEN $id$'copy-' || n$id$
                                WHEN column_name = 'ordinal' THEN 'ordinal + n'
-                               WHEN column_name = 'token' THEN 'token # n'
+                               WHEN column_name = 'token' THEN $t$('x' || left(saga.id_digest('copy-' || n)::text, 6))::bit(64)::bigint
+                                                                  | ((token # n) & ((1::bigint << 40) - 1))$t$
                                WHEN column_name = 'reference' THEN '(reference::bigint # n)::text'
                                ELSE quote_ident(column_name) END, ', ' ORDER BY ordinal_position) AS columns
         FROM information_schema.columns
