@@ -4,19 +4,16 @@
 #include "db/database.h"
 #include "db/owner.h"
 #include "db/reports.h"
+#include "monitor.h"
 #include "reconcile/reconcile.h"
 #include "reconcile/run.h"
 #include "transports/transports.h"
 
 static const struct transport *const transports[] = {&kafka_transport, &postgres_transport, NULL};
 
-const struct service *const services[] = {&database_service,
-                                          &round_trip_service,
-                                          &owner_service,
-                                          &listener_service,
-                                          &kafka_service,
-                                          &reconcile_service,
-                                          NULL};
+const struct service *const services[] = {
+    &database_service, &round_trip_service, &owner_service,   &listener_service,
+    &kafka_service,    &reconcile_service,  &monitor_service, NULL};
 
 /* As written, since it decides which keys the section has. */
 static const char *connector_name(const struct section *queue)

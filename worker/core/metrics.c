@@ -4,10 +4,26 @@
 
 static struct metric *metrics;
 
-/* A series is keyed by its label values with this between them. */
-#define SEPARATOR "\037"
+/* A series is keyed by its labels as they are printed, without the braces. */
+static char *key_of(const struct metric *metric, const char *const *values, size_t most)
+{
+    GString *key = g_string_new(NULL);
 
-static json_t *series_of(struct metric *metric, const char *first, const char *second)
+    for (size_t i = 0; i < most && metric->labels[i]; i++) {
+        g_string_append(key, i ? "," : "");
+        g_string_append(key, metric->labels[i]);
+        g_string_append(key, "=\"");
+        for (const char *byte = values[i] ?: ""; *byte; byte++) {
+            if (strchr("\\\"\n", *byte))
+                g_string_append_c(key, '\\');
+            g_string_append_c(key, *byte == '\n' ? 'n' : *byte);
+        }
+        g_string_append_c(key, '"');
+    }
+    return g_string_free(key, false);
+}
+
+static json_t *series_of(struct metric *metric, const char *const *labels)
 {
     if (!metric->series) {
         metric->series = json_object();
@@ -15,7 +31,7 @@ static json_t *series_of(struct metric *metric, const char *first, const char *s
         metrics = metric;
     }
 
-    g_autofree char *key = g_strconcat(first, SEPARATOR, second, NULL);
+    g_autofree char *key = key_of(metric, labels, MAX_LABELS);
     json_t *value = json_object_get(metric->series, key);
 
     if (!value) {
@@ -27,28 +43,30 @@ static json_t *series_of(struct metric *metric, const char *first, const char *s
 
 void metric_add(struct metric *metric, double amount, const char *first, const char *second)
 {
-    json_t *value = series_of(metric, first, second);
+    json_t *value = series_of(metric, (const char *[MAX_LABELS]){first, second});
 
     json_real_set(value, json_real_value(value) + amount);
 }
 
 void metric_set(struct metric *metric, double value, const char *first, const char *second)
 {
-    json_real_set(series_of(metric, first, second), value);
+    metric_set_series(metric, value, (const char *[MAX_LABELS]){first, second});
 }
 
-static void write_labels(GString *out, const struct metric *metric, const char *key)
+void metric_set_series(struct metric *metric, double value, const char *const *labels)
 {
-    g_auto(GStrv) values = g_strsplit(key, SEPARATOR, 2);
+    json_real_set(series_of(metric, labels), value);
+}
 
-    for (size_t i = 0; metric->labels[i]; i++) {
-        g_autoptr(GString) value = g_string_new(values[i]);
+void metric_forget(struct metric *metric, const char *first)
+{
+    g_autofree char *beginning = key_of(metric, &first, 1);
+    const char *key;
+    json_t *value;
+    void *next;
 
-        g_string_replace(value, "\\", "\\\\", 0);
-        g_string_replace(value, "\"", "\\\"", 0);
-        g_string_replace(value, "\n", "\\n", 0);
-        g_string_append_printf(out, "%c%s=\"%s\"", i ? ',' : '{', metric->labels[i], value->str);
-    }
+    json_object_foreach_safe(metric->series, next, key, value) if (g_str_has_prefix(key, beginning))
+        json_object_del(metric->series, key);
 }
 
 char *metrics_render(void)
@@ -62,11 +80,8 @@ char *metrics_render(void)
 
         g_string_append_printf(out, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help, metric->name,
                                counter ? "counter" : "gauge");
-        json_object_foreach (metric->series, labels, value) {
-            g_string_append(out, metric->name);
-            write_labels(out, metric, labels);
-            g_string_append_printf(out, "} %.15g\n", json_real_value(value));
-        }
+        json_object_foreach (metric->series, labels, value)
+            g_string_append_printf(out, "%s{%s} %.15g\n", metric->name, labels, json_real_value(value));
     }
     return g_string_free(out, false);
 }

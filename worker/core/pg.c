@@ -201,7 +201,7 @@ static void on_prepared(void *arg, const struct pg_reply *reply)
     ((struct pg *)arg)->prepared = reply->rows != NULL;
 }
 
-static void ignore_reply(void *arg, const struct pg_reply *reply)
+void pg_ignore_reply(void *arg, const struct pg_reply *reply)
 {
     (void)arg, (void)reply;
 }
@@ -217,7 +217,7 @@ static void on_backend_pid(void *arg, const struct pg_reply *reply)
         query_first(pg, sql, on_prepared);
 
         /* So that a statement which we give up ends too, and frees its locks. */
-        query_first(pg, "SET client_connection_check_interval = '1s'", ignore_reply);
+        query_first(pg, "SET client_connection_check_interval = '1s'", pg_ignore_reply);
     }
 }
 

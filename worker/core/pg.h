@@ -20,6 +20,7 @@ struct pg_reply {
 };
 
 typedef void pg_callback(void *arg, const struct pg_reply *reply);
+pg_callback pg_ignore_reply;
 
 /* From a section's `conninfo` and `password`, if it has them; libpq's PG* variables fill in the rest. */
 struct pg *pg_open(const json_t *settings);
