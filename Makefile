@@ -109,7 +109,8 @@ SYSTEMD_UNIT_DIR ?= $(PREFIX)/lib/systemd/system
 install-worker: worker
 	install -D -t '$(DESTDIR)$(PREFIX)/bin' build/saga-worker
 	install -D -m 644 -t '$(DESTDIR)$(SYSTEMD_UNIT_DIR)' worker/saga-worker.service
-	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/saga-worker' worker/saga-worker.conf
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/saga-worker' worker/saga-worker.conf monitoring/alerts.yml \
+		monitoring/dashboard.json
 
 uninstall-worker:
 	rm -f '$(DESTDIR)$(PREFIX)/bin/saga-worker' '$(DESTDIR)$(SYSTEMD_UNIT_DIR)/saga-worker.service'
