@@ -8,9 +8,6 @@ AS 'MODULE_PATHNAME', 'saga_effect_id' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 CREATE FUNCTION saga.may_claim(deadline timestamptz, claim_by timestamptz, now timestamptz) RETURNS boolean
 AS 'MODULE_PATHNAME', 'saga_may_claim' LANGUAGE c IMMUTABLE PARALLEL SAFE;
 
-CREATE FUNCTION saga.lease_end(lease interval, deadline timestamptz, now timestamptz) RETURNS timestamptz
-AS 'MODULE_PATHNAME', 'saga_lease_end' LANGUAGE c IMMUTABLE PARALLEL SAFE;
-
 -- Both digests are stored, so they can never change.
 CREATE FUNCTION saga.id_digest(saga_id text) RETURNS uuid
 AS 'MODULE_PATHNAME', 'saga_id_digest' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;

@@ -168,10 +168,3 @@ SQL_FUNCTION(saga_may_claim)
 
     PG_RETURN_BOOL(MachineMayClaim(&offer, LimitArgument(fcinfo, 2)));
 }
-
-SQL_FUNCTION(saga_lease_end)
-{
-    Offer offer = {.lease = DurationArgument(fcinfo, 0, "lease", 0), .deadline = LimitArgument(fcinfo, 1)};
-
-    PG_RETURN_TIMESTAMPTZ(MachineLeaseEnd(&offer, PG_GETARG_TIMESTAMPTZ(2)));
-}

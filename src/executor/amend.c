@@ -276,7 +276,7 @@ static Problem *Compare(Batch *batch, LockedSaga *locked, Request *request)
     for (int step = 0; problem == NULL && step < definition->plan.stepCount; step++)
         problem = CompareStep(batch, locked, step, amendment);
 
-    TimestampTz start = definition->deadline == NULL ? 0 : FindStart(&locked->row);
+    TimestampTz start = locked->row.startedAt;
     TimestampTz deadline = GivenDeadline(definition, locked->row.id, amendment->input, start, batch->now);
 
     if (deadline != GivenDeadline(definition, locked->row.id, SagaInput(locked), start, batch->now))

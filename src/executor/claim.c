@@ -110,6 +110,8 @@ void ClaimCommands(Claim *claim, char **queues, int queueCount)
         return;
     claim->deliveries = palloc(sizeof(Delivery) * claim->limit);
     LeaseFromQueues(claim, queues, running);
+    if (claim->count > 0)
+        ReadStarts(claim);
     for (Delivery *delivery = claim->deliveries; delivery < claim->deliveries + claim->count; delivery++) {
         const Definition *definition = DefinitionById(delivery->definitionId);
 

@@ -5,6 +5,7 @@
 #include "pg/catalog.h"
 #include "pg/problem.h"
 #include "storage/queues.h"
+#include "storage/waiting.h"
 
 #define PACE_LIVES 3 /* a pace counts for so many times a saga's whole time */
 

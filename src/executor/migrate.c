@@ -54,7 +54,7 @@ static void KeepPayloads(const LockedSaga *locked, const Definition *earlier)
 static TimestampTz NewDeadline(const Batch *batch, LockedSaga *locked)
 {
     const Definition *target = locked->definition;
-    TimestampTz start = FindStart(&locked->row);
+    TimestampTz start = locked->row.startedAt;
 
     return target->deadline == NULL
                ? start + target->plan.deadline
@@ -136,7 +136,7 @@ void ApplyMigration(Batch *batch, LockedSaga *locked, Request *request, Decision
         locked->row.definitionId = earlier->row.id;
         return;
     }
-    ChangeDefinition(&locked->row, earlier->row.id);
+    KeepEarlierDefinition(&locked->row, earlier->row.id);
     KeepPayloads(locked, earlier);
     for (int step = 0; step < shared; step++) {
         if (changes[step].until != 0 && changes[step].until == locked->saga.steps[step].holdExpiresAt)

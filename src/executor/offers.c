@@ -34,7 +34,7 @@ static bool EntriesAgree(const OutboxEntry *left, const OutboxEntry *right)
 static void Put(OutboxChanges *changes, const LockedSaga *locked, int step, bool undo,
                 const OutboxEntry *entry, OutboxRow *old)
 {
-    PutOutboxEntry(changes, &locked->row, step, undo, entry, old);
+    PutOutboxEntry(changes, &locked->row, step, undo, entry, old, NULL);
     WakeAtCommit(entry->queue);
 }
 

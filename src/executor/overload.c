@@ -4,6 +4,7 @@
 #include "executor/later_queue.h"
 #include "pg/catalog.h"
 #include "pg/problem.h"
+#include "storage/waiting.h"
 
 #define CROWDED_SHARE 5 /* after a fifth of their time, first calls go newest first */
 

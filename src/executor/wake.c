@@ -17,9 +17,9 @@
 
 #include "pg/compat.h"
 #include "pg/engine.h"
-#include "storage/claims.h"
-#include "storage/queues.h"
 #include "storage/activation.h"
+#include "storage/queues.h"
+#include "storage/waiting.h"
 
 /* Queues share so many lock names, and sagas the rest. Sharing one only causes a spare wake-up. */
 #define QUEUE_CHANNELS 4096

@@ -1,4 +1,4 @@
-/* Every difference between the supported majors of PostgreSQL, 15 to 18. */
+/* Every difference between the supported majors of PostgreSQL, 15 to 18, but those of compat_tables.h. */
 #pragma once
 
 #include "postgres.h"

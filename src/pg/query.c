@@ -197,7 +197,7 @@ QueryResult QueryRunRows(KeptQuery *query, const Rows *rows)
     if (rows->count == 0)
         return (QueryResult){0};
 
-    bool isBatch = rows->count > 1 || query->isWholeRows;
+    bool isBatch = rows->count > 1;
     SPIPlanPtr *plan = isBatch ? &query->batchPlan : &query->plan;
     const char *sql = *plan == NULL ? SqlOverRows(query->sql, rows->width, isBatch) : NULL;
 

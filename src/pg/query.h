@@ -29,7 +29,6 @@ typedef struct KeptQuery {
     const char *sql;
     bool readsLatest; /* sees all that is committed, at any isolation level; read-only */
     bool readsActive; /* sees only what the active snapshot does; read-only */
-    bool isWholeRows; /* inserts rows that have their table's columns in order, and so need no projection */
     SPIPlanPtr plan;
     SPIPlanPtr batchPlan;
     TupleDesc batchColumns;

@@ -1,34 +1,14 @@
 #include "storage/claims.h"
 
-#include "executor/executor.h"
-
-#include "pg/record.h"
+#include "pg/problem.h"
 #include "storage/backlog.h"
-#include "storage/children.h"
 #include "storage/history.h"
-
-#define DUE_IN(columns, part, isFirst, head)                                                                 \
-    "SELECT " columns " FROM saga.outbox WHERE lane = " part " AND is_first_call = " isFirst                 \
-    " AND due_at BETWEEN " head " AND $1 AND " CLAIMABLE_AT("$1")
-#define OLDEST " ORDER BY due_at LIMIT $2 FOR UPDATE SKIP LOCKED"
-
-/*
- * Subqueries and no joins: for a small claim, setting up the plan is most of the cost.
- * A large input is left where it is, since a step with "args" has no use for it.
- */
-#define LEASE(due)                                                                                           \
-    "UPDATE saga.outbox o SET lane = '', attempt = attempt + 1, claimed_at = $1, worker = $3, "              \
-    "was_due_at = due_at, due_at = saga.lease_end(lease, deadline, $1), was_first_call = is_first_call, "    \
-    "is_first_call = false "                                                                                 \
-    "WHERE ctid = ANY (ARRAY(" due ")) "                                                                     \
-    "RETURNING o, (SELECT ROW(definition_id, token, CASE WHEN pg_column_size(data) < 1000 THEN data END, "   \
-    "meta) "                                                                                                 \
-    "FROM saga.history WHERE ordinal = o.ordinal AND saga_id = o.saga_id AND " IS_START ")"
+#include "storage/hot_tables.h"
 
 /* While any first calls are held, only the newest thousand are searched for one that is not. */
 #define SEARCHED_FROM                                                                                        \
     "coalesce((SELECT due_at FROM saga.outbox WHERE $6 <> '{}' AND lane = $4 AND is_first_call "             \
-    "AND due_at BETWEEN $5 AND $8 ORDER BY due_at DESC OFFSET 1000 LIMIT 1), $5)"
+    "AND due_at BETWEEN $5 AND $3 ORDER BY due_at DESC OFFSET 1000 LIMIT 1), $5)"
 #define IS_NOT_HELD                                                                                          \
     "($6 = '{}' OR NOT EXISTS (SELECT FROM unnest($6, $7) AS held (id, before) WHERE outbox.due_at < "       \
     "held.before "                                                                                           \
@@ -36,99 +16,122 @@
     "(SELECT definition_id FROM saga.saga WHERE saga_id = "                                                  \
     "(SELECT root_id FROM saga.child WHERE saga_id = outbox.saga_id)))))"
 
-static Micros LimitOf(Value value)
+void LeaseRow(Claim *claim, const Value *row, Value *changes)
 {
-    return value.isNull ? NEVER : DatumGetTimestampTz(value.datum);
+    Offer offer = {.isLookup = DatumGetBool(row[OUTBOX_IS_LOOKUP].datum),
+                   .isFirstCall = DatumGetBool(row[OUTBOX_IS_FIRST_CALL].datum),
+                   .mayRetry = DatumGetBool(row[OUTBOX_MAY_RETRY].datum),
+                   .dueAt = DatumGetTimestampTz(row[OUTBOX_DUE_AT].datum),
+                   .lease = (Micros)IntervalMicros(DatumGetIntervalP(row[OUTBOX_LEASE].datum)),
+                   .deadline = LimitOf(row[OUTBOX_DEADLINE]),
+                   .claimBy = LimitOf(row[OUTBOX_HOLD_EXPIRES_AT])};
+    Delivery *delivery = &claim->deliveries[claim->count++];
+
+    *delivery = (Delivery){.sagaId = StringOf(row[OUTBOX_SAGA_ID]),
+                           .definitionId = DatumGetInt32(row[OUTBOX_DEFINITION_ID].datum),
+                           .ordinal = DatumGetInt64(row[OUTBOX_ORDINAL].datum),
+                           .step = DatumGetInt16(row[OUTBOX_STEP_NUMBER].datum) - 1,
+                           .undo = DatumGetBool(row[OUTBOX_UNDO].datum),
+                           .attempt = DatumGetInt32(row[OUTBOX_ATTEMPT].datum) + 1,
+                           .key = DatumGetInt32(row[OUTBOX_KEY_NUMBER].datum),
+                           .payloadKey = DatumGetInt32(row[OUTBOX_PAYLOAD_KEY].datum),
+                           .isRevised = !row[OUTBOX_DEFINITION_ID].isNull,
+                           .issuedVersion = DatumGetInt64(row[OUTBOX_VERSION].datum),
+                           .resultVersion = DatumGetInt64(row[OUTBOX_RESULT_VERSION].datum),
+                           .offer = offer,
+                           .expiresAt = MachineLeaseEnd(&offer, claim->now),
+                           .result = NullValue(JSONBOID)};
+    changes[OUTBOX_ATTEMPT] = IntValue(delivery->attempt);
+    changes[OUTBOX_DUE_AT] = TimeValue(delivery->expiresAt);
+    changes[OUTBOX_LANE] = TextValue(ALL_LEASES.queue);
+    changes[OUTBOX_WORKER] = TextValue(claim->worker);
+    changes[OUTBOX_CLAIMED_AT] = TimeValue(claim->now);
+    changes[OUTBOX_WAS_DUE_AT] = TimeValue(offer.dueAt);
+    changes[OUTBOX_IS_FIRST_CALL] = BoolValue(false);
+    changes[OUTBOX_WAS_FIRST_CALL] = BoolValue(offer.isFirstCall);
 }
 
-static Value FieldOf(HeapTupleHeader record, AttrNumber number, Oid type)
+/* Only after the scan has ended: an index page that has changed loses the scan's marks on its dead entries.
+ */
+static void LeaseLocked(Claim *claim, ItemPointer tids, int count)
 {
-    Value value = {.type = type};
+    if (count == 0)
+        return;
 
-    value.datum = GetAttributeByNum(record, number, &value.isNull);
-    return value;
-}
-
-static Delivery ReadDelivery(Datum record, Value start)
-{
-    static KeptColumns wanted = {.names = {"saga_id", "ordinal", "step_number", "undo", "attempt",
-                                           "key_number", "version", "result_version", "due_at", "is_lookup",
-                                           "was_due_at", "deadline", "hold_expires_at", "was_first_call",
-                                           "may_retry", "definition_id", "payload_key"}};
-    Delivery delivery = {.result = NullValue(JSONBOID)};
-    Value values[MAX_RECORD_COLUMNS];
-    const Value *next = values;
-
-    ReadRecord(record, &wanted, values);
-    delivery.sagaId = StringOf(*next++);
-    delivery.ordinal = DatumGetInt64(next++->datum);
-    delivery.step = DatumGetInt16(next++->datum) - 1;
-    delivery.undo = DatumGetBool(next++->datum);
-    delivery.attempt = DatumGetInt32(next++->datum);
-    delivery.key = DatumGetInt32(next++->datum);
-    delivery.issuedVersion = DatumGetInt64(next++->datum);
-    delivery.resultVersion = DatumGetInt64(next++->datum);
-    delivery.expiresAt = DatumGetTimestampTz(next++->datum);
-    delivery.offer.isLookup = DatumGetBool(next++->datum);
-    delivery.offer.dueAt = DatumGetTimestampTz(next++->datum);
-    delivery.offer.deadline = LimitOf(*next++);
-    delivery.offer.claimBy = LimitOf(*next++);
-    delivery.offer.isFirstCall = DatumGetBool(next++->datum);
-    delivery.offer.mayRetry = DatumGetBool(next++->datum);
-    delivery.isRevised = !next->isNull;
-    delivery.definitionId = DatumGetInt32(next++->datum);
-    delivery.payloadKey = DatumGetInt32(next->datum);
-    if (start.isNull)
-        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                errmsg("saga \"%s\" has no history", delivery.sagaId));
-
-    HeapTupleHeader fields = DatumGetHeapTupleHeader(start.datum);
-
-    if (!delivery.isRevised)
-        delivery.definitionId = DatumGetInt32(FieldOf(fields, 1, INT4OID).datum);
-    delivery.token = DatumGetInt64(FieldOf(fields, 2, INT8OID).datum);
-    delivery.payload = FieldOf(fields, 3, JSONBOID);
-    delivery.meta = FieldOf(fields, 4, JSONBOID);
-    return delivery;
-}
-
-static void AddDeliveries(Claim *claim, QueryResult result)
-{
-    for (uint64 row = 0; row < result.count; row++)
-        claim->deliveries[claim->count++] =
-            ReadDelivery(ResultDatum(result, row, 0), ResultValue(result, row, 1));
-}
-
-static QueryResult LeaseFromHeads(const Claim *claim, const QueuePart *parts, int count)
-{
-    static KeptQuery oneQueue = {.sql = LEASE("SELECT * FROM (" DUE_IN("ctid", "$4", "false", "$5") OLDEST
-                                              ") begun UNION ALL "
-                                              "SELECT * FROM (" DUE_IN("ctid", "$4", "true", "$6") OLDEST
-                                              ") first LIMIT $2")};
-    static KeptQuery manyParts = {
-        .sql = LEASE(
-            "SELECT due.ctid FROM (SELECT unnest($4), unnest($5), unnest($6)) AS q (name, is_first, head), "
-            "LATERAL (" DUE_IN("ctid, due_at", "q.name", "q.is_first", "q.head") OLDEST
-            ") due "
-            "ORDER BY q.is_first, due.due_at LIMIT $2")};
-
-    if (count == 2 && parts[1].hasFirstCalls)
-        return RUN(&oneQueue, TimeValue(claim->now), BigintValue(claim->limit), TextValue(claim->worker),
-                   TextValue(parts[0].queue), TimeValue(QueueHead(parts[0], claim->now)),
-                   TimeValue(QueueHead(parts[1], claim->now)));
-
-    Datum *names = palloc(sizeof(Datum) * count);
-    Datum *areFirst = palloc(sizeof(Datum) * count);
-    Datum *heads = palloc(sizeof(Datum) * count);
+    Table *table = TableOpen(&OutboxTable, TO_UPDATE);
+    Cursor *cursor = CursorOn(table);
 
     for (int i = 0; i < count; i++) {
-        names[i] = CStringGetTextDatum(parts[i].queue);
-        areFirst[i] = BoolGetDatum(parts[i].hasFirstCalls);
-        heads[i] = TimestampTzGetDatum(QueueHead(parts[i], claim->now));
+        Value row[OUTBOX_COLUMNS];
+        Value changes[OUTBOX_COLUMNS] = {0};
+
+        CursorFetch(cursor, &tids[i]);
+        CursorPeekAll(cursor, row);
+        LeaseRow(claim, row, changes);
+        CursorUpdate(cursor, changes);
     }
-    return RUN(&manyParts, TimeValue(claim->now), BigintValue(claim->limit), TextValue(claim->worker),
-               ArrayValue(names, count, TEXTOID), ArrayValue(areFirst, count, BOOLOID),
-               ArrayValue(heads, count, TIMESTAMPTZOID));
+    TableClose(table);
+}
+
+/* The locked rows that a claim has picked so far. */
+typedef struct Picking {
+    Table *table;
+    Cursor *spare;
+    TimestampTz now;
+    ItemPointer tids;
+    int count;
+    int limit;
+} Picking;
+
+/* A cursor at the first row of each part of that kind that has one. */
+static List *CursorsAtHeads(Picking *picking, const QueuePart *parts, int count, bool hasFirstCalls)
+{
+    List *cursors = NIL;
+
+    for (const QueuePart *part = parts; part < parts + count; part++) {
+        if (part->hasFirstCalls != hasFirstCalls)
+            continue;
+        if (picking->spare == NULL)
+            picking->spare = CursorOn(picking->table);
+        SeekPart(picking->spare, *part, QueueHead(*part, picking->now), picking->now);
+        if (NextClaimable(picking->spare, picking->now)) {
+            cursors = lappend(cursors, picking->spare);
+            picking->spare = NULL;
+        }
+    }
+    return cursors;
+}
+
+static void PickOldest(Picking *picking, List *cursors)
+{
+    while (cursors != NIL) {
+        Cursor *oldest = linitial(cursors);
+
+        for (int i = 1; i < list_length(cursors); i++) {
+            if (CursorBigint(list_nth(cursors, i), OUTBOX_DUE_AT) < CursorBigint(oldest, OUTBOX_DUE_AT))
+                oldest = list_nth(cursors, i);
+        }
+        if (CursorTryLock(oldest))
+            picking->tids[picking->count++] = CursorTid(oldest);
+        if (picking->count == picking->limit)
+            return;
+        if (!NextClaimable(oldest, picking->now))
+            cursors = list_delete_ptr(cursors, picking->spare = oldest);
+    }
+}
+
+static void LeaseFromHeads(Claim *claim, const QueuePart *parts, int count)
+{
+    Picking picking = {.table = TableOpen(&OutboxTable, TO_LOCK),
+                       .now = claim->now,
+                       .tids = palloc(sizeof(ItemPointerData) * claim->limit),
+                       .limit = claim->limit};
+
+    PickOldest(&picking, CursorsAtHeads(&picking, parts, count, false));
+    if (picking.count < picking.limit)
+        PickOldest(&picking, CursorsAtHeads(&picking, parts, count, true));
+    TableClose(picking.table);
+    LeaseLocked(claim, picking.tids, picking.count);
 }
 
 static int CompareDeliveries(const void *left, const void *right)
@@ -148,12 +151,13 @@ static int CompareDeliveries(const void *left, const void *right)
 
 void LeaseOldest(Claim *claim, const QueuePart *parts, int partCount)
 {
-    QueryResult result = LeaseFromHeads(claim, parts, partCount);
     bool mayHaveMissed = false;
 
-    for (int i = 0; result.count == 0 && i < partCount; i++)
+    LeaseFromHeads(claim, parts, partCount);
+    for (int i = 0; claim->count == 0 && i < partCount; i++)
         mayHaveMissed |= ForgetQueueHead(parts[i]);
-    AddDeliveries(claim, mayHaveMissed ? LeaseFromHeads(claim, parts, partCount) : result);
+    if (mayHaveMissed)
+        LeaseFromHeads(claim, parts, partCount);
     qsort(claim->deliveries, claim->count, sizeof(Delivery), CompareDeliveries);
 
     /* A full claim that has no first call may not have looked at any. */
@@ -170,9 +174,10 @@ void LeaseOldest(Claim *claim, const QueuePart *parts, int partCount)
 void LeaseNewest(Claim *claim, const char *queue, int limit, TimestampTz dueBy, const List *laterQueues)
 {
     static KeptQuery query = {
-        .sql = LEASE(DUE_IN("ctid", "$4", "true",
-                            SEARCHED_FROM) " AND due_at <= $8 AND " IS_NOT_HELD
-                                           " ORDER BY due_at DESC LIMIT $2 FOR UPDATE SKIP LOCKED")};
+        .sql =
+            "SELECT ctid FROM saga.outbox WHERE lane = $4 AND is_first_call AND due_at BETWEEN " SEARCHED_FROM
+            " AND $3 AND saga.may_claim(deadline, hold_expires_at, $1) AND " IS_NOT_HELD
+            " ORDER BY due_at DESC LIMIT $2 FOR UPDATE SKIP LOCKED"};
     Datum *ids = palloc(0);
     Datum *times = palloc(0);
     int count = 0;
@@ -190,86 +195,56 @@ void LeaseNewest(Claim *claim, const char *queue, int limit, TimestampTz dueBy, 
             times[count++] = TimestampTzGetDatum(later->heldBefore);
         }
     }
-    AddDeliveries(claim, RUN(&query, TimeValue(claim->now),
-                             BigintValue(Min(claim->limit - claim->count, limit)), TextValue(claim->worker),
-                             TextValue(queue), TimeValue(QueueHead((QueuePart){queue, true}, claim->now)),
-                             ArrayValue(ids, count, INT4OID), ArrayValue(times, count, TIMESTAMPTZOID),
-                             TimeValue(dueBy)));
+
+    QueryResult found =
+        RUN(&query, TimeValue(claim->now), BigintValue(Min(claim->limit - claim->count, limit)),
+            TimeValue(dueBy), TextValue(queue), TimeValue(QueueHead((QueuePart){queue, true}, claim->now)),
+            ArrayValue(ids, count, INT4OID), ArrayValue(times, count, TIMESTAMPTZOID));
+    ItemPointer tids = palloc(sizeof(ItemPointerData) * found.count);
+
+    for (uint64 row = 0; row < found.count; row++)
+        tids[row] = ResultTid(found, row, 0);
+    LeaseLocked(claim, tids, (int)found.count);
 }
 
-/* Only for the commands that have more than a small input. */
+void ReadStarts(Claim *claim)
+{
+    Table *table = TableOpen(&HistoryTable, TO_READ);
+    Cursor *history = CursorOn(table);
+
+    for (Delivery *delivery = claim->deliveries; delivery < claim->deliveries + claim->count; delivery++) {
+        if (!SeekEntry(history, delivery->ordinal, delivery->sagaId, START_VERSION))
+            ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                    errmsg("saga \"%s\" has no history", delivery->sagaId));
+        if (!delivery->isRevised)
+            delivery->definitionId = CursorInt(history, HISTORY_DEFINITION_ID);
+        delivery->token = CursorBigint(history, HISTORY_TOKEN);
+        delivery->payload = CursorCopy(history, HISTORY_DATA);
+        delivery->meta = CursorCopy(history, HISTORY_META);
+        if (delivery->resultVersion != 0 &&
+            SeekEntry(history, delivery->ordinal, delivery->sagaId, delivery->resultVersion))
+            delivery->result = CursorCopy(history, HISTORY_DATA);
+    }
+    TableClose(table);
+}
+
 void ReadPayloads(Claim *claim)
 {
-    static KeptQuery query = {
-        .sql = "SELECT r.n, (" SELECT_PAYLOAD(
-            "r.id", "r.step",
-            "r.key") "), "
-                     "(SELECT data FROM saga.history WHERE r.lacks_input AND ordinal = r.ordinal AND saga_id "
-                     "= r.id "
-                     "AND " IS_START "), "
-                     "(SELECT data FROM saga.history WHERE ordinal = r.ordinal AND saga_id = r.id AND "
-                     "version = "
-                     "r.result_version) "
-                     "FROM %s AS r (n, ordinal, id, step, key, lacks_input, result_version)"};
-    Rows wanted = {0};
+    Table *table = NULL;
+    Cursor *payloads = NULL;
 
-    for (int i = 0; i < claim->count; i++) {
-        const Delivery *delivery = &claim->deliveries[i];
-        bool mayHaveOwn = delivery->hasArgs || delivery->isRevised;
-
-        if (mayHaveOwn || delivery->payload.isNull || delivery->resultVersion != 0)
-            ADD_ROW(&wanted, IntValue(i), BigintValue(delivery->ordinal), TextValue(delivery->sagaId),
-                    NullIf(!mayHaveOwn, IntValue(delivery->step + 1)), IntValue(delivery->payloadKey),
-                    BoolValue(!delivery->hasArgs && delivery->payload.isNull),
-                    NullIf(delivery->resultVersion == 0, BigintValue(delivery->resultVersion)));
+    for (Delivery *delivery = claim->deliveries; delivery < claim->deliveries + claim->count; delivery++) {
+        if (!delivery->hasArgs && !delivery->isRevised)
+            continue;
+        if (table == NULL) {
+            table = TableOpen(&PayloadTable, TO_READ);
+            payloads = CursorOn(table);
+        }
+        if (SeekPayload(payloads, delivery->sagaId, delivery->step, delivery->payloadKey))
+            delivery->payload = PayloadAt(payloads);
+        else if (delivery->hasArgs)
+            delivery->payload = NullValue(JSONBOID);
     }
-
-    QueryResult found = QueryRunRows(&query, &wanted);
-
-    for (uint64 row = 0; row < found.count; row++) {
-        Delivery *delivery = &claim->deliveries[ResultInt(found, row, 0)];
-
-        if (delivery->hasArgs || !ResultIsNull(found, row, 1))
-            delivery->payload = ResultValue(found, row, 1);
-        else if (delivery->payload.isNull)
-            delivery->payload = ResultValue(found, row, 2);
-        delivery->result = ResultValue(found, row, 3);
-    }
-}
-
-/* A child's time ends with its parent's, which only its claim limit tells. */
-#define FIRST_IN_LANE(rest)                                                                                  \
-    "SELECT due_at, CASE WHEN strpos(saga_id, '" CHILD_SEPARATOR "') > 0 "                                   \
-    "THEN least(deadline, hold_expires_at) ELSE deadline END, hold_expires_at "                              \
-    "FROM saga.outbox WHERE lane = $1 AND is_first_call = $2 "                                               \
-    "AND due_at >= $3 AND " CLAIMABLE_AT("$4") rest " LIMIT 1"
-
-static bool FindFirst(KeptQuery *query, QueuePart part, TimestampTz now, Offer *offer)
-{
-    QueryResult found = RUN(query, TextValue(part.queue), BoolValue(part.hasFirstCalls),
-                            TimeValue(QueueHead(part, now)), TimeValue(now));
-
-    if (found.count == 1)
-        *offer = (Offer){.dueAt = ResultBigint(found, 0, 0),
-                         .deadline = LimitOf(ResultValue(found, 0, 1)),
-                         .claimBy = LimitOf(ResultValue(found, 0, 2))};
-    ResultFree(found);
-    return found.count == 1;
-}
-
-TimestampTz EarliestDue(QueuePart part, TimestampTz now)
-{
-    static KeptQuery query = {.sql = FIRST_IN_LANE(" ORDER BY due_at"), .readsLatest = true};
-    Offer offer;
-
-    return FindFirst(&query, part, now, &offer) ? offer.dueAt : DT_NOEND;
-}
-
-#define WAITING " AND due_at <= $4 AND deadline IS NOT NULL ORDER BY due_at"
-
-bool FindWaiting(QueuePart part, bool isNewest, TimestampTz now, Offer *offer)
-{
-    static KeptQuery queries[] = {{.sql = FIRST_IN_LANE(WAITING)}, {.sql = FIRST_IN_LANE(WAITING " DESC")}};
-
-    return FindFirst(&queries[isNewest], part, now, offer);
+    if (table != NULL)
+        TableClose(table);
 }

@@ -21,7 +21,7 @@ typedef struct Delivery {
     int64 resultVersion;
     Offer offer; /* as it stood */
     TimestampTz expiresAt;
-    Value payload; /* until ReadPayloads, the input if that is small */
+    Value payload; /* until ReadPayloads, the input */
     Value result;
     Value meta;
     bool hasArgs; /* the caller's to set, for ReadPayloads */
@@ -46,10 +46,10 @@ extern void LeaseOldest(Claim *claim, const QueuePart *parts, int partCount);
 extern void LeaseNewest(Claim *claim, const char *queue, int limit, TimestampTz dueBy,
                         const List *laterQueues);
 
+/* Adds the delivery of a row that is on offer, and sets the columns that lease it. The two may be one array.
+ */
+extern void LeaseRow(Claim *claim, const Value *row, Value *changes);
+
+/* These complete the deliveries, in this order. */
+extern void ReadStarts(Claim *claim);
 extern void ReadPayloads(Claim *claim);
-
-/* When the part next has a command that may be claimed, counting all that is committed; or DT_NOEND. */
-extern TimestampTz EarliestDue(QueuePart part, TimestampTz now);
-
-/* The oldest or the newest of the waiting commands that can run out of time. */
-extern bool FindWaiting(QueuePart part, bool isNewest, TimestampTz now, Offer *offer);

@@ -1,5 +1,5 @@
 /* Triggers that keep the tables to the engine. They write nothing, so a restore passes them. */
-#include "postgres.h"
+#include "storage/guards.h"
 
 #include "commands/trigger.h"
 #include "utils/rel.h"
@@ -21,10 +21,15 @@ SQL_FUNCTION(saga_guard_write)
     return PointerGetDatum(NULL);
 }
 
-typedef struct Progress {
-    Status status;
-    int64 version;
-} Progress;
+void CheckTransition(const char *sagaId, Progress before, Progress after)
+{
+    if (!MachineStatusMayFollow(before.status, after.status) || after.version < before.version ||
+        (before.status != after.status && after.version == before.version))
+        ereport(ERROR, errcode(ERRCODE_SAGA_WRITE_REFUSED),
+                errmsg("saga \"%s\" cannot go from %s at version %lld to %s at version %lld", sagaId,
+                       StatusNames[before.status], (long long)before.version, StatusNames[after.status],
+                       (long long)after.version));
+}
 
 static Datum Column(TupleTableSlot *row, const char *name)
 {
@@ -49,7 +54,6 @@ static Progress ProgressOf(TupleTableSlot *row)
                       .version = DatumGetInt64(Column(row, "version"))};
 }
 
-/* This one binds the engine too. */
 SQL_FUNCTION(saga_guard_transition)
 {
     TriggerData *trigger = TriggerOf(fcinfo, true);
@@ -57,17 +61,8 @@ SQL_FUNCTION(saga_guard_transition)
     if (!TRIGGER_FIRED_BY_UPDATE(trigger->tg_event))
         elog(ERROR, "saga.guard_transition must fire for each updated row");
 
-    TupleDesc table = RelationGetDescr(trigger->tg_relation);
-    Progress before = ProgressOf(trigger->tg_trigslot);
-    Progress after = ProgressOf(trigger->tg_newslot);
-
-    if (!MachineStatusMayFollow(before.status, after.status) || after.version < before.version ||
-        (before.status != after.status && after.version == before.version))
-        ereport(ERROR, errcode(ERRCODE_SAGA_WRITE_REFUSED),
-                errmsg("saga \"%s\" cannot go from %s at version %lld to %s at version %lld",
-                       SPI_getvalue(trigger->tg_trigtuple, table, SPI_fnumber(table, "saga_id")),
-                       StatusNames[before.status], (long long)before.version, StatusNames[after.status],
-                       (long long)after.version));
+    CheckTransition(TextDatumGetCString(Column(trigger->tg_trigslot, "saga_id")),
+                    ProgressOf(trigger->tg_trigslot), ProgressOf(trigger->tg_newslot));
     return PointerGetDatum(trigger->tg_newtuple);
 }
 

@@ -1,71 +1,113 @@
 #include "storage/history.h"
 
 #include "machine/words.h"
+#include "pg/json.h"
 #include "storage/facts.h"
-
-#define SELECT_ENTRY(column)                                                                                 \
-    "SELECT " column " FROM saga.history WHERE ordinal = $1 AND saga_id = $2 AND version = $3"
+#include "storage/hot_tables.h"
 
 void AddHistory(PendingHistory *pending, const SagaRow *saga, const HistoryEntry *entry)
 {
     bool isStart = saga->version == START_VERSION;
+    Value values[HISTORY_COLUMNS] = {
+        [HISTORY_ORDINAL] = BigintValue(saga->ordinal),
+        [HISTORY_VERSION] = BigintValue(saga->version),
+        [HISTORY_OCCURRED_AT] = TimeValue(saga->updatedAt),
+        [HISTORY_CLAIMED_AT] = TimeOrNull(entry->claimedAt),
+        [HISTORY_TOKEN] = NullIf(!isStart, BigintValue(saga->token)),
+        [HISTORY_DEFINITION_ID] = NullIf(!isStart && !entry->isMigration, IntValue(saga->definitionId)),
+        [HISTORY_ATTEMPT] = NullIf(entry->attempt == 0, IntValue(entry->attempt)),
+        [HISTORY_WAS_LOOKUP] = BoolValue(entry->wasLookup),
+        [HISTORY_SAGA_ID] = TextValue(saga->id),
+        [HISTORY_EVENT] = TextValue(entry->event),
+        [HISTORY_DISPOSITION] = TextValue(entry->disposition),
+        [HISTORY_COMMAND] = TextValue(entry->command),
+        [HISTORY_STATUS] = TextValue(StatusNames[saga->status]),
+        [HISTORY_STATE] = TextValue(saga->state),
+        [HISTORY_REASON] = TextValue(saga->reason),
+        [HISTORY_OWNER] = TextValue(saga->owner),
+        [HISTORY_ACTOR] = TextValue(entry->actor),
+        [HISTORY_WORKER] = TextValue(entry->worker),
+        [HISTORY_STEP_CHANGES] = DatumValue(BYTEAOID, PointerGetDatum(entry->stepChanges)),
+        [HISTORY_DATA] = JsonbDatumValue(entry->data),
+        [HISTORY_META] = JsonbDatumValue(entry->meta),
+        [HISTORY_NOTE] = TextValue(entry->note)};
 
-    ADD_ROW(&pending->entries, BigintValue(saga->ordinal), BigintValue(saga->version),
-            TimeValue(saga->updatedAt), TimeOrNull(entry->claimedAt),
-            NullIf(!isStart, BigintValue(saga->token)),
-            NullIf(!isStart && !entry->isMigration, IntValue(saga->definitionId)),
-            NullIf(entry->attempt == 0, IntValue(entry->attempt)), BoolValue(entry->wasLookup),
-            TextValue(saga->id), TextValue(entry->event), TextValue(entry->disposition),
-            TextValue(entry->command), TextValue(StatusNames[saga->status]), TextValue(saga->state),
-            TextValue(saga->reason), TextValue(saga->owner), TextValue(entry->actor),
-            TextValue(entry->worker), DatumValue(BYTEAOID, PointerGetDatum(entry->stepChanges)),
-            JsonbDatumValue(entry->data), JsonbDatumValue(entry->meta), TextValue(entry->note));
+    RowsAdd(&pending->entries, values, HISTORY_COLUMNS);
 }
 
 void AddPayload(PendingHistory *pending, const SagaRow *saga, int step, int32 key, Jsonb *payload)
 {
-    ADD_ROW(&pending->payloads, TextValue(saga->id), IntValue(step + 1), BigintValue(saga->version),
-            JsonbDatumValue(payload), IntValue(key));
+    Value values[PAYLOAD_COLUMNS] = {[PAYLOAD_SAGA_ID] = TextValue(saga->id),
+                                     [PAYLOAD_STEP_NUMBER] = IntValue(step + 1),
+                                     [PAYLOAD_VERSION] = BigintValue(saga->version),
+                                     [PAYLOAD_PAYLOAD] = JsonbDatumValue(payload),
+                                     [PAYLOAD_KEY_NUMBER] = IntValue(key)};
+
+    RowsAdd(&pending->payloads, values, PAYLOAD_COLUMNS);
 }
 
 void WriteHistory(PendingHistory *pending)
 {
-    static KeptQuery history = {
-        .sql = "INSERT INTO saga.history (ordinal, version, occurred_at, claimed_at, token, definition_id, "
-               "attempt, was_lookup, saga_id, event, disposition, command, status, state, reason, owner, "
-               "actor, worker, step_changes, data, meta, note) SELECT * FROM %s AS r",
-        .isWholeRows = true};
-    static KeptQuery payloads = {.sql = "INSERT INTO saga.payload (saga_id, step_number, version, payload, "
-                                        "key_number) SELECT * FROM %s AS r",
-                                 .isWholeRows = true};
-
     WriteCases(pending);
-    QueryRunRows(&history, &pending->entries);
-    QueryRunRows(&payloads, &pending->payloads);
+    InsertRows(&HistoryTable, &pending->entries);
+    InsertRows(&PayloadTable, &pending->payloads);
     WriteFacts(&pending->facts);
 }
 
-static Jsonb *OnlyValue(QueryResult result)
+bool SeekEntry(Cursor *history, int64 ordinal, const char *sagaId, int64 version)
 {
-    return result.count == 1 ? ResultJsonb(result, 0, 0) : NULL;
+    SEEK(history, EQUALS(HISTORY_ORDINAL, BigintValue(ordinal)),
+         EQUALS(HISTORY_VERSION, BigintValue(version)), EQUALS(HISTORY_SAGA_ID, TextValue(sagaId)));
+    return CursorNext(history);
+}
+
+bool SeekPayload(Cursor *payloads, const char *sagaId, int step, int32 key)
+{
+    SEEK(payloads, EQUALS(PAYLOAD_SAGA_ID, TextValue(sagaId)),
+         EQUALS(PAYLOAD_STEP_NUMBER, IntValue(step + 1)), AT_MOST(PAYLOAD_KEY_NUMBER, IntValue(key)));
+    return CursorPrevious(payloads);
+}
+
+Value PayloadAt(const Cursor *payloads)
+{
+    return CursorIsNull(payloads, PAYLOAD_PAYLOAD) ? JsonbDatumValue(JsonFinish(&(JsonObject){0}))
+                                                   : CursorCopy(payloads, PAYLOAD_PAYLOAD);
+}
+
+static Value ReadEntry(const SagaRow *saga, int64 version, int column)
+{
+    Table *table = TableOpen(&HistoryTable, TO_READ);
+    Cursor *cursor = CursorOn(table);
+    Value value = SeekEntry(cursor, saga->ordinal, saga->id, version) ? CursorCopy(cursor, column)
+                                                                      : NullValue(InvalidOid);
+
+    TableClose(table);
+    return value;
+}
+
+static Jsonb *JsonbOf(Value value)
+{
+    return value.isNull ? NULL : DatumGetJsonbP(value.datum);
 }
 
 Jsonb *ReadResult(const SagaRow *saga, int64 version)
 {
-    return OnlyValue(
-        RUN_SQL(SELECT_ENTRY("data"), BigintValue(saga->ordinal), TextValue(saga->id), BigintValue(version)));
+    return JsonbOf(ReadEntry(saga, version, HISTORY_DATA));
 }
 
 Jsonb *ReadMeta(const SagaRow *saga)
 {
-    return OnlyValue(RUN_SQL(SELECT_ENTRY("meta"), BigintValue(saga->ordinal), TextValue(saga->id),
-                             BigintValue(START_VERSION)));
+    return JsonbOf(ReadEntry(saga, START_VERSION, HISTORY_META));
 }
 
 Jsonb *ReadPayload(const SagaRow *saga, int step, int32 key)
 {
-    return OnlyValue(
-        RUN_SQL(SELECT_PAYLOAD("$1", "$2", "$3"), TextValue(saga->id), IntValue(step + 1), IntValue(key)));
+    Table *table = TableOpen(&PayloadTable, TO_READ);
+    Cursor *cursor = CursorOn(table);
+    Jsonb *payload = SeekPayload(cursor, saga->id, step, key) ? JsonbOf(PayloadAt(cursor)) : NULL;
+
+    TableClose(table);
+    return payload;
 }
 
 void KeepInputAsPayload(const SagaRow *saga, int step)
@@ -73,46 +115,40 @@ void KeepInputAsPayload(const SagaRow *saga, int step)
     RUN_SQL(
         "INSERT INTO saga.payload (saga_id, step_number, version, payload) SELECT saga_id, $3, version, data "
         "FROM saga.history WHERE ordinal = $1 AND saga_id = $2 AND " IS_START
-        " AND NOT EXISTS (" SELECT_PAYLOAD("$2", "$3", "0") ")",
+        " AND NOT EXISTS (SELECT FROM saga.payload WHERE saga_id = $2 AND step_number = $3 AND key_number = "
+        "0)",
         BigintValue(saga->ordinal), TextValue(saga->id), IntValue(step + 1));
 }
 
-void ChangeDefinition(SagaRow *saga, int32 earlierId)
+void KeepEarlierDefinition(const SagaRow *saga, int32 earlierId)
 {
     RUN_SQL("UPDATE saga.history SET definition_id = $3 WHERE ordinal = $1 AND saga_id = $2 AND "
             "definition_id IS NULL",
             BigintValue(saga->ordinal), TextValue(saga->id), IntValue(earlierId));
-    saga->tid = ResultTid(RUN_SQL("UPDATE saga.saga SET definition_id = $2 WHERE ctid = $1 RETURNING ctid",
-                                  TidValue(&saga->tid), IntValue(saga->definitionId)),
-                          0, 0);
-}
-
-static int32 OnlyId(QueryResult result)
-{
-    return result.count == 1 && !ResultIsNull(result, 0, 0) ? ResultInt(result, 0, 0) : 0;
 }
 
 int32 DefinitionAt(const SagaRow *saga, int64 version)
 {
-    return OnlyId(RUN_SQL(SELECT_ENTRY("definition_id"), BigintValue(saga->ordinal), TextValue(saga->id),
-                          BigintValue(version)));
+    return DatumGetInt32(ReadEntry(saga, version, HISTORY_DEFINITION_ID).datum);
 }
 
 int32 DefinitionThatSkipped(const SagaRow *saga, const char *step)
 {
-    return OnlyId(RUN_SQL("SELECT definition_id FROM saga.history WHERE ordinal = $1 AND saga_id = $2 AND "
-                          "event = 'skipped' AND command = $3 ORDER BY version LIMIT 1",
-                          BigintValue(saga->ordinal), TextValue(saga->id), TextValue(step)));
+    QueryResult found =
+        RUN_SQL("SELECT definition_id FROM saga.history WHERE ordinal = $1 AND saga_id = $2 AND "
+                "event = 'skipped' AND command = $3 ORDER BY version LIMIT 1",
+                BigintValue(saga->ordinal), TextValue(saga->id), TextValue(step));
+
+    return found.count == 1 ? ResultInt(found, 0, 0) : 0;
 }
 
 InputMatch CompareInput(const SagaRow *saga, Jsonb *input)
 {
-    QueryResult result =
-        RUN_SQL("SELECT coalesce((" SELECT_ENTRY("data = $4") "), "
-                                                              "(SELECT digest = saga.input_digest($5, $4) "
-                                                              "FROM saga.erased_input WHERE saga_id = $2))",
-                BigintValue(saga->ordinal), TextValue(saga->id), BigintValue(START_VERSION),
-                JsonbDatumValue(input), BigintValue(saga->token));
+    QueryResult result = RUN_SQL(
+        "SELECT coalesce("
+        "(SELECT data = $3 FROM saga.history WHERE ordinal = $1 AND saga_id = $2 AND " IS_START "), "
+        "(SELECT digest = saga.input_digest($4, $3) FROM saga.erased_input WHERE saga_id = $2))",
+        BigintValue(saga->ordinal), TextValue(saga->id), JsonbDatumValue(input), BigintValue(saga->token));
     Value isSame = ResultValue(result, 0, 0);
 
     ResultFree(result);

@@ -1,7 +1,7 @@
 /* A saga's history, with its input and results, the payloads of its steps, and its cases. */
 #pragma once
 
-#include "pg/query.h"
+#include "storage/direct/table.h"
 #include "storage/sagas.h"
 
 /* The row with the input, the meta, the token and the definition. */
@@ -10,11 +10,6 @@
 
 /* In place of a step: the input as amended is kept among the payloads. */
 #define AMENDED_INPUT (-1)
-
-/* A step's payload under a key is the latest that was made for that key or an earlier one. */
-#define SELECT_PAYLOAD(id, step, key)                                                                        \
-    "SELECT coalesce(payload, '{}') FROM saga.payload WHERE saga_id = " id " AND step_number = " step        \
-    " AND key_number <= " key " ORDER BY key_number DESC, version DESC LIMIT 1"
 
 /* What a history row says beside the saga's own row. Any of it but the first three may be NULL or 0. */
 typedef struct HistoryEntry {
@@ -60,8 +55,8 @@ extern Jsonb *ReadPayload(const SagaRow *saga, int step, int32 key);
 /* For a step that took the first input as its payload, and now gains "args". */
 extern void KeepInputAsPayload(const SagaRow *saga, int step);
 
-/* Gives a locked saga its row's definition. Its history so far keeps the earlier one. */
-extern void ChangeDefinition(SagaRow *saga, int32 earlierId);
+/* Before a migration: its history so far keeps the definition that it was made under. */
+extern void KeepEarlierDefinition(const SagaRow *saga, int32 earlierId);
 
 /* The id of the definition that an entry was made under. Either may be 0 for the saga's present one. */
 extern int32 DefinitionAt(const SagaRow *saga, int64 version);
@@ -74,3 +69,9 @@ typedef enum InputMatch {
 } InputMatch;
 
 extern InputMatch CompareInput(const SagaRow *saga, Jsonb *input);
+
+/* For this folder. A step's payload under a key is the latest that was made for that key or an earlier one.
+ */
+extern bool SeekEntry(Cursor *history, int64 ordinal, const char *sagaId, int64 version);
+extern bool SeekPayload(Cursor *payloads, const char *sagaId, int step, int32 key);
+extern Value PayloadAt(const Cursor *payloads); /* empty if it was erased */

@@ -1,31 +1,33 @@
 #include "storage/outbox.h"
 
-#include "pg/record.h"
-#include "storage/queue_head.h"
+#include "storage/hot_tables.h"
 
-#define COLUMNS                                                                                              \
-    "ordinal, lease, deadline, hold_expires_at, saga_id, undo, is_lookup, step_number, key_number, "         \
-    "attempt, version, result_version, due_at, lane, worker, claimed_at, was_due_at, is_first_call, "        \
-    "was_first_call, may_retry, definition_id, payload_key"
-
-void AddOutboxRow(SagaRow *saga, Datum tid, Datum record)
+static OutboxRow *RowAt(const Cursor *cursor)
 {
-    static KeptColumns wanted = {
-        .names = {"step_number", "undo", "attempt", "claimed_at", "due_at", "worker", "lane"}};
     OutboxRow *row = palloc0(sizeof(OutboxRow));
-    Value values[MAX_RECORD_COLUMNS];
-    const Value *next = values;
 
-    ReadRecord(record, &wanted, values);
-    row->tid = *(ItemPointer)DatumGetPointer(tid);
-    row->step = DatumGetInt16(next++->datum) - 1;
-    row->undo = DatumGetBool(next++->datum);
-    row->attempt = DatumGetInt32(next++->datum);
-    row->claimedAt = DatumGetTimestampTz(next++->datum);
-    row->dueAt = DatumGetTimestampTz(next++->datum);
-    row->worker = StringOf(*next++);
-    row->isParked = next->isNull;
-    saga->outbox = lappend(saga->outbox, row);
+    row->tid = CursorTid(cursor);
+    row->step = CursorSmallint(cursor, OUTBOX_STEP_NUMBER) - 1;
+    row->undo = CursorBool(cursor, OUTBOX_UNDO);
+    row->attempt = CursorInt(cursor, OUTBOX_ATTEMPT);
+    row->claimedAt = CursorBigint(cursor, OUTBOX_CLAIMED_AT);
+    row->dueAt = CursorBigint(cursor, OUTBOX_DUE_AT);
+    row->worker = CursorText(cursor, OUTBOX_WORKER);
+    row->isParked = CursorIsNull(cursor, OUTBOX_LANE);
+    return row;
+}
+
+static List *RowsOf(Cursor *cursor, const SagaRow *saga, bool locks)
+{
+    List *rows = NIL;
+
+    SEEK(cursor, EQUALS(OUTBOX_ORDINAL, BigintValue(saga->ordinal)));
+    while (CursorNext(cursor)) {
+        if (CursorTextIs(cursor, OUTBOX_SAGA_ID, saga->id) &&
+            (!locks || CursorLock(cursor, LockTupleExclusive, LockWaitBlock)))
+            rows = lappend(rows, RowAt(cursor));
+    }
+    return rows;
 }
 
 static bool IsLatestLease(const OutboxRow *row, const List *openCommands)
@@ -39,9 +41,8 @@ static bool IsLatestLease(const OutboxRow *row, const List *openCommands)
 }
 
 /*
- * LockSagas read the outbox as of before the saga's lock. A leased row changes only
- * under that lock, so if each open command has its latest lease there, that is
- * the truth. Otherwise a claim may be under way, and the rows must be locked.
+ * A leased row changes only under its saga's lock, so if each open command has its latest lease
+ * here, that is the truth. Otherwise a claim may be under way, and the rows must be locked.
  */
 static bool IsCertain(const SagaRow *saga)
 {
@@ -54,86 +55,97 @@ static bool IsCertain(const SagaRow *saga)
 
 void ReadOutboxRows(SagaRow **sagas, int count)
 {
-    static KeptQuery query = {
-        .sql = "SELECT r.n, o.* FROM %s AS r (n, ordinal, id), LATERAL (SELECT o.ctid, o "
-               "FROM saga.outbox o WHERE ordinal = r.ordinal AND saga_id = r.id FOR UPDATE) o"};
-    Rows ids = {0};
+    if (count == 0)
+        return;
+
+    Table *table = TableOpen(&OutboxTable, TO_LOCK);
+    Cursor *cursor = CursorOn(table);
 
     for (int i = 0; i < count; i++) {
-        if (IsCertain(sagas[i]))
-            continue;
-        sagas[i]->outbox = NIL;
-        ADD_ROW(&ids, IntValue(i), BigintValue(sagas[i]->ordinal), TextValue(sagas[i]->id));
+        sagas[i]->outbox = RowsOf(cursor, sagas[i], false);
+        if (!IsCertain(sagas[i]))
+            sagas[i]->outbox = RowsOf(cursor, sagas[i], true);
     }
+    TableClose(table);
+}
 
-    QueryResult result = QueryRunRows(&query, &ids);
-
-    for (uint64 row = 0; row < result.count; row++)
-        AddOutboxRow(sagas[ResultInt(result, row, 0)], ResultDatum(result, row, 1),
-                     ResultDatum(result, row, 2));
+static void AddUpdate(OutboxChanges *changes, OutboxRow *row, const Value values[OUTBOX_COLUMNS])
+{
+    changes->updatedRows = lappend(changes->updatedRows, row);
+    RowsAdd(&changes->updates, values, OUTBOX_COLUMNS);
 }
 
 void PutOutboxEntry(OutboxChanges *changes, const SagaRow *saga, int step, bool undo,
-                    const OutboxEntry *entry, OutboxRow *old)
+                    const OutboxEntry *entry, OutboxRow *old, Claim *claim)
 {
     const Offer *offer = &entry->offer;
-    Value values[] = {BigintValue(saga->ordinal),
-                      IntervalValue(offer->lease),
-                      NullIf(offer->deadline == NEVER, TimeValue(offer->deadline)),
-                      NullIf(offer->claimBy == NEVER, TimeValue(offer->claimBy)),
-                      TextValue(saga->id),
-                      BoolValue(undo),
-                      BoolValue(offer->isLookup),
-                      SmallintValue(step + 1),
-                      NullIf(entry->key == 0, IntValue(entry->key)),
-                      IntValue(entry->attempt),
-                      BigintValue(entry->issuedVersion),
-                      NullIf(entry->resultVersion == 0, BigintValue(entry->resultVersion)),
-                      TimeValue(offer->dueAt),
-                      TextValue(entry->queue),
-                      TextValue(NULL),
-                      TimeOrNull(0),
-                      TimeOrNull(0),
-                      BoolValue(offer->isFirstCall),
-                      BoolValue(false),
-                      BoolValue(offer->mayRetry),
-                      NullIf(entry->definitionId == 0, IntValue(entry->definitionId)),
-                      NullIf(entry->definitionId == 0, IntValue(entry->payloadKey)),
-                      old == NULL ? NullValue(TIDOID) : TidValue(&old->tid)};
+    Value values[OUTBOX_COLUMNS] = {
+        [OUTBOX_ORDINAL] = BigintValue(saga->ordinal),
+        [OUTBOX_LEASE] = IntervalValue(offer->lease),
+        [OUTBOX_DEADLINE] = NullIf(offer->deadline == NEVER, TimeValue(offer->deadline)),
+        [OUTBOX_HOLD_EXPIRES_AT] = NullIf(offer->claimBy == NEVER, TimeValue(offer->claimBy)),
+        [OUTBOX_SAGA_ID] = TextValue(saga->id),
+        [OUTBOX_UNDO] = BoolValue(undo),
+        [OUTBOX_IS_LOOKUP] = BoolValue(offer->isLookup),
+        [OUTBOX_STEP_NUMBER] = SmallintValue(step + 1),
+        [OUTBOX_KEY_NUMBER] = NullIf(entry->key == 0, IntValue(entry->key)),
+        [OUTBOX_ATTEMPT] = IntValue(entry->attempt),
+        [OUTBOX_VERSION] = BigintValue(entry->issuedVersion),
+        [OUTBOX_RESULT_VERSION] = NullIf(entry->resultVersion == 0, BigintValue(entry->resultVersion)),
+        [OUTBOX_DUE_AT] = TimeValue(offer->dueAt),
+        [OUTBOX_LANE] = TextValue(entry->queue),
+        [OUTBOX_WORKER] = TextValue(NULL),
+        [OUTBOX_CLAIMED_AT] = TimeOrNull(0),
+        [OUTBOX_WAS_DUE_AT] = TimeOrNull(0),
+        [OUTBOX_IS_FIRST_CALL] = BoolValue(offer->isFirstCall),
+        [OUTBOX_WAS_FIRST_CALL] = BoolValue(false),
+        [OUTBOX_MAY_RETRY] = BoolValue(offer->mayRetry),
+        [OUTBOX_DEFINITION_ID] = NullIf(entry->definitionId == 0, IntValue(entry->definitionId)),
+        [OUTBOX_PAYLOAD_KEY] = NullIf(entry->definitionId == 0, IntValue(entry->payloadKey))};
 
-    RowsAdd(old == NULL ? &changes->inserted : &changes->replaced, values, lengthof(values) - (old == NULL));
+    if (claim != NULL)
+        LeaseRow(claim, values, values);
+    if (old == NULL)
+        RowsAdd(&changes->inserts, values, OUTBOX_COLUMNS);
+    else
+        AddUpdate(changes, old, values);
 }
 
 void DeleteOutboxRow(OutboxChanges *changes, OutboxRow *row)
 {
-    ADD_ROW(&changes->deleted, TidValue(&row->tid));
+    changes->deletedRows = lappend(changes->deletedRows, row);
 }
 
 void ChangeLease(OutboxChanges *changes, OutboxRow *row, TimestampTz end, bool isParked)
 {
     if (row->isParked != isParked || row->dueAt != end)
-        ADD_ROW(&changes->leases, TidValue(&row->tid), TextValue(isParked ? NULL : ALL_LEASES.queue),
-                TimeValue(end));
+        AddUpdate(changes, row,
+                  (Value[OUTBOX_COLUMNS]){[OUTBOX_DUE_AT] = TimeValue(end),
+                                          [OUTBOX_LANE] = TextValue(isParked ? NULL : ALL_LEASES.queue)});
+}
+
+/* With no values, deletes them. */
+static void ChangeRows(const List *rows, const Value *values)
+{
+    if (rows == NIL)
+        return;
+
+    Table *table = TableOpen(&OutboxTable, values == NULL ? TO_DELETE : TO_UPDATE);
+    Cursor *cursor = CursorOn(table);
+
+    for (int i = 0; i < list_length(rows); i++) {
+        CursorFetch(cursor, &((OutboxRow *)list_nth(rows, i))->tid);
+        if (values == NULL)
+            CursorDelete(cursor);
+        else
+            CursorUpdate(cursor, &values[(Size)i * OUTBOX_COLUMNS]);
+    }
+    TableClose(table);
 }
 
 void WriteOutbox(const OutboxChanges *changes)
 {
-    static KeptQuery insert = {.sql = "INSERT INTO saga.outbox (" COLUMNS ") SELECT * FROM %s AS r",
-                               .isWholeRows = true};
-    static KeptQuery replace = {
-        .sql = "UPDATE saga.outbox o SET due_at = r.due_at, version = r.version, lease = r.lease, "
-               "attempt = r.attempt, step_number = r.step_number, undo = r.undo, is_lookup = r.is_lookup, "
-               "deadline = r.deadline, hold_expires_at = r.hold_expires_at, lane = r.lane, "
-               "key_number = r.key_number, result_version = r.result_version, claimed_at = NULL, "
-               "was_due_at = NULL, worker = NULL, is_first_call = r.is_first_call, may_retry = r.may_retry, "
-               "definition_id = r.definition_id, payload_key = r.payload_key FROM %s AS r (" COLUMNS
-               ", tid) WHERE o.ctid = r.tid"};
-    static KeptQuery delete = {.sql = "DELETE FROM saga.outbox o USING %s AS r (tid) WHERE o.ctid = r.tid"};
-    static KeptQuery leases = {.sql = "UPDATE saga.outbox o SET lane = r.lane, due_at = r.due_at FROM %s AS "
-                                      "r (tid, lane, due_at) WHERE o.ctid = r.tid"};
-
-    ChangeLockedRows(&delete, &changes->deleted);
-    ChangeLockedRows(&replace, &changes->replaced);
-    ChangeLockedRows(&insert, &changes->inserted);
-    ChangeLockedRows(&leases, &changes->leases);
+    ChangeRows(changes->deletedRows, NULL);
+    ChangeRows(changes->updatedRows, changes->updates.values);
+    InsertRows(&OutboxTable, &changes->inserts);
 }

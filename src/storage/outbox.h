@@ -2,7 +2,7 @@
 #pragma once
 
 #include "machine/machine.h"
-#include "pg/query.h"
+#include "storage/claims.h"
 #include "storage/sagas.h"
 
 /* All that an unleased row says. */
@@ -31,10 +31,10 @@ typedef struct OutboxRow {
 
 /* Starts out zeroed. */
 typedef struct OutboxChanges {
-    Rows inserted;
-    Rows replaced;
-    Rows deleted;
-    Rows leases;
+    Rows inserts;
+    Rows updates;
+    List *updatedRows; /* of OutboxRow, one for each update */
+    List *deletedRows;
 } OutboxChanges;
 
 /* A queue's command that the saga's stored state has open. */
@@ -48,12 +48,9 @@ typedef struct OpenCommand {
 /* Gives locked sagas their rows, which no claim can change from then on. */
 extern void ReadOutboxRows(SagaRow **sagas, int count);
 
-/* In place of the old row, unless that is NULL. */
+/* In place of the old row, unless that is NULL. With a claim, it is leased to that from the start. */
 extern void PutOutboxEntry(OutboxChanges *changes, const SagaRow *saga, int step, bool undo,
-                           const OutboxEntry *entry, OutboxRow *old);
+                           const OutboxEntry *entry, OutboxRow *old, Claim *claim);
 extern void DeleteOutboxRow(OutboxChanges *changes, OutboxRow *row);
 extern void ChangeLease(OutboxChanges *changes, OutboxRow *row, TimestampTz end, bool isParked);
 extern void WriteOutbox(const OutboxChanges *changes);
-
-/* For LockSagas, which reads these rows with the sagas'. */
-extern void AddOutboxRow(SagaRow *saga, Datum tid, Datum record);

@@ -4,7 +4,7 @@
 
 #include "pg/catalog.h"
 #include "pg/problem.h"
-#include "pg/query.h"
+#include "storage/hot_tables.h"
 
 /* Costs are counted in buffers, so that a busy machine behaves like an idle one. */
 #define CHEAP_BUFFERS 24
@@ -45,22 +45,51 @@ static int64 BuffersUsed(void)
     return pgBufferUsage.shared_blks_hit + pgBufferUsage.shared_blks_read;
 }
 
+void SeekPart(Cursor *outbox, QueuePart part, TimestampTz from, TimestampTz until)
+{
+    SEEK(outbox, EQUALS(OUTBOX_LANE, TextValue(part.queue)),
+         EQUALS(OUTBOX_IS_FIRST_CALL, BoolValue(part.hasFirstCalls)),
+         AT_LEAST(OUTBOX_DUE_AT, TimeValue(from)), AT_MOST(OUTBOX_DUE_AT, TimeValue(until)));
+}
+
+Micros LimitOf(Value time)
+{
+    return time.isNull ? NEVER : DatumGetTimestampTz(time.datum);
+}
+
+bool MayClaimAt(const Cursor *outbox, TimestampTz now)
+{
+    return MachineMayClaim(&(Offer){.deadline = LimitOf(CursorPeek(outbox, OUTBOX_DEADLINE)),
+                                    .claimBy = LimitOf(CursorPeek(outbox, OUTBOX_HOLD_EXPIRES_AT))},
+                           now);
+}
+
+bool NextClaimable(Cursor *outbox, TimestampTz now)
+{
+    while (CursorNext(outbox)) {
+        if (MayClaimAt(outbox, now))
+            return true;
+    }
+    return false;
+}
+
 static void FindTrueHead(QueuePart part, Head *head, TimestampTz now)
 {
-    static KeptQuery query = {
-        .sql = "SELECT due_at FROM saga.outbox WHERE lane = $1 AND is_first_call = $3 AND due_at <= $2 AND "
-               "(lane = '' OR " CLAIMABLE_AT("$2") ") ORDER BY due_at LIMIT 1"};
-    /* Planning reads buffers too, so the first run proves nothing. */
-    bool isMeasured = query.plan != NULL && SPI_plan_is_valid(query.plan);
+    Table *table = TableOpen(&OutboxTable, TO_READ);
+    Cursor *cursor = CursorOn(table);
+
+    /* Opening an index may read buffers of the catalog, so the count begins after that. */
+    SeekPart(cursor, part, DT_NOBEGIN, now);
+
     TimestampTz began = GetCurrentTimestamp();
     int64 before = BuffersUsed();
-    QueryResult first = RUN(&query, TextValue(part.queue), TimeValue(now), BoolValue(part.hasFirstCalls));
-    TimestampTz dueAt = first.count == 1 ? DatumGetTimestampTz(ResultDatum(first, 0, 0)) : now;
+    bool isFound = *part.queue == '\0' ? CursorNext(cursor) : NextClaimable(cursor, now);
+    TimestampTz dueAt = isFound ? CursorBigint(cursor, OUTBOX_DUE_AT) : now;
 
-    head->buffers = isMeasured ? BuffersUsed() - before : 0;
+    head->buffers = BuffersUsed() - before;
     head->dueAt = head->buffers <= CHEAP_BUFFERS ? DT_NOBEGIN : dueAt - COMMIT_LAG;
-    head->lookAgainAt = isMeasured ? began + RestAfter(began, LEAST_REST, MOST_REST) : 0;
-    ResultFree(first);
+    head->lookAgainAt = began + RestAfter(began, LEAST_REST, MOST_REST);
+    TableClose(table);
 }
 
 TimestampTz QueueHead(QueuePart part, TimestampTz now)

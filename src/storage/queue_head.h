@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "postgres.h"
+#include "storage/direct/table.h"
 
-#include "utils/timestamp.h"
+#include "machine/machine.h"
 
 typedef struct QueuePart {
     const char *queue;
@@ -15,7 +15,6 @@ typedef struct QueuePart {
 
 #define ALL_LEASES ((QueuePart){.queue = ""})
 #define IS_LEASE "lane = '' AND NOT is_first_call"
-#define CLAIMABLE_AT(now) "saga.may_claim(deadline, hold_expires_at, " now ")"
 
 /* How long to go by the result of work that began then, so that it takes a thirtieth of the time. */
 static inline int64 RestAfter(TimestampTz began, int64 least, int64 most)
@@ -41,3 +40,9 @@ extern void AdvanceQueueHead(QueuePart part, TimestampTz time);
 
 /* Forgets a head that is cheap to find again, and returns whether it did. */
 extern bool ForgetQueueHead(QueuePart part);
+
+/* For this folder: the part's rows that are due in that span, and those of them that have time left. */
+extern void SeekPart(Cursor *outbox, QueuePart part, TimestampTz from, TimestampTz until);
+extern bool MayClaimAt(const Cursor *outbox, TimestampTz now);
+extern bool NextClaimable(Cursor *outbox, TimestampTz now);
+extern Micros LimitOf(Value time); /* NEVER for NULL */

@@ -3,8 +3,8 @@
 #include "machine/words.h"
 #include "pg/digest.h"
 #include "pg/problem.h"
-#include "pg/record.h"
-#include "storage/outbox.h"
+#include "storage/guards.h"
+#include "storage/hot_tables.h"
 #include "storage/queue_head.h"
 
 #define LEAST_REFERENCE INT64CONST(1000000000)
@@ -26,46 +26,92 @@ static Value ReferenceOf(int64 token)
     return TextValue(digits);
 }
 
-static Rows NumberedIds(SagaRow **rows, int count)
+static bool SeekSaga(Cursor *cursor, const char *id)
 {
-    Rows ids = {0};
+    Value key = TextValue(id);
 
-    for (int i = 0; i < count; i++)
-        ADD_ROW(&ids, IntValue(i), TextValue(rows[i]->id));
-    return ids;
+    SEEK(cursor, EQUALS(SAGA_ID, key));
+
+    bool isFound = CursorNext(cursor);
+
+    pfree(DatumGetPointer(key.datum));
+    return isFound;
 }
 
-/*
- * After the insert, which has waited for any purge of that id that was under way. A child that is started
- * again has the token of its orphans, and takes them over.
- */
-static void TakeBackUsedIds(SagaRow **rows, const Rows *digests)
+/* Those of the rows whose key that table has. */
+static List *RowsListedIn(TableSpec *spec, int column, SagaRow **rows, const Value *keys, int count)
 {
-    static KeptQuery find = {.sql = "SELECT r.n FROM %s AS r (n, digest, id, token) "
-                                    "WHERE (SELECT true FROM saga.purged_id WHERE digest = r.digest) "
-                                    "OR (SELECT true FROM saga.standing_orphan WHERE saga_id = r.id "
-                                    "AND right(effect_id, 16) <> encode(int8send(r.token), 'hex') LIMIT 1)",
-                             .readsLatest = true};
-    QueryResult used = QueryRunRows(&find, digests);
+    Table *table = TableOpen(spec, TO_READ_LATEST);
+    Cursor *cursor = CursorOn(table);
+    List *listed = NIL;
 
-    for (uint64 found = 0; found < used.count; found++) {
-        SagaRow *row = rows[ResultInt(used, found, 0)];
-
-        if (ItemPointerIsValid(&row->tid))
-            RUN_SQL("DELETE FROM saga.saga WHERE saga_id = $1", TextValue(row->id));
-        ItemPointerSetInvalid(&row->tid);
+    for (int i = 0; i < count; i++) {
+        SEEK(cursor, EQUALS(column, keys[i]));
+        if (CursorNext(cursor))
+            listed = lappend(listed, rows[i]);
     }
+    TableClose(table);
+    return listed;
+}
+
+/* A child that is started again has the token of its orphans, and takes them over. */
+static bool HasForeignOrphan(const SagaRow *row)
+{
+    return READ_LATEST("SELECT FROM saga.standing_orphan WHERE saga_id = $1 "
+                       "AND right(effect_id, 16) <> encode(int8send($2), 'hex') LIMIT 1",
+                       TextValue(row->id), BigintValue(row->token))
+               .count > 0;
+}
+
+static void TakeBack(SagaRow *row)
+{
+    if (!SagaIsLocked(row))
+        return;
+
+    Table *table = TableOpen(&SagaTable, TO_DELETE);
+    Cursor *cursor = CursorOn(table);
+
+    CursorFetch(cursor, &row->tid);
+    CursorDelete(cursor);
+    TableClose(table);
+    ItemPointerSetInvalid(&row->tid);
+}
+
+/* After the insert, which has waited for any purge of that id that was under way. */
+static void TakeBackUsedIds(SagaRow **rows, const Value *ids, const Value *digests, int count)
+{
+    const List *purged = RowsListedIn(&PurgedIdTable, PURGED_DIGEST, rows, digests, count);
+    const List *withOrphans = RowsListedIn(&OrphanTable, ORPHAN_SAGA_ID, rows, ids, count);
+
+    foreach_ptr (SagaRow, row, purged)
+        TakeBack(row);
+    foreach_ptr (SagaRow, row, withOrphans) {
+        if (HasForeignOrphan(row))
+            TakeBack(row);
+    }
+}
+
+static void PutChangingColumns(const SagaRow *row, Value *values)
+{
+    values[SAGA_DEADLINE] = TimeValue(row->deadline);
+    values[SAGA_DEFINITION_ID] = IntValue(row->definitionId);
+    values[SAGA_HALTED] = BoolValue(row->halted);
+    values[SAGA_WAKE_AT] = TimeOrNull(row->wakeAt);
+    values[SAGA_FINISHED_AT] = TimeOrNull(row->finishedAt);
+    values[SAGA_UPDATED_AT] = TimeValue(row->updatedAt);
+    values[SAGA_LATEST_VERSION] = BigintValue(row->version);
+    values[SAGA_STATUS] = TextValue(StatusNames[row->status]);
+    values[SAGA_STATE] = TextValue(row->state);
+    values[SAGA_REASON] = TextValue(row->reason);
+    values[SAGA_OWNER] = TextValue(row->owner);
+    values[SAGA_STEPS] = DatumValue(BYTEAOID, PointerGetDatum(row->steps));
 }
 
 void InsertSagas(SagaRow **rows, int count)
 {
-    static KeptQuery query = {
-        .sql = "INSERT INTO saga.saga (ordinal, token, started_at, deadline, definition_id, halted, saga_id, "
-               "reference, wake_at, finished_at, updated_at, version, status, state, reason, owner, steps) "
-               "SELECT * FROM %s AS r ON CONFLICT (saga_id) DO NOTHING RETURNING saga_id, ctid",
-        .isWholeRows = true};
-    Rows values = {0};
-    Rows digests = {0};
+    Value *ids = palloc(sizeof(Value) * count);
+    Value *digests = palloc(sizeof(Value) * count);
+    Table *table = TableOpen(&SagaTable, TO_INSERT);
 
     for (int i = 0; i < count; i++) {
         SagaRow *row = rows[i];
@@ -73,175 +119,146 @@ void InsertSagas(SagaRow **rows, int count)
 
         row->token =
             (int64)((DigestAsNumber(digest) & DIGEST_BITS_OF_TOKEN) | (row->token & ~DIGEST_BITS_OF_TOKEN));
-        row->ordinal = row->updatedAt + i;
-        ADD_ROW(&digests, IntValue(i), DatumValue(UUIDOID, PointerGetDatum(digest)), TextValue(row->id),
-                BigintValue(row->token));
-        ADD_ROW(&values, BigintValue(row->ordinal), BigintValue(row->token), TimeValue(row->updatedAt),
-                TimeValue(row->deadline), IntValue(row->definitionId), BoolValue(row->halted),
-                TextValue(row->id), ReferenceOf(row->token), TimeOrNull(row->wakeAt),
-                TimeOrNull(row->finishedAt), TimeValue(row->updatedAt), BigintValue(row->version),
-                TextValue(StatusNames[row->status]), TextValue(row->state), TextValue(row->reason),
-                TextValue(row->owner), DatumValue(BYTEAOID, PointerGetDatum(row->steps)));
-    }
+        row->startedAt = row->updatedAt;
+        row->ordinal = row->startedAt + i;
+        ids[i] = TextValue(row->id);
+        digests[i] = DatumValue(UUIDOID, PointerGetDatum(digest));
 
-    /* The rows come back in the order in which they went in. */
-    QueryResult inserted = QueryRunRows(&query, &values);
-    uint64 next = 0;
+        Value values[SAGA_COLUMNS] = {[SAGA_ORDINAL] = BigintValue(row->ordinal),
+                                      [SAGA_TOKEN] = BigintValue(row->token),
+                                      [SAGA_STARTED_AT] = TimeValue(row->startedAt),
+                                      [SAGA_ID] = ids[i],
+                                      [SAGA_REFERENCE] = ReferenceOf(row->token)};
 
-    for (int i = 0; i < count && next < inserted.count; i++) {
-        if (inserted.count == (uint64)count || strcmp(rows[i]->id, ResultText(inserted, next, 0)) == 0)
-            rows[i]->tid = ResultTid(inserted, next++, 1);
+        PutChangingColumns(row, values);
+        row->tid = InsertIfNew(table, values, SAGA_ID);
     }
-    TakeBackUsedIds(rows, &digests);
+    TableClose(table);
+    TakeBackUsedIds(rows, ids, digests, count);
 }
 
-static void ReadSagaRow(Datum record, SagaRow *row)
+static Status StatusAt(const Cursor *cursor)
 {
-    static KeptColumns wanted = {.names = {"definition_id", "ordinal", "token", "deadline", "wake_at",
-                                           "finished_at", "updated_at", "version", "halted", "status",
-                                           "state", "reason", "owner", "steps"}};
-    Value values[MAX_RECORD_COLUMNS];
-    const Value *next = values;
-
-    ReadRecord(record, &wanted, values);
-    row->definitionId = DatumGetInt32(next++->datum);
-    row->ordinal = DatumGetInt64(next++->datum);
-    row->token = DatumGetInt64(next++->datum);
-    row->deadline = DatumGetTimestampTz(next++->datum);
-    row->wakeAt = DatumGetTimestampTz(next++->datum);
-    row->finishedAt = DatumGetTimestampTz(next++->datum);
-    row->updatedAt = DatumGetTimestampTz(next++->datum);
-    row->version = DatumGetInt64(next++->datum);
-    row->halted = DatumGetBool(next++->datum);
-    row->status = ChoiceOf("status", StringOf(*next++), StatusNames, lengthof(StatusNames));
-    row->state = StringOf(*next++);
-    row->reason = StringOf(*next++);
-    row->owner = StringOf(*next++);
-    row->steps = DatumGetByteaPP(next->datum);
+    return ChoiceOf("status", CursorText(cursor, SAGA_STATUS), StatusNames, lengthof(StatusNames));
 }
 
-/* FOR UPDATE would block a foreign key's check. */
-#define LOCK_ONE(waiting)                                                                                    \
-    "SELECT 0, s.ctid, s, o.ctid, o FROM saga.saga s LEFT JOIN saga.outbox o "                               \
-    "ON o.ordinal = s.ordinal AND o.saga_id = $1 WHERE s.saga_id = $1 FOR NO KEY UPDATE OF s" waiting
+/* All but its steps. */
+static void ReadSagaRow(const Cursor *cursor, SagaRow *row)
+{
+    row->definitionId = CursorInt(cursor, SAGA_DEFINITION_ID);
+    row->ordinal = CursorBigint(cursor, SAGA_ORDINAL);
+    row->token = CursorBigint(cursor, SAGA_TOKEN);
+    row->startedAt = CursorBigint(cursor, SAGA_STARTED_AT);
+    row->deadline = CursorBigint(cursor, SAGA_DEADLINE);
+    row->wakeAt = CursorBigint(cursor, SAGA_WAKE_AT);
+    row->finishedAt = CursorBigint(cursor, SAGA_FINISHED_AT);
+    row->updatedAt = CursorBigint(cursor, SAGA_UPDATED_AT);
+    row->version = CursorBigint(cursor, SAGA_LATEST_VERSION);
+    row->halted = CursorBool(cursor, SAGA_HALTED);
+    row->status = StatusAt(cursor);
+    row->state = CursorText(cursor, SAGA_STATE);
+    row->reason = CursorText(cursor, SAGA_REASON);
+    row->owner = CursorText(cursor, SAGA_OWNER);
+}
 
-/* LATERAL fixes the order of locking, and makes a plan that is slower to start. */
-#define LOCK_MANY(waiting)                                                                                   \
-    "SELECT r.n, s.ctid, s.saga, o.* FROM %s AS r (n, id) CROSS JOIN LATERAL ("                              \
-    "SELECT ctid, saga, ordinal FROM saga.saga WHERE saga_id = r.id FOR NO KEY UPDATE" waiting ") s "        \
-    "LEFT JOIN LATERAL (SELECT o.ctid, o FROM saga.outbox o WHERE ordinal = s.ordinal AND saga_id = r.id "   \
-    "OFFSET 0) o ON true"
+static void ReadWithSteps(const Cursor *cursor, SagaRow *row)
+{
+    ReadSagaRow(cursor, row);
+    row->steps = DatumGetByteaPCopy(CursorPeek(cursor, SAGA_STEPS).datum);
+}
 
 void LockSagas(SagaRow **rows, int count, bool skipsLocked)
 {
-    static KeptQuery one[] = {{.sql = LOCK_ONE("")}, {.sql = LOCK_ONE(" SKIP LOCKED")}};
-    static KeptQuery many[] = {{.sql = LOCK_MANY("")}, {.sql = LOCK_MANY(" SKIP LOCKED")}};
-    Rows ids = NumberedIds(rows, count > 1 ? count : 0);
-    QueryResult result =
-        count == 1 ? RUN(&one[skipsLocked], TextValue(rows[0]->id)) : QueryRunRows(&many[skipsLocked], &ids);
+    if (count == 0)
+        return;
 
-    for (uint64 found = 0; found < result.count; found++) {
-        SagaRow *row = rows[ResultInt(result, found, 0)];
+    Table *table = TableOpen(&SagaTable, TO_LOCK);
+    Cursor *cursor = CursorOn(table);
 
-        if (row->definitionId == 0)
-            ReadSagaRow(ResultDatum(result, found, 2), row);
-        row->tid = ResultTid(result, found, 1);
-        if (!ResultIsNull(result, found, 3))
-            AddOutboxRow(row, ResultDatum(result, found, 3), ResultDatum(result, found, 4));
+    for (int i = 0; i < count; i++) {
+        /* An exclusive lock would block a foreign key's check. */
+        if (!SeekSaga(cursor, rows[i]->id) ||
+            !CursorLock(cursor, LockTupleNoKeyExclusive, skipsLocked ? LockWaitSkip : LockWaitBlock))
+            continue;
+        ReadWithSteps(cursor, rows[i]);
+        rows[i]->tid = CursorTid(cursor);
     }
+    TableClose(table);
 }
 
 void UpdateSagas(SagaRow **rows, int count)
 {
-    static KeptQuery query = {
-        .sql =
-            "UPDATE saga.saga s SET deadline = r.deadline, wake_at = r.wake_at, finished_at = r.finished_at, "
-            "updated_at = r.updated_at, version = r.version, halted = r.halted, status = r.status, "
-            "state = r.state, reason = r.reason, owner = r.owner, steps = r.steps "
-            "FROM %s AS r (tid, deadline, wake_at, finished_at, updated_at, version, halted, status, state, "
-            "reason, owner, steps) WHERE s.ctid = r.tid"};
-    Rows values = {0};
+    if (count == 0)
+        return;
+
+    Table *table = TableOpen(&SagaTable, TO_UPDATE);
+    Cursor *cursor = CursorOn(table);
 
     for (int i = 0; i < count; i++) {
         SagaRow *row = rows[i];
+        Value values[SAGA_COLUMNS] = {0};
 
-        ADD_ROW(&values, TidValue(&row->tid), TimeValue(row->deadline), TimeOrNull(row->wakeAt),
-                TimeOrNull(row->finishedAt), TimeValue(row->updatedAt), BigintValue(row->version),
-                BoolValue(row->halted), TextValue(StatusNames[row->status]), TextValue(row->state),
-                TextValue(row->reason), TextValue(row->owner),
-                DatumValue(BYTEAOID, PointerGetDatum(row->steps)));
+        CursorFetch(cursor, &row->tid);
+        CheckTransition(row->id, (Progress){StatusAt(cursor), CursorBigint(cursor, SAGA_LATEST_VERSION)},
+                        (Progress){row->status, row->version});
+        PutChangingColumns(row, values);
+        CursorUpdate(cursor, values);
     }
-    ChangeLockedRows(&query, &values);
+    TableClose(table);
 }
 
 int32 *FindDefinitionIds(SagaRow **rows, int count)
 {
-    static KeptQuery query = {
-        .sql = "SELECT (SELECT definition_id FROM saga.saga WHERE saga_id = r.id) FROM %s AS r (n, id)"};
-    Rows ids = NumberedIds(rows, count);
-    QueryResult found = QueryRunRows(&query, &ids);
     int32 *definitionIds = palloc(sizeof(int32) * count);
+    Table *table = TableOpen(&SagaTable, TO_READ);
+    Cursor *cursor = CursorOn(table);
 
     for (int i = 0; i < count; i++)
-        definitionIds[i] = ResultInt(found, i, 0);
+        definitionIds[i] = SeekSaga(cursor, rows[i]->id) ? CursorInt(cursor, SAGA_DEFINITION_ID) : 0;
+    TableClose(table);
     return definitionIds;
 }
 
-#define FIND_SAGA "SELECT s FROM saga.saga s WHERE saga_id = $1"
+static SagaRow LookUp(const char *id, TableUse use, void (*read)(const Cursor *, SagaRow *))
+{
+    Table *table = TableOpen(&SagaTable, use);
+    Cursor *cursor = CursorOn(table);
+    SagaRow row = {.id = id};
+
+    if (SeekSaga(cursor, id))
+        read(cursor, &row);
+    TableClose(table);
+    return row;
+}
 
 SagaRow FindSaga(const char *id, bool isLatest)
 {
-    static KeptQuery queries[] = {{.sql = FIND_SAGA}, {.sql = FIND_SAGA, .readsLatest = true}};
-    QueryResult found = RUN(&queries[isLatest], TextValue(id));
-    SagaRow row = {.id = id};
+    return LookUp(id, isLatest ? TO_READ_LATEST : TO_READ, ReadSagaRow);
+}
 
-    if (found.count == 1)
-        ReadSagaRow(ResultDatum(found, 0, 0), &row);
-    row.steps = NULL;
-    ResultFree(found);
-    return row;
+SagaRow ReadSaga(const char *id)
+{
+    return LookUp(id, TO_READ, ReadWithSteps);
 }
 
 /* The reference is made from the token, so its index serves. */
 SagaRow *FindSagasByToken(const int64 *tokens, int count)
 {
-    static KeptQuery query = {
-        .sql = "SELECT r.n, s.* FROM %s AS r (n, reference, token) CROSS JOIN LATERAL (SELECT saga_id, saga "
-               "FROM saga.saga WHERE reference = r.reference AND token = r.token LIMIT 1) s"};
     SagaRow *rows = palloc0(sizeof(SagaRow) * count);
-    Rows wanted = {0};
+    Table *table = TableOpen(&SagaTable, TO_READ);
+    Cursor *cursor = CursorOn(table);
 
-    for (int i = 0; i < count; i++)
-        ADD_ROW(&wanted, IntValue(i), ReferenceOf(tokens[i]), BigintValue(tokens[i]));
-
-    QueryResult found = QueryRunRows(&query, &wanted);
-
-    for (uint64 i = 0; i < found.count; i++) {
-        SagaRow *row = &rows[ResultInt(found, i, 0)];
-
-        row->id = ResultText(found, i, 1);
-        ReadSagaRow(ResultDatum(found, i, 2), row);
+    for (int i = 0; i < count; i++) {
+        SEEK(cursor, EQUALS(SAGA_REFERENCE, ReferenceOf(tokens[i])));
+        while (rows[i].id == NULL && CursorNext(cursor)) {
+            if (CursorBigint(cursor, SAGA_TOKEN) == tokens[i]) {
+                rows[i].id = CursorText(cursor, SAGA_ID);
+                ReadWithSteps(cursor, &rows[i]);
+            }
+        }
     }
+    TableClose(table);
     return rows;
-}
-
-SagaRow ReadSaga(const char *id)
-{
-    QueryResult found = RUN_SQL(FIND_SAGA, TextValue(id));
-    SagaRow row = {.id = id};
-
-    if (found.count == 1) {
-        ReadSagaRow(ResultDatum(found, 0, 0), &row);
-        row.steps = DatumGetByteaPCopy(PointerGetDatum(row.steps));
-    }
-    ResultFree(found);
-    return row;
-}
-
-TimestampTz FindStart(const SagaRow *row)
-{
-    return ResultBigint(RUN_SQL("SELECT started_at FROM saga.saga WHERE saga_id = $1", TextValue(row->id)), 0,
-                        0);
 }
 
 int FindDueSagas(TimestampTz from, TimestampTz until, const List *exceptIds, int limit, DueSaga *due)

@@ -15,6 +15,7 @@ typedef struct SagaRow {
     int32 definitionId; /* 0 if there is no such saga */
     int64 ordinal;      /* with the id, the key of its history and its commands */
     int64 token;
+    TimestampTz startedAt;
     TimestampTz deadline;
     TimestampTz wakeAt;
     TimestampTz finishedAt;
@@ -56,8 +57,6 @@ extern SagaRow FindSaga(const char *id, bool isLatest);
 extern SagaRow *FindSagasByToken(const int64 *tokens, int count);
 
 extern SagaRow ReadSaga(const char *id); /* likewise, with its steps */
-
-extern TimestampTz FindStart(const SagaRow *row);
 
 typedef struct DueSaga {
     char *id;

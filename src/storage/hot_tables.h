@@ -1,0 +1,101 @@
+/* The columns of the tables that storage/direct reaches. sql/schema says what they mean. */
+#pragma once
+
+#include "storage/direct/table.h"
+
+enum {
+    SAGA_ORDINAL,
+    SAGA_TOKEN,
+    SAGA_STARTED_AT,
+    SAGA_DEADLINE,
+    SAGA_DEFINITION_ID,
+    SAGA_HALTED,
+    SAGA_ID,
+    SAGA_REFERENCE,
+    SAGA_WAKE_AT,
+    SAGA_FINISHED_AT,
+    SAGA_UPDATED_AT,
+    SAGA_LATEST_VERSION,
+    SAGA_STATUS,
+    SAGA_STATE,
+    SAGA_REASON,
+    SAGA_OWNER,
+    SAGA_STEPS,
+    SAGA_COLUMNS
+};
+
+enum {
+    HISTORY_ORDINAL,
+    HISTORY_VERSION,
+    HISTORY_OCCURRED_AT,
+    HISTORY_CLAIMED_AT,
+    HISTORY_TOKEN,
+    HISTORY_DEFINITION_ID,
+    HISTORY_ATTEMPT,
+    HISTORY_WAS_LOOKUP,
+    HISTORY_SAGA_ID,
+    HISTORY_EVENT,
+    HISTORY_DISPOSITION,
+    HISTORY_COMMAND,
+    HISTORY_STATUS,
+    HISTORY_STATE,
+    HISTORY_REASON,
+    HISTORY_OWNER,
+    HISTORY_ACTOR,
+    HISTORY_WORKER,
+    HISTORY_STEP_CHANGES,
+    HISTORY_DATA,
+    HISTORY_META,
+    HISTORY_NOTE,
+    HISTORY_COLUMNS
+};
+
+enum {
+    PAYLOAD_SAGA_ID,
+    PAYLOAD_STEP_NUMBER,
+    PAYLOAD_VERSION,
+    PAYLOAD_PAYLOAD,
+    PAYLOAD_KEY_NUMBER,
+    PAYLOAD_COLUMNS
+};
+
+enum {
+    OUTBOX_ORDINAL,
+    OUTBOX_LEASE,
+    OUTBOX_DEADLINE,
+    OUTBOX_HOLD_EXPIRES_AT,
+    OUTBOX_SAGA_ID,
+    OUTBOX_UNDO,
+    OUTBOX_IS_LOOKUP,
+    OUTBOX_STEP_NUMBER,
+    OUTBOX_KEY_NUMBER,
+    OUTBOX_ATTEMPT,
+    OUTBOX_VERSION,
+    OUTBOX_RESULT_VERSION,
+    OUTBOX_DUE_AT,
+    OUTBOX_LANE,
+    OUTBOX_WORKER,
+    OUTBOX_CLAIMED_AT,
+    OUTBOX_WAS_DUE_AT,
+    OUTBOX_IS_FIRST_CALL,
+    OUTBOX_WAS_FIRST_CALL,
+    OUTBOX_MAY_RETRY,
+    OUTBOX_DEFINITION_ID,
+    OUTBOX_PAYLOAD_KEY,
+    OUTBOX_COLUMNS
+};
+
+/* Each start looks its id up in these two. */
+enum {
+    PURGED_DIGEST
+};
+enum {
+    ORPHAN_SAGA_ID
+};
+
+extern TableSpec SagaTable;
+extern TableSpec HistoryTable;
+extern TableSpec PayloadTable;
+extern TableSpec OutboxTable;
+extern TableSpec PurgedIdTable;
+extern TableSpec OrphanTable;
