@@ -1,5 +1,5 @@
 # `make && make install` builds the extension with plain PGXS and needs only
-# the server headers.  docs/development.md describes the other targets.
+# the server headers.  CONTRIBUTING.md describes the other targets.
 
 EXTENSION = saga_ext
 EXTVERSION := $(shell sed -n "s/^default_version *= *'\(.*\)'/\1/p" $(EXTENSION).control)

@@ -1,4 +1,4 @@
-/* saga-sandbox: providers to test against. One thread, everything in memory; see docs/sandbox.md. */
+/* saga-sandbox: providers to test against. One thread, everything in memory; see README.md. */
 #ifndef SANDBOX_H
 #define SANDBOX_H
 

@@ -3,8 +3,24 @@
  * the world, checks the promises on the way, and collects the distinct endings.
  *
  * Like the machine it includes no PostgreSQL header. Memory and interruption
- * are the caller's, and a callback may leave by longjmp. docs/exploring.md
- * describes the model.
+ * are the caller's, and a callback may leave by longjmp.
+ *
+ * The model keeps ledgers of its own, so it sees an effect that the saga does
+ * not. choices.c says what counts as a fault, and promises.c what is promised.
+ * It leaves out:
+ *
+ * - SQL, contention for stock, the inbox, the worker, and any second family.
+ * - Durations. Timers fire in any order, except that a hold whose ttl reaches
+ *   the deadline does not expire first, and a timer that runs out takes any
+ *   shorter hold or deadline with it. No report has a retry_after.
+ * - More than two attempts of a command, or two changes of key by operators.
+ * - Results. A payload is only a number, and any "when" may be true or false.
+ * - Reports that name neither attempt nor key, lost notices of a reversal, and
+ *   operators who lie.
+ * - Amendments and migrations of a saga with children.
+ * - A second restore, a request that outlasts one, and anything done by hand
+ *   in the lost time that a lookup could not find afterwards. Restores are
+ *   explored only with well-behaved participants, whose steps all have lookups.
  */
 #pragma once
 

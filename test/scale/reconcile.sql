@@ -1,4 +1,4 @@
--- Measures a page before and after a million finished and a million purged sagas are added, for docs/reconciliation.md.
+-- Measures a page before and after a million finished and a million purged sagas are added.
 -- Usage: scripts/with-server psql -Xq [-v finished=N] -f test/scale/reconcile.sql
 \set ON_ERROR_STOP on
 \if :{?finished} \else \set finished 1000000 \endif

@@ -1,4 +1,4 @@
--- Measures feeds beside a million finished sagas and 50,000 open orders, for docs/stock.md.
+-- Measures feeds beside a million finished sagas and 50,000 open orders.
 -- Usage: scripts/with-server psql -Xq [-v finished=N] -f test/scale/stock.sql
 \set ON_ERROR_STOP on
 \if :{?finished} \else \set finished 1000000 \endif

@@ -1,4 +1,4 @@
--- Measures the views before and after a million finished sagas are added, for docs/views.md.
+-- Measures the views before and after a million finished sagas are added.
 -- Usage: scripts/with-server psql -Xq [-v finished=N] [-v unfinished=N] -f test/scale/views.sql
 \set ON_ERROR_STOP on
 \if :{?finished} \else \set finished 1000000 \endif

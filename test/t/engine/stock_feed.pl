@@ -5,6 +5,7 @@ use warnings;
 use PostgreSQL::Test::Utils qw(slurp_file);
 use Saga::Test              qw(:all);
 use Saga::Test::Hazards     qw(:all);
+use Saga::Test::Page;
 use Test::More;
 
 my $node = start_shop(conf => "max_connections = 30\ndeadlock_timeout = 200ms");
@@ -68,11 +69,11 @@ is($node->safe_psql('postgres', <<~'SQL'), '', 'none is oversold, and the stock 
     SQL
 
 subtest 'the recipe in the docs' => sub {
-    my ($recipe) = slurp_file('docs/stock.md') =~ /^```sql\n(BEGIN;.*?)^```/ms;
+    my $recipe = Saga::Test::Page->new('docs/tables.md')->take(sql => qr/stock[.]csv/);
     my $csv = temp_file(qq{\xEF\xBB\xBFsku,on_hand\r\nTEA , 12\r\n"CUP, blue",3\r\nTEA,4.0\r\n});
 
     $recipe =~ s/stock[.]csv/$csv/;
-    $node->safe_psql('postgres', "\\set counted_at '2020-01-01 06:00+09'\n$recipe");
+    $node->safe_psql('postgres', $recipe);
     is($node->safe_psql('postgres', q{SELECT sku, available FROM saga_stock WHERE sku !~ '^S' ORDER BY sku}),
         "CUP, blue|3\nTEA|16", 'loads a file as a spreadsheet writes it');
 };

@@ -1,28 +1,36 @@
-# Runs the SQL of the README, the tutorial and the guides, and the reference's example definition.
+# Follows each page of the manual in a new database, and compares what it prints with what the page shows.
 use strict;
 use warnings;
 
 use PostgreSQL::Test::Utils;
 use Saga::Test qw(:all);
+use Saga::Test::Page;
+use Saga::Test::Sandbox;
 use Test::More;
 
-my $node = start_node('main', extension => 0, conf => "shared_preload_libraries = 'pg_cron'\nmax_worker_processes = 0");
+# Pages that need other servers than this one.
+my %own_test = ('docs/install.md' => 'test/t/operations/install_docs.pl', 'docs/scaling.md' => 'test/t/shards/shards.pl');
 
-my ($readme_sql) = slurp_file('README.md') =~ /^```sql\n(.*?)^```/ms;
-my $timeline = $node->safe_psql('postgres', $readme_sql);
-like($timeline, qr/^authorize\|o-17-payment-/m,        q{the README's worker gets the payment});
-like($timeline, qr/^4\|succeeded\|allocation\|\w+\z/m, 'and its order reaches shipping');
+my $node    = start_node('main', extension => 0);
+my $sandbox = Saga::Test::Sandbox->start;
 
-for my $name (qw(tutorial checkout changes families))
-{
-    my $page   = slurp_file("docs/$name.md");
-    my $script = join q{}, "\\a\n\\t off\n\\pset footer off\n", $page =~ /^```sql\n(.*?)^```/msg;
-    my $shown  = join "\n", $page =~ /^```text\n(.*?)^```/msg;
-    $node->safe_psql('postgres', "CREATE DATABASE $name");
-    is($node->safe_psql($name, $script) =~ s/ +$//mgr =~ s/\n*\z/\n/r, $shown, "$name.md prints what it shows");
+# What a page takes for granted.
+my %prelude = ('docs/recovery.md' => <<"SH");
+export STRIPE_URL=${\ $sandbox->url}/stripe STRIPE_API_KEY=sk_test_1 STRIPE_WEBHOOK_SECRET=whsec_1
+cp examples/providers/stripe.conf worker.conf
+SH
+
+for my $path ('README.md', grep { !/console/ } glob 'docs/*.md') {
+    if (my $test = $own_test{$path}) {
+        like(slurp_file($test), qr/Page->new\('\Q$path\E'.*->all_ran/s, "$test runs $path");
+        next;
+    }
+    my $database = lc $path =~ s/\W/_/gr;
+    my $port     = free_port();
+    $node->safe_psql('postgres', "CREATE DATABASE $database");
+    $node->safe_psql($database, 'CREATE EXTENSION saga_ext') if slurp_file($path) !~ /^CREATE EXTENSION saga_ext/m;
+    Saga::Test::Page->new($path, sub { shift =~ s/\b8400\b/$port/gr })
+        ->follow($prelude{$path} // q{}, node_env($node, $database), no_proxy => q{*});
 }
-
-my ($example) = slurp_file('docs/definitions.md') =~ /^```json\n(.*?)^```/ms;
-is($node->safe_psql('postgres', "SELECT saga_define('example', ${\ literal($example)})"), 1, 'the example definition is valid');
 
 done_testing();

@@ -1,4 +1,4 @@
-# The recipes that need more than one database or process, and the docs that quote them.
+# The recipes that need more than one database or process.
 use strict;
 use warnings;
 
@@ -26,15 +26,6 @@ sub comes_to {
     return eventually_is($node, "SELECT concat_ws(' ', state, reason) FROM saga_instances WHERE saga_id = '$id'",
         $expected, $name);
 }
-
-subtest 'the docs quote each file as it is' => sub {
-    my $page = slurp_file('docs/recipes.md');
-    ok(index($page, slurp_file($_)) >= 0, $_) for grep { !/statement/ } glob 'examples/recipes/*';    # statement.pl has those
-
-    my %excerpts = slurp_file('docs/examples.md') =~ m{\(\.\./(examples/\S+)\)\n\n```\w+\n(.*?)^```}msg;
-    is(scalar keys %excerpts, 5, 'the examples have five excerpts');
-    ok(index(slurp_file($_), $excerpts{$_}) >= 0, $_) for sort keys %excerpts;
-};
 
 subtest 'a worker in Python' => sub {
     my $sandbox = Saga::Test::Sandbox->start;

@@ -1,4 +1,4 @@
-# Runs docs/reconciliation.md, and its recipe on the statement as spreadsheets save it.
+# Runs the recipe of docs/recovery.md on the statement as spreadsheets save it.
 use strict;
 use warnings;
 
@@ -6,6 +6,7 @@ use Encode qw(decode encode);
 use IPC::Run;
 use PostgreSQL::Test::Utils;
 use Saga::Test qw(:all);
+use Saga::Test::Page;
 use Test::More;
 
 my $node = start_node('main');
@@ -15,9 +16,6 @@ $node->safe_psql('postgres', <<'SQL');
                                             {"name": "payment", "queue": "payments", "undo": "refund"}]}');
     SELECT saga_advance((saga_start('order', 'o-' || n)).saga_id, 'risk', 'succeeded') FROM generate_series(15, 18) n;
     SELECT saga_advance('o-' || n, 'payment', CASE n WHEN 18 THEN 'rejected' ELSE 'succeeded' END) FROM generate_series(15, 18) n;
-    CREATE TABLE movements AS
-    SELECT effect_id, '100484' AS reference, amount FROM saga_steps, unnest('{19.99, -5, -14.99}'::numeric[]) amount
-    WHERE saga_id = 'o-17' AND step = 'payment';
 SQL
 my %effect_of = split /[|\n]/, $node->safe_psql('postgres', q{SELECT saga_id, effect_id FROM saga_steps WHERE step = 'payment'});
 my $now       = $node->safe_psql('postgres', q{SELECT to_json(now()) #>> '{}'});
@@ -27,9 +25,8 @@ sub of_this_run {
     return $text =~ s{((o-\d+)-payment-[0-9a-f]{18})}{$effect_of{$2} // $1}ger =~ s/2026-03-02T00:00Z/$now/gr;
 }
 
-my $page      = of_this_run(slurp_file('docs/reconciliation.md'));
 my $statement = decode('UTF-8', of_this_run(slurp_file('examples/recipes/statement.csv')));
-my ($command, $printed) = $page =~ /^```sh\n(.*?)^```.*?^```text\n(.*?)^```/ms;
+my $command   = of_this_run(Saga::Test::Page->new('docs/recovery.md')->take(sh => qr/load-statement/));
 
 sub load {
     my ($text, $encoding) = @_;
@@ -54,7 +51,8 @@ like(load($refusals{$_}), qr/\Arefused: \Q$_/, $_) for sort keys %refusals;
 like(load($statement, 'latin1'), qr/\Arefused: line 2 is not UTF-8/, 'an encoding is not guessed');
 is($node->safe_psql('postgres', 'SELECT count(*) FROM saga_cases'), 0, 'nothing of a refused file is loaded');
 
-is(load($statement), "${printed}Effects compared: 4. Rows with no effect id: 1.\n", 'the recipe prints what the page shows');
+is(load($statement), "taken_back,$effect_of{'o-16'},o-16\nEffects compared: 4. Rows with no effect id: 1.\n",
+    'the recipe prints what differs');
 is($node->safe_psql('postgres', 'SELECT saga_id, kind FROM saga_cases'), 'o-16|conflict', 'and the refunded order has a case');
 
 # An orphan shows what was read. The step of o-16 has now changed.
@@ -72,15 +70,5 @@ for my $form (sort keys %forms) {
     like(load(@{ $forms{$form} }), qr/\Aundecided,o-16\S+\norphan,o-20\S+\nEffects compared: 5\./, $form);
 }
 is($node->safe_psql('postgres', 'SELECT reference FROM saga_orphans'), q{it's \\ 7}, 'text stays text');
-
-$node->safe_psql('postgres', <<'SQL');
-    SELECT saga_reconcile('payments', '[{"effect_id": "o-20-payment-01c3a81f60d7b2e945", "stands": false},
-        {"effect_id": "o-19-payment-01c3a81f60d7b2e945", "stands": true, "reference": "100487"}]', now());
-SQL
-while ($page =~ /^```sql\n(.*?)^```\n(?:\n```text\n(.*?)\n```)?/msg) {
-    my ($sql, $shown) = ($1, $2 // q{});
-    is($node->safe_psql('postgres', $sql) =~ s/\n+\z//r, $shown, $sql =~ s/\n.*//sr);
-}
-is($node->safe_psql('postgres', 'SELECT saga_id, command FROM saga_outbox'), 'o-18|payment.undo', 'the late payment is refunded');
 
 done_testing();

@@ -1,5 +1,5 @@
 # The tour over Kafka with Spring services that echo nothing: T1 to T7, what an echo changes, and beside
-# them the native participant of docs/kafka.md.
+# them the native participant of examples/recipes/kafka_participant.sql.
 use strict;
 use warnings;
 
@@ -34,7 +34,7 @@ my $relay  = start_worker($node, "[kafka]\nbrokers = ${\ $kafka->brokers}\nrelay
 my $sweeper = start_sweeper();
 my %decline = (card => 'student');
 
-my ($native_listener) = slurp_file('docs/kafka.md') =~ /^(CREATE FUNCTION handle_command.*?)^```/ms;
+my $native_listener = slurp_file('examples/recipes/kafka_participant.sql');
 
 # The example's listener, made to lose a RESERVE, or to echo, for some bookings.
 my $listener = $native_listener . slurp_file('examples/tour/listener.sql') . <<'SQL';

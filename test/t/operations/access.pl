@@ -1,4 +1,4 @@
-# Access across sessions and dumps, and the examples of docs/access.md.
+# Access across sessions and dumps.
 use strict;
 use warnings;
 
@@ -29,10 +29,8 @@ sql(<<'SQL');
     CREATE TABLE orders ();
     CREATE ROLE bi;
     CREATE ROLE mina;
+    CREATE ROLE backup LOGIN IN ROLE pg_read_all_data;
 SQL
-
-sql($_) for slurp_file('docs/access.md') =~ /^```sql\n(.*?)^```/msg;
-is(sql('SET ROLE dashboard; TABLE order_states'), 'ACCEPTED|1', q{the page's view passes access on});
 
 like(messages_of('GRANT SELECT ON ALL TABLES IN SCHEMA public TO bi'),
     qr/WARNING: +GRANT and REVOKE do not apply.*\nDETAIL: +The privileges of bi .*\nHINT: +Use saga_grant/,

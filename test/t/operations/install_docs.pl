@@ -2,16 +2,11 @@
 use strict;
 use warnings;
 
-use PostgreSQL::Test::Utils;
 use Saga::Test qw(:all);
+use Saga::Test::Page;
 use Test::More;
 
-my $page       = slurp_file('docs/install.md');
-my ($settings) = $page =~ /^```ini\n(.*?)^```/ms;
-my @blocks     = $page =~ /^```sql\n(.*?)^```/msg;
-is(scalar @blocks, 3, 'every SQL block of the page is run here');
-my ($create, $schedule, $remove) = @blocks;
-
+my $page = Saga::Test::Page->new('docs/install.md');
 my $node = start_node('main', extension => 0);
 
 sub sql {
@@ -20,10 +15,10 @@ sub sql {
 }
 
 $node->safe_psql('postgres', 'CREATE DATABASE shop');
-sql($create);
-$node->append_conf('postgresql.conf', $settings =~ s{/var/run/postgresql}{$node->host}er);
+sql($page->take('sql'));
+$node->append_conf('postgresql.conf', $page->take('conf') =~ s{/var/run/postgresql}{$node->host}er);
 $node->restart;
-sql($schedule);
+sql($page->take('sql'));
 is(sql('SELECT jobname FROM cron.job ORDER BY 1'), "saga_ext sweep shop\nsaga_ext trim shop", 'the jobs have their names');
 
 sql(<<'SQL');
@@ -34,13 +29,18 @@ SQL
 $node->restart;
 eventually_is($node, 'SELECT status FROM saga_instances', 'COMPLETED', 'pg_cron sweeps with those settings', 'shop');
 
+sql($page->take(sql => $_)) for qr/saga_grant/, qr/CREATE VIEW/;
+is(sql('SET ROLE dashboard; TABLE order_states'), 'COMPLETED|1', q{the page's view passes access on});
+
 # A sweep that is still ending could deadlock with the drop.
 sql(q{SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE query ~ '^CALL .*saga_sweep_loop'});
-sql($remove);
+sql($page->take('sql'));
 is(sql(<<'SQL'), q{}, 'removing leaves nothing');
     SELECT jobname FROM cron.job
     UNION ALL SELECT nspname FROM pg_namespace WHERE nspname ^@ 'saga'
     UNION ALL SELECT proname FROM pg_proc WHERE proname ^@ 'saga'
 SQL
 
+$page->check_builds;
+$page->all_ran;
 done_testing();

@@ -1,9 +1,9 @@
-# The steps of docs/restores.md, after orders were shipped, refunded and first placed in the time that the backup lacks.
+# The steps of docs/recovery.md#restore, after orders were shipped, refunded and first placed in the time that the backup lacks.
 use strict;
 use warnings;
 
-use PostgreSQL::Test::Utils qw(slurp_file);
-use Saga::Test              qw(:all);
+use Saga::Test qw(:all);
+use Saga::Test::Page;
 use Saga::Test::Sandbox;
 use Saga::Test::Shop;
 use Test::More;
@@ -13,7 +13,9 @@ my $sandbox = Saga::Test::Sandbox->start;
 my $shop    = Saga::Test::Shop->start_with('shop', $sandbox, settings => $off);
 my $node    = $shop->node;
 my $since   = $shop->sql(q{SELECT now() - interval '1 minute'});
-my ($activate, $list_cases, $list_orphans, $deactivate) = slurp_file('docs/restores.md') =~ /^```sql\n(.*?)^```/msg;
+my $page    = Saga::Test::Page->new('docs/recovery.md');
+my ($activate, $list_cases, $list_orphans, $deactivate) =
+    map { $page->take(sql => qr/\b$_\b/) } qw(saga_activate saga_cases saga_orphans saga_deactivate);
 
 $shop->define($_,         $_, ship => 1) for qw(stripe toss);
 $shop->define('easypost', 'stripe_easypost');

@@ -4,6 +4,7 @@ use warnings;
 
 use PostgreSQL::Test::Utils qw(slurp_file);
 use Saga::Test              qw(:all);
+use Saga::Test::Page;
 use Saga::Test::Sandbox;
 use Saga::Test::Shop;
 use Test::More;
@@ -83,8 +84,9 @@ $shop->subscribe($_, copies => 2) for qw(stripe toss);
 subtest 'the example in the manual' => sub {
     $shop->order('stripe', 'o-17', amount => 1999, currency => 'USD');
     $shop->await_event('o-17', 'capture succeeded');
-    $shop->sql(slurp_file('docs/providers.md') =~ /^## Returns\n.*?^```sql\n(.*?)^```/ms);
-    $shop->comes_to('return/17', 'COMPLETED', 'it runs');
+    my $intent = $shop->sql(q{SELECT data ->> 'id' FROM saga_data WHERE saga_id = 'o-17' AND command = 'intent' AND kind = 'result'});
+    $shop->sql(Saga::Test::Page->new('docs/orders.md')->take(sql => qr/refund_part/) =~ s/pi_1/$intent/r);
+    $shop->comes_to('return/1', 'COMPLETED', 'it runs');
     is($sandbox->ledger('o-17'), 'authorize 1999 USD, capture 1999 USD, refund 500 USD', 'and refunds');
 };
 

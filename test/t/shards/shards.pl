@@ -6,6 +6,7 @@ use warnings;
 use Digest::SHA qw(sha256);
 use PostgreSQL::Test::Utils;
 use Saga::Test qw(:all);
+use Saga::Test::Page;
 use Saga::Test::Sandbox;
 use Test::More;
 
@@ -17,11 +18,11 @@ my @shards    = map { start_node("shard$_", cron => 1, extension => 0) } 0, 1;
 my $inventory = start_node('inventory');
 my @databases = (@shards, $inventory);
 
-my $page = slurp_file('docs/scaling.md') =~ s/host=db(\d) dbname=\w+/$databases[$1]->connstr . ' dbname=postgres'/ger;
-my ($worker_setup) = $page =~ /^```ini\n(.*?)^```/ms;
-my @blocks = $page =~ /^```sql\n(.*?)^```/msg;
-is(scalar @blocks, 5, 'every SQL block of the page is run here');
-my ($shard_setup, $proxy_setup, $routed_function, $inventory_setup, $definition) = @blocks;
+my $page = Saga::Test::Page->new('docs/scaling.md',
+    sub { shift =~ s/host=db(\d) dbname=\w+/$databases[$1]->connstr . ' dbname=postgres'/ger });
+my ($shard_setup, $proxy_setup, $routed_function, $inventory_setup, $definition) = map { $page->take('sql') } 1 .. 5;
+my $worker_setup = $page->take('ini');
+$page->all_ran;
 
 sub sql {
     my ($sql, $role) = @_;
@@ -65,7 +66,7 @@ $proxy->safe_psql('postgres', $proxy_setup . $routed_function . <<'SQL');
     CREATE USER MAPPING FOR stranger SERVER saga_shards OPTIONS (user 'shop');
     CREATE USER MAPPING FOR CURRENT_USER SERVER saga_shards OPTIONS (user 'shop');
 SQL
-$inventory->safe_psql('postgres', "$inventory_setup; SELECT saga_restock('SKU-A', $stocked)");
+$inventory->safe_psql('postgres', "$inventory_setup SELECT saga_restock('SKU-A', $stocked)");
 
 subtest 'the proxy looks like a shard' => sub {
     my $columns = q{SELECT table_name, column_name, data_type FROM information_schema.columns

@@ -1,4 +1,4 @@
-# A running saga-sandbox, and its control requests.  docs/sandbox.md describes them.
+# A running saga-sandbox, and its control requests.  sandbox/README.md describes them.
 package Saga::Test::Sandbox;
 
 use strict;
