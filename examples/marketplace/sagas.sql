@@ -29,7 +29,7 @@ SELECT saga_define('parcel', '{
 }');
 
 SELECT saga_define('cart', '{
-  "deadline": "30 minutes",
+  "deadline": "30 minutes", "amount": "$.input.total", "currency": "USD",
   "steps": [
     {"name": "intent", "queue": "payments", "action": "create", "undo": null,
      "args": {"amount": "$.input.total", "currency": "USD"}},
@@ -52,7 +52,7 @@ SELECT saga_define('cart', '{
 
 -- Once the item is back the buyer is owed the money, so a refund that fails opens a case.
 SELECT saga_define('return', '{
-  "deadline": "31 days",
+  "deadline": "31 days", "amount": "$.input.amount", "currency": "USD",
   "steps": [
     {"name": "received", "wait": "30 days", "pivot": true, "state": "RECEIVED"},
 

@@ -26,7 +26,7 @@ CROSS JOIN LATERAL (SELECT saga_id, ordinal, definition_id, status, deadline, wa
 -- The provider has a command while it is leased, and from an answer of "pending" on. Otherwise it is in the queue.
 CREATE VIEW saga_effects AS
 SELECT d.name AS definition, p.name AS step, s.day,
-       count(*) AS sagas,
+       count(*) FILTER (WHERE t.executions > 0 OR coalesce(p.branch_of, p.step_number) <= saga.furthest_step(s.steps)) AS sagas,
        sum(t.executions + (live.is_lookup IS FALSE)::int) AS executions,
        sum(CASE WHEN t.attempt > t.executions
                 THEN t.attempt - t.executions - saga.skipped_attempts(s.steps, p.step_number, false)
@@ -39,12 +39,12 @@ SELECT d.name AS definition, p.name AS step, s.day,
        sum(t.undo_executions + (live.undo_is_lookup IS FALSE)::int) AS undo_executions,
        count(*) FILTER (WHERE t.status = 'undone') AS undos,
        count(seen.seconds) AS answered,
-       avg(seen.seconds) AS avg_seconds,
+       avg(seen.seconds)::float8 AS avg_seconds,
        percentile_cont(0.95) WITHIN GROUP (ORDER BY seen.seconds) AS p95_seconds,
-       max(seen.seconds) AS max_seconds,
-       avg(split.queue_seconds) AS avg_queue_seconds,
+       max(seen.seconds)::float8 AS max_seconds,
+       avg(split.queue_seconds)::float8 AS avg_queue_seconds,
        percentile_cont(0.95) WITHIN GROUP (ORDER BY split.queue_seconds) AS p95_queue_seconds,
-       avg(split.provider_seconds) AS avg_provider_seconds,
+       avg(split.provider_seconds)::float8 AS avg_provider_seconds,
        percentile_cont(0.95) WITHIN GROUP (ORDER BY split.provider_seconds) AS p95_provider_seconds
 FROM saga.started_by_day s
 JOIN saga.definition d USING (definition_id)
@@ -60,9 +60,9 @@ CROSS JOIN LATERAL (
     SELECT bool_or(is_own AND event IN ('rejected', 'resolved_rejected', 'children_failed')) AS was_rejected,
            bool_or(is_own AND event IN ('unknown', 'lease_expired') AND NOT was_lookup) AS was_unknown,
            bool_or(is_own AND event = 'reversed') AS was_reversed,
-           date_part('epoch', min(occurred_at) FILTER (WHERE is_answer)
+           extract(epoch FROM min(occurred_at) FILTER (WHERE is_answer)
                               - min(occurred_at) FILTER (WHERE version = t.issued_version)) AS seconds,
-           date_part('epoch', sum(occurred_at - CASE WHEN was_pending THEN previous_at
+           extract(epoch FROM sum(occurred_at - CASE WHEN was_pending THEN previous_at
                                                      ELSE greatest(previous_at, coalesce(claimed_at, occurred_at)) END)
                               FILTER (WHERE is_timed AND version > t.issued_version AND NOT was_answered)) AS provider_seconds
     FROM (SELECT version, occurred_at, claimed_at, event, was_lookup, is_own, is_timed, is_answer,
@@ -139,15 +139,17 @@ SELECT d.name AS definition, s.day, s.labels, s.is_child, p.name AS step,
        (SELECT later.step_number FROM saga.definition v JOIN saga.step later USING (definition_id)
         WHERE v.name = d.name AND later.name = p.name ORDER BY v.version DESC LIMIT 1) AS step_number,
        sum(s.sagas)::bigint AS started,
-       coalesce(sum(s.sagas) FILTER (WHERE s.did_all_steps OR p.step_number <= s.furthest), 0)::bigint AS reached,
-       coalesce(sum(s.sagas) FILTER (WHERE s.did_all_steps OR p.step_number < s.furthest), 0)::bigint AS passed,
-       coalesce(sum(s.sagas) FILTER (WHERE NOT s.did_all_steps AND p.step_number = s.furthest
+       coalesce(sum(s.sagas) FILTER (WHERE s.did_all_steps OR p.step_number <= stage.furthest), 0)::bigint AS reached,
+       coalesce(sum(s.sagas) FILTER (WHERE s.did_all_steps OR p.step_number < stage.furthest), 0)::bigint AS passed,
+       coalesce(sum(s.sagas) FILTER (WHERE NOT s.did_all_steps AND p.step_number = stage.furthest
                                        AND s.status = 'CANCELLED'), 0)::bigint AS cancelled
 FROM (SELECT day, definition_id, labels, is_child, status, did_all_steps, saga.furthest_step(steps) AS furthest, count(*) AS sagas
       FROM saga.progress_by_day
       GROUP BY day, definition_id, labels, is_child, status, did_all_steps, furthest) s
 JOIN saga.definition d USING (definition_id)
 JOIN saga.step p USING (definition_id)
+LEFT JOIN saga.step last ON last.definition_id = s.definition_id AND last.step_number = s.furthest
+CROSS JOIN LATERAL (SELECT coalesce(last.branch_of, s.furthest)) stage (furthest)
 WHERE p.branch_of IS NULL
 GROUP BY d.name, s.day, s.labels, s.is_child, p.name;
 

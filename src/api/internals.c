@@ -103,20 +103,25 @@ static bool LetSagaGoOn(const Command *forward)
            forward->phase == PHASE_ACCEPTED || forward->isPassedOver || forward->keys.reversed != 0;
 }
 
-/* A step behind the one that stopped the saga may have been issued too, for "undo_always" or after a restore.
+/* "undo_always" and a restore also issue steps beyond the one that stopped the saga, but do not execute them.
  */
 SQL_FUNCTION(saga_furthest_step)
 {
     Saga saga;
     int count = UnpackSteps(PG_GETARG_BYTEA_PP(0), &saga);
+    int furthest = 0;
+    bool isStopped = false;
 
     for (int index = 0; index < count; index++) {
         const Command *forward = &saga.steps[index].forward;
 
-        if (forward->phase != PHASE_NONE && !LetSagaGoOn(forward))
-            PG_RETURN_INT32(index + 1);
+        if (forward->phase == PHASE_NONE)
+            continue;
+        if (!isStopped || forward->executions > 0)
+            furthest = index + 1;
+        isStopped |= !LetSagaGoOn(forward);
     }
-    PG_RETURN_INT32(count);
+    PG_RETURN_INT32(furthest);
 }
 
 SQL_FUNCTION(saga_step_keys)

@@ -94,6 +94,7 @@ BEGIN
     FROM (VALUES ('refused', 'app'), ('paying', 'web'), ('far', 'web')) orders (id, channel);
     PERFORM saga_advance('refused', 'check', 'rejected'), saga_advance('refused', 'payment.undo', 'succeeded');
     PERFORM saga_advance(id, 'check', 'succeeded'), saga_advance(id, 'coupon', 'rejected') FROM unnest('{paying,far}'::text[]) id;
+    PERFORM saga_advance(saga_id, command, 'pending', attempt => attempt) FROM saga_claim('{cards}', 10);
     PERFORM saga_advance('far', 'payment', 'succeeded'), saga_advance('far~>parts', 'book', 'succeeded');
 END $$;
 CREATE VIEW funnel AS
@@ -102,6 +103,7 @@ SELECT shows($$SELECT * FROM funnel WHERE channel = 'web'$$,
              '{web check 2 2 0, web wrap 2 2 0, web both 2 1 0, web parts 1 1 0, web last 1 0 0}',
              'skipped and optional steps are passed, and a parallel step stands for its branches');
 SELECT shows($$SELECT * FROM funnel WHERE reached > 0 AND channel = 'app'$$, '{app check 1 0 1}', 'a step that was only undone was not reached');
+SELECT shows($$SELECT sagas, undos FROM saga_effects WHERE definition = 'odd' AND step = 'payment'$$, '{2 1}', 'nor in saga_effects');
 SELECT shows($$SELECT is_child, reached, passed FROM saga_funnel WHERE definition = 'part'$$, '{true 1 1}', 'a child that stands by has passed');
 SELECT shows($$SELECT sum(started) FROM saga_completion WHERE labels @> '{"channel": "web"}' AND NOT is_child$$, '{2}', 'a family is one order');
 SELECT FROM saga_erase('refused');
@@ -109,6 +111,16 @@ SELECT shows($$SELECT * FROM funnel WHERE reached > 0 AND channel IS DISTINCT FR
 
 SELECT FROM saga_define('odd', '{"steps": [{"name": "first", "wait": "1 hour"}, {"name": "check", "wait": "1 hour"}]}');
 SELECT shows($$SELECT DISTINCT step_number FROM saga_funnel WHERE step = 'check'$$, '{2}', 'steps are sorted as in their latest version');
+
+SELECT FROM saga_define('veto', '{"steps": [{"name": "check", "wait": "1 minute", "on_timeout": "continue"},
+    {"name": "payment", "queue": "vetoed", "undo": "refund"}, {"name": "packed", "wait": "1 hour"}]}');
+SELECT FROM saga_start('veto', 'veto');
+CALL shop.pass('2 minutes');
+SELECT FROM saga_sweep();
+SELECT FROM saga_claim('{vetoed}') c, saga_advance(c.saga_id, c.command, 'pending', attempt => c.attempt);
+SELECT FROM saga_advance('veto', 'check', 'rejected');
+SELECT shows($$SELECT step, reached, passed FROM saga_funnel WHERE definition = 'veto' ORDER BY step_number$$,
+             '{check 1 1, payment 1 0, packed 0 0}', 'a step that fails afterwards does not take back how far the saga came');
 
 -- Days. These zones skip or repeat the hour on either side of midnight, or are the furthest from UTC.
 

@@ -1,5 +1,16 @@
 -- Drives the sagas of fill.sql to their ends, and starts one more.
 
+DO $$
+BEGIN
+    ASSERT (SELECT jsonb_object_agg(saga_id, ARRAY[situation, amount::text]) FROM saga_money_at_risk)
+           @> '{"needs-review": ["in_review", null], "payment-unknown": ["in_doubt", null]}';
+    ASSERT (SELECT (sum(started)::bigint, sum(completed)::bigint) FROM saga_completion)
+           = (SELECT (count(*), count(*) FILTER (WHERE status = 'COMPLETED')) FROM saga_instances);
+    ASSERT (SELECT sum(passed) FROM saga_funnel WHERE step = 'shipping')
+           = (SELECT count(*) FROM saga_steps WHERE step = 'shipping' AND succeeded);
+    ASSERT (SELECT max(avg_provider_seconds) > 0 FROM saga_effects WHERE step = 'payment');
+END $$;
+
 -- Of 100 units, "completed" and then "shipped" each took one away. True counts from any time change nothing.
 BEGIN;
 SELECT saga_set_stock('SKU-A', on_hand, as_of) - available

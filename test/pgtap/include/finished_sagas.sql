@@ -5,14 +5,16 @@ SET max_parallel_workers_per_gather = 0; -- reads() would miss what they read
 DO $$ BEGIN PERFORM saga_advance('o-late', 'payment.undo', 'succeeded'); END $$;
 
 -- Makes the sagas copy-1 to copy-N: every tenth from the rows of o-late, the others from those of o-done.
-CREATE PROCEDURE shop.copy_finished(copies int) LANGUAGE plpgsql AS $$
+-- Their starts are spread evenly over so many days, up to yesterday.
+CREATE PROCEDURE shop.copy_finished(copies int, days int = 1) LANGUAGE plpgsql AS $$
 DECLARE
     copied record;
 BEGIN
     FOR copied IN
         SELECT table_name,
                string_agg(CASE WHEN column_name IN ('saga_id', 'hold_id') THEN $id$'copy-' || n$id$
-                               WHEN column_name = 'ordinal' THEN 'ordinal + n'
+                               WHEN column_name = 'ordinal' THEN 'ordinal + n - days_ago * 86400000000'
+                               WHEN column_name = 'started_at' THEN $at$started_at - days_ago * interval '24 hours'$at$
                                WHEN column_name = 'token' THEN $t$('x' || left(saga.id_digest('copy-' || n)::text, 6))::bit(64)::bigint
                                                                   | ((token # n) & ((1::bigint << 40) - 1))$t$
                                WHEN column_name = 'reference' THEN '(reference::bigint # n)::text'
@@ -23,9 +25,10 @@ BEGIN
         GROUP BY table_name
     LOOP
         EXECUTE format($copy$INSERT INTO saga.%1$I SELECT %2$s FROM generate_series(1, $1) n
+                             CROSS JOIN LATERAL (VALUES (($1 - n)::bigint * $2 / $1)) spread (days_ago)
                              JOIN saga.%1$I ON saga_id = CASE WHEN n %% 10 = 0 THEN 'o-late' ELSE 'o-done' END
                              ORDER BY n$copy$,
-                       copied.table_name, copied.columns) USING copies;
+                       copied.table_name, copied.columns) USING copies, days;
     END LOOP;
 END $$;
 

@@ -117,4 +117,22 @@ SQL
     is($worker->stop, 0, 'the worker ends cleanly');
 };
 
+subtest 'the reports add up the shards' => sub {
+    sql(<<'SQL');
+        SELECT saga_define('bill', '{"amount": 250, "currency": "EUR", "labels": {"shop": "north"},
+                                     "steps": [{"name": "charge", "queue": "bills", "undo": "refund"}]}');
+        SELECT count(saga_start('bill', 'bill-' || n)) FROM generate_series(1, 20) n;
+        SELECT count(saga_advance('bill-' || n, 'charge', CASE WHEN n <= 8 THEN 'unknown' ELSE 'succeeded' END)) FROM generate_series(1, 20) n;
+SQL
+    is(sql(q{SELECT situation, sum(amount) FROM saga_money_at_risk WHERE currency = 'EUR' GROUP BY 1}), 'in_doubt|2000', 'money');
+    for my $days (q{}, '(current_date - 1)') {
+        is(sql("SELECT labels, sum(started), sum(completed) FROM saga_completion$days WHERE definition = 'bill' GROUP BY 1"),
+            '{"shop": "north"}|20|12', "saga_completion$days");
+        is(sql("SELECT sum(reached), sum(passed) FROM saga_funnel$days WHERE definition = 'bill'"), '20|12', "saga_funnel$days");
+        is(sql("SELECT bool_and(avg_provider_seconds > 0 AND abs(avg_queue_seconds + avg_provider_seconds - avg_seconds) < 1e-6)
+                FROM saga_effects$days WHERE step = 'label' AND answered > 0"), 't', "saga_effects$days");
+    }
+    is(sql('SELECT count(*) FROM saga_funnel(current_date - 9, current_date - 2)'), 0, 'other days have none');
+};
+
 done_testing();

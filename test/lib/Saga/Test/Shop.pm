@@ -88,6 +88,7 @@ sub sql {
 # ends in a call to the shipping service, and can turn back until then.
 # With `pack`, it waits for the step "packed" before that call.  `without`
 # names a step to leave out.  `args` has more arguments for each step it names, and `keys` more keys, or undef for fewer.
+# Only with `labels` does it keep its amount and currency, which would stop an odd value before it reaches a connector.
 sub define {
     my ($self, $name, $example, %options) = @_;
     my $definition = decode_json(slurp_file("examples/providers/$example.json"));
@@ -95,6 +96,8 @@ sub define {
     my $delay      = $options{delay} // '200 milliseconds';
     my $retry      = { attempts => 1000, delay => $delay, max_delay => $options{delay} // '1 second' };
 
+    $definition->{labels} = $options{labels};
+    delete @{$definition}{qw(labels amount currency)} if !$options{labels};
     @{$steps} = grep { $_->{name} ne ($options{without} // q{}) } @{$steps};
     for my $step (grep { $options{args}{ $_->{name} } } @{$steps}) {
         $step->{args} = { %{ $step->{args} }, %{ $options{args}{ $step->{name} } } };
