@@ -1,8 +1,6 @@
 /* saga_amend: works out what a new input changes for each step, and moves the stock of holds. */
 #include "postgres.h"
 
-#include "storage/proc.h"
-
 #include "executor/family.h"
 #include "executor/journal.h"
 #include "pg/engine.h"
@@ -381,13 +379,6 @@ static bool TryToAmend(void *argument)
     return attempt->request->problem == NULL && attempt->request->disposition == DISPOSITION_APPLIED;
 }
 
-/* A lock_timeout that the caller has set is the caller's business. */
-static bool GaveWay(const ErrorData *error)
-{
-    return error->sqlerrcode == ERRCODE_OBJECT_IN_USE ||
-           (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE && LockTimeout == 0);
-}
-
 void AmendSaga(Request *request, int count, CallOptions options)
 {
     const Request given = *request;
@@ -398,7 +389,7 @@ void AmendSaga(Request *request, int count, CallOptions options)
     for (int try = 1;; try++) {
         options.givesWay = try < MAX_TRIES;
         error = TryEverything(TryToAmend, &(Attempt){request, count, options});
-        if (error == NULL || !GaveWay(error) || !options.givesWay)
+        if (error == NULL || error->sqlerrcode != ERRCODE_OBJECT_IN_USE || !options.givesWay)
             break;
         pg_usleep(try * PAUSE_MICROS);
         *request = given;

@@ -6,12 +6,8 @@
 #include "executor/batch.h"
 
 #include "access/xact.h"
-#include "storage/proc.h"
-#include "utils/guc.h"
 
 #include "storage/free_stock.h"
-
-#define PATIENCE "100ms"
 
 static FullTransactionId lockedStockIn;
 
@@ -44,10 +40,6 @@ static bool MayWaitForStock(const Batch *batch)
 
 void GiveWayIfStockIsBusy(const Batch *batch, const List *orders)
 {
-    /* It also gives stock back, so no order covers all its waits. It lets go before a deadlock is found. */
-    if (batch->options.givesWay && LockTimeout == 0)
-        set_config_option("lock_timeout", PATIENCE, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
-                          false);
     if (batch->options.givesWay && !MayWaitForStock(batch) && LockFreeStock(orders) != NIL)
         ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE), errmsg("another transaction has locked the stock"));
 }
@@ -57,7 +49,10 @@ List *SagasToServe(const Batch *batch, List *waiting)
     List *orders = NIL;
     List *served = NIL;
 
-    if (MayWaitForStock(batch))
+    /* An amendment has fetched its own stock already, and a hold that is still to be made may come before. */
+    bool hasFetched = batch->options.givesWay && batch->stock.changes != NULL;
+
+    if (MayWaitForStock(batch) && !hasFetched)
         return waiting;
     foreach_ptr (LockedSaga, locked, waiting)
         orders = lappend(orders, &locked->stock.hold.items);

@@ -35,6 +35,10 @@ step buy_strictly
   INSERT INTO parcels VALUES ('o3~>p.0');
   SELECT disposition FROM saga_data, saga_start('strict', 'o3', data) WHERE saga_data.saga_id = 'o1' AND kind = 'input';
 }
+step amend
+{
+  SELECT disposition FROM saga_amend('o2', jsonb_build_object('sellers', jsonb_build_array(one('A') || jsonb_build_object('to', 'Busan'), one('B'))));
+}
 step buyer_commit { COMMIT; }
 
 session worker
@@ -92,6 +96,9 @@ permutation claim worker_rr other_rr ship ship_other worker_commit other_commit 
 
 # The parent has locked B, so its child does not wait for A, whose holder wants B. The sweep takes the hold.
 permutation other_rc buyer_rc take_a buy take_b buyer_commit other_commit outcome sweep outcome
+
+# The same for an amendment that has taken B for one child, while the other still lacks A.
+permutation other_rc take_a buy buyer_rc amend take_b buyer_commit other_commit outcome sweep outcome
 
 # The sweep does not wait for a child's business row, and the next one turns the family back.
 permutation other_rc lock_row sweep_late other_commit outcome sweep_late outcome
