@@ -225,6 +225,17 @@ static inline bool MachineMayClaim(const Offer *offer, Micros now)
     return now < MachineClaimLimit(offer);
 }
 
+/*
+ * A call of a begun saga that has waited until it will hardly be answered in time. It goes after the others:
+ * taken oldest first, every call of a queue that is that far behind would be made too late.
+ */
+static inline bool MachineIsLate(const Offer *offer, Micros now)
+{
+    Micros left = MachineClaimLimit(offer) - now;
+
+    return !offer->isFirstCall && left < offer->lease && left < (now - offer->dueAt) / 8;
+}
+
 static inline Micros MachineLeaseEnd(const Offer *offer, Micros now)
 {
     return now + offer->lease < offer->deadline ? now + offer->lease : offer->deadline;

@@ -81,7 +81,20 @@ typedef struct Picking {
     ItemPointer tids;
     int count;
     int limit;
+    bool takesLate; /* those alone, or else all but those */
+    bool hasSeenLate;
 } Picking;
+
+static bool IsLate(const Cursor *cursor, TimestampTz now)
+{
+    Offer offer = {.isFirstCall = CursorBool(cursor, OUTBOX_IS_FIRST_CALL),
+                   .dueAt = CursorBigint(cursor, OUTBOX_DUE_AT),
+                   .lease = (Micros)IntervalMicros(DatumGetIntervalP(CursorPeek(cursor, OUTBOX_LEASE).datum)),
+                   .deadline = LimitOf(CursorPeek(cursor, OUTBOX_DEADLINE)),
+                   .claimBy = LimitOf(CursorPeek(cursor, OUTBOX_HOLD_EXPIRES_AT))};
+
+    return MachineIsLate(&offer, now);
+}
 
 /* A cursor at the first row of each part of that kind that has one. */
 static List *CursorsAtHeads(Picking *picking, const QueuePart *parts, int count, bool hasFirstCalls)
@@ -111,7 +124,11 @@ static void PickOldest(Picking *picking, List *cursors)
             if (CursorBigint(list_nth(cursors, i), OUTBOX_DUE_AT) < CursorBigint(oldest, OUTBOX_DUE_AT))
                 oldest = list_nth(cursors, i);
         }
-        if (CursorTryLock(oldest))
+
+        bool isLate = IsLate(oldest, picking->now);
+
+        picking->hasSeenLate |= isLate;
+        if (isLate == picking->takesLate && CursorTryLock(oldest))
             picking->tids[picking->count++] = CursorTid(oldest);
         if (picking->count == picking->limit)
             return;
@@ -128,6 +145,11 @@ static void LeaseFromHeads(Claim *claim, const QueuePart *parts, int count)
                        .limit = claim->limit};
 
     PickOldest(&picking, CursorsAtHeads(&picking, parts, count, false));
+    if (picking.count < picking.limit && picking.hasSeenLate) {
+        picking.takesLate = true;
+        PickOldest(&picking, CursorsAtHeads(&picking, parts, count, false));
+        picking.takesLate = false;
+    }
     if (picking.count < picking.limit)
         PickOldest(&picking, CursorsAtHeads(&picking, parts, count, true));
     TableClose(picking.table);

@@ -132,6 +132,18 @@ SELECT saga_advance('doubted', 'a', 'unknown');
 SELECT is(ARRAY(SELECT saga_id FROM saga_claim('{q}', 4)), '{begun,undone,doubted,new1}',
           'later steps, undos and lookups go before new sagas, which go oldest first');
 
+SELECT saga_define('tardy', purchase('{till,stamp}'));
+CREATE PROCEDURE begin_tardy(id text) LANGUAGE sql AS $$
+    SELECT saga_start('tardy', id, '{"items": [{"sku": "SKU-A", "quantity": 1}]}'), saga_advance(id, 'call1', 'succeeded')
+$$;
+CALL begin_tardy('late');
+CALL elapse('30 seconds');
+CALL begin_tardy('timely1');
+CALL begin_tardy('timely2');
+CALL elapse('65 seconds');
+SELECT is(ARRAY(SELECT saga_id FROM saga_claim('{stamp}', 1)), '{timely1}', 'a call with hardly any time left goes after the others');
+SELECT is(ARRAY(SELECT saga_id FROM saga_claim('{stamp}', 9)), '{late,timely2}', 'but it goes if there is room');
+
 -- A wait between the charge and the confirm needs time too.
 SELECT saga_define('reviewed', jsonb_insert(purchase('{card}'), '{steps,2}', '{"name": "review", "wait": "80 seconds"}'));
 SELECT place('reviewed', 2);

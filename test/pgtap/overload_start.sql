@@ -35,9 +35,9 @@ SELECT check_throughput('a review of half the hold', 4);
 
 -- Until the first order arrives, these two look like the shops above, so they are charged as those are.
 CALL open_shop('far', 40, '48 seconds', 999, 4, seconds => 300);
-SELECT cmp_ok(count(*), '<=', 140::bigint, 'a review of two thirds of the hold: few are refunded') FROM charged WHERE refunded;
+SELECT cmp_ok(count(*), '<=', 72::bigint, 'a review of two thirds of the hold: few are refunded') FROM charged WHERE refunded;
 SELECT cmp_ok(max(began), '<=', 45, 'and none that was charged once the queue had been measured') FROM charged WHERE refunded;
-SELECT cmp_ok(count(*), '>=', 1140::bigint, 'and the queue is kept busy') FROM charged WHERE shipped;
+SELECT cmp_ok(count(*), '>=', 1200::bigint, 'and the queue is kept busy') FROM charged WHERE shipped;
 
 CALL open_shop('rush', 30, '39 seconds', 999, 4, clump => 60, seconds => 300);
 SELECT is(count(*), 28::bigint * 4, 'of a first burst, all ship that the queue can take in the 28 seconds left')
