@@ -10,6 +10,11 @@ CREATE FUNCTION saga_start_many(sagas jsonb) RETURNS SETOF saga_result
 AS 'MODULE_PATHNAME' LANGUAGE c ROWS 100;
 COMMENT ON FUNCTION saga_start_many IS 'saga_start for each object of an array.';
 
+CREATE FUNCTION saga_start_each(definition text, saga_ids text[], inputs jsonb[] DEFAULT NULL,
+                                metas jsonb[] DEFAULT NULL)
+RETURNS SETOF saga_result AS 'MODULE_PATHNAME' LANGUAGE c ROWS 100;
+COMMENT ON FUNCTION saga_start_each IS 'saga_start for each id of an array, with the input and meta at the same position.';
+
 CREATE FUNCTION saga_claim(queues text[], max_count int DEFAULT 1, worker text DEFAULT NULL)
 RETURNS SETOF saga_command AS 'MODULE_PATHNAME' LANGUAGE c ROWS 100;
 COMMENT ON FUNCTION saga_claim IS 'Leases due commands. Commit before calling the provider.';
@@ -31,6 +36,14 @@ COMMENT ON FUNCTION saga_advance IS 'Reports what is known of a command, and mov
 CREATE FUNCTION saga_advance_many(reports jsonb) RETURNS SETOF saga_result
 AS 'MODULE_PATHNAME' LANGUAGE c ROWS 100;
 COMMENT ON FUNCTION saga_advance_many IS 'saga_advance for each object of an array.';
+
+CREATE FUNCTION saga_exchange(queues text[], max_counts int[], worker text DEFAULT NULL,
+                              saga_ids text[] DEFAULT NULL, commands text[] DEFAULT NULL,
+                              outcomes text[] DEFAULT NULL, results jsonb[] DEFAULT NULL,
+                              attempts bigint[] DEFAULT NULL, idempotency_keys text[] DEFAULT NULL,
+                              event_ids text[] DEFAULT NULL, retry_afters text[] DEFAULT NULL)
+RETURNS SETOF saga_exchange_row AS 'MODULE_PATHNAME' LANGUAGE c ROWS 100;
+COMMENT ON FUNCTION saga_exchange IS 'Reports outcomes and then claims from each queue. Commit before calling the provider.';
 
 CREATE FUNCTION saga_cancel(saga_id text, note text DEFAULT NULL, expected_version bigint DEFAULT NULL)
 RETURNS saga_result AS 'MODULE_PATHNAME' LANGUAGE c;

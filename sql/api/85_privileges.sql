@@ -20,12 +20,13 @@ WHERE e.extname = 'saga_ext' AND coalesce(f.oid, r.oid, n.oid) IS NOT NULL;
 -- What each kind of access consists of. An admin has every public object.
 CREATE VIEW saga.privilege AS
 WITH allowed (kinds, names) AS (
-    VALUES ('{app}'::text[], '{saga_start, saga_start_many, saga_instances, saga_stock}'::text[]),
+    VALUES ('{app}'::text[], '{saga_start, saga_start_many, saga_start_each, saga_instances, saga_stock}'::text[]),
            ('{app, operator}', '{saga_amend, saga_await, saga_cancel, saga_explain, saga_restock, saga_set_stock}'),
            ('{app, worker}', '{saga_advance, saga_advance_many, saga_emit, saga_receive, saga_reject,
                                saga_effect_begin, saga_effect_end,
                                saga_hold, saga_hold_confirm, saga_hold_renew, saga_hold_release}'),
-           ('{worker}', '{saga_claim, saga_extend, saga_wait, saga_own, saga_owner, saga_claim_events, saga_ack_events}'),
+           ('{worker}', '{saga_claim, saga_exchange, saga_extend,
+                          saga_wait, saga_own, saga_owner, saga_claim_events, saga_ack_events}'),
            ('{app, worker, reader, operator}', '{saga_is_active}'),
            ('{worker, operator}', '{saga_sweep, saga_sweep_loop}'),
            ('{worker, operator}', '{saga_reconcile, saga_installation, saga_lost_times}'),

@@ -21,6 +21,7 @@ SQL_FUNCTION(saga_claim)
     InitMaterializedSRF(fcinfo, 0);
     Engine engine = EngineEnter();
     claim.now = EngineNow();
+    claim.deliveries = palloc(sizeof(Delivery) * claim.limit);
     ClaimCommands(&claim, queues, queueCount);
     for (int i = 0; i < claim.count; i++) {
         DeliveryColumns(&claim.deliveries[i], columns);

@@ -53,6 +53,7 @@ extern void StartChildren(Batch *batch, Request **sorted, int count);
 
 /* requests.c */
 extern void AnswerRequest(Request *request, const SagaRow *row);
+extern uint64 BatchesMoved; /* in this session */
 extern void MoveBatch(Batch *batch, Request **sorted, int count);
 extern void ApplyRequest(Batch *batch, LockedSaga *locked, Request *request);
 

@@ -106,12 +106,11 @@ void ClaimCommands(Claim *claim, char **queues, int queueCount)
         if (!QueueIsPaused(queues[i]))
             queues[running++] = queues[i];
     }
-    if (running == 0 || claim->limit == 0 || !DatabaseIsActive())
+    if (running > 0 && claim->count < claim->limit && DatabaseIsActive())
+        LeaseFromQueues(claim, queues, running);
+    if (claim->count == 0)
         return;
-    claim->deliveries = palloc(sizeof(Delivery) * claim->limit);
-    LeaseFromQueues(claim, queues, running);
-    if (claim->count > 0)
-        ReadStarts(claim);
+    ReadStarts(claim);
     for (Delivery *delivery = claim->deliveries; delivery < claim->deliveries + claim->count; delivery++) {
         const Definition *definition = DefinitionById(delivery->definitionId);
 
@@ -120,6 +119,5 @@ void ClaimCommands(Claim *claim, char **queues, int queueCount)
     }
     NotePace(claim, queues, running);
     ReadPayloads(claim);
-    if (claim->count > 0)
-        NoteFruitfulClaim();
+    NoteFruitfulClaim();
 }

@@ -3,5 +3,6 @@
 
 #include "storage/claims.h"
 
-/* Fills in the claim's deliveries. It leaves out paused queues, and may change the array. */
+/* Adds to the claim's deliveries, and completes them all. It leaves out paused queues, and may change the
+ * array. */
 extern void ClaimCommands(Claim *claim, char **queues, int queueCount);

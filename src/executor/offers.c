@@ -1,5 +1,6 @@
 #include "executor/batch.h"
 
+#include "executor/exchange.h"
 #include "executor/wake.h"
 #include "storage/queues.h"
 
@@ -31,15 +32,18 @@ static bool EntriesAgree(const OutboxEntry *left, const OutboxEntry *right)
            left->definitionId == right->definitionId && left->payloadKey == right->payloadKey;
 }
 
-static void Put(OutboxChanges *changes, const LockedSaga *locked, int step, bool undo,
+static void Put(const Batch *batch, OutboxChanges *changes, const LockedSaga *locked, int step, bool undo,
                 const OutboxEntry *entry, OutboxRow *old)
 {
-    PutOutboxEntry(changes, &locked->row, step, undo, entry, old, NULL);
-    WakeAtCommit(entry->queue);
+    Claim *claim = ClaimForNew(batch, entry);
+
+    PutOutboxEntry(changes, &locked->row, step, undo, entry, old, claim);
+    if (claim == NULL)
+        WakeAtCommit(entry->queue);
 }
 
 /* Returns false if the row is of no more use. */
-static bool KeepRow(OutboxChanges *changes, const LockedSaga *locked, OutboxRow *row)
+static bool KeepRow(const Batch *batch, OutboxChanges *changes, const LockedSaga *locked, OutboxRow *row)
 {
     const Command *command = CommandOf(&locked->saga, row->step, row->undo);
 
@@ -51,22 +55,23 @@ static bool KeepRow(OutboxChanges *changes, const LockedSaga *locked, OutboxRow 
     OutboxEntry entry = OutboxEntryOf(locked, row->step, row->undo);
 
     if (entry.queue != NULL && !EntriesAgree(&row->entry, &entry))
-        Put(changes, locked, row->step, row->undo, &entry, row);
+        Put(batch, changes, locked, row->step, row->undo, &entry, row);
     return entry.queue != NULL;
 }
 
-static void CollectChanges(OutboxChanges *changes, Rows *loads, const LockedSaga *locked, TimestampTz now)
+static void CollectChanges(const Batch *batch, OutboxChanges *changes, Rows *loads, const LockedSaga *locked)
 {
     bool hasRow[MAX_STEPS][2] = {0};
     List *spare = NIL;
 
     foreach_ptr (OutboxRow, row, locked->row.outbox) {
         hasRow[row->step][row->undo] = true;
-        if (KeepRow(changes, locked, row))
+        if (KeepRow(batch, changes, locked, row))
             continue;
         spare = lappend(spare, row);
-        if (row->entry.queue != NULL && locked->saga.turnedBack && !MachineMayClaim(&row->entry.offer, now))
-            AddLoad(loads, row->entry.queue, now, 0, 1);
+        if (row->entry.queue != NULL && locked->saga.turnedBack &&
+            !MachineMayClaim(&row->entry.offer, batch->now))
+            AddLoad(loads, row->entry.queue, batch->now, 0, 1);
     }
     for (int index = 0; index < 2 * locked->definition->plan.stepCount; index++) {
         int step = index / 2;
@@ -79,8 +84,8 @@ static void CollectChanges(OutboxChanges *changes, Rows *loads, const LockedSaga
 
         if (entry.queue == NULL)
             continue;
-        /* A finished command's row becomes the next one's: one statement instead of two. */
-        Put(changes, locked, step, undo, &entry, spare == NIL ? NULL : llast(spare));
+        /* A finished command's row becomes the next one's: one write instead of two. */
+        Put(batch, changes, locked, step, undo, &entry, spare == NIL ? NULL : llast(spare));
         spare = list_delete_last(spare);
     }
     foreach_ptr (OutboxRow, row, spare)
@@ -93,7 +98,7 @@ void StoreOffers(const Batch *batch)
     Rows loads = {0};
 
     for (int i = 0; i < batch->count; i++)
-        CollectChanges(&changes, &loads, &batch->sagas[i], batch->now);
+        CollectChanges(batch, &changes, &loads, &batch->sagas[i]);
     WriteOutbox(&changes);
     WriteLoads(&loads);
 }

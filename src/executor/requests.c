@@ -8,6 +8,8 @@
 #include "pg/engine.h"
 #include "storage/events.h"
 
+uint64 BatchesMoved;
+
 static bool IsAddressable(const StepPlan *step, bool undo, EventKind kind)
 {
     bool takesReports = step->kind == STEP_QUEUE || (step->kind == STEP_WAIT && !undo);
@@ -142,6 +144,7 @@ void MoveBatch(Batch *batch, Request **sorted, int count)
         batch->sagas[batch->count - 1].requests.count++;
     }
 
+    BatchesMoved++;
     LoadSagas(batch);
     batch->now = EngineNow();
     ReceiveRequests(batch, count);

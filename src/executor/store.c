@@ -3,6 +3,7 @@
 
 #include "attach/attach.h"
 #include "executor/batch.h"
+#include "executor/exchange.h"
 #include "executor/family.h"
 #include "executor/between_calls.h"
 #include "executor/journal.h"
@@ -134,8 +135,13 @@ void StoreBatch(Batch *batch)
     StoreOffers(batch);
     JournalWrite(batch);
     StoreBetweenCalls(batch);
+
+    uint64 moves = BatchesMoved;
+
     /* Last, as it can run a user's triggers. */
     WriteBusinessRows(batch);
+    if (BatchesMoved != moves)
+        GiveUpNewLeases(batch);
     if (!batch->isFollowUp && (batch->followUps.starts != NIL || batch->followUps.moves != NIL))
         RunFollowUps(batch);
 }

@@ -335,6 +335,13 @@ int64 DurationArgument(FunctionCallInfo fcinfo, int position, const char *what, 
     return micros;
 }
 
+void CheckNameCount(const char *what, int count)
+{
+    if (count > MAX_NAMES)
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("%s has too many elements", what),
+                errdetail("The limit is %d.", MAX_NAMES), errhint("Make several calls."));
+}
+
 /* Sorted, and each once. */
 char **IdArrayArgument(FunctionCallInfo fcinfo, int position, const char *what, int *count)
 {
@@ -346,9 +353,7 @@ char **IdArrayArgument(FunctionCallInfo fcinfo, int position, const char *what, 
 
     ArrayType *array = PG_GETARG_ARRAYTYPE_P(position);
 
-    if (ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) > MAX_NAMES)
-        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("%s has too many elements", what),
-                errdetail("The limit is %d.", MAX_NAMES), errhint("Make several calls."));
+    CheckNameCount(what, ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)));
     deconstruct_array(array, TEXTOID, -1, false, TYPALIGN_INT, &elements, &nulls, &given);
 
     char **ids = palloc(sizeof(char *) * given);

@@ -96,4 +96,5 @@ extern Jsonb *JsonbArgument(FunctionCallInfo fcinfo, int position);
 extern char *IdArgument(FunctionCallInfo fcinfo, int position, const char *what);
 extern int CountArgument(FunctionCallInfo fcinfo, int position, const char *what);
 extern int64 DurationArgument(FunctionCallInfo fcinfo, int position, const char *what, int64 least);
+extern void CheckNameCount(const char *what, int count);
 extern char **IdArrayArgument(FunctionCallInfo fcinfo, int position, const char *what, int *count);

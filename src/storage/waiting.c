@@ -53,5 +53,7 @@ int CountWaiting(QueuePart part, TimestampTz now, int most)
     while (count < most && NextClaimable(cursor, now))
         count++;
     TableClose(table);
+    if (count == 0)
+        AdvanceQueueHead(part, now);
     return count;
 }
