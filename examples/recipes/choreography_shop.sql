@@ -1,3 +1,4 @@
+-- The shop's half of two services with no coordinator. Each changes its rows and emits an event in one transaction.
 CREATE TABLE orders (id bigint PRIMARY KEY, customer text NOT NULL, amount bigint NOT NULL,
                      status text NOT NULL DEFAULT 'placed');
 

@@ -1,3 +1,4 @@
+-- The wallet's half, in another database. A relay may deliver an event twice, since saga_receive lets only the first through.
 CREATE TABLE wallets (customer text PRIMARY KEY, balance bigint NOT NULL CHECK (balance >= 0));
 
 CREATE FUNCTION on_order(event_id text, event jsonb) RETURNS void LANGUAGE plpgsql AS $$

@@ -1,3 +1,5 @@
+-- The buyer gets an account number and pays later, so the bank's worker answers "pending". The deadline and the hold
+-- outlast pending_for. After three days the undo closes the account, and it is sent again if money slips in after that.
 SELECT saga_define('deposit_order', '{
   "deadline": "4 days",
   "steps": [

@@ -1,3 +1,4 @@
+-- An order over inventory_service.sql. The confirm is the pivot: if the hold has expired, the payment is refunded.
 SELECT saga_define('remote_stock_order', '{
   "deadline": "10 minutes",
   "steps": [

@@ -1,3 +1,5 @@
+-- Stock in a database of its own, behind the worker's postgres connector. It needs saga_schedule(), so that holds expire.
+-- A hold's id is the step's effect id, which the undo carries too.
 CREATE FUNCTION reserve(command jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     hold saga_hold_result := saga_hold(command ->> 'effect_id', command -> 'payload', '15 minutes');

@@ -1,3 +1,5 @@
+-- Stock in your own table, taken in the transaction that starts the saga. The deadline does the work of a hold's ttl.
+-- Buyers of one product queue on its row until that transaction commits, so keep it short.
 CREATE SCHEMA shop;
 CREATE TABLE shop.products (sku text PRIMARY KEY, in_stock int NOT NULL CHECK (in_stock >= 0));
 

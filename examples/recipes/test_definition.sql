@@ -1,3 +1,4 @@
+-- Run this with pg_prove as a superuser, in a database that has pgTAP and no other sagas.
 BEGIN;
 SELECT plan(5);
 \ir deposit.sql

@@ -1,3 +1,6 @@
+# Usage: python3 worker.py QUEUE URL
+#
+# Posts each command to a service that replies {"outcome": ..., "result": ...}. Keep its timeout below the step's.
 import json
 import sys
 from typing import Any

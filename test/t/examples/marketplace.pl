@@ -4,6 +4,7 @@ use warnings;
 
 use PostgreSQL::Test::Utils qw(slurp_file);
 use Saga::Test              qw(:all);
+use Saga::Test::Page;
 use Test::More;
 
 # Before the last comparison, someone refunds a dollar in Stripe's dashboard.
@@ -55,7 +56,9 @@ SELECT a.disposition FROM saga_claim('{payments,shipping}') c, saga_advance(c.sa
     '{"id": "X-1", "rate": "R-1", "amount": 750, "currency": "USD", "tracking_code": "T-1"}', c.attempt) a
 SQL
 like(refusal_of(q{1, 1, 'LAMP', 1}), qr/has not shipped/, 'nor what was out of stock');
-is(refusal_of(qq{$_, 1, 'MUG', 1}), q{}, "mug $_ can be returned") for 1, 2;
+like($node->safe_psql('postgres', Saga::Test::Page->new('examples/marketplace/README.md')->take('sql')),
+    qr/^return-1\|applied\|.*^return-1\|applied\|/ms, q{the README returns a mug});
+is(refusal_of(q{2, 1, 'MUG', 1}), q{}, 'the second can be returned too');
 like(refusal_of(q{3, 1, 'MUG', 1}), qr/had only 2 of MUG/, 'but not a third');
 
 done_testing;
