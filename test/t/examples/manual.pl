@@ -9,7 +9,11 @@ use Saga::Test::Sandbox;
 use Test::More;
 
 # Pages that need other servers than this one.
-my %own_test = ('docs/install.md' => 'test/t/operations/install_docs.pl', 'docs/scaling.md' => 'test/t/shards/shards.pl');
+my %own_test = (
+    'docs/install.md'    => 'test/t/operations/install_docs.pl',
+    'docs/monitoring.md' => 'test/t/monitoring/analysts.pl',
+    'docs/scaling.md'    => 'test/t/shards/shards.pl',
+);
 
 my $node    = start_node('main', extension => 0);
 my $sandbox = Saga::Test::Sandbox->start;
@@ -20,7 +24,7 @@ export STRIPE_URL=${\ $sandbox->url}/stripe STRIPE_API_KEY=sk_test_1 STRIPE_WEBH
 cp examples/providers/stripe.conf worker.conf
 SH
 
-for my $path ('README.md', grep { !/console/ } glob 'docs/*.md') {
+for my $path ('README.md', grep { !/console|monitoring/ } glob 'docs/*.md') {
     if (my $test = $own_test{$path}) {
         like(slurp_file($test), qr/Page->new\('\Q$path\E'.*->all_ran/s, "$test runs $path");
         next;
