@@ -5,6 +5,8 @@
 
 #include <microhttpd.h>
 
+#define TEXT_OID 25
+
 /* Set for each transaction, so that a pooler may change the backend. No row means no extension. */
 #define SETTINGS                                                                                             \
     "SET LOCAL statement_timeout = '15s'; SET LOCAL lock_timeout = '5s'; SET LOCAL jit = off;"               \
@@ -30,6 +32,24 @@ static unsigned status_of(const char *sqlstate)
     return MHD_HTTP_BAD_GATEWAY;
 }
 
+/* NULL where the database's own message says it best. */
+static const char *in_plain_words(const char *sqlstate, const char *message)
+{
+    if (word_in(sqlstate, "57014"))
+        return "The database took too long, so nothing was changed. Try again, or narrow the filter.";
+    if (word_in(sqlstate, "55P03 40P01 40001"))
+        return "Another transaction was in the way, so nothing was changed. Try again in a moment.";
+    if (word_in(sqlstate, "25006"))
+        return "This database is read-only, as a standby is. Nothing was changed.";
+    if (!strstr(message, "saga_"))
+        return NULL;
+    if (word_in(sqlstate, "42501"))
+        return "Your role does not have the access for this. Ask an administrator.";
+    if (word_in(sqlstate, "42883"))
+        return "The database has an older saga_ext than this console. Run ALTER EXTENSION saga_ext UPDATE.";
+    return NULL;
+}
+
 static struct reply database_error(const PGconn *connection, const PGresult *result,
                                    const struct query *query)
 {
@@ -37,16 +57,25 @@ static struct reply database_error(const PGconn *connection, const PGresult *res
         return reply_error(MHD_HTTP_UNAUTHORIZED, "The connection to the database was lost. Sign in again%s.",
                            query->writes ? ", and see in the timeline whether your change was recorded" : "");
 
-    return reply_error(status_of(PQresultErrorField(result, PG_DIAG_SQLSTATE)), "%s\n%s\n%s",
-                       PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY) ?: PQerrorMessage(connection),
-                       PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL) ?: "",
+    const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY) ?: PQerrorMessage(connection);
+    const char *detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL) ?: "";
+    /* Of a refused resolution, the detail is the reason and the rest speaks of SQL. */
+    const char *plain = text_equal(sqlstate, "SG007") ? detail : in_plain_words(sqlstate, message);
+
+    if (plain)
+        return reply_error(status_of(sqlstate), "%s", plain);
+    return reply_error(status_of(sqlstate), "%s\n%s\n%s", message, detail,
                        PQresultErrorField(result, PG_DIAG_MESSAGE_HINT) ?: "");
 }
 
 static struct reply execute(PGconn *connection, const struct query *query, const char *const *values,
                             int count)
 {
-    PGresult *begun = PQexec(connection, query->writes ? "BEGIN;" SETTINGS : "BEGIN READ ONLY;" SETTINGS);
+    /* A read has one snapshot, so that the functions in it see the same saga as the views. */
+    PGresult *begun =
+        PQexec(connection, query->writes ? "BEGIN;" SETTINGS
+                                         : "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;" SETTINGS);
     PGresult *result = NULL;
     struct reply reply;
 
@@ -56,7 +85,12 @@ static struct reply execute(PGconn *connection, const struct query *query, const
         reply = reply_error(MHD_HTTP_BAD_GATEWAY, "The database \"%s\" does not have the extension saga_ext.",
                             PQdb(connection));
     } else {
-        result = PQexecParams(connection, query->sql, count, NULL, values, NULL, NULL, 0);
+        g_autofree char *sql = query_text(query);
+        Oid types[MAX_PARAMETERS];
+
+        for (int i = 0; i < count; i++)
+            types[i] = TEXT_OID;
+        result = PQexecParams(connection, sql, count, types, values, NULL, NULL, 0);
         if (PQresultStatus(result) == PGRES_TUPLES_OK && PQntuples(result) == 1)
             reply = reply_json(MHD_HTTP_OK, g_strdup(PQgetvalue(result, 0, 0)));
         else

@@ -3,7 +3,7 @@
 
 #include "common/secrets.h"
 
-#define MAX_PARAMETERS 10
+#define MAX_PARAMETERS 13
 
 struct reply {
     unsigned status;
@@ -30,7 +30,11 @@ struct query {
     int required;                           /* how many of the first must be given */
     bool writes;
     const char *sql;
+    const char *files; /* or else the names of the files in sql/ that make it up */
 };
 
 /* NULL if there is none of that name. */
 const struct query *query_named(const char *name);
+
+/* For the caller to free. */
+char *query_text(const struct query *query);

@@ -3,11 +3,11 @@
 
 #include <stdbool.h>
 
-/* The files of assets/, which the Makefile turns into C. The last has no path. */
+/* The files of assets/ and sql/, which the Makefile turns into C. The last of each has no path. */
 extern const struct asset {
     const char *path;
     const char *text;
-} assets[];
+} assets[], sql_files[];
 
 /* Answers requests for this name, besides localhost and numeric addresses. */
 void server_allow_host(const char *name);

@@ -46,12 +46,23 @@ static void ignore_notice(void *unused, const char *message)
     (void)unused, (void)message;
 }
 
+/* libpq gives no SQLSTATE for a failed connection. The server's own words follow its severity. */
+static struct reply explain_refusal(const char *message)
+{
+    const char *said = g_strrstr(message, ":  ");
+
+    if (strstr(message, "authentication failed"))
+        return reply_error(MHD_HTTP_UNAUTHORIZED, "The role or the password is wrong.");
+    return reply_error(MHD_HTTP_UNAUTHORIZED, "The database refused the sign-in: %s",
+                       said ? said + 3 : message);
+}
+
 static struct reply refuse(const PGconn *connection)
 {
     /* Without the role, which is where people type their password by mistake. */
     if (PQconnectionUsedPassword(connection)) {
         log_event(LEVEL_WARN, "the database refused a sign-in");
-        return reply_error(MHD_HTTP_UNAUTHORIZED, "%s", PQerrorMessage(connection));
+        return explain_refusal(PQerrorMessage(connection));
     }
 
     /* One answer for both, or it would tell a stranger which roles exist. */

@@ -1,158 +1,139 @@
-// Assign, resolve and cancel. Each takes a note, and sends the version that was on the screen.
-import { call, me } from './api.js';
-import { field, go, h, muted, problem, reload, route, toast } from './ui.js';
+// The buttons that repair one saga. Each is offered only if the role may use it and saga_choices says that it works.
+import { call, may, me } from './api.js';
+import { choiceList, workingChoices } from './choices.js';
+import { decide } from './decisions.js';
+import { ask, checkJson, jsonField } from './dialog.js';
+import { moment } from './format.js';
+import { noteOf } from './history.js';
+import { field, h, notify } from './ui.js';
+import { CASE_KINDS, commandName, eventInWords, isUndo } from './words.js';
 
-export const CASE_KINDS = {
-  outcome_unknown: {
-    what: 'Nobody knows whether this command took effect.',
-    how: 'Search the provider for its effect id, then say succeeded or rejected.',
-  },
-  step_failed: {
-    what: 'A step after the pivot failed.',
-    how: 'Fix the cause and retry, do it by hand and say succeeded, or accept going without it.',
-    pastPivot: true,
-  },
-  undo_failed: {
-    what: 'An undo failed, so the customer may still be charged.',
-    how: 'Retry, undo it by hand and say succeeded, or accept to write it off.',
-  },
-  conflict: {
-    what: 'A report contradicts the record.',
-    how: 'Compare with the provider and say which is true, or accept once you have made amends.',
-  },
-  error: {
-    what: 'The engine met an error.',
-    how: 'Read it in the timeline, fix it and retry. If the input or the definition is wrong, cancel the saga.',
-  },
-  hold_lost: {
-    what: 'A step succeeded after the stock hold had expired.',
-    how: 'It closes once the saga has a new hold or is cancelled. If the saga waits for you, restock and retry, or cancel.',
-  },
-  late_effect: {
-    what: 'A success came for a step that had been given up or undone.',
-    how: 'It closes once the undo has run. For a pivot, succeeded leads forward and accept lets the undos go on.',
-  },
-  unexpected_success: {
-    what: 'A success came for a command that was never issued.',
-    how: 'Find the sender, take back any real effect by hand, and accept.',
-  },
-  cancel_too_late: {
-    what: 'A cancel waited on the pivot, and the pivot succeeded.',
-    how: 'Tell the customer, offer a return, and accept.',
-    pastPivot: true,
-  },
-};
+const RESULT = "The provider's answer";
 
-const RESOLUTIONS = {
-  retry: 'Try again, with a fresh set of attempts.',
-  succeeded: 'I have seen that it happened.',
-  rejected: 'I have seen that it did not happen.',
-  accept: 'Leave things as they are, and go on.',
-};
+export const choiceOf = (saga, name) => saga.choices.find(({ choice }) => choice === name);
 
-const RECORDED = {
-  applied: (result) => `Recorded. ${result.saga_id} is ${result.state}, at version ${result.version}.`,
-  deferred: () => 'Recorded. The saga turns back only if its pivot, which is still undecided, fails.',
-};
-
-const NOT_APPLIED = {
-  version_conflict: (result) =>
-    `Nothing was changed: the saga has moved on to version ${result.version}, and is ${result.state}. Look at it again first.`,
-  too_late: () => 'Too late to cancel: the saga is past its pivot.',
-  duplicate: () => 'That is already so.',
-  stale: () => 'There is nothing left to settle: the command has its final answer.',
-  unexpected: () => 'There is nothing to settle: the command was never issued.',
-};
-
-// A note that was not recorded is offered again, so that a second look at the saga does not cost it.
-const unsentNotes = new Map();
-
-function ask(saga, { name, title, explanation, fields, fixed, style = 'primary' }) {
-  const subject = JSON.stringify([me.role, saga.saga_id, title]);
-  const note = h('textarea', { name: 'note', rows: 3, required: true, oninput: () => unsentNotes.set(subject, note.value) },
-    unsentNotes.get(subject));
-  const complaint = problem('');
-  const confirm = h(`button.${style}`, title);
-  const look = h('button.primary', { type: 'button', hidden: true, onclick: () => go(route('/saga', { id: saga.saga_id })) },
-    'See the saga as it is now');
-
-  async function onsubmit(event) {
-    event.preventDefault();
-    const answers = Object.fromEntries(new FormData(event.target));
-    confirm.disabled = true;
-    try {
-      const result = await call(name, { ...answers, ...fixed, saga_id: saga.saga_id, version: saga.version });
-      if (result.disposition in RECORDED) {
-        unsentNotes.delete(subject);
-        dialog.close();
-        toast(RECORDED[result.disposition](result));
-        reload();
-        return;
-      }
-      complaint.textContent = NOT_APPLIED[result.disposition]?.(result) ?? `The answer was "${result.disposition}".`;
-      confirm.hidden = true;
-      look.hidden = false;
-      look.focus();
-    } catch (error) {
-      complaint.textContent = error.message;
-      confirm.disabled = false;
-      confirm.focus();
-    }
-  }
-
-  const dialog = h('dialog.card', { 'aria-labelledby': 'dialog-title', onclose: () => dialog.remove() },
-    h('form', { onsubmit },
-      h('div', h('h2', { id: 'dialog-title' }, title), muted(h('span.id', saga.saga_id), ` at version ${saga.version}`)),
-      h('p', explanation),
-      fields,
-      field('Note', note, `Kept in the saga's history, under the role ${me.role}.`),
-      complaint,
-      h('div.buttons', h('button', { type: 'button', onclick: () => dialog.close() }, 'Close'), confirm, look)));
-  document.body.append(dialog);
-  dialog.showModal();
+function meanwhile(entries) {
+  const line = (entry) => h('li', h('b', eventInWords(entry).text),
+    h('small', 'by ', h('bdi', entry.actor), ', ', moment(entry.occurred_at)), noteOf(entry) && h('blockquote', noteOf(entry)));
+  return h('ul.meanwhile', entries.filter((entry, index) => noteOf(entry) || index >= entries.length - 5).map(line));
 }
 
-function actionButton(saga, name, label, describe) {
-  return me[`may_${name}`] && !me.standby && h('button', {
-    type: 'button', 'data-action': name, 'aria-label': `${label} ${saga.saga_id}`, onclick: () => ask(saga, { name, ...describe() }),
+async function send(name, saga, answers) {
+  const outcome = await decide(name, saga, answers);
+  if (!outcome.isOvertaken) return outcome;
+  return {
+    ...outcome,
+    message: `${outcome.message} Your note is kept on the saga's page until you record or discard it.`,
+    detail: meanwhile(outcome.entries),
+    next: may('note') && { label: 'Record only my note', send: ({ note }) => decide('note', saga, { note }) },
+  };
+}
+
+// describe() gives the dialog, and its prepare(answers) may check the answers and add to them.
+function actionButton(saga, name, label, describe, key = '') {
+  async function onclick() {
+    try {
+      const { prepare = (answers) => answers, ...dialog } = await describe();
+      if (document.querySelector('dialog')) return;
+      ask({ subject: saga.saga_id, ...dialog, send: (answers) => send(name, saga, prepare(answers)) });
+    } catch (error) {
+      notify(error.message, 'bad');
+    }
+  }
+  return may(name) && h('button', {
+    type: 'button', id: `${label} ${saga.saga_id} ${key}`, 'data-action': name, 'aria-label': `${label} ${saga.saga_id}`, onclick,
   }, label);
 }
 
-export const assignButton = (saga) => actionButton(saga, 'assign', 'Assign', () => ({
+export const ownerField = () => field('Owner', h('input', { name: 'owner', value: me.role, autocapitalize: 'none' }), 'Leave it empty for nobody.');
+
+export const assignButton = (saga, key) => actionButton(saga, 'assign', 'Assign', () => ({
   title: 'Assign',
   explanation: saga.owner ? ['Its owner is now ', h('bdi', saga.owner), '.'] : 'Nobody looks after this saga yet.',
-  fields: field('Owner', h('input', { name: 'owner', value: me.role }), 'Leave it empty for nobody.'),
+  fields: ownerField(),
+  prepare: (answers) => ({ ...answers, owner: answers.owner.trim() }),
+}), key);
+
+export const noteButton = (saga, label = 'Add a note') => actionButton(saga, 'note', label, () => ({
+  title: 'Add a note', explanation: 'Nothing else about the saga changes.',
 }));
 
-export const cancelButton = (saga) => !['COMPLETED', 'CANCELLED'].includes(saga.status) &&
-  actionButton(saga, 'cancel', 'Cancel saga', () => ({
-    title: 'Cancel saga',
-    explanation: 'No further step runs, and those that took effect are undone. You cannot take this back. A saga past its pivot refuses.',
-    style: 'danger',
+export const cancelButton = (saga, key) => choiceOf(saga, 'cancel')?.works && actionButton(saga, 'cancel', 'Cancel saga', () => ({
+  title: 'Cancel saga',
+  explanation: choiceOf(saga, 'cancel').effect === 'waits'
+    ? 'A step that cannot be undone may already have happened, so the cancel will wait for its outcome. If it has happened, the saga '
+      + 'goes on and nothing is refunded. Promise the customer nothing yet.'
+    : 'No further step runs, and those that took effect are undone. You cannot take this back.',
+  style: 'danger',
+}), key);
+
+export const amendButton = (saga) => choiceOf(saga, 'amend').works && actionButton(saga, 'amend', 'Amend', async () => ({
+  title: 'Amend',
+  explanation: 'Changes the order, such as its address or its card. If a step has already acted on what would change, nothing changes.',
+  fields: [
+    me.may_see_data && h('details', { open: true }, h('summary', { tabindex: -1 }, 'The input now'),
+      h('pre', { tabindex: -1 }, (await call('input', { saga_id: saga.saga_id }))[0]?.text)),
+    field('The change', jsonField('patch', { required: true, autofocus: true, placeholder: '{"address": "Busan"}' }),
+      'JSON with only the keys to change. null removes a key, and a list is replaced whole. Amounts are in minor units: 19.99 USD is 1999.'),
+  ],
+  prepare(answers) {
+    const patch = checkJson('The change', answers.patch, '{"address": "Busan"}');
+    if (patch === null || typeof patch !== 'object' || Array.isArray(patch)) {
+      throw new Error('The change must name the keys to change, as in {"address": "Busan"}.');
+    }
+    return answers;
+  },
+}));
+
+export function migrateButton(saga, versions) {
+  const others = versions.filter(({ version }) => version !== saga.definition_version);
+  const option = ({ version, defined_at, defined_by }) => h('option', { value: version },
+    `${version}${version < saga.definition_version ? ' (older)' : ''}, by ${defined_by}, ${moment(defined_at).textContent}`);
+  return choiceOf(saga, 'migrate').works && others.length > 0 && actionButton(saga, 'migrate', 'Migrate', () => ({
+    title: 'Migrate',
+    explanation: [`It runs version ${saga.definition_version} of `, h('bdi', saga.definition), '. Steps that have not run will come from the ',
+      'other version, and one that an error stopped is tried again. If that would change a step that has run, nothing changes.'],
+    fields: field('To version', h('select', { name: 'to_version' }, others.map(option))),
   }));
+}
 
-export const correctButton = (saga, command) => actionButton(saga, 'resolve', 'Correct', () => ({
+function withResult(answers, command) {
+  const result = answers.result?.trim();
+  if (result) checkJson(RESULT, result, '{"id": "pi_123"}');
+  return { ...answers, command, result };
+}
+
+const correctButton = (saga, command) => actionButton(saga, 'resolve', 'Correct', () => ({
   title: `Correct the result of ${command}`,
-  explanation: 'If a later step has stopped because this result lacks something, give the whole result. Then retry that step.',
-  fixed: { command, resolution: 'succeeded' },
-  fields: field("The provider's answer", h('textarea.id', { name: 'result', rows: 3, required: true, spellcheck: 'false' }), 'JSON.'),
-}));
+  explanation: 'If a later step has stopped because this result lacks something, give the whole result. Then try that step again.',
+  fields: field(RESULT, jsonField('result', { required: true }), 'JSON.'),
+  prepare: (answers) => withResult({ ...answers, resolution: 'succeeded' }, command),
+}), command);
 
-export const resolveButton = (saga, command, kind) => actionButton(saga, 'resolve', 'Resolve', () => {
-  const result = h('textarea.id', { name: 'result', rows: 2, disabled: true, spellcheck: 'false' });
-  const resultField = field("The provider's answer", result, 'Optional JSON, for later steps that read it.');
-  const onchange = ({ target }) => {
-    result.disabled = resultField.hidden = target.value !== 'succeeded';
-  };
-  resultField.hidden = true;
-  return {
-    title: command === '*' ? 'Resolve' : `Resolve ${command}`,
-    explanation: CASE_KINDS[kind] ? `${CASE_KINDS[kind].what} ${CASE_KINDS[kind].how}` : 'This command is still open.',
-    fixed: { command },
-    fields: [
-      h('fieldset', { onchange }, h('legend', 'Resolution'), Object.entries(RESOLUTIONS).map(([value, meaning]) =>
-        h('label.choice', h('input', { type: 'radio', name: 'resolution', value, required: true }), h('b', value), muted(meaning)))),
-      resultField,
-    ],
-  };
-});
+// `undo` is the name of the step's undo, and `kind` that of the case, if there is one.
+export function resolveButton(saga, { command, kind, undo }) {
+  const choices = workingChoices(saga.choices, command);
+  if (!choices.length) return false;
+  if (choices.every(({ effect }) => effect === 'corrects_result')) return correctButton(saga, command);
+
+  return actionButton(saga, 'resolve', 'Resolve', () => {
+    const result = jsonField('result', { rows: 2, disabled: true });
+    const resultField = field(RESULT, result, 'Optional JSON, for later steps that read it.');
+    const refusals = new Set(saga.choices.filter((choice) => choice.command === command && choice.refusal).map(({ refusal }) => refusal));
+    const onChosen = ({ choice }) => {
+      result.disabled = resultField.hidden = choice !== 'succeeded' || isUndo(command);
+    };
+    resultField.hidden = true;
+    return {
+      title: `Resolve ${commandName(command, undo)}`,
+      explanation: CASE_KINDS[kind] ? `${CASE_KINDS[kind].what} ${CASE_KINDS[kind].how}`
+        : 'This command is still open, and the saga is seeing to it. It needs nothing from you unless you know better.',
+      fields: [
+        choiceList(choices, commandName(command, undo), onChosen),
+        refusals.size > 0 && h('small', 'Why there is no other choice: ', [...refusals].join(' ')),
+        resultField,
+      ],
+      prepare: (answers) => withResult(answers, command),
+    };
+  }, `${command} ${kind}`);
+}

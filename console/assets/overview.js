@@ -1,12 +1,19 @@
 import { call } from './api.js';
-import { badge, card, count, duration, empty, h, heading, muted, plural, problem, route, stateTone, table } from './ui.js';
+import { asOfNow, count, duration, plural, words } from './format.js';
+import { failingChecks, passingChecks } from './health.js';
+import { amountOf } from './money.js';
+import { table } from './tables.js';
+import { card, empty, h, heading, muted, problem, route, stateBadge, stateTone } from './ui.js';
 
 const RANGES = [
-  { name: '15m', label: '15 minutes', bucket: '15 seconds', buckets: 60 },
-  { name: '1h', label: 'hour', bucket: '1 minute', buckets: 60 },
-  { name: '24h', label: '24 hours', bucket: '30 minutes', buckets: 48 },
-  { name: '7d', label: '7 days', bucket: '3 hours', buckets: 56, spansDays: true },
+  { name: '15m', label: '15 minutes', within: '15 minutes', bucket: '15 seconds' },
+  { name: '1h', label: 'hour', within: '1 hour', bucket: '1 minute' },
+  { name: '24h', label: '24 hours', within: '24 hours', bucket: '30 minutes' },
+  { name: '7d', label: '7 days', within: '7 days', bucket: '3 hours', spansDays: true },
 ];
+
+// The bar that was last read, which a refresh keeps.
+let pointedAt = null;
 
 const sum = (rows, key) => rows.reduce((total, row) => total + row[key], 0);
 const percent = (part, whole) => `${(100 * part) / whole}%`;
@@ -36,8 +43,10 @@ function chart(buckets, range) {
     bars[pointed]?.classList.remove('pointed');
     pointed = Math.min(Math.max(index, 0), buckets.length - 1);
     bars[pointed].classList.add('pointed');
+    pointedAt = buckets[pointed].at;
     legend.textContent = describe(buckets[pointed]);
   }
+  if (buckets.some(({ at }) => at === pointedAt)) point(buckets.findIndex(({ at }) => at === pointedAt));
   const onkeydown = ({ key }) => {
     if (key === 'ArrowLeft' || key === 'ArrowRight') point(pointed + (key === 'ArrowLeft' ? -1 : 1));
   };
@@ -53,10 +62,10 @@ function chart(buckets, range) {
 
 function backlogTable(backlog) {
   if (!backlog.length) return empty('Nothing is waiting: every saga has finished.');
-  return table({
+  return table('backlog', {
     State: (row) => h('a', { id: `backlog-${row.definition}-${row.state}`,
       href: route('/sagas', { status: row.status, definition: row.definition, state: row.state }) },
-    badge(row.state, stateTone(row))),
+    stateBadge(row)),
     Definition: (row) => h('bdi', row.definition),
     Sagas: (row) => h(`div.meter.${stateTone(row)}`, h('b', count(row.sagas)),
       h('span', h('i', { style: { width: percent(row.sagas, backlog[0].sagas) } }))),
@@ -64,27 +73,29 @@ function backlogTable(backlog) {
   }, backlog);
 }
 
-function healthCard(health) {
-  const failing = health.filter(({ ok }) => !ok).length;
-  return card('Health', failing ? badge(`${failing} failing`, 'bad') : badge('all passing', 'good'),
-    h('ul.health', health.map(({ check_name, ok, detail }) => h(`li.${ok ? 'good' : 'bad'}`,
-      h('span.mark', { role: 'img', 'aria-label': ok ? 'passing' : 'failing' }, ok ? '✓' : '!'),
-      h('b', check_name), h('span', detail)))));
+function riskCard(rows) {
+  return rows.length > 0 && card('Money at risk', muted('Whole order amounts, before any refund'), table('risk', {
+    Situation: (row) => h('a', { href: row.situation === 'in_review' ? route('/review') : route('/sagas', { status: 'in_doubt' }) },
+      words(row.situation)),
+    Amount: (row) => amountOf(row) || muted('no amount in the definition'),
+    Orders: (row) => count(row.orders),
+  }, rows));
 }
 
 export async function overviewPage(params, background) {
   const range = RANGES.find(({ name }) => name === params.range) ?? RANGES[1];
-  const { backlog, health, cases } = await call('overview', {}, background);
+  const { backlog, health, cases, at_risk } = await call('overview', {}, background);
   // A long range can run out of time, which should not hide the rest.
   const buckets = await call('throughput', range, background).catch((error) => error);
   const counted = Array.isArray(buckets);
   const [completed, cancelled] = ['completed', 'cancelled'].map((key) => (counted ? sum(buckets, key) : 0));
   const finishedTile = (label, number, status) => tile(`${label} in the last ${range.label}`, counted ? count(number) : '–',
-    number ? `${((100 * number) / (completed + cancelled)).toFixed(1)}% of those that finished` : '', route('/sagas', { status }));
+    number ? `${((100 * number) / (completed + cancelled)).toFixed(1)}% of those that finished` : '', route('/sagas', { status, within: range.within }));
   const oldest = Math.max(...backlog.map((row) => row.oldest_seconds));
 
   return [
-    heading('Overview', `As of ${new Date().toLocaleTimeString(undefined, { hourCycle: 'h23' })}`),
+    heading('Overview', `Refreshes by itself, ${asOfNow()}`),
+    failingChecks(health),
     h('div.tiles',
       tile('Unfinished sagas', count(sum(backlog, 'sagas')), backlog.length ? `The longest wait is ${duration(oldest)}` : '',
         route('/sagas', { status: 'unfinished' })),
@@ -94,11 +105,12 @@ export async function overviewPage(params, background) {
       finishedTile('Cancelled', cancelled, 'CANCELLED')),
     h('div.columns',
       h('div.stack',
+        riskCard(at_risk),
         card('Throughput',
           h('nav.segments', { 'aria-label': 'Time range' }, RANGES.map(({ name }) =>
             h('a', { id: `range-${name}`, href: route('/', { range: name }), 'aria-current': String(name === range.name) }, name))),
           counted ? chart(buckets, range) : problem(buckets.message)),
         card('Backlog by state', null, backlogTable(backlog))),
-      healthCard(health)),
+      passingChecks(health)),
   ];
 }

@@ -27,7 +27,7 @@ sub version_of {
 
 sub ids {
     my ($call, @arguments) = @_;
-    return [ map { $_->{saga_id} } @{ $console->call($ana, $call, @arguments) } ];
+    return [ map { $_->{saga_id} } @{ $console->call($ana, $call, @arguments)->{rows} } ];
 }
 
 sub is_refused {
@@ -63,12 +63,15 @@ subtest 'the command line' => sub {
 subtest 'signing in' => sub {
     my $try = sub { $console->call(undef, 'sign-in', role => $_[0], password => $_[1]) };
     is($console->call($ana, 'me')->{role}, 'ana', q{a session has the person's role, not the console's});
-    is_refused($try->('mina',    'wrong-secret'), 401, 'password authentication failed', 'a wrong password');
+    is_refused($try->('mina',    'wrong-secret'), 401, 'The role or the password is wrong', 'a wrong password');
     is_refused($try->('mina',    q{}),            400, 'Give a role and its password',   'none, though PGPASSWORD would do');
     is_refused($try->(q{},       'mina-secret'),  400, 'Give a role and its password',   'no role, though PGUSER would do');
     is_refused($try->('trusted', 'any-secret'),   401, 'did not ask for the password',   'a role that the server trusts');
     like($console->process->output, qr/asked for no password.*scram-sha-256/, 'the log says what to change');
-    is_refused($try->('x user=mina', 'mina-secret'), 401, 'for user "x user=mina"', 'a role is no connection string');
+    is_refused($try->('x user=mina', 'mina-secret'), 401, 'password is wrong', 'a role is no connection string');
+    sql('ALTER ROLE ana NOLOGIN');
+    is_refused($try->('ana', 'ana-secret'), 401, 'refused the sign-in: role "ana" is not permitted', 'another refusal has its reason');
+    sql('ALTER ROLE ana LOGIN');
     is_refused($console->call($_, 'overview'), 401, 'Sign in again', 'a call without a valid token') for undef, "$mina=";
 
     my @tokens = map { $console->sign_in('guest') } 1 .. 4;
@@ -127,7 +130,7 @@ subtest 'assign, resolve and cancel' => sub {
         my $act  = sub { $console->call(shift, $action, saga_id => $saga, version => $seen, note => "it's <i>", @rest, @_) };
         is_refused($act->($mina, note    => " \n"), 400, 'note is required',    "$action needs a note");
         is_refused($act->($mina, version => q{}),   400, 'version is required', 'and a version');
-        is_refused($act->($ana), 403, "permission denied for function saga_$action", 'and an operator');
+        is_refused($act->($ana), 403, 'Your role does not have the access', 'and an operator');
         is($act->($mina, version => $seen + 1)->{disposition}, 'version_conflict', 'another version is a conflict');
         is(version_of($saga),                                  $seen,              'nothing has changed so far');
         is($act->($mina)->{disposition},                       'applied',          'the right call is applied');
@@ -153,41 +156,33 @@ subtest 'lists' => sub {
         SELECT saga_start('trip', id) FROM unnest('{t_1, t%2, t!3, tx4}'::text[]) id;
         SELECT saga_assign('case-7', 'mina');
 SQL
-    my $saga_position = sub {
-        return (after_id => $_->{saga_id}, after_at => $_->{sorted_at}, after_finished => $_->{finished} ? 'true' : 'false');
-    };
-    my $case_position = sub {
-        return (after_id => $_->{saga_id}, after_at => $_->{opened_at}, after_command => $_->{command}, after_kind => $_->{kind});
-    };
     for my $case (
         [ 'saga_instances ORDER BY finished_at DESC, CASE WHEN NOT finished THEN (started_at, saga_id) END, saga_id DESC',
-            $saga_position, 'sagas' ],
+            'sagas' ],
         [ q{saga_instances WHERE status = 'CANCELLED' ORDER BY finished_at DESC, saga_id DESC},
-            $saga_position, 'sagas', status => 'CANCELLED' ],
-        [ q{saga_instances WHERE saga_id LIKE 'gone-%' ORDER BY saga_id},   $saga_position, 'search', prefix => 'gone-' ],
-        [ 'saga_cases WHERE closed_at IS NULL ORDER BY opened_at, saga_id', $case_position, 'cases' ],
+            'sagas', status => 'CANCELLED' ],
+        [ q{saga_instances WHERE saga_id LIKE 'gone-%' ORDER BY saga_id},   'search', beginnings => '{gone-}' ],
+        [ 'saga_cases WHERE closed_at IS NULL ORDER BY opened_at, saga_id', 'cases' ],
         )
     {
-        my ($source, $position, $call, @filter) = @{$case};
-        my (@seen, @after, $rows);
-        do {
-            $rows = $console->call($ana, $call, @filter, @after);
-            my @page = splice @{$rows}, 0, 50;
-            push @seen, map { $_->{saga_id} } @page;
-            @after = map { $position->() } $page[-1];
-        } while (@{$rows});
+        my ($source, $call, @filter) = @{$case};
+        my @pages = $console->call($ana, $call, @filter);
+        push @pages, $console->call($ana, $call, @filter, %{ $pages[-1]{next} }) while $pages[-1]{ahead} > 50;
+        my @seen = map { $_->{saga_id} } map { @{ $_->{rows} } } @pages;
         is(join("\n", @seen), sql("SELECT saga_id FROM $source"), "the pages of $call @filter have each row once, in order");
+        is_deeply([ map { $_->{ahead} + $_->{behind} } @pages ], [ (scalar @seen) x @pages ], 'each has the total');
+        is_deeply($console->call($ana, $call, @filter, %{ $pages[-1]{previous} // {} }), $pages[-2], 'and leads to the one before');
     }
-    is_deeply(ids('search', prefix => substr $_, 0, 2), [$_], "$_ is no pattern") for qw(t_1 t%2 t!3);
+    is_deeply(ids('search', beginnings => '{' . substr($_, 0, 2) . '}'), [$_], "$_ is no pattern") for qw(t_1 t%2 t!3);
     is_deeply([ sort @{ ids('sagas', @{$_}) } ], [qw(t!3 t%2 t_1 tx4)], "by @{$_}")
         for [ definition => 'trip' ], [ status => 'overdue' ], [ status => 'RUNNING' ], [ state => 'ACCEPTED' ];
     is_deeply(ids('sagas', owner => 'mina'),    ['case-7'], 'by owner');
     is_deeply(ids('cases', kind => 'conflict'), [],         'cases by kind');
-    is_deeply([ map { $_->{saga_id} } @{ $console->call($mina, 'cases', whose => 'mine') } ], ['case-7'], 'my cases');
+    is_deeply([ map { $_->{saga_id} } @{ $console->call($mina, 'cases', whose => 'mine')->{rows} } ], ['case-7'], 'my cases');
     is_deeply($console->call($ana, 'overview')->{cases}, { open => 60, unowned => 59 }, 'the overview counts them');
 
     my $cancelled = 0;
-    $cancelled += $_->{cancelled} for @{ $console->call($ana, 'throughput', bucket => '1 minute', buckets => 60) };
+    $cancelled += $_->{cancelled} for @{ $console->call($ana, 'throughput', bucket => '1 minute', within => '1 hour') };
     is($cancelled, 72, 'throughput counts each finished saga');
 };
 
@@ -212,7 +207,7 @@ subtest 'a slow call' => sub {
     is($seen->{saga}{version}, 1, 'other people sign in and are served');
     ok(!IO::Select->new($slow)->can_read(0), 'while one operator waits');
     kill 'CONT', $backend;
-    like(join(q{}, readline $slow), qr/ 504 .*lock timeout/s, 'a wait for a lock has an end');
+    like(join(q{}, readline $slow), qr/ 504 .*Another transaction was in the way/s, 'a wait for a lock has an end');
     $holder->quit;
 };
 

@@ -85,7 +85,7 @@ sub call_console {
 }
 
 my $token = call_console('sign-in', q{}, role => 'operator', password => $password)->{token};
-my $cases = poll('three cases', sub { my $open = call_console('cases', $token); @{$open} >= 3 && $open });
+my $cases = poll('three cases', sub { my $open = call_console('cases', $token)->{rows}; @{$open} >= 3 && $open });
 is_deeply(
     [ sort map {"$_->{command} $_->{kind}"} @{$cases} ],
     [ 'capture step_failed', 'payment.undo undo_failed', 'shipping conflict' ],
