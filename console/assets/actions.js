@@ -62,7 +62,7 @@ export const cancelButton = (saga, key) => choiceOf(saga, 'cancel')?.works && ac
   title: 'Cancel saga',
   explanation: choiceOf(saga, 'cancel').effect === 'waits'
     ? 'A step that cannot be undone may already have happened, so the cancel will wait for its outcome. If it has happened, the saga '
-      + 'goes on and nothing is refunded. Promise the customer nothing yet.'
+      + 'goes on and nothing is refunded. Children that can still turn back do so. Promise the customer nothing yet.'
     : 'No further step runs, and those that took effect are undone. You cannot take this back.',
   style: 'danger',
 }), key);

@@ -25,7 +25,7 @@ const undoOf = (line) => (line.kind === 'hold' ? 'release' : undoName(line.undo)
 const ifItHappened = (line) => (line.succeeded ? '' : ' It is not known whether the step itself took effect.');
 
 function stands(line) {
-  if (line.kind === 'hold') return 'The stock is set aside for this order.';
+  if (line.kind === 'hold') return 'The stock was set aside for this order.';
   if (line.action === 'refund_part') return 'This was refunded to the customer.';
   if (line.result?.status === 'requires_capture') return 'Authorized. That only reserves the money: a capture takes it.';
   return 'It took effect.';
@@ -39,7 +39,8 @@ function undone(line) {
 }
 
 function nothing(line) {
-  if (latest(line, true, 'succeeded')) return `It was never known to take effect. The ${undoOf(line)} was sent to be safe, and went through.`;
+  if (latest(line, true, 'succeeded')) return `It was never known to take effect. The ${undoOf(line)} was sent to be safe, so whatever was taken is back.`;
+  if (latest(line, true, 'resolved_succeeded')) return `It was never known to take effect. An operator says that the ${undoOf(line)} was made.`;
   if (latest(line, true, 'absent')) return `The ${undoOf(line)} found nothing to give back.`;
   if (line.kind === 'hold') return 'No stock was set aside.';
   return latest(line, false, 'rejected') ? 'It was refused.' : 'It did not take effect.';
@@ -98,7 +99,7 @@ function reasons(line, currency) {
     if (entry.event === 'rejected') return [`${what} was refused`, saidIn(entry)];
     if (entry.event === 'succeeded' && entry.disposition === 'conflict') return 'Another try was reported to have succeeded, so it may stand twice';
     if (entry !== lastFailure) return false;
-    return [`${what} ${{ unknown: 'got no clear answer', absent: 'was not found at the provider' }[entry.event] ?? 'failed'}`, saidIn(entry)];
+    return [`${what} ${{ unknown: 'got no clear answer', absent: 'was not found at the provider', retry: 'met a passing failure' }[entry.event] ?? 'failed'}`, saidIn(entry)];
   };
   return line.entries.map((entry) => [entry, describe(entry)]).filter(([, text]) => text)
     .map(([entry, text]) => h('small', moment(entry.occurred_at), ' · ', text));
@@ -131,10 +132,11 @@ export function summaryCard({ saga, input, summary, family, summarized }) {
     lines.filter(({ payload }) => payload?.amount).length > 1 && 'Steps can be about the same money, so do not add their amounts.',
     isErased && 'Its customer data was erased, so the amounts of its steps, the errors and the notes are gone.',
     !me.may_see_data && 'Your role does not see the amounts of steps, errors or notes.',
+    saga.status === 'COMPLETED' && amount && 'A return is a saga of its own, so its refund is not shown here.',
     saga.parent_id && 'This is a part of an order, whose payment may be in its parent.',
     !isWhole && 'This family is too large to sum up whole. Open the other children for theirs.',
   ].filter(Boolean);
 
-  return card('Summary', amount && h('span', muted('Order amount '), h('b', { id: 'amount' }, amount)),
+  return card('Summary', amount && h('span', muted('Amount '), h('b', { id: 'amount' }, amount)),
     h('div.summary', groups, remarks.length > 0 && h('p.hint', remarks.join(' '))));
 }

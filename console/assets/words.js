@@ -55,7 +55,7 @@ export function commandName(command, undo) {
 export const CHOICE_EFFECTS = {
   retries: { label: 'Try again', means: (it) => `Tries ${it} again, with a fresh set of attempts.` },
   holds_again: { label: 'Reserve the stock again', means: () => 'Asks for a new hold. Restock first, if it is sold out.' },
-  closes_case: { label: 'Close the case', means: (it) => `Only closes the case. Nothing about ${it} changes, and no money moves for it.` },
+  closes_case: { label: 'Close the case', means: (it) => `Closes the case, so that the saga can go on. Nothing about ${it} changes, and no money moves for it.` },
   corrects_result: { label: 'Correct the result', means: (it) => `Replaces the result of ${it} for the steps that read it.` },
   counts_as_done: {
     label: 'It happened', isRisky: true,
@@ -69,9 +69,25 @@ export const CHOICE_EFFECTS = {
     label: 'It did not happen', isRisky: true,
     means: (it) => `Records ${it} as failed, and stops trying. Choose this only if the provider confirms that it does not stand.`,
   },
+  goes_forward: {
+    label: 'Let the order go on after all', isRisky: true,
+    means: (it) => `Counts ${it}, and drops the cancellation. The later steps run, and nothing is undone.`,
+  },
+  overrules_reversal: {
+    label: 'Go on with what is left', isRisky: true,
+    means: (it) => `Counts ${it} as done, as after a goodwill refund. What the provider took back is not collected again.`,
+  },
+  confirms_reversal: {
+    label: 'Count it as failed', isRisky: true,
+    means: (it) => `Records that ${it} no longer counts. Only a saga that turns back returns what is left of it.`,
+  },
+  does_again: {
+    label: 'Do it again, in full', isDangerous: true,
+    means: (it) => `Sends ${it} anew. If it is a payment, the customer may be charged the whole amount again, on top of what is left.`,
+  },
   accepts_reversal: {
-    label: 'Go on, although it was taken back', isDangerous: true,
-    means: (it) => `Treats ${it} as settled. What the provider took back is not collected again.`,
+    label: 'Go on without it', isDangerous: true,
+    means: (it) => `Treats ${it} as settled, whatever is left of it. What the provider took back is not collected again.`,
   },
   goes_without: {
     label: 'Go on without it', isDangerous: true,

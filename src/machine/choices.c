@@ -4,6 +4,13 @@
 
 #include "transition.h"
 
+static const char *const AfterReversal[RESOLUTIONS] = {
+    [RESOLUTION_RETRY] = "does_again",
+    [RESOLUTION_SUCCEEDED] = "overrules_reversal",
+    [RESOLUTION_REJECTED] = "confirms_reversal",
+    [RESOLUTION_ACCEPT] = "accepts_reversal",
+};
+
 static Choice Works(const char *effect)
 {
     return (Choice){.works = true, .effect = effect};
@@ -28,6 +35,10 @@ static Choice JudgeResolution(const SagaPlan *plan, const Saga *saga, const Saga
     const Command *before = CommandOf(saga, event->step, event->undo);
     const Command *after = CommandOf(tried, event->step, event->undo);
 
+    if (saga->turnedBack && !tried->turnedBack)
+        return Works("goes_forward");
+    if (before->phase == PHASE_REVERSED && !event->undo && after->phase != PHASE_REVERSED)
+        return Works(AfterReversal[event->resolution]);
     if (event->resolution == RESOLUTION_RETRY)
         return Works(saga->steps[event->step].holdLost || plan->steps[event->step].kind == STEP_CONFIRM
                          ? "holds_again"
@@ -49,9 +60,7 @@ static Choice JudgeResolution(const SagaPlan *plan, const Saga *saga, const Saga
         return Works("closes_case");
     if (event->undo)
         return Works("writes_off");
-    return Works(before->phase == PHASE_SUCCEEDED  ? "leaves_standing"
-                 : before->phase == PHASE_REVERSED ? "accepts_reversal"
-                                                   : "goes_without");
+    return Works(before->phase == PHASE_SUCCEEDED ? "leaves_standing" : "goes_without");
 }
 
 static bool LetsUndosGoOn(const SagaPlan *plan, const Saga *saga, const Saga *tried)

@@ -62,7 +62,7 @@ INSERT INTO story VALUES
     ('written_off', '{payment succeeded, cancel, payment.undo =accept}', 'payment:written_off shipping:none',
      'f:already_turned_back', NULL, NULL),
     ('reversed', '{payment succeeded, payment reversed}', 'payment:taken_back shipping:under_way', 't:cancels',
-     'payment', 'retry:retries succeeded:counts_as_done rejected:counts_as_failed< accept:accepts_reversal'),
+     'payment', 'retry:does_again succeeded:overrules_reversal rejected:confirms_reversal< accept:accepts_reversal'),
     ('goodwill', '{payment succeeded, payment reversed, payment =succeeded}', 'payment:taken_back shipping:under_way',
      't:cancels', NULL, NULL),
     ('uncaptured', '{payment succeeded, shipping succeeded, capture rejected}', 'payment:stands shipping:stands capture:none',
@@ -72,7 +72,7 @@ INSERT INTO story VALUES
     ('left_open', '{payment succeeded, shipping succeeded, capture unknown, capture =accept}',
      'payment:stands shipping:stands capture:in_doubt', 'f:too_late', NULL, NULL),
     ('late', '{payment succeeded, cancel, shipping succeeded}', 'payment:undoing shipping:stands', 'f:already_turned_back',
-     'shipping', 'succeeded:counts_as_done rejected:counts_as_failed< accept:leaves_standing<'),
+     'shipping', 'succeeded:goes_forward rejected:counts_as_failed< accept:leaves_standing<'),
     ('stranger', '{capture succeeded}', 'payment:under_way capture:disputed', 't:cancels', 'capture', 'accept:closes_case'),
     ('lacking', '{payment succeeded, shipping succeeded}', 'payment:stands shipping:stands capture:none', 'f:too_late',
      'payment', 'succeeded:corrects_result');

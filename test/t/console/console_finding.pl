@@ -58,9 +58,9 @@ subtest 'filters' => sub {
 };
 
 subtest 'the tiles' => sub {
-    # One of these is in the last day and before its first whole bar, wherever the bars begin.
+    # The day's first bar is only partly in the day.
     sql(qq{SET saga.time_shift = '-$_'; SELECT saga_start('nap', 'old $_'), saga_advance('old $_', 'nap', 'succeeded')})
-        for '23:31:00', '23:50:00', '23:59:00', '24:01:00';
+        for '23:31:00', '23:50:00', '23:55:00', '24:01:00';
     $page->go('#/?range=24h');
     my $figure = sql(q{SELECT count(*) FROM saga_instances WHERE status = 'COMPLETED' AND finished_at > now() - interval '24 hours'});
     is($page->text('#tile-Completed strong'), $figure, q{the day's tile has SQL's figure});

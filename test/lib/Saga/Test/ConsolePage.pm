@@ -9,6 +9,8 @@ use parent 'Saga::Test::Browser';
 use Carp qw(croak);
 use PostgreSQL::Test::Utils;
 
+my $shift = 8;
+
 # Shows the sign-in form.  The page's own timer is stopped, so that it never refreshes under a test's hands.
 sub open_console {
     my ($class, $console) = @_;
@@ -60,9 +62,13 @@ sub find {
 
 sub tab_to {
     my ($self, $selector) = @_;
+    my $where = 'document.activeElement.matches(args[0]) ? "here"'
+        . ' : all(args[0]).some(e => document.activeElement.compareDocumentPosition(e) & 4) ? "ahead" : "behind"';
     for (1 .. 60) {
-        return if $self->evaluate('document.activeElement.matches(args[0])', $selector);
-        $self->press('Tab');
+        my $side = $self->evaluate($where, $selector);
+        return if $side eq 'here';
+        my @key = (key => 'Tab', windowsVirtualKeyCode => 9, modifiers => $side eq 'behind' ? $shift : 0);
+        $self->command('Input.dispatchKeyEvent', type => $_, @key) for qw(keyDown keyUp);
     }
     croak "Tab does not reach $selector";
 }
