@@ -5,6 +5,7 @@ use warnings;
 use List::Util              qw(sum0 uniq);
 use PostgreSQL::Test::Utils qw(slurp_file);
 use Saga::Test              qw(:all);
+use Saga::Test::Page;
 use Saga::Test::Sandbox;
 use Saga::Test::Shop;
 use Test::More;
@@ -114,24 +115,21 @@ is(analyst(q{SELECT sum(completed) + 1 FROM saga_completion WHERE definition = '
 unlike(analyst('TABLE saga_money_at_risk; TABLE saga_funnel; TABLE saga_completion; TABLE saga_effects'),
     qr/김민준|pm_card|pi_\d/, 'an analyst sees nothing of inputs or results');
 
-# Times vary, so numbers with two decimals are not compared.
-my $page = slurp_file('docs/monitoring.md');
-sub plain { my ($text) = @_; return $text =~ s/ *\b\d+[.]\d\d\b/ time/gr =~ s/ +$//mgr =~ s/\n*\z//r }
+my $page = Saga::Test::Page->new('docs/monitoring.md');
 
-my @examples = $page =~ /^```sql\n(.*?)^```\n(?:\n```text\n(.*?)^```)?/msg;
-cmp_ok(scalar @examples, '>=', 8, 'the page has its examples');
-while (my ($query, $shown) = splice @examples, 0, 2) {
-    my $printed = defined $shown ? analyst("\\a\n\\t off\n\\pset footer off\n$query") : $shop->sql($query);
-    is(plain($printed), plain($shown), $query =~ s/\n.*//sr) if defined $shown;
-}
+my $promtool = start_program([ qw(promtool check config --syntax-only), temp_file($page->take('yaml')) ]);
+is($promtool->finish, 0, q{promtool accepts the page's configuration}) or diag $promtool->output;
 
-for my $example ([ ini => qw(saga-worker --check) ], [ yaml => qw(promtool check config --syntax-only) ]) {
-    my ($language, @command) = @{$example};
-    my $check = start_program([ @command, temp_file($page =~ /^```$language\n(.*?)^```/ms) ]);
-    is($check->finish, 0, "@command accepts the page's $language") or diag $check->output;
-}
+# Times vary, so any will do.
+my ($timed) = grep { $_->{code} =~ /p95/ } $page->blocks_left;
+my $printed = analyst("\\a\n\\t off\n\\pset footer off\n" . $page->take('sql', qr/p95/));
+s/ *\d+[.]\d\d\b/ time/g for $printed, $timed->{shown};
+Saga::Test::Page::compare($timed, $printed);
 
-my $source = slurp_file('worker/monitor.c');
-is_deeply([ grep { $page !~ /`$_`/ } $source =~ /\{\s*"(saga_\w+)",\s+"[A-Z1][a-z ]/g ], [], 'the page names every metric');
+$page->follow(q{}, node_env($shop->node), PGUSER => 'analyst');
+$page->all_ran;
+
+my ($text, $source) = map { slurp_file($_) } qw(docs/monitoring.md worker/monitor.c);
+is_deeply([ grep { $text !~ /`$_`/ } $source =~ /\{\s*"(saga_\w+)",\s+"[A-Z1][a-z ]/g ], [], 'the page names every metric');
 
 $shop->finish;

@@ -108,11 +108,13 @@ like(scrape($worker), qr/^saga_worker_calls_total\S+ 20$/m, 'and so do scrapes')
 is($worker->stop, 0, 'the worker stops without it');
 is(sql("SELECT pg_terminate_backend($hanging) $monitor AND wait_event = 'PgSleep'"), 't', 'it hung all that time');
 
+my $began = time;
 $worker = start_ready_worker($node, "[monitor]\nevery = 50ms\ntimeout = 1s\n", PGUSER => 'worker');
 $worker->wait_for_output(qr/saga_backlog.*statement timeout/);
 shows($worker, 'the server ends a slow read, and the other views are read', up(0, 'default', 'backlog'), up(1, 'default', qw(health outbox)));
 sql('DROP VIEW saga_backlog; ALTER VIEW real_backlog RENAME TO saga_backlog');
 shows($worker, 'a worker can do nothing but monitor', up(1, 'default'));
+cmp_ok(time - $began, '>=', 5, 'a read of a second was followed by four of rest');
 
 subtest 'a backend that does not answer' => sub {
     my $pid = poll('the connection', sub { sql("SELECT pid $monitor AND query = 'ROLLBACK'") });
