@@ -24,6 +24,8 @@
 #define NOTE_PURGED_HOLDS                                                                                    \
     NOTE_PURGED_STOCK("SELECT unnest(skus), left_at FROM holds WHERE status = 'confirmed'")
 
+#define PACKED_AHEAD 100000 /* bounds the time of one purge */
+
 #define HAS_RANDOM_TOKEN "substr(uuid_send(saga.id_digest(saga_id)), 1, 3) <> substr(int8send(token), 1, 3)"
 #define IN_PACKS(token) "FROM saga.random_tokens WHERE span @> " token " AND " token " = ANY (tokens)"
 #define IS_UNPACKED HAS_RANDOM_TOKEN " AND (SELECT true " IN_PACKS("token") " LIMIT 1) IS NULL"
@@ -53,18 +55,26 @@ static KeptQuery leftovers[] = {
 };
 
 /*
- * No new saga gets a random token, so the first purge of one packs them all, and a lookup reads one pack.
- * Four packs of 240 fill a page.
+ * A lookup reads one pack for each time that this has packed, so it also takes the sagas that are to be
+ * purged next, and those that still run. Four packs of 240 fill a page.
  */
 static void PackRandomTokens(Value ids)
 {
-    if (RUN_SQL("SELECT FROM saga.saga WHERE saga_id = ANY ($1) AND " IS_UNPACKED " LIMIT 1", ids).count == 0)
+    QueryResult first = RUN_SQL("SELECT * FROM (SELECT finished_at FROM saga.saga WHERE saga_id = ANY ($1) "
+                                "AND " IS_UNPACKED " OFFSET 0) unpacked ORDER BY 1 LIMIT 1",
+                                ids);
+
+    if (first.count == 0)
         return;
     RUN_SQL("SELECT pg_advisory_xact_lock(hashtext($1))", TextValue("saga.random_tokens"));
-    RUN_SQL("INSERT INTO saga.random_tokens SELECT int8range(min(token), max(token), '[]'), array_agg(token) "
-            "FROM (SELECT token, (row_number() OVER (ORDER BY token) - 1) / $1 AS pack FROM saga.saga "
-            "WHERE " IS_UNPACKED ") sorted GROUP BY pack",
-            IntValue(240));
+    RUN_SQL(
+        "INSERT INTO saga.random_tokens SELECT int8range(min(token), max(token), '[]'), array_agg(token) "
+        "FROM (SELECT token, (row_number() OVER (ORDER BY token) - 1) / 240 AS pack FROM ("
+        "SELECT saga_id, token FROM saga.saga WHERE saga_id = ANY ($1) "
+        "UNION (SELECT saga_id, token FROM saga.saga WHERE finished_at >= $2 ORDER BY finished_at LIMIT $3) "
+        "UNION (SELECT saga_id, token FROM saga.saga WHERE wake_at IS NOT NULL LIMIT $3)) s "
+        "WHERE " IS_UNPACKED ") sorted GROUP BY pack",
+        ids, ResultValue(first, 0, 0), IntValue(PACKED_AHEAD));
 }
 
 static int PurgeSagas(TimestampTz cutoff, int maxCount)

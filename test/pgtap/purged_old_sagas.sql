@@ -17,6 +17,7 @@ FROM effects WHERE saga_id = 'old/1';
 SELECT saga_cancel('old/1');
 SELECT is(sum(saga_purge('0', 990)), 9900::bigint, 'then the rest') FROM generate_series(1, 10);
 
+SELECT is(count(*), 42::bigint, 'the first purge packed all the tokens, the running one''s too') FROM saga.random_tokens;
 SELECT cmp_ok(sum(pg_relation_size(t) + pg_indexes_size(t)) / 10000, '<=', 100::numeric, 'each takes at most 100 bytes')
 FROM unnest('{saga.purged_id, saga.random_tokens}'::regclass[]) t;
 SELECT throws_ok($$SELECT saga_start('purchase', 'old/17')$$, 'SG004', NULL, 'its id starts nothing');

@@ -3,7 +3,7 @@
 CREATE TABLE saga.purged_id (digest uuid PRIMARY KEY, token bigint);
 
 -- The tokens that 0.1.0 drew are wholly random. An index of them would take 30 bytes each, so their rows above have no
--- token, and all of them are kept here, purged or not, sorted and packed.
+-- token, and they are kept here instead, sorted and packed. A purge adds them ahead of time.
 CREATE TABLE saga.random_tokens (span int8range NOT NULL, tokens bigint[] NOT NULL);
 ALTER TABLE saga.random_tokens REPLICA IDENTITY FULL;
 CREATE INDEX random_tokens_span ON saga.random_tokens USING gist (span);
