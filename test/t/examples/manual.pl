@@ -24,7 +24,7 @@ export STRIPE_URL=${\ $sandbox->url}/stripe STRIPE_API_KEY=sk_test_1 STRIPE_WEBH
 cp examples/providers/stripe.conf worker.conf
 SH
 
-for my $path ('README.md', grep { !/console|monitoring/ } glob 'docs/*.md') {
+for my $path ('README.md', glob 'docs/*.md') {
     if (my $test = $own_test{$path}) {
         like(slurp_file($test), qr/Page->new\('\Q$path\E'.*->all_ran/s, "$test runs $path");
         next;

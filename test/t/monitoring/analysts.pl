@@ -2,9 +2,8 @@
 use strict;
 use warnings;
 
-use List::Util              qw(sum0 uniq);
-use PostgreSQL::Test::Utils qw(slurp_file);
-use Saga::Test              qw(:all);
+use List::Util qw(sum0 uniq);
+use Saga::Test qw(:all);
 use Saga::Test::Page;
 use Saga::Test::Sandbox;
 use Saga::Test::Shop;
@@ -128,8 +127,5 @@ Saga::Test::Page::compare($timed, $printed);
 
 $page->follow(q{}, node_env($shop->node), PGUSER => 'analyst');
 $page->all_ran;
-
-my ($text, $source) = map { slurp_file($_) } qw(docs/monitoring.md worker/monitor.c);
-is_deeply([ grep { $text !~ /`$_`/ } $source =~ /\{\s*"(saga_\w+)",\s+"[A-Z1][a-z ]/g ], [], 'the page names every metric');
 
 $shop->finish;

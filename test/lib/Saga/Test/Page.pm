@@ -1,6 +1,6 @@
 # A page of the manual, as a list of fenced blocks that a test must run.
 #
-# `follow` runs them in order, as a reader would.  A test that needs several servers calls `take` or `run_each` instead.
+# `follow` runs them in order, as a reader would.  A test that needs several servers calls `take` for each block instead.
 # Either way `all_ran` fails if a block was left over.
 package Saga::Test::Page;
 
@@ -114,19 +114,6 @@ sub compare {
     $printed = $printed =~ s/ +$//mgr =~ s/\n*\z/\n/r;
     return if is($printed, $block->{shown}, "$block->{name} prints what the page shows");
     append_to_file($ENV{MANUAL_PRINTS}, "$marker $block->{name}\n$printed") if $ENV{MANUAL_PRINTS};
-    return;
-}
-
-# Runs each block of this kind through $run, which returns what it printed.  $blur hides what varies, on both sides.
-sub run_each {
-    my ($self, $kind, $run, $blur) = @_;
-    for my $block (grep { $_->{kind} eq $kind } $self->blocks_left) {
-        my $printed = $run->($block->{code}, defined $block->{shown});
-        $block->{ran} = 1;
-        next if !defined $block->{shown};
-        $block->{shown} = $blur->($block->{shown});
-        compare($block, $blur->($printed));
-    }
     return;
 }
 
