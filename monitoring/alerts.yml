@@ -4,12 +4,12 @@ groups:
   - name: saga_ext
     rules:
       - alert: SagaNoWorker
-        expr: absent(saga_worker_database_up)
+        expr: max by (job) (up{job=~"saga-worker.*"}) == 0 or absent(up{job=~"saga-worker.*"})
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: Prometheus sees no saga-worker.
-          description: No other alert about sagas can fire. Check the workers, their metrics_listen and the scrape job.
+          description: No other alert about sagas can fire. Check the workers, their metrics_listen, and that the job's name begins with saga-worker.
 
       - alert: SagaWorkerDown
         expr: up{job=~"saga-worker.*"} == 0

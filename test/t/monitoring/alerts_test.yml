@@ -6,9 +6,9 @@ tests:
   - name: a healthy shop, with one doubt after another
     interval: 1m
     input_series:
+      - &scraped {series: 'up{job="saga-worker",instance="a"}', values: 1x200}
       - &connected {series: 'saga_worker_database_up{job="saga-worker",instance="a",database="d"}', values: 1x200}
       - &monitored {series: 'saga_monitor_up{job="saga-worker",instance="a",database="d",view="saga_health"}', values: 1x200}
-      - {series: 'up{job="saga-worker",instance="a"}', values: 1x200}
       - {series: 'saga_health_ok{job="saga-worker",instance="a",database="d",check="sweep"}', values: 1x200}
       - {series: 'saga_health_ok{job="saga-worker",instance="a",database="d",check="cases"}', values: 1x200}
       - {series: 'saga_money_at_risk_oldest_seconds{job="saga-worker",instance="a",database="d",currency="EUR",situation="in_doubt"}', values: 40x200}
@@ -36,6 +36,7 @@ tests:
   - name: one of two workers loses the database
     interval: 1m
     input_series:
+      - *scraped
       - *connected
       - *monitored
       - {series: 'saga_worker_database_up{job="saga-worker",instance="b",database="d"}', values: 0x30}
@@ -46,6 +47,7 @@ tests:
   - name: one of two shards is down
     interval: 1m
     input_series:
+      - *scraped
       - *connected
       - *monitored
       - {series: 'saga_worker_database_up{job="saga-worker",instance="a",database="e"}', values: 1x9 0x20}
@@ -58,9 +60,32 @@ tests:
           - {labels: '{alertname="SagaDatabaseUnreachable",severity="critical",database="e"}', value: 1}
           - {labels: '{alertname="SagaMonitorFailing",severity="critical",database="e"}', value: 1}
 
+  - name: one shop of two loses its only worker
+    interval: 1m
+    input_series:
+      - *scraped
+      - {series: 'up{job="saga-worker-outlet",instance="b"}', values: 0x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="SagaNoWorker",severity="critical"}', value: 1}
+          - {labels: '{alertname="SagaWorkerDown",severity="warning",instance="b"}', value: 1}
+
+  - name: the job has another name
+    interval: 1m
+    input_series:
+      - {series: 'up{job="workers",instance="a"}', values: 1x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="SagaNoWorker",severity="critical"}', value: 1}
+
   - name: no worker has a monitor
     interval: 1m
     input_series:
+      - *scraped
       - {series: 'saga_worker_database_up{job="saga-worker",instance="a",database="d"}', values: 1x200}
     promql_expr_test:
       - {expr: *firing, eval_time: 4m}
@@ -72,6 +97,7 @@ tests:
   - name: every other read fails
     interval: 1m
     input_series:
+      - *scraped
       - *connected
       - *monitored
       - {series: 'saga_monitor_up{job="saga-worker",instance="a",database="d",view="saga_backlog"}', values: 1 0 1 0 1 0 1 0 1 0 1}
@@ -84,6 +110,7 @@ tests:
   - name: one read fails
     interval: 1m
     input_series:
+      - *scraped
       - *connected
       - *monitored
       - {series: 'saga_monitor_up{job="saga-worker",instance="a",database="d",view="saga_backlog"}', values: 1x9 0 1x20}
@@ -93,6 +120,7 @@ tests:
   - name: checks fail, as two workers see, and one is of a later release
     interval: 1m
     input_series:
+      - *scraped
       - *connected
       - *monitored
       - {series: 'saga_health_ok{job="saga-worker",instance="a",database="d",check="sweep"}', values: 0x19 1x20}
@@ -112,6 +140,7 @@ tests:
   - name: money waits
     interval: 1m
     input_series:
+      - *scraped
       - *connected
       - *monitored
       - {series: 'saga_money_at_risk_oldest_seconds{job="saga-worker",instance="a",database="d",currency="EUR",situation="in_doubt"}', values: 0+60x60}
@@ -139,6 +168,7 @@ tests:
   - name: providers fail
     interval: 1m
     input_series:
+      - *scraped
       - *connected
       - *monitored
       - {series: 'saga_worker_provider_up{job="saga-worker",instance="a",queue="q"}', values: 0x20}
@@ -154,6 +184,7 @@ tests:
   - name: the database refuses reports
     interval: 1m
     input_series:
+      - *scraped
       - *connected
       - *monitored
       - {series: 'saga_worker_reports_held{job="saga-worker",instance="a",database="d"}', values: 2x20}
@@ -169,6 +200,7 @@ tests:
   - name: a webhook is given up, and much later another
     interval: 1m
     input_series:
+      - *scraped
       - *connected
       - *monitored
       - {series: 'saga_worker_webhooks_abandoned_total{job="saga-worker",instance="a",queue="q"}', values: _x10 1x100 2x20}
