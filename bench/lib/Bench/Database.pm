@@ -10,34 +10,44 @@ use Time::HiRes  qw(sleep);
 
 my %batched = (clients => 4, batch => 100);
 
-# The two races against hand-written SQL are close, and their rounds are short.
+# The races against hand-written SQL are close, and their rounds are short.
 my $close_race = 3;
+
+# Each round runs our calls of either kind, each right after its hand-written rival.
+sub race {
+    my ($rounds, $our_script, %run) = @_;
+    return in_turn($close_race * $rounds, sub {
+        my %m;
+        @m{qw(hand hand_wal)}         = run_sagas(fresh_database('handwritten'), 'workload',             %run);
+        @m{qw(ours our_wal)}          = run_sagas(fresh_database('saga_ext'),    $our_script,            %run);
+        @m{qw(exchange exchange_wal)} = run_sagas(fresh_database('saga_ext'),    'exchange',             %run);
+        ($m{hand_exchange})           = run_sagas(fresh_database('handwritten'), 'handwritten_exchange', %run);
+        return (%m, ratio => $m{ours} / $m{hand}, gain => $m{exchange} / $m{hand}, even => $m{exchange} / $m{hand_exchange});
+    });
+}
+
+sub race_rows {
+    my ($m, $calls, $how, $ratio, $gain) = @_;
+    my $times = sub { sprintf '%.2f times (%.2f to %.2f)', @{$m}{ $_[0], "least_$_[0]", "most_$_[0]" } };
+    return (
+        [ "$calls, $how", sprintf('%.0f sagas/s; hand-written %.0f', @{$m}{qw(ours hand)}), $times->('ratio'), "at least $ratio", $m->{ratio} >= $ratio ],
+        [ "`saga_exchange`, $how", sprintf('%.0f sagas/s', $m->{exchange}), $times->('gain'), "at least $gain", $m->{gain} >= $gain ],
+        [ 'The same, against a hand-written exchange', sprintf('hand-written %.0f sagas/s', $m->{hand_exchange}), $times->('even'), 'at least 1', $m->{even} >= 1 ]);
+}
 
 sub batches {
     my ($rounds, $seconds) = @_;
-    my %m = in_turn($close_race * $rounds, sub {
-        my %run = (%batched, seconds => $seconds);
-        my ($floor)           = run_sagas(fresh_database('floor'),       'floor',    %run);
-        my ($hand, $hand_wal) = run_sagas(fresh_database('handwritten'), 'workload', %run);
-        my ($ours, $our_wal)  = run_sagas(fresh_database('saga_ext'),    'many',     %run);
-        return (floor => $floor, hand => $hand, hand_wal => $hand_wal, ours => $ours, our_wal => $our_wal, ratio => $ours / $hand);
-    });
+    my %m = race($rounds, 'many', %batched, seconds => $seconds);
     return (
-        [ '`_many` calls, batches of 100', sprintf('%.0f sagas/s; hand-written %.0f; %.0f%% of the floor', @m{qw(ours hand)}, 100 * $m{ours} / $m{floor}),
-            sprintf('%.2f times (%.2f to %.2f)', @m{qw(ratio least_ratio most_ratio)}), 'at least 1.5', $m{ratio} >= 1.5 ],
-        [ 'WAL a saga, batched', sprintf('hand-written %.1f kB', $m{hand_wal} / 1000), sprintf('%.1f kB', $m{our_wal} / 1000), 'at most 6', $m{our_wal} <= 6000 ]);
+        race_rows(\%m, '`_many` calls', 'batches of 100', 1.7, 2.3),
+        [ 'WAL a saga, `_many` calls', sprintf('hand-written %.1f kB', $m{hand_wal} / 1000), sprintf('%.1f kB', $m{our_wal} / 1000), 'at most 6', $m{our_wal} <= 6000 ],
+        [ 'WAL a saga, `saga_exchange`', 'in batches', sprintf('%.2f kB', $m{exchange_wal} / 1000), 'at most 4.5', $m{exchange_wal} <= 4500 ]);
 }
 
 sub single {
     my ($rounds, $seconds) = @_;
-    my %m = in_turn($close_race * $rounds, sub {
-        my %run = (clients => 8, batch => 1, seconds => $seconds);
-        my ($hand) = run_sagas(fresh_database('handwritten'), 'workload', %run);
-        my ($ours) = run_sagas(fresh_database('saga_ext'),    'workload', %run);
-        return (hand => $hand, ours => $ours, ratio => $ours / $hand);
-    });
-    return [ 'One call a commit, 8 clients', sprintf('%.0f sagas/s; hand-written %.0f', @m{qw(ours hand)}),
-        sprintf('%.2f times (%.2f to %.2f)', @m{qw(ratio least_ratio most_ratio)}), 'at least 1.0', $m{ratio} >= 1 ];
+    my %m = race($rounds, 'workload', clients => 8, batch => 1, seconds => $seconds);
+    return race_rows(\%m, 'Single calls', 'one saga a commit', 1.1, 1.5);
 }
 
 # Returns the rate over the whole run, and over its last twelfth.
@@ -65,7 +75,7 @@ sub snapshot {
     });
     return [ "With a REPEATABLE READ snapshot open for $run{seconds} s",
         sprintf('%.0f sagas/s, and %.0f in the last %d s; without it %.0f', @m{qw(held at_end)}, $seconds, $m{free}),
-        sprintf('%.0f%% (%.0f to %.0f)', @m{qw(percent least_percent most_percent)}), 'at least 70%', $m{percent} >= 70 ];
+        sprintf('%.0f%% (%.0f to %.0f)', @m{qw(percent least_percent most_percent)}), 'at least 85%', $m{percent} >= 85 ];
 }
 
 sub define_sale {

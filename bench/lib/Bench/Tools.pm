@@ -51,7 +51,7 @@ sub define {
     return sql($database, "SELECT saga_define('$name', '${\ encode_json($definition)}')");
 }
 
-# The system is saga_ext, handwritten or floor.
+# The system is saga_ext, handwritten or empty.
 sub fresh_database {
     my ($system, $database) = @_;
     $database //= 'bench';
@@ -62,7 +62,6 @@ sub fresh_database {
             "SELECT saga_define('bench', '${\ slurp('bench/bench.json')}')"
         ],
         handwritten => [ slurp('bench/handwritten.sql') ],
-        floor       => ['CREATE TABLE floor (id text, version int, detail jsonb, PRIMARY KEY (id, version))'],
         empty       => [],
     );
     sql('postgres', 'SET client_min_messages = error', "DROP DATABASE IF EXISTS $database (FORCE)", "CREATE DATABASE $database");
@@ -97,10 +96,7 @@ sub pgbench {
 # Returns finished sagas a second, and the bytes of WAL for each.
 sub run_sagas {
     my ($database, $script, %options) = @_;
-    my $finished =
-        $script eq 'floor'
-        ? 'SELECT count(*) FROM floor WHERE version = 7'
-        : q{SELECT count(*) FROM saga_instances WHERE status = 'COMPLETED'};
+    my $finished = q{SELECT count(*) FROM saga_instances WHERE status = 'COMPLETED'};
     my $before = sql($database, $finished);
     my $wal    = sql($database, 'SELECT pg_current_wal_lsn()');
     my $began  = time;
