@@ -106,6 +106,13 @@ static const struct reply_case {
      "{" STEP ", 'outcome':'unknown'}", NULL},
     {"native: an undo may be rejected", NATIVE, "{" UNDO ", 'outcome':'rejected'}", "{}",
      "{" UNDO ", 'outcome':'rejected'}", NULL},
+    {"native: an event id may be a number", NATIVE, "{" SUCCEEDED ", 'event_id':7}", "{}",
+     "{" SUCCEEDED ", 'event_id':7}", NULL},
+    {"native: but not one that may have been rounded", NATIVE, "{" SUCCEEDED ", 'event_id':9007199254740992}",
+     "{}", NULL, "event_id"},
+    {"native: nor an object", NATIVE, "{" SUCCEEDED ", 'event_id':{}}", "{}", NULL, "event_id"},
+    {"native: a fraction is no echo of a key", NATIVE, "{" SUCCEEDED ", 'idempotency_key':1.5}", "{}",
+     "{" SUCCEEDED "}", NULL},
     {"native: no such outcome", NATIVE, "{" STEP ", 'outcome':'ok'}", "{}", NULL, "outcome"},
     {"native: no command", NATIVE, "{'saga_id':'BK-1', 'outcome':'succeeded'}", "{}", NULL, "command"},
 };

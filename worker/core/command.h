@@ -1,4 +1,4 @@
-/* What comes from saga_claim() and what goes to saga_advance(). */
+/* What comes from saga_exchange(), and what goes to it. */
 #pragma once
 
 #include "common/secrets.h"
@@ -6,7 +6,6 @@
 /* What a claim selects for each command, so that its JSON need not be parsed. */
 enum command_column {
     COLUMN_TEXT,
-    COLUMN_PAYLOAD,
     COLUMN_SAGA_ID,
     COLUMN_COMMAND,
     COLUMN_STEP,
@@ -18,6 +17,7 @@ enum command_column {
     COLUMN_UNDO,
     COLUMN_MAY_RETRY,
     COLUMN_ATTEMPT,
+    COLUMN_PAYLOAD,
     COMMAND_COLUMNS,
 };
 
@@ -82,7 +82,7 @@ const char *outcome_name(enum outcome outcome);
 bool outcome_parse(const char *name, enum outcome *outcome);
 
 /*
- * An element of saga_advance_many(). Takes over `result`, which may be NULL. Add "attempt",
+ * A report from outside, with the argument names of saga_advance(). Takes over `result`, which may be NULL. Add "attempt",
  * "idempotency_key" and "event_id" with json_object_set_new().
  */
 json_t *report_new(const char *saga_id, const char *command, enum outcome outcome, json_t *result);

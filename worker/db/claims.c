@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "queue/queue.h"
+#include "statement.h"
 
 #define SMALLEST_HALF 32 /* below this, a commit costs more than the overlap gains */
 #define POLL_MS 20
@@ -33,9 +34,9 @@ struct claims *claims_open(const struct database *database, void (*wake)(void *u
 }
 
 /* A report may issue the next step in any queue, so with reports every queue is asked. */
-int64_t claims_reserve(struct claims *claims, size_t queue, int64_t most, bool with_reports)
+int64_t claims_reserve(struct claims *claims, size_t queue, int64_t most, int64_t reports)
 {
-    if (worker_is_draining || !claims->database->answers || (claims->queues[queue].empty && !with_reports))
+    if (worker_is_draining || !claims->database->answers || (claims->queues[queue].empty && reports == 0))
         return 0;
 
     int64_t share = (queues[queue].concurrency - 1) / (int64_t)database_count + 1;
@@ -43,7 +44,9 @@ int64_t claims_reserve(struct claims *claims, size_t queue, int64_t most, bool w
 
     /* Half at a time, so that the database works on one batch while the provider has the other. */
     int64_t half = MIN(share, MAX((share + 1) / 2, SMALLEST_HALF));
-    int64_t count = MIN(MIN(room, half), most);
+
+    /* But room for each report's next command, which then never waits in the database's queue. */
+    int64_t count = MIN(MIN(room, MAX(half, MIN(reports, share))), most);
 
     claims->queues[queue].empty &= count == 0;
     queues[queue].reserved += count;
@@ -64,16 +67,9 @@ void claims_release(const int64_t *asked)
 
 void claims_take(struct claims *claims, int64_t *asked, const struct pg_reply *reply, int row)
 {
-    for (; row < PQntuples(reply->rows); row++) {
-        struct queue *queue = queue_find(PQgetvalue(reply->rows, row, 0));
-        const char *lease_ms = PQgetvalue(reply->rows, row, 1 + COMMAND_COLUMNS);
-        const char *columns[COMMAND_COLUMNS + 1] = {0};
-
-        for (int i = 0; i < COMMAND_COLUMNS; i++)
-            columns[i] = PQgetvalue(reply->rows, row, 1 + i);
+    for (const struct queue *queue; (queue = statement_deliver(reply, row, claims->database)); row++) {
         claims->empty_wakeups = 0;
         asked[queue - queues]--;
-        queue_accept(queue, claims->database, columns, reply->sent_ms + strtoll(lease_ms, NULL, 10));
     }
     for (size_t i = 0; i < queue_count; i++)
         claims->queues[i].empty |= asked[i] > 0;

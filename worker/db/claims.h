@@ -10,8 +10,11 @@ struct claims;
 /* `wake` is called when there may be commands to claim. */
 struct claims *claims_open(const struct database *database, void (*wake)(void *unused));
 
-/* How many to ask for, up to `most`. Their room in the queue stays reserved until claims_release(). */
-int64_t claims_reserve(struct claims *claims, size_t queue, int64_t most, bool with_reports);
+/*
+ * How many to ask for, up to `most`, in a statement that has so many reports. Their room in the queue stays
+ * reserved until claims_release().
+ */
+int64_t claims_reserve(struct claims *claims, size_t queue, int64_t most, int64_t reports);
 void claims_release(const int64_t *asked);
 
 /* Hands the commands from `row` on to their queues. `asked` is by queue. */

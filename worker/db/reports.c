@@ -23,52 +23,89 @@ struct submission *submission_new(size_t copies, bool is_repeat, report_callback
     return NEW(struct submission, .unsettled = copies, .is_repeat = is_repeat, .done = done, .arg = arg);
 }
 
-static void encode(struct report *report, const json_t *element)
+/* Only the result is scrubbed: an id may well contain a masked value, such as a tenant's name from a header.
+ */
+static void set_result(struct report *report, const json_t *result)
 {
-    const json_t *result = json_object_get(element, "result");
-    bool is_data = word_in(json_text_at(element, "outcome"), "succeeded pending");
-    json_t *scrubbed = json_copy((json_t *)element);
+    g_clear_pointer(&report->fields[FIELD_RESULT], free);
+    if (!result || json_is_null(result))
+        return;
 
-    /* Only the result: an id may well contain a masked value, such as a tenant's name from a header. */
-    if (result)
-        json_object_set_new(scrubbed, "result", json_scrubbed(result, is_data));
-    if (result && is_data && !json_equal(result, json_object_get(scrubbed, "result")))
-        log_event(LEVEL_WARN, "a credential was masked in a result", "saga_id",
-                  json_text_at(element, "saga_id"), "command", json_text_at(element, "command"));
-    free(report->text);
-    report->text = json_take_text(scrubbed);
+    bool is_data = word_in(report->fields[FIELD_OUTCOME], "succeeded pending");
+    json_t *scrubbed = json_scrubbed(result, is_data);
+
+    if (is_data && !json_equal(result, scrubbed))
+        log_event(LEVEL_WARN, "a credential was masked in a result", "saga_id", report->fields[FIELD_SAGA_ID],
+                  "command", report->fields[FIELD_COMMAND]);
+    report->fields[FIELD_RESULT] = json_take_text(scrubbed);
 }
 
-struct report *report_encode(const json_t *element, struct submission *submission)
+struct report *report_of_command(const struct command *command, enum outcome outcome, const json_t *result,
+                                 int64_t retry_after_ms)
 {
+    struct report *report = g_new0(struct report, 1);
+
+    report->fields[FIELD_SAGA_ID] = g_strdup(command->saga_id);
+    report->fields[FIELD_COMMAND] = g_strdup(command->command);
+    report->fields[FIELD_OUTCOME] = g_strdup(outcome_name(outcome));
+    report->fields[FIELD_ATTEMPT] = g_strdup_printf("%lld", (long long)command->attempt);
+    report->fields[FIELD_IDEMPOTENCY_KEY] = g_strdup(command->idempotency_key);
+    if (retry_after_ms > 0)
+        report->fields[FIELD_RETRY_AFTER] =
+            g_strdup_printf("%.3f seconds", (double)MIN(retry_after_ms, LONGEST_RETRY_AFTER_MS) / 1000);
+    set_result(report, result);
+    return report;
+}
+
+struct report *report_of_submission(const json_t *element, struct submission *submission)
+{
+    static const char *const names[REPORT_FIELDS] = {[FIELD_SAGA_ID] = "saga_id",
+                                                     [FIELD_COMMAND] = "command",
+                                                     [FIELD_OUTCOME] = "outcome",
+                                                     [FIELD_ATTEMPT] = "attempt",
+                                                     [FIELD_IDEMPOTENCY_KEY] = "idempotency_key",
+                                                     [FIELD_EVENT_ID] = "event_id",
+                                                     [FIELD_RETRY_AFTER] = "retry_after"};
     struct report *report = NEW(struct report, .submission = submission);
 
-    encode(report, element);
+    for (int i = 0; i < REPORT_FIELDS; i++) {
+        const json_t *value = names[i] ? json_object_get(element, names[i]) : NULL;
+
+        if (json_is_text(value))
+            report->fields[i] = g_utf8_make_valid(json_string_value(value), json_string_length(value));
+        else if (value && !json_is_null(value))
+            report->fields[i] = json_to_text(value);
+    }
+    set_result(report, json_object_get(element, "result"));
     return report;
+}
+
+static size_t size_of(const struct report *report)
+{
+    size_t size = 0;
+
+    for (int i = 0; i < REPORT_FIELDS; i++)
+        size += report->fields[i] ? strlen(report->fields[i]) : 0;
+    return size;
 }
 
 bool report_shorten(struct report *report, const char *refusal)
 {
     /* A small report from outside is refused for what it names, as it is by every shard but one. */
-    if (report->shortened || (report->submission && strlen(report->text) < SMALL_REPORT_BYTES))
+    if (report->shortened || (report->submission && size_of(report) < SMALL_REPORT_BYTES))
         return false;
 
-    json_auto_t *element = json_from_bytes(report->text, -1);
+    json_auto_t *result = error_result("the result could not be stored: %s", refusal);
 
     report->shortened = true;
-    if (element) {
-        json_object_set_new(element, "result", error_result("the result could not be stored: %s", refusal));
-        encode(report, element);
-    }
+    set_result(report, result);
     return true;
 }
 
 void report_log(const struct report *report, const char *message, const char *disposition, const char *error)
 {
-    json_auto_t *element = json_from_bytes(report->text, -1);
-
-    log_event(LEVEL_WARN, message, "saga_id", json_text_at(element, "saga_id"), "command",
-              json_text_at(element, "command"), "outcome", json_text_at(element, "outcome"), "disposition",
+    log_event(LEVEL_WARN, message, "saga_id", report->fields[FIELD_SAGA_ID], "command",
+              report->fields[FIELD_COMMAND], "outcome", report->fields[FIELD_OUTCOME], "disposition",
               disposition, "error", error);
 }
 
@@ -114,7 +151,8 @@ void report_settle(struct report *report, enum report_status fate, const char *d
         settle_copy(report, fate, detail);
     else
         conclude(report, fate, detail);
-    free(report->text);
+    for (int i = 0; i < REPORT_FIELDS; i++)
+        free(report->fields[i]);
     free(report);
 }
 
@@ -131,15 +169,10 @@ void reports_refuse_submitted(GQueue *list, const char *why)
     }
 }
 
-char *reports_batch(GQueue *list, size_t most, GQueue *batch)
+void reports_batch(GQueue *list, size_t most, GQueue *batch)
 {
-    GString *array = g_string_new("[");
-
-    while (list->head && batch->length < most && array->len < MAX_BATCH_BYTES) {
-        struct report *report = g_queue_pop_head(list);
-
-        g_string_append_printf(array, "%s%s", batch->head ? "," : "", report->text);
-        g_queue_push_tail(batch, report);
+    for (size_t size = 0; list->head && batch->length < most && size < MAX_BATCH_BYTES;) {
+        size += size_of(list->head->data);
+        g_queue_push_tail(batch, g_queue_pop_head(list));
     }
-    return g_string_free(g_string_append_c(array, ']'), false);
 }

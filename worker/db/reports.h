@@ -1,4 +1,4 @@
-/* Reports on their way to saga_advance_many(). */
+/* Reports on their way to saga_exchange(). */
 #pragma once
 
 #include "core/command.h"
@@ -28,8 +28,21 @@ void report_submit(const void *origin, const json_t *report, bool is_repeat, rep
 /* A report from outside, of which each database gets a copy. */
 struct submission;
 
+/* In the order of saga_exchange's arrays. */
+enum report_field {
+    FIELD_SAGA_ID,
+    FIELD_COMMAND,
+    FIELD_OUTCOME,
+    FIELD_RESULT,
+    FIELD_ATTEMPT,
+    FIELD_IDEMPOTENCY_KEY,
+    FIELD_EVENT_ID,
+    FIELD_RETRY_AFTER,
+    REPORT_FIELDS,
+};
+
 struct report {
-    char *text; /* an element of saga_advance_many's argument */
+    char *fields[REPORT_FIELDS]; /* as PostgreSQL reads them; NULL if not given */
     struct source *home;
     int failures; /* of statements that carried it, in a row */
     int holds;
@@ -40,7 +53,9 @@ struct report {
 };
 
 struct submission *submission_new(size_t copies, bool is_repeat, report_callback *done, void *arg);
-struct report *report_encode(const json_t *element, struct submission *submission);
+struct report *report_of_submission(const json_t *element, struct submission *submission);
+struct report *report_of_command(const struct command *command, enum outcome outcome, const json_t *result,
+                                 int64_t retry_after_ms);
 
 /* Replaces a result that the database may have refused, so that the outcome is kept. False if that cannot
  * help. */
@@ -55,5 +70,5 @@ void report_settle(struct report *report, enum report_status fate, const char *d
 /* Settles the reports from outside as unavailable: their senders keep them, so we need not. */
 void reports_refuse_submitted(GQueue *list, const char *why);
 
-/* Moves up to `most` reports, and a few megabytes at most, into `batch`. Returns them as a JSON array. */
-char *reports_batch(GQueue *list, size_t most, GQueue *batch);
+/* Moves up to `most` reports, and a few megabytes at most, into `batch`. */
+void reports_batch(GQueue *list, size_t most, GQueue *batch);

@@ -9,6 +9,7 @@
 #include "common/log.h"
 #include "core/metrics.h"
 #include "queue/queue.h"
+#include "statement.h"
 
 #include <unistd.h>
 
@@ -23,29 +24,6 @@
 #define LONGEST_HOLD_MS 5000
 #define HOLDS_BEFORE_WARNING 5
 #define TRIES_IN_A_BATCH 3
-
-/*
- * The rows are: whether it ran and the database's state, one for each report, then one for each command. The
- * lease is measured from the statement's start on the engine's own clock, which is later than our sending it,
- * so we err on the short side. A command's row is its queue, each command_column, and that lease.
- */
-#define NO_COMMAND                                                                                           \
-    "NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL::bool, NULL::bool, NULL::bigint, NULL::float8"
-#define IF_READY " WHERE (SELECT state = 'ready' FROM readiness)"
-static const char round_trip_sql[] =
-    "WITH readiness AS MATERIALIZED (SELECT CASE WHEN current_setting('transaction_read_only')::bool"
-    "  THEN 'read only'"
-    "  WHEN pg_try_advisory_xact_lock($4::bigint) THEN 'ready' ELSE 'stuck' END AS state,"
-    "  set_config('lock_timeout', $5::text, true), " REPORTING_SETTINGS ")"
-    " SELECT state, saga_is_active()::text, CASE WHEN $6::bool THEN saga_installation() END, " NO_COMMAND
-    " FROM readiness"
-    " UNION ALL SELECT disposition, reason, NULL, " NO_COMMAND " FROM saga_advance_many($1::jsonb)" IF_READY
-    " UNION ALL SELECT c.queue, to_json(c)::text, coalesce(c.payload::text, 'null'),"
-    " c.saga_id, c.command, c.step, c.action, c.effect_id,"
-    "  c.idempotency_key, c.meta ->> 'traceparent', c.mode, c.undo, c.may_retry, c.attempt,"
-    "  floor(1000 * date_part('epoch', c.expires_at - (statement_timestamp()"
-    "  + " TIME_SHIFT ")))"
-    " FROM jsonb_each_text($2::jsonb) q, saga_claim(ARRAY[q.key], q.value::int, $3::text) c" IF_READY;
 
 /*
  * Where reports come from: a queue's calls, its webhooks, a Kafka consumer. A function step runs inside the
@@ -165,16 +143,15 @@ static void on_answer(struct connection *connection, struct source *source, cons
 {
     struct sender *sender = source->sender;
     bool any_stuck = false;
-    int row = 1;
+    int row = 0;
 
-    database_note_state(sender->database, text_equal(PQgetvalue(reply->rows, 0, 1), "true"),
-                        PQgetvalue(reply->rows, 0, 2));
+    statement_note_state(reply, sender->database);
 
     /* A report may issue the next step in any queue, and a slow statement has not asked them all. */
     if (connection->batch.head && !connection->awaited)
         claims_expect_work(sender->claims);
     for (struct report *report; (report = g_queue_pop_head(&connection->batch)); row++)
-        take_disposition(source, report, PQgetvalue(reply->rows, row, 0), PQgetvalue(reply->rows, row, 1));
+        take_disposition(source, report, statement_disposition(reply, row), statement_reason(reply, row));
     source->failures = 0;
     source->stuck = false;
     FOR_EACH (struct source, each, sender->sources)
@@ -285,22 +262,22 @@ static void on_reply(void *arg, const struct pg_reply *reply)
 {
     struct connection *connection = arg;
     struct source *source = connection->source;
-    const char *state = reply->rows ? PQgetvalue(reply->rows, 0, 0) : NULL;
+    enum statement_state state = statement_state(reply);
 
     if (timer_running(&connection->slow_timer))
         claims_release(connection->asked);
     timer_stop(&connection->slow_timer);
     source->sender->database->answers = reply->rows || *reply->sqlstate;
-    metric_add(&round_trips, 1, source->sender->database->name, text_equal(state, "ready") ? "ok" : "error");
+    metric_add(&round_trips, 1, source->sender->database->name, state == STATEMENT_RAN ? "ok" : "error");
     if (reply->sent)
         adapt_batch_size(source, connection->batch.length, clock_ms() - reply->sent_ms);
 
-    if (text_equal(state, "ready")) {
+    if (state == STATEMENT_RAN) {
         on_answer(connection, source, reply);
-    } else if (text_equal(state, "stuck")) {
+    } else if (state == STATEMENT_STUCK) {
         source->stuck = true;
         on_unavailable(connection, source, PG_STILL_RUNNING, false);
-    } else if (state || text_equal(reply->sqlstate, READ_ONLY)) {
+    } else if (state == STATEMENT_READ_ONLY) {
         on_read_only(connection, source);
     } else if (*reply->sqlstate) {
         on_error(connection, source, reply);
@@ -330,11 +307,11 @@ static struct source *source_of(struct sender *sender, const void *origin)
     return add_source(sender, origin, MAX_BATCH);
 }
 
-/* Fills `asked`, by queue, for a statement of this source. Returns {queue: how many}. */
-static json_t *plan_claims(const struct source *source, bool with_reports, int64_t *asked)
+/* Fills `asked`, by queue, for a statement of this source. Returns whether it asks for any. */
+static bool plan_claims(const struct source *source, int64_t reports, int64_t *asked)
 {
     struct sender *sender = source->sender;
-    json_t *wanted = json_object();
+    bool any = false;
 
     for (size_t i = 0; i < queue_count; i++) {
         const struct source *own = source_of(sender, &queues[i]);
@@ -342,12 +319,12 @@ static json_t *plan_claims(const struct source *source, bool with_reports, int64
         /* A queue takes no work while its outcomes cannot be recorded, and waits for no other's statement. */
         bool blocked = own->busy || own->stuck || own->waiting.length >= own->most || own->held >= MAX_HELD ||
                        (source->slow && source != own && source != sender->claims_only);
+        size_t most = MIN(own->most, MAX(MAX_CLAIMS / queue_count, 1));
 
-        asked[i] = blocked ? 0 : claims_reserve(sender->claims, i, own->most, with_reports);
-        if (asked[i])
-            json_object_set_new(wanted, queues[i].name, json_integer(asked[i]));
+        asked[i] = blocked ? 0 : claims_reserve(sender->claims, i, most, reports);
+        any |= asked[i] > 0;
     }
-    return wanted;
+    return any;
 }
 
 static struct connection *idle_connection(struct sender *sender)
@@ -357,9 +334,8 @@ static struct connection *idle_connection(struct sender *sender)
             return connection;
 
     struct connection *connection =
-        NEW(struct connection, pg_open(sender->database->settings), .asked = g_new0(int64_t, queue_count));
+        NEW(struct connection, statement_connect(sender->database), .asked = g_new0(int64_t, queue_count));
 
-    pg_expect_often(connection->pg, round_trip_sql);
     sender->connections = g_slist_append(sender->connections, connection);
     return connection;
 }
@@ -376,28 +352,28 @@ static bool send_statement(struct source *source, bool anyway)
 {
     struct sender *sender = source->sender;
     struct connection *connection = idle_connection(sender);
-    g_autofree char *reports = reports_batch(&source->waiting, source->most, &connection->batch);
-    json_auto_t *wanted = plan_claims(source, connection->batch.head, connection->asked);
-    bool claims = json_object_size(wanted) > 0;
+
+    reports_batch(&source->waiting, source->most, &connection->batch);
+
+    bool claims = plan_claims(source, connection->batch.length, connection->asked);
 
     if (claims || connection->batch.head || anyway) {
-        g_autofree char *text = json_to_text(wanted);
-
         /* An isolated report that meets a lock makes way quickly, since most behind it will work. */
-        const char *params[] = {reports,
-                                text,
-                                worker_name,
-                                source->lock_key,
-                                source == sender->isolated ? "50ms" : "1s",
-                                should_identify(sender->database) ? "t" : "f"};
+        struct statement statement = {.reports = &connection->batch,
+                                      .asked = connection->asked,
+                                      .worker = worker_name,
+                                      .lock_key = source->lock_key,
+                                      .lock_timeout = source == sender->isolated ? "50ms" : "1s",
+                                      .identifies = should_identify(sender->database)};
         bool may_run_long =
             connection->batch.head && !((struct report *)connection->batch.head->data)->submission;
 
         connection->source = source;
         connection->awaited = !source->slow;
         source->busy = true;
-        pg_query(connection->pg, round_trip_sql, G_N_ELEMENTS(params), params,
-                 clock_ms() + (may_run_long ? REPORTS_TIMEOUT_MS : ANSWER_TIMEOUT_MS), on_reply, connection);
+        statement_send(connection->pg, &statement,
+                       clock_ms() + (may_run_long ? REPORTS_TIMEOUT_MS : ANSWER_TIMEOUT_MS), on_reply,
+                       connection);
         timer_start(&connection->slow_timer, SLOW_MS, on_slow, connection);
         if (!goes_singly(source))
             timer_start(&sender->heartbeat, HEARTBEAT_MS, schedule_sending, NULL);
@@ -465,10 +441,11 @@ static void add_report(struct sender *sender, const void *origin, struct report 
     schedule_sending(NULL);
 }
 
-static void report_call(const struct call *call, json_t *report)
+static void report_call(const struct call *call, enum outcome outcome, json_t *result, int64_t retry_after_ms)
 {
-    add_report(&senders[call->database - databases], call->queue, report_encode(report, NULL));
-    json_decref(report);
+    add_report(&senders[call->database - databases], call->queue,
+               report_of_command(&call->command, outcome, result, retry_after_ms));
+    json_decref(result);
 }
 
 void report_submit(const void *origin, const json_t *report, bool is_repeat, report_callback *done, void *arg)
@@ -476,7 +453,7 @@ void report_submit(const void *origin, const json_t *report, bool is_repeat, rep
     struct submission *submission = submission_new(database_count, is_repeat, done, arg);
 
     for (size_t i = 0; i < database_count; i++)
-        add_report(&senders[i], origin, report_encode(report, submission));
+        add_report(&senders[i], origin, report_of_submission(report, submission));
 }
 
 static bool start(void)

@@ -27,7 +27,7 @@ static struct metric in_flight = {"saga_worker_calls_in_flight", "Calls under wa
 struct queue *queues;
 size_t queue_count;
 
-static void (*send_report)(const struct call *call, json_t *report);
+static call_reporter *record;
 static void (*announce_room)(void *unused);
 
 static void start_ready_calls(void *arg);
@@ -83,20 +83,6 @@ void queue_schedule(struct queue *queue)
 static int64_t sparing_delay_ms(const struct call *call)
 {
     return call->command.lookup ? 0 : breaker_delay_ms(&call->queue->breaker, call);
-}
-
-static void record(const struct call *call, enum outcome outcome, json_t *result, int64_t retry_after_ms)
-{
-    const struct command *command = &call->command;
-    json_t *report = report_new(command->saga_id, command->command, outcome, result);
-
-    json_object_set_new(report, "attempt", json_integer(command->attempt));
-    json_object_set_new(report, "idempotency_key", json_string(command->idempotency_key));
-    if (retry_after_ms > 0)
-        json_object_set_new(
-            report, "retry_after",
-            json_sprintf("%.3f seconds", (double)MIN(retry_after_ms, LONGEST_RETRY_AFTER_MS) / 1000));
-    send_report(call, report);
 }
 
 /* A result may hold a customer's data, so only our own error text and the HTTP status are logged. */
@@ -262,9 +248,9 @@ void queues_open(const struct transport *(*choose_transport)(const struct sectio
     }
 }
 
-void queues_report_to(void (*report)(const struct call *call, json_t *report), void (*on_room)(void *unused))
+void queues_report_to(call_reporter *report, void (*on_room)(void *unused))
 {
-    send_report = report;
+    record = report;
     announce_room = on_room;
 }
 

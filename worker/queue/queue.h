@@ -29,8 +29,12 @@ extern size_t queue_count;
 
 void queues_open(const struct transport *(*choose_transport)(const struct section *section));
 
-/* `report` takes over each outcome. `on_room` hears that a queue may have room again. */
-void queues_report_to(void (*report)(const struct call *call, json_t *report), void (*on_room)(void *unused));
+/* Takes over `result`, which may be NULL. `retry_after_ms` is 0 for none. */
+typedef void call_reporter(const struct call *call, enum outcome outcome, json_t *result,
+                           int64_t retry_after_ms);
+
+/* `report` is given each outcome. `on_room` hears that a queue may have room again. */
+void queues_report_to(call_reporter *report, void (*on_room)(void *unused));
 
 bool queues_busy(void);
 struct queue *queue_find(const char *name);

@@ -4,6 +4,8 @@
 
 #include <inttypes.h>
 
+#define MAX_EXACT_DOUBLE ((INT64_C(1) << 53) - 1)
+
 bool topic_name_valid(const char *name)
 {
     return g_regex_match_simple("^[A-Za-z0-9._-]{1,249}\\z", name, G_REGEX_RAW, 0) && !word_in(name, ". ..");
@@ -74,7 +76,9 @@ json_t *command_headers(const struct command *command, const char *type_id)
 static void add_echoes(json_t *report, const json_t *attempt_field, json_t *key_field, const json_t *headers)
 {
     int64_t attempt = attempt_echoed(attempt_field);
-    json_t *key = json_string_length(key_field) ? key_field : json_object_get(headers, KEY_HEADER);
+    json_t *key = json_is_text(key_field) && json_string_length(key_field)
+                      ? key_field
+                      : json_object_get(headers, KEY_HEADER);
 
     if (!attempt)
         attempt = attempt_echoed(json_object_get(headers, ATTEMPT_HEADER));
@@ -82,6 +86,14 @@ static void add_echoes(json_t *report, const json_t *attempt_field, json_t *key_
         json_object_set_new(report, "attempt", json_integer(attempt));
     if (json_string_length(key))
         json_object_set(report, "idempotency_key", key);
+}
+
+/* A larger number may have been rounded on its way here, and two events would then pass for one. */
+static bool may_be_event_id(const json_t *id)
+{
+    return !id || json_is_null(id) || json_is_text(id) ||
+           (json_is_integer(id) && json_integer_value(id) >= -MAX_EXACT_DOUBLE &&
+            json_integer_value(id) <= MAX_EXACT_DOUBLE);
 }
 
 static json_t *native_report(const json_t *reply, const json_t *headers, const char **why)
@@ -97,6 +109,10 @@ static json_t *native_report(const json_t *reply, const json_t *headers, const c
     }
     if (!outcome_parse(setting_text(reply, "outcome"), &outcome)) {
         *why = "the reply has no known outcome";
+        return NULL;
+    }
+    if (!may_be_event_id(json_object_get(reply, "event_id"))) {
+        *why = "the reply's event_id must be a string";
         return NULL;
     }
 

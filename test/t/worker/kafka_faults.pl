@@ -124,6 +124,29 @@ subtest 'replies that cannot be recorded' => sub {
     is(($kafka->await_records(1, 'dead', 'refused'))[0]{payload}, '[]', 'one that Kafka refuses is sent again');
 };
 
+subtest 'replies with odd fields' => sub {
+    my %replies = (
+        soon   => '"outcome": "pending", "retry_after": "soon"',
+        bare   => '"outcome": "pending", "retry_after": 30',
+        long   => '"outcome": "succeeded", "event_id": "' . ('e' x 1000) . q{"},
+        final  => '"outcome": "succeeded", "retry_after": "soon"',
+        number => '"outcome": "succeeded", "event_id": 7',
+        bytes  => qq("outcome": "succeeded", "event_id": "a\\u0000\xff", "result": "b\\u0000\xff"),
+    );
+    for my $id (sort keys %replies) {
+        sql("SELECT saga_start('job', '$id')");
+        $kafka->await_records(1, 'jobs', $id);
+    }
+    $kafka->produce('replies', $_, qq({"saga_id": "$_", "command": "job", $replies{$_}})) for sort keys %replies;
+    completes(final  => 'a success needs no valid delay');
+    completes(number => 'an event id may be a number');
+    completes(bytes  => 'NUL and bad UTF-8 lose no outcome');
+    my %faulty = (soon => 'retry_after', bare => 'retry_after', long => 'event_id');
+    like(($kafka->await_records(1, 'dead', $_))[0]{headers}{saga_error}, qr/$faulty{$_}/, "$_: is a dead letter that names the field")
+        for sort keys %faulty;
+    unlike($worker->output, qr/round trip failed/, 'and fails no statement');
+};
+
 subtest 'errors from a broker' => sub {
     $kafka->order('fail', $produce_api, $code{$_}) for qw(not_leader not_enough_replicas);
     sql(q{SELECT saga_start('job', 'transient')});
@@ -200,7 +223,7 @@ subtest 'the relay' => sub {
 };
 
 subtest 'metrics' => sub {
-    poll('the offsets', sub { committed() == 7 });
+    poll('the offsets', sub { committed() == 13 });
     my $metrics = HTTP::Tiny->new(proxy => undef, http_proxy => undef)->get("http://127.0.0.1:$metrics_port/metrics");
     like($metrics->{content}, qr/^saga_worker_kafka_replies_total\{.*"dead_letter"\} [4-9]$/m, 'count dead letters');
     like($metrics->{content}, qr/^saga_worker_kafka_events_total\{.*"published"\} 247$/m, 'and events');
@@ -210,13 +233,13 @@ subtest 'offsets wait for the database' => sub {
     $node->stop;
     succeed('transient');
     $worker->wait_for_output(qr/"transient"[^\n]*"unavailable"/);
-    is(committed(), 7, 'none is committed while it is down');
+    is(committed(), 13, 'none is committed while it is down');
     $worker->kill9;
     $node->start;
     $worker = start_worker($node, $configuration);
     completes('transient', 'so the next worker reads the reply again');
     is($worker->stop, 0, 'the worker ends cleanly');
-    is(committed(), 8, 'with its offsets committed');
+    is(committed(), 14, 'with its offsets committed');
 };
 
 $worker = start_worker($node, $configuration =~ s/^\[kafka\]$/[kafka]\nproducer.linger.ms = 300/mr);
@@ -251,12 +274,12 @@ subtest 'replies that cannot be recorded yet' => sub {
     $worker->wait_for_output(qr/"early"[^\n]*"invalid"/);
     sql(q{SELECT saga_start('job', 'early')});
     completes('early', 'one that overtook its saga\'s start is applied');
-    is(committed(), 8, 'no offset passes the locked one');
+    is(committed(), 14, 'no offset passes the locked one');
     sql("SELECT pg_terminate_backend(pid) $sleeper");
     completes('batch-1', 'which is applied in the end');
     $application->finish;
     is($worker->stop, 0, 'the worker ends cleanly');
-    is(committed(), 11, 'with every offset committed');
+    is(committed(), 17, 'with every offset committed');
 };
 
 done_testing();
