@@ -12,11 +12,11 @@ use Time::HiRes  qw(sleep time);
 my $patience_seconds = 300;
 
 sub await {
-    my ($what, $check) = @_;
+    my ($what, $check, $pause_seconds) = @_;
     my $deadline = time + $patience_seconds;
     until ($check->()) {
         die "timed out waiting for $what\n" if time > $deadline;
-        sleep 0.2;
+        sleep($pause_seconds // 0.2);
     }
     return;
 }
@@ -52,11 +52,11 @@ sub dbos {
     return capture('node', '--no-deprecation', 'build/dbos/bench.mjs', $url, @arguments);
 }
 
-# From the first start to the last completion.
+# From the first start to the last completion. Each look starts a session, which takes CPU from the sagas.
 sub worker_rate {
     my ($database, $batches) = @_;
     sql($database, "CALL start_in_batches('bench', $batches)");
-    await('the sagas', sub { !sql($database, 'SELECT count(*) FROM (SELECT FROM saga.saga WHERE wake_at IS NOT NULL LIMIT 1) s') });
+    await('the sagas', sub { !sql($database, 'SELECT count(*) FROM (SELECT FROM saga.saga WHERE wake_at IS NOT NULL LIMIT 1) s') }, 2);
     return sql($database, q{SELECT count(*) FILTER (WHERE status = 'COMPLETED')
         / extract(epoch FROM max(finished_at) - min(started_at)) FROM saga_instances});
 }
