@@ -68,12 +68,12 @@ static void append_element(GString *array, const char *text)
         g_string_append(array, "NULL");
         return;
     }
-    for (g_string_append_c(array, '"'); *text; text++) {
-        if (*text == '"' || *text == '\\')
-            g_string_append_c(array, '\\');
-        g_string_append_c(array, *text);
-    }
     g_string_append_c(array, '"');
+    for (size_t plain; text[plain = strcspn(text, "\"\\")]; text += plain + 1) {
+        g_string_append_c(g_string_append_len(array, text, plain), '\\');
+        g_string_append_c(array, text[plain]);
+    }
+    g_string_append_c(g_string_append(array, text), '"');
 }
 
 static void fill_arrays(GString **arrays, const struct statement *statement)

@@ -16,6 +16,7 @@
 struct pool {
     CURLSH *tls_sessions; /* a resumed session needs no copy of the server's certificates */
     GQueue idle;
+    struct curl_slist *headers; /* that every request ends with */
 };
 
 struct transfer {
@@ -73,20 +74,38 @@ static size_t on_body(const char *bytes, size_t one, size_t length, void *arg)
     return g_string_append_len(transfer->body, bytes, length)->len > MAX_BODY_BYTES ? 0 : length;
 }
 
-static struct curl_slist *list_headers(const struct http_request *request, const json_t *settings)
+static struct curl_slist *common_headers(const json_t *settings)
 {
     struct curl_slist *list = must(curl_slist_append(NULL, "Expect:"));
     const char *name;
     json_t *value;
 
-    if (request->headers)
-        FOR_EACH_HEADER (line, request->headers)
-            list = must(curl_slist_append(list, line));
     json_object_foreach (json_object_get(settings, "header."), name, value) {
         g_autofree char *line = g_strconcat(name, ": ", json_string_value(value), NULL);
 
         list = must(curl_slist_append(list, line));
     }
+    return list;
+}
+
+/* One block for free(), which points into the request's lines: libcurl only reads the list. */
+static struct curl_slist *list_headers(const GString *lines, const struct pool *pool)
+{
+    size_t count = 0;
+
+    if (lines)
+        FOR_EACH_HEADER (line, lines)
+            count++;
+
+    struct curl_slist *list = g_new(struct curl_slist, count + 1);
+    struct curl_slist *item = list;
+
+    if (lines)
+        FOR_EACH_HEADER (line, lines) {
+            *item = (struct curl_slist){.data = (char *)line, .next = item + 1};
+            item++;
+        }
+    *item = *pool->headers;
     return list;
 }
 
@@ -145,6 +164,7 @@ static struct pool *pool_of(const json_t *settings)
 
     if (!pool) {
         pool = g_malloc0(sizeof(*pool));
+        pool->headers = common_headers(settings);
         pool->tls_sessions = must(curl_share_init());
         curl_share_setopt(pool->tls_sessions, CURLSHOPT_SHARE, CURL_LOCK_DATA_SSL_SESSION);
         g_hash_table_insert(pools, (void *)settings, pool);
@@ -181,7 +201,7 @@ static void end_transfer(CURL *easy, CURLcode code)
         g_queue_push_head(&transfer->pool->idle, easy);
     else
         curl_easy_cleanup(easy);
-    curl_slist_free_all(transfer->request_headers);
+    free(transfer->request_headers);
     g_string_free(transfer->body, true);
     transfer->options.done(transfer->options.arg, response);
     free(transfer);
@@ -245,11 +265,12 @@ void http_send(const struct http_request *request, const struct http_options *op
     if (!multi)
         open_multi();
 
-    struct transfer *transfer = NEW(struct transfer, .options = *options, .pool = pool_of(options->settings),
-                                    .request_headers = list_headers(request, options->settings),
+    struct pool *pool = pool_of(options->settings);
+    struct transfer *transfer = NEW(struct transfer, .options = *options, .pool = pool,
+                                    .request_headers = list_headers(request->headers, pool),
                                     .is_write = !text_equal(request->method, "GET"),
                                     .headers = g_string_new(NULL), .body = g_string_new(NULL));
-    CURL *easy = g_queue_pop_head(&transfer->pool->idle) ?: new_easy(options->settings, transfer->pool);
+    CURL *easy = g_queue_pop_head(&pool->idle) ?: new_easy(options->settings, pool);
 
     curl_easy_setopt(easy, CURLOPT_URL, request->url);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->request_headers);

@@ -12,5 +12,5 @@ struct http_options {
     void *arg;
 };
 
-/* The request's body must live until `done` is called. */
+/* The request's headers and body must live until `done` is called. */
 void http_send(const struct http_request *request, const struct http_options *options);
