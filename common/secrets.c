@@ -75,7 +75,32 @@ json_t *error_result(const char *format, ...)
     return must(json_pack("{s:o}", "error", text_excerpt(message, -1)));
 }
 
-json_t *json_scrubbed(const json_t *value, bool is_data)
+static bool is_fit_text(const char *text, size_t size, bool is_data)
+{
+    for (const GSList *secret = is_data ? credentials : secrets; secret; secret = secret->next)
+        if (strstr(text, secret->data))
+            return false;
+    return g_utf8_validate_len(text, size, NULL);
+}
+
+static bool is_fit(const json_t *value, bool is_data)
+{
+    json_t *member;
+    const char *key;
+    size_t index;
+
+    if (json_is_text(value))
+        return is_fit_text(json_string_value(value), json_string_length(value), is_data);
+    json_array_foreach (value, index, member)
+        if (!is_fit(member, is_data))
+            return false;
+    json_object_foreach ((json_t *)value, key, member)
+        if (!is_fit_text(key, strlen(key), is_data) || !is_fit(member, is_data))
+            return false;
+    return true;
+}
+
+static json_t *scrubbed_copy(const json_t *value, bool is_data)
 {
     json_t *copy;
     json_t *member;
@@ -89,16 +114,21 @@ json_t *json_scrubbed(const json_t *value, bool is_data)
     } else if (json_is_array(value)) {
         copy = json_array();
         json_array_foreach (value, index, member)
-            json_array_append_new(copy, json_scrubbed(member, is_data));
+            json_array_append_new(copy, scrubbed_copy(member, is_data));
     } else if (json_is_object(value)) {
         copy = json_object();
         json_object_foreach ((json_t *)value, key, member) {
             g_autofree char *name = scrubbed_text(key, strlen(key), is_data);
 
-            json_object_set_new(copy, name, json_scrubbed(member, is_data));
+            json_object_set_new(copy, name, scrubbed_copy(member, is_data));
         }
     } else {
         copy = json_deep_copy(value);
     }
     return copy;
+}
+
+json_t *json_scrubbed(const json_t *value, bool is_data)
+{
+    return is_fit(value, is_data) ? json_incref((json_t *)value) : scrubbed_copy(value, is_data);
 }

@@ -9,7 +9,9 @@ void secret_remember(const char *secret, bool is_credential);
 /* A JSON string of the first 2,000 bytes. A size of -1 reads up to the NUL. */
 json_t *text_excerpt(const char *bytes, ssize_t size);
 
-/* A copy, with its keys and values made fit. In data, whose ids later steps use, only credentials are masked.
+/*
+ * The value with its keys and values made fit: a copy, or another reference if it is fit already. In data,
+ * whose ids later steps use, only credentials are masked.
  */
 json_t *json_scrubbed(const json_t *value, bool is_data);
 
