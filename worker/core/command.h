@@ -82,8 +82,8 @@ const char *outcome_name(enum outcome outcome);
 bool outcome_parse(const char *name, enum outcome *outcome);
 
 /*
- * A report from outside, with the argument names of saga_advance(). Takes over `result`, which may be NULL. Add "attempt",
- * "idempotency_key" and "event_id" with json_object_set_new().
+ * A report from outside, with the argument names of saga_advance(). Takes over `result`, which may be NULL.
+ * Add "attempt", "idempotency_key" and "event_id" with json_object_set_new().
  */
 json_t *report_new(const char *saga_id, const char *command, enum outcome outcome, json_t *result);
 
