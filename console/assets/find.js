@@ -26,7 +26,8 @@ export function labelsMeant(typed, names) {
   return arrayOf((named.length ? named : names).flatMap((known) => [...values].map((one) => JSON.stringify({ [known]: one }))));
 }
 
-export const findLabelled = (typed, names) => call('sagas', { labels: labelsMeant(typed, names) });
+export const findLabelled = (typed, names) =>
+  (names.length ? call('sagas', { labels: labelsMeant(typed, names) }) : { rows: [], ahead: 0 });
 
 // To a saga if only one can be meant, and otherwise to a list.
 export async function routeTo(typed) {

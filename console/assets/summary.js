@@ -22,7 +22,12 @@ const FAILURES = ['rejected', 'retry', 'error', 'failed', 'unknown', 'reversed',
 
 const latest = (line, undo, ...events) => line.entries.findLast((entry) => isUndo(entry.command) === undo && events.includes(entry.event));
 const undoOf = (line) => (line.kind === 'hold' ? 'release' : undoName(line.undo));
-const ifItHappened = (line) => (line.succeeded ? '' : ' It is not known whether the step itself took effect.');
+const wasRefused = (line) => !line.succeeded && latest(line, false, ...FAILURES, 'pending', 'lease_expired')?.event === 'rejected';
+
+function ifItHappened(line) {
+  if (wasRefused(line)) return ' The step itself was refused, so its undo only closes it at the provider.';
+  return line.succeeded ? '' : ' It is not known whether the step itself took effect.';
+}
 
 function stands(line) {
   if (line.kind === 'hold') return 'The stock was set aside for this order.';
@@ -39,11 +44,12 @@ function undone(line) {
 }
 
 function nothing(line) {
+  if (wasRefused(line) && line.kind !== 'hold') return 'It was refused.';
   if (latest(line, true, 'succeeded')) return `It was never known to take effect. The ${undoOf(line)} was sent to be safe, so whatever was taken is back.`;
   if (latest(line, true, 'resolved_succeeded')) return `It was never known to take effect. An operator says that the ${undoOf(line)} was made.`;
   if (latest(line, true, 'absent')) return `The ${undoOf(line)} found nothing to give back.`;
   if (line.kind === 'hold') return 'No stock was set aside.';
-  return latest(line, false, 'rejected') ? 'It was refused.' : 'It did not take effect.';
+  return 'It did not take effect.';
 }
 
 const SENTENCES = {

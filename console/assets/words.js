@@ -74,8 +74,8 @@ export const CHOICE_EFFECTS = {
     means: (it) => `Counts ${it}, and drops the cancellation. The later steps run, and nothing is undone.`,
   },
   overrules_reversal: {
-    label: 'Go on with what is left', isRisky: true,
-    means: (it) => `Counts ${it} as done, as after a goodwill refund. What the provider took back is not collected again.`,
+    label: 'Count it as it stands', isRisky: true,
+    means: (it) => `Counts ${it} as done despite the report, as after a goodwill refund. Nothing that was taken back is collected again.`,
   },
   confirms_reversal: {
     label: 'Count it as failed', isRisky: true,

@@ -11,15 +11,12 @@
 #include "storage/activation.h"
 #include "storage/inspection.h"
 
-/* Takes no lock. False if there is no such saga. */
+/* Takes no lock. False if there is no such saga, or if its state is unreadable. */
 static bool Inspect(const char *id, LockedSaga *read)
 {
     *read = (LockedSaga){.row = ReadSaga(id)};
-    if (read->row.definitionId == 0)
+    if (read->row.definitionId == 0 || !UnpackSaga(read))
         return false;
-    if (!UnpackSaga(read))
-        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                errmsg("the stored state of saga \"%s\" is unreadable", id));
 
     foreach_ptr (const OutboxRow, lease, FindLeases(&read->row)) {
         CheckStepExists(read->definition, id, lease->step);
@@ -46,6 +43,11 @@ SQL_FUNCTION(saga_summary)
     InitMaterializedSRF(fcinfo, 0);
     Engine engine = EngineEnter();
     int stepCount = Inspect(id, &read) ? read.definition->plan.stepCount : 0;
+
+    /* No rows would say that nothing stands. */
+    if (stepCount == 0 && read.row.definitionId != 0)
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("the stored state of saga \"%s\" is unreadable", id));
 
     for (int step = 0; step < stepCount; step++) {
         const SagaPlan *plan = &read.definition->plan;

@@ -124,4 +124,9 @@ SELECT results_eq($$SELECT event, state, data #>> '{}' FROM saga_history JOIN sa
 SELECT throws_ok($$SELECT saga_note('refunded', ' ')$$, '22023', 'note must not be empty');
 SELECT throws_ok($$SELECT saga_note('nobody', 'hello')$$, 'SG001');
 
+ALTER TABLE saga.saga DISABLE TRIGGER ALL;
+UPDATE saga.saga SET steps = '\xffffff' WHERE saga_id = 'refused';
+SELECT is_empty($$SELECT FROM saga_choices('refused')$$, 'a damaged saga has no choices, and fails no list of cases');
+SELECT throws_ok($$SELECT FROM saga_summary('refused')$$, 'XX001');
+
 SELECT * FROM finish();

@@ -220,6 +220,7 @@ subtest 'other databases' => sub {
     my $other = Saga::Test::Console->start($standby);
     my $token = $other->sign_in('mina');
     is($other->call($token, 'overview')->{cases}{open}, 60, 'a standby can be read');
+    is($other->call($token, 'saga-with-data', saga_id => 'case-1')->{summary}[0]{effect}, 'undo_failed', 'with its summaries and choices');
     is_refused($other->call($token, 'cancel', saga_id => 'tx4', version => 1, note => 'n'), 403, q{}, 'and not changed');
     $standby->stop;
     is_refused($other->call($token, 'overview'), 401, 'connection to the database was lost', 'a server that stops');

@@ -127,6 +127,8 @@ subtest 'a second card, and a second charge' => sub {
     sql(q{SELECT placed('cards'), saga_advance('cards', 'payment', 'rejected', '{"code": "card_declined"}')});
     like(summary_of('cards'),     qr/\ANothing stands\npayment 19.99 USD. It was refused/, 'a declined card');
     like($page->text('.callout'), qr/waiting for another try/,                             'waits for another');
+    sql(q{SELECT placed('gave-up'), saga_advance('gave-up', 'payment', 'rejected'), saga_cancel('gave-up')});
+    like(summary_of('gave-up'), qr/was refused, so its undo only closes it/, 'the undo of a declined card is no refund');
     sql(<<'SQL');
         SELECT saga_amend('cards', '{"card": "amex"}');
         SELECT saga_advance(saga_id, command, 'succeeded', attempt => attempt) FROM saga_claim('{payments}', 100) WHERE saga_id = 'cards';
