@@ -27,7 +27,8 @@ CREATE TABLE saga.step (
     PRIMARY KEY (definition_id, step_number)
 );
 
--- Narrow, so that most changes are heap-only updates. A batch rewrites all of a page's rows at once.
+-- Narrow, so that most changes are heap-only updates. A batch rewrites all of a page's rows at once, and
+-- may do so again before the earlier versions can be pruned, so a page has room for three.
 -- Here and in the outbox, what changes most comes last: an update's WAL leaves out an unchanged beginning.
 CREATE TABLE saga.saga (
     -- Its start in microseconds, plus its place in the batch. It leads the keys of history and the outbox, so
@@ -50,7 +51,7 @@ CREATE TABLE saga.saga (
     reason        text,
     owner         text,
     steps         bytea NOT NULL -- the machine's state; saga.step_states() reads it
-) WITH (fillfactor = 40, toast_tuple_target = 8160);
+) WITH (fillfactor = 30, toast_tuple_target = 8160);
 CREATE INDEX saga_unfinished ON saga.saga (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX saga_finished ON saga.saga (finished_at) WHERE finished_at IS NOT NULL;
 CREATE INDEX saga_reference ON saga.saga (reference);
@@ -115,12 +116,11 @@ CREATE TABLE saga.outbox (
     -- Its queue while on offer and '' while leased, so that one index serves claims and the sweep.
     -- NULL for a lease of a halted saga.
     lane            text COLLATE "C",
-    worker          text, -- while leased, like claimed_at and was_due_at
+    worker          text, -- while leased, like claimed_at
     claimed_at      timestamptz,
-    was_due_at      timestamptz,
+    was_due_at      timestamptz, -- unused, but a dump of 0.1.0 has it
     -- Its saga has not called out yet, so it waits for those that have. False while leased.
     is_first_call   boolean NOT NULL DEFAULT false,
-    was_first_call  boolean NOT NULL DEFAULT false,
     may_retry       boolean NOT NULL DEFAULT false,
     definition_id   int, -- once its saga was amended or migrated, like payload_key
     payload_key     int,

@@ -46,9 +46,7 @@ void LeaseRow(Claim *claim, const Value *row, Value *changes)
     changes[OUTBOX_LANE] = TextValue(ALL_LEASES.queue);
     changes[OUTBOX_WORKER] = TextValue(claim->worker);
     changes[OUTBOX_CLAIMED_AT] = TimeValue(claim->now);
-    changes[OUTBOX_WAS_DUE_AT] = TimeValue(offer.dueAt);
     changes[OUTBOX_IS_FIRST_CALL] = BoolValue(false);
-    changes[OUTBOX_WAS_FIRST_CALL] = BoolValue(offer.isFirstCall);
 }
 
 /* Only after the scan has ended: an index page that has changed loses the scan's marks on its dead entries.

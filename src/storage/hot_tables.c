@@ -87,7 +87,6 @@ TableSpec OutboxTable = {
             [OUTBOX_CLAIMED_AT] = {"claimed_at", TIMESTAMPTZOID},
             [OUTBOX_WAS_DUE_AT] = {"was_due_at", TIMESTAMPTZOID},
             [OUTBOX_IS_FIRST_CALL] = {"is_first_call", BOOLOID},
-            [OUTBOX_WAS_FIRST_CALL] = {"was_first_call", BOOLOID},
             [OUTBOX_MAY_RETRY] = {"may_retry", BOOLOID},
             [OUTBOX_DEFINITION_ID] = {"definition_id", INT4OID},
             [OUTBOX_PAYLOAD_KEY] = {"payload_key", INT4OID},

@@ -96,9 +96,7 @@ void PutOutboxEntry(OutboxChanges *changes, const SagaRow *saga, int step, bool 
         [OUTBOX_LANE] = TextValue(entry->queue),
         [OUTBOX_WORKER] = TextValue(NULL),
         [OUTBOX_CLAIMED_AT] = TimeOrNull(0),
-        [OUTBOX_WAS_DUE_AT] = TimeOrNull(0),
         [OUTBOX_IS_FIRST_CALL] = BoolValue(offer->isFirstCall),
-        [OUTBOX_WAS_FIRST_CALL] = BoolValue(false),
         [OUTBOX_MAY_RETRY] = BoolValue(offer->mayRetry),
         [OUTBOX_DEFINITION_ID] = NullIf(entry->definitionId == 0, IntValue(entry->definitionId)),
         [OUTBOX_PAYLOAD_KEY] = NullIf(entry->definitionId == 0, IntValue(entry->payloadKey))};

@@ -195,8 +195,8 @@ BEGIN
         INSERT INTO passed_over
         SELECT this FROM saga.outbox waiting WHERE lane IN ('m', 'n')
         AND (room[array_position('{m,n}', lane)] <> (SELECT count(*) FROM given WHERE round = this AND queue = lane)
-             OR EXISTS (SELECT FROM given g JOIN saga.outbox leased USING (saga_id) WHERE round = this AND queue = waiting.lane
-                        AND (leased.was_first_call, leased.was_due_at) > (waiting.is_first_call, waiting.due_at)));
+             OR EXISTS (SELECT FROM given JOIN saga_instances i USING (saga_id) WHERE round = this AND queue = waiting.lane
+                        AND (command = 'a', i.updated_at) > (waiting.is_first_call, waiting.due_at)));
     END LOOP;
 END $$;
 SELECT is_empty('TABLE passed_over', 'no command waited while there was room, or while a later one went');

@@ -1,5 +1,4 @@
-ALTER TABLE saga.outbox ADD is_first_call boolean NOT NULL DEFAULT false,
-                        ADD was_first_call boolean NOT NULL DEFAULT false;
+ALTER TABLE saga.outbox ADD is_first_call boolean NOT NULL DEFAULT false;
 DROP INDEX saga.outbox_due;
 CREATE INDEX outbox_due ON saga.outbox (lane, is_first_call, due_at);
 

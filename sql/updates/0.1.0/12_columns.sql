@@ -14,3 +14,5 @@ CREATE TYPE saga_exchange_row AS (
     mode text, undo boolean, attempt bigint, effect_id text, idempotency_key text, payload jsonb,
     result jsonb, expires_at timestamptz, meta jsonb, may_retry boolean
 );
+
+ALTER TABLE saga.saga SET (fillfactor = 30);

@@ -57,11 +57,12 @@ static uint32 FormRow(Table *table, TupleTableSlot *row, TupleTableSlot *old, co
         }
     }
     ExecStoreVirtualTuple(row);
-    if (table->additions != NULL)
-        BeforeRow(table, old == NULL ? NULL : &old->tts_tid, row);
-    else
+    if (table->additions == NULL) {
         CheckNotNull(table, row);
-    return unchanged;
+        return unchanged;
+    }
+    BeforeRow(table, old == NULL ? NULL : &old->tts_tid, row);
+    return 0; /* a trigger may have changed any */
 }
 
 static TupleTableSlot *WrittenRow(Table *table)
@@ -101,6 +102,14 @@ static bool MeetsPredicate(Table *table, IndexInfo *info, TupleTableSlot *row)
     return ExecQual(info->ii_PredicateState, context);
 }
 
+/* An update that leaves the primary key alone cannot break it, and the check would visit each old version. */
+static IndexUniqueCheck CheckFor(const IndexLayout *index, bool isSpeculative, bool isUnchanged)
+{
+    if (!index->info->ii_Unique || (index->isPrimary && isUnchanged))
+        return UNIQUE_CHECK_NO;
+    return index->isPrimary && isSpeculative ? UNIQUE_CHECK_PARTIAL : UNIQUE_CHECK_YES;
+}
+
 /* Returns false if a speculative row may have another's primary key. */
 static bool IndexRow(Table *table, TupleTableSlot *row, Indexing indexing)
 {
@@ -109,7 +118,8 @@ static bool IndexRow(Table *table, TupleTableSlot *row, Indexing indexing)
     for (int number = 0; number < table->layout->indexCount; number++) {
         const IndexLayout *index = &table->layout->indexes[number];
         IndexInfo *info = InfoOf(table, number);
-        bool isTentative = indexing.isSpeculative && index->isPrimary;
+        bool isUnchanged = (index->keyColumns & ~indexing.unchangedColumns) == 0;
+        IndexUniqueCheck check = CheckFor(index, indexing.isSpeculative, isUnchanged);
         Datum values[INDEX_MAX_KEYS];
         bool nulls[INDEX_MAX_KEYS];
 
@@ -119,14 +129,10 @@ static bool IndexRow(Table *table, TupleTableSlot *row, Indexing indexing)
             continue;
         FormIndexDatum(info, row, table->executor, values, nulls);
 
-        bool isUnique =
-            index_insert(table->indexes[number].relation, values, nulls, &row->tts_tid, table->relation,
-                         isTentative       ? UNIQUE_CHECK_PARTIAL
-                         : info->ii_Unique ? UNIQUE_CHECK_YES
-                                           : UNIQUE_CHECK_NO,
-                         (index->keyColumns & ~indexing.unchangedColumns) == 0, info);
+        bool isUnique = index_insert(table->indexes[number].relation, values, nulls, &row->tts_tid,
+                                     table->relation, check, isUnchanged, info);
 
-        isAlone &= isUnique || !isTentative;
+        isAlone &= isUnique || check != UNIQUE_CHECK_PARTIAL;
     }
     return isAlone;
 }
