@@ -69,7 +69,7 @@ sub throughput {
         return (dbos => $dbos, ours => $ours, ratio => $ours / $dbos);
     });
     return [ 'Through saga-worker and HTTP', sprintf('%.0f sagas/s; DBOS in process %.0f', @m{qw(ours dbos)}),
-        sprintf('%.1f times', $m{ratio}), 'at least 5', $m{ratio} >= 5 ];
+        sprintf('%.1f times', $m{ratio}), 'at least 14', $m{ratio} >= 14 ];
 }
 
 sub cpu_seconds {
