@@ -5,9 +5,8 @@ RETURN '{"customer": "c-1042", "currency": "KRW", "amount": 45000, "items": [{"s
 
 CREATE FUNCTION start_sagas(definition text, how_many int, input jsonb DEFAULT order_input())
 RETURNS SETOF text LANGUAGE sql AS $$
-    SELECT saga_id FROM saga_start_many((
-        SELECT jsonb_agg(jsonb_build_object('definition', definition, 'saga_id', gen_random_uuid(), 'input', input))
-        FROM generate_series(1, how_many)))
+    SELECT saga_id FROM saga_start_each(definition, ARRAY(SELECT gen_random_uuid()::text FROM generate_series(1, how_many)),
+                                        array_fill(input, ARRAY[how_many]))
 $$;
 
 CREATE PROCEDURE start_in_batches(definition text, batches int) LANGUAGE plpgsql AS $$

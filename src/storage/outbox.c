@@ -75,6 +75,17 @@ static void AddUpdate(OutboxChanges *changes, OutboxRow *row, const Value values
     RowsAdd(&changes->updates, values, OUTBOX_COLUMNS);
 }
 
+/* A command keeps its place in a queue, but a new one cannot get in before those that were taken. */
+static TimestampTz EarliestDueIn(OutboxChanges *changes, const OutboxEntry *entry, const OutboxRow *old)
+{
+    if (changes->earliestDue == 0)
+        changes->earliestDue = EarliestDueOfNewRow();
+    if (old != NULL && old->entry.queue != NULL && strcmp(old->entry.queue, entry->queue) == 0 &&
+        old->entry.offer.isFirstCall == entry->offer.isFirstCall)
+        return Min(old->dueAt, changes->earliestDue);
+    return changes->earliestDue;
+}
+
 void PutOutboxEntry(OutboxChanges *changes, const SagaRow *saga, int step, bool undo,
                     const OutboxEntry *entry, OutboxRow *old, Claim *claim)
 {
@@ -92,7 +103,7 @@ void PutOutboxEntry(OutboxChanges *changes, const SagaRow *saga, int step, bool 
         [OUTBOX_ATTEMPT] = IntValue(entry->attempt),
         [OUTBOX_VERSION] = BigintValue(entry->issuedVersion),
         [OUTBOX_RESULT_VERSION] = NullIf(entry->resultVersion == 0, BigintValue(entry->resultVersion)),
-        [OUTBOX_DUE_AT] = TimeValue(offer->dueAt),
+        [OUTBOX_DUE_AT] = TimeValue(Max(offer->dueAt, EarliestDueIn(changes, entry, old))),
         [OUTBOX_LANE] = TextValue(entry->queue),
         [OUTBOX_WORKER] = TextValue(NULL),
         [OUTBOX_CLAIMED_AT] = TimeOrNull(0),
@@ -118,7 +129,8 @@ void ChangeLease(OutboxChanges *changes, OutboxRow *row, TimestampTz end, bool i
 {
     if (row->isParked != isParked || row->dueAt != end)
         AddUpdate(changes, row,
-                  (Value[OUTBOX_COLUMNS]){[OUTBOX_DUE_AT] = TimeValue(end),
+                  (Value[OUTBOX_COLUMNS]){[OUTBOX_DUE_AT] =
+                                              TimeValue(isParked ? end : Max(end, EarliestDueOfNewRow())),
                                           [OUTBOX_LANE] = TextValue(isParked ? NULL : ALL_LEASES.queue)});
 }
 

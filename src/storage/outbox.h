@@ -35,6 +35,7 @@ typedef struct OutboxChanges {
     Rows updates;
     List *updatedRows; /* of OutboxRow, one for each update */
     List *deletedRows;
+    TimestampTz earliestDue;
 } OutboxChanges;
 
 /* A queue's command that the saga's stored state has open. */

@@ -28,9 +28,13 @@ static inline int64 RestAfter(TimestampTz began, int64 least, int64 most)
  * Where a scan of the part should start. Until vacuum removes them, and for as
  * long as an old snapshot stops it, dead rows pile up at the head of a part.
  * Once that makes a scan from the very start slow, this skips them, and looks
- * at the true head again now and then, for a row that was committed late.
+ * at the true head again now and then, for a row that was committed late. Such
+ * a look reads only the rows that came since about the one before.
  */
 extern TimestampTz QueueHead(QueuePart part, TimestampTz now);
+
+/* A row that is written now must not be due earlier, unless it takes the place of one that was as early. */
+extern TimestampTz EarliestDueOfNewRow(void);
 
 /* For how long a row behind QueueHead may go unseen, in microseconds. PG_INT64_MAX if none can. */
 extern int64 QueueHeadHidesFor(QueuePart part);

@@ -188,9 +188,23 @@ is($_->{offenders}, 0, $_->{name}) for @{ query_json($primary, 'TABLE offences')
 my $happenings = query_json($primary, 'TABLE happenings');
 cmp_ok($_->{times}, '>', 0, "some sagas $_->{name}") for @{$happenings};
 for my $server (@servers) {
-    my @faults = slurp_file($server->logfile) =~ /^.*(?:terminated by signal (?!9)|PANIC|deadlock detected|changed during the call).*/mg;
+    my @faults = slurp_file($server->logfile) =~ /^.*(?:terminated by signal (?!9)|PANIC|deadlock detected|a locked row).*/mg;
     is(join("\n", @faults), q{}, $server->name . ' met no fault of its own');
 }
+
+# The engine writes rows and index entries itself.
+$primary->safe_psql('postgres', slurp_file('test/chaos/amcheck.sql'));
+$primary->wait_for_catchup($standby);
+is($_->safe_psql('postgres', 'SELECT damage()'), q{}, 'amcheck finds no damage on ' . $_->name) for $primary, $standby;
+like($primary->safe_psql('postgres', <<~'SQL'), qr/lacks matching index tuple within index "history_pkey"/, 'it can fail: amcheck');
+    BEGIN;
+    UPDATE pg_index SET indisready = false WHERE indexrelid = 'saga.history_pkey'::regclass;
+    ALTER TABLE saga.history RESET (fillfactor);
+    SELECT saga_assign(min(saga_id), 'nobody') FROM saga_instances \gset
+    UPDATE pg_index SET indisready = true WHERE indexrelid = 'saga.history_pkey'::regclass;
+    SELECT damage();
+    ROLLBACK;
+    SQL
 
 diag sprintf 'seed %d, %.0f s: %d orders and %d carts (%s; %d in review); %d kills (%s); %d sweeps started by pg_cron', $seed, time - $began,
     ask('SELECT count(*) FROM endings'), ask('SELECT count(*) FROM carts'), join(', ', map { "$_->{times} $_->{name}" } @{$happenings}),
