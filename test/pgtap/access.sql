@@ -7,6 +7,7 @@ CREATE TABLE expected (object text PRIMARY KEY, kinds text[], statement text);
 INSERT INTO expected VALUES
     ('saga_start', '{app}', $$CALL shop.start('o-new')$$),
     ('saga_start_many', '{app}', $$SELECT saga_start_many('[]')$$),
+    ('saga_start_each', '{app}', $$SELECT saga_start_each('flow', '{}')$$),
     ('saga_amend', '{app,operator}', $$SELECT saga_amend('o-held', '{"note": 1}')$$),
     ('saga_migrate', '{operator}', $$SELECT saga_migrate('o-held', 1, 'why')$$),
     ('saga_extend', '{worker}', $$SELECT saga_extend('o-held', 'payment', 1, '1 minute')$$),
@@ -27,6 +28,7 @@ INSERT INTO expected VALUES
     ('saga_hold_renew', '{app,worker}', $$SELECT saga_hold_renew('h-1', generation, '1 hour') FROM shop.begun$$),
     ('saga_hold_release', '{app,worker}', $$SELECT saga_hold_release('h-1')$$),
     ('saga_claim', '{worker}', $$SELECT saga_claim('{payments}')$$),
+    ('saga_exchange', '{worker}', $$SELECT saga_exchange('{}', '{}')$$),
     ('saga_wait', '{worker}', $$SELECT saga_wait('{payments}', '1 ms')$$),
     ('saga_own', '{worker}', $$SELECT saga_own('pi_1', command ->> 'saga_id', command ->> 'effect_id') FROM shop.begun$$),
     ('saga_owner', '{worker}', $$SELECT saga_owner('pi_1')$$),
