@@ -93,7 +93,7 @@ SELECT FROM public.saga_simulate('flow', 0);
 SELECT FROM public.saga_simulate(:'definition'::pg_catalog.jsonb, 0);
 SELECT FROM public.saga_start_many('[{"definition": "flow", "saga_id": "o2"}]');
 SELECT FROM public.saga_start_each('flow', '{o4}', ARRAY[:'input'::pg_catalog.jsonb]);
-SELECT FROM public.saga_exchange('{shipping}', '{1}', 'w', '{o4}', '{payment}', '{succeeded}');
+SELECT FROM public.saga_exchange('{shipping}', '{1}', 'w', '{o4}', '{payment}', '{rejected}');
 SELECT FROM public.saga_attach('trap.orders', 'flow', 'id', 'state', start_on_insert => true);
 INSERT INTO trap.orders VALUES ('o3', NULL, '[{"sku": "SKU-A", "quantity": 1}]', 45000, 'KRW');
 SELECT FROM public.saga_cancel('o3');
