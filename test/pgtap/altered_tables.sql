@@ -1,6 +1,6 @@
 -- What an administrator adds to our tables holds for the engine's writes, though those use no statement.
 SET client_min_messages = warning;
-SELECT plan(30);
+SELECT plan(33);
 
 SELECT saga_define('flow', '{"steps": [{"name": "a", "queue": "q", "undo": "u", "args": {"n": 1}},
                                        {"name": "b", "queue": "q", "undo": "u"}]}') \gset
@@ -39,6 +39,15 @@ SELECT throws_ok($$SELECT saga_start('flow', 'I1')$$, '23505', NULL, 'a unique i
 REINDEX TABLE CONCURRENTLY saga.outbox;
 VACUUM FULL saga.saga;
 SELECT is(run('rebuilt'), 'COMPLETED', 'after indexes and tables were rebuilt');
+
+-- A rebuilt primary key comes after the other indexes.
+CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+CREATE INDEX by_any_case ON saga.saga (saga_id COLLATE any_case);
+CREATE INDEX by_padded ON saga.saga (saga_id bpchar_ops);
+SELECT run('padded ') \gset
+REINDEX INDEX CONCURRENTLY saga.saga_pkey;
+SELECT throws_ok($$SELECT saga_cancel('FIRST')$$, 'SG001', NULL, 'an index that ignores case finds no saga by another id');
+SELECT throws_ok($$SELECT saga_cancel('padded')$$, 'SG001', NULL, 'nor does one that ignores spaces');
 
 ALTER TABLE saga.history ADD CONSTRAINT short CHECK (length(saga_id) < 9), ADD noted_by text NOT NULL DEFAULT 'audit',
                          ADD twice bigint GENERATED ALWAYS AS (version * 2) STORED;
@@ -81,6 +90,13 @@ BEGIN;
 CREATE TRIGGER counted AFTER INSERT ON saga.saga REFERENCING NEW TABLE AS added EXECUTE FUNCTION count_rows();
 SELECT is(run('t2', 't3', 'first'), 'COMPLETED', 'with a transition table');
 SELECT is(ARRAY(SELECT line FROM audit), '{2 rows}', 'which has the new rows');
+ROLLBACK;
+
+BEGIN;
+ALTER FUNCTION count_rows SET SCHEMA saga;
+CREATE TRIGGER counted AFTER INSERT ON saga.saga REFERENCING NEW TABLE AS added EXECUTE FUNCTION saga.count_rows();
+SELECT run('t4') \gset
+SELECT is(ARRAY(SELECT line FROM audit), '{1 rows}', 'a trigger fires though its function is in our schema');
 ROLLBACK;
 
 CREATE FUNCTION swallow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RETURN NULL; END $$;

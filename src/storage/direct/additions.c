@@ -4,6 +4,8 @@
  */
 #include "storage/direct/parts.h"
 
+#include "catalog/dependency.h"
+#include "catalog/pg_proc.h"
 #include "commands/trigger.h"
 #include "executor/nodeModifyTable.h"
 #include "rewrite/rewriteHandler.h"
@@ -18,7 +20,8 @@ typedef struct Additions {
 /* They keep others from writing. UpdateSagas checks each transition itself. */
 static bool IsGuard(Relation relation, const Trigger *trigger)
 {
-    return get_func_namespace(trigger->tgfoid) == RelationGetNamespace(relation);
+    return get_func_namespace(trigger->tgfoid) == RelationGetNamespace(relation) &&
+           OidIsValid(getExtensionOfObject(ProcedureRelationId, trigger->tgfoid));
 }
 
 static bool IsAddedColumn(Relation relation, const Layout *layout, int position)

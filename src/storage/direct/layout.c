@@ -5,6 +5,7 @@
 #include "catalog/index.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_am.h"
+#include "commands/defrem.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -47,16 +48,26 @@ static int OurColumn(const Layout *layout, AttrNumber position)
     return column;
 }
 
-static void FindSoughtColumns(const Layout *layout, Relation index, IndexLayout *found)
+/* Under another collation or operator class, two ids may be equal that are not. */
+static bool ComparesAsColumn(Relation index, int place, Form_pg_attribute column)
+{
+    return index->rd_indoption[place] == 0 && index->rd_indcollation[place] == column->attcollation &&
+           index->rd_opfamily[place] ==
+               get_opclass_family(GetDefaultOpClass(column->atttypid, BTREE_AM_OID)) &&
+           index->rd_opcintype[place] == column->atttypid;
+}
+
+static void FindSoughtColumns(const Layout *layout, TupleDesc columns, Relation index, IndexLayout *found)
 {
     if (index->rd_rel->relam != BTREE_AM_OID || !index->rd_index->indisvalid ||
         found->info->ii_Predicate != NIL)
         return;
     for (int i = 0; i < Min(found->info->ii_NumIndexKeyAttrs, MAX_SOUGHT_COLUMNS); i++) {
         Oid type = index->rd_opcintype[i];
+        AttrNumber position = found->info->ii_IndexAttrNumbers[i];
 
-        found->sought[i] = OurColumn(layout, found->info->ii_IndexAttrNumbers[i]);
-        if (found->sought[i] < 0 || index->rd_indoption[i] != 0)
+        found->sought[i] = OurColumn(layout, position);
+        if (found->sought[i] < 0 || !ComparesAsColumn(index, i, TupleDescAttr(columns, position - 1)))
             return;
         for (int16 strategy = 1; strategy <= BTMaxStrategyNumber; strategy++)
             found->comparisons[i][strategy] =
@@ -65,7 +76,7 @@ static void FindSoughtColumns(const Layout *layout, Relation index, IndexLayout 
     }
 }
 
-static IndexLayout LayoutOfIndex(const TableSpec *spec, const Layout *layout, Oid oid)
+static IndexLayout LayoutOfIndex(const TableSpec *spec, const Layout *layout, TupleDesc columns, Oid oid)
 {
     Relation index = index_open(oid, AccessShareLock);
     IndexLayout found = {
@@ -82,7 +93,7 @@ static IndexLayout LayoutOfIndex(const TableSpec *spec, const Layout *layout, Oi
 
         found.keyColumns |= column < 0 ? PG_UINT32_MAX : 1U << column;
     }
-    FindSoughtColumns(layout, index, &found);
+    FindSoughtColumns(layout, columns, index, &found);
     index_close(index, NoLock);
     return found;
 }
@@ -103,7 +114,8 @@ static Layout *ReadLayout(const TableSpec *spec, Oid oid)
     FindColumns(spec, layout, RelationGetDescr(relation));
     layout->indexes = palloc(sizeof(IndexLayout) * list_length(indexes));
     for (int i = 0; i < list_length(indexes); i++)
-        layout->indexes[layout->indexCount++] = LayoutOfIndex(spec, layout, list_nth_oid(indexes, i));
+        layout->indexes[layout->indexCount++] =
+            LayoutOfIndex(spec, layout, RelationGetDescr(relation), list_nth_oid(indexes, i));
     layout->hasAdditions = HasAdditions(relation, layout);
     table_close(relation, NoLock);
     layout->isStale = Invalidations != invalidations;
