@@ -1,11 +1,11 @@
-// A saga's parents and children, as a tree.
+// A saga's parents and children, as a tree, and its returns.
 import { count, plural } from './format.js';
 import { amountOf } from './money.js';
 import { badge, card, h, muted, optional, route, sagaLink, stateBadge } from './ui.js';
 
 const inOrder = new Intl.Collator('en', { numeric: true }).compare;
 
-export function familyCard({ saga, family }) {
+export function familyCard({ saga, family, returns }) {
   if (family.length < 2) return false;
 
   function branch(member) {
@@ -19,5 +19,7 @@ export function familyCard({ saga, family }) {
         member.children > children.length &&
           h('li', h('a', { href: route('/sagas', { parent: saga_id }) }, `List all ${count(member.children)} children`))));
   }
-  return card('Family', null, h('ul.tree', { id: 'tree' }, family.filter(({ parent_id }) => !parent_id).map(branch)));
+  const roots = family.filter(({ parent_id }) => !parent_id).sort((a, b) => returns.indexOf(a.saga_id) - returns.indexOf(b.saga_id));
+  return card('Family', returns.length > 0 && muted('With the sagas labelled ', h('code', `order=${saga.saga_id}`)),
+    h('ul.tree', { id: 'tree' }, roots.map(branch)));
 }

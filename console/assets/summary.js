@@ -1,8 +1,9 @@
 // What a saga and its descendants have left in the world, in words. saga_summary decides each step's effect.
-// Several steps can be about the same money, as an authorization and its capture are, so nothing is added up.
 import { me } from './api.js';
 import { moment, words } from './format.js';
+import { FAILURES, latest, wasRefused } from './history.js';
 import { amountOf, inWords, isStripeRefund, moneyIn } from './money.js';
+import { balanceInWords, paymentsIn } from './payments.js';
 import { card, h, muted, sagaLink } from './ui.js';
 import { isUndo, undoName } from './words.js';
 
@@ -18,13 +19,15 @@ const GROUPS = [
   { title: 'Nothing stands', tone: 'plain', effects: ['none', 'lost'] },
 ];
 
-const FAILURES = ['rejected', 'retry', 'error', 'failed', 'unknown', 'reversed', 'absent'];
+// A return's refund is a step, and no undo, but it gives money back.
+const AS_REFUND = { stands: 'undone', none: 'undo_failed', gone_without: 'written_off', under_way: 'undoing', pending: 'undoing' };
+const groupedAs = ({ action, effect }) => (action === 'refund_part' && AS_REFUND[effect]) || effect;
 
-const latest = (line, undo, ...events) => line.entries.findLast((entry) => isUndo(entry.command) === undo && events.includes(entry.event));
 const undoOf = (line) => (line.kind === 'hold' ? 'release' : undoName(line.undo));
-const wasRefused = (line) => !line.succeeded && latest(line, false, ...FAILURES, 'pending', 'lease_expired')?.event === 'rejected';
+const isAuthorization = (line) => line.result?.status === 'requires_capture';
 
 function ifItHappened(line) {
+  if (isAuthorization(line)) return ' The step itself only reserved the money, so only what a capture took is owed.';
   if (wasRefused(line)) return ' The step itself was refused, so its undo only closes it at the provider.';
   return line.succeeded ? '' : ' It is not known whether the step itself took effect.';
 }
@@ -32,7 +35,7 @@ function ifItHappened(line) {
 function stands(line) {
   if (line.kind === 'hold') return 'The stock was set aside for this order.';
   if (line.action === 'refund_part') return 'This was refunded to the customer.';
-  if (line.result?.status === 'requires_capture') return 'Authorized. That only reserves the money: a capture takes it.';
+  if (isAuthorization(line)) return 'Authorized. That only reserves the money: a capture takes it.';
   return 'It took effect.';
 }
 
@@ -40,6 +43,7 @@ function undone(line) {
   const last = latest(line, true, 'succeeded', 'resolved_succeeded');
   if (last?.event === 'resolved_succeeded') return `An operator says that the ${undoOf(line)} was made.`;
   if (last?.said?.status === 'canceled') return 'The authorization was released, so the money was never taken.';
+  if (isAuthorization(line)) return 'This was only authorized. What was captured of it has been refunded.';
   return `The ${undoOf(line)} went through${latest(line, false, 'reversed') ? ', for what was left' : ''}.`;
 }
 
@@ -84,15 +88,6 @@ function reversal(entry, currency) {
   return `The provider reported a reversal${amount && `, and named ${amount}`}`;
 }
 
-function leftAfterRefunds(line, money) {
-  const reports = line.entries.filter(({ event, command }) => event === 'reversed' && !isUndo(command)).map(({ said }) => said ?? {});
-  const refunds = [...new Map(reports.map((said) => [said.id, moneyIn(said)])).values()];
-  const isCountable = typeof money?.units === 'bigint' && reports.length > 0 && reports.every(isStripeRefund)
-    && refunds.every((refund) => typeof refund?.units === 'bigint' && refund.currency === money.currency);
-  const units = isCountable && refunds.reduce((left, refund) => left - refund.units, money.units);
-  return isCountable && units >= 0n && ` The refunds that it reported leave ${inWords({ ...money, units })}.`;
-}
-
 // The entries that say why: what the provider took back or refused, the latest failure, and what operators decided.
 function reasons(line, currency) {
   const isSettled = ['stands', 'undone'].includes(line.effect);
@@ -116,21 +111,36 @@ function lineItem(line, saga, currency) {
   const money = (line.succeeded && moneyIn(line.result, asked?.currency ?? currency)) || asked;
   return h('li', { 'data-effect': line.effect },
     h('p', line.saga_id !== saga.saga_id && [sagaLink(line.saga_id), ' '], h('b', words(line.step)),
-      money && [' ', h('b.amount', inWords(money))], '. ', SENTENCES[line.effect](line),
-      line.effect === 'taken_back' && leftAfterRefunds(line, money)),
+      money && [' ', h('b.amount', inWords(money))], '. ', SENTENCES[line.effect](line)),
     reasons(line, money?.currency ?? currency));
 }
 
-export function summaryCard({ saga, input, summary, family, summarized }) {
+// The provider reports to the authorization, though it takes back the money of the capture.
+function withCapturesTakenBack(lines) {
+  const captures = paymentsIn(lines).filter((payment) => payment.lines.some(({ action, effect }) => action === 'authorize' && effect === 'taken_back'))
+    .flatMap((payment) => payment.lines).filter(({ action, effect }) => action === 'capture' && effect === 'stands');
+  return lines.map((line) => (captures.includes(line) ? { ...line, effect: 'taken_back' } : line));
+}
+
+function paidGroup(payment, remark) {
+  const { net, how } = balanceInWords(payment);
+  return h('div.group.paid.plain', h('h3', `Paid at ${payment.provider}`), h('p', h('b.amount', net), '. ', how, remark));
+}
+
+export function summaryCard({ saga, input, summary, family, summarized, returns, has_unlinked_returns }) {
   const currencyOf = (id) => family.find(({ saga_id }) => saga_id === id).currency ?? saga.currency ?? input?.currency;
   const amount = amountOf(saga, input?.currency) || amountOf(input, saga.currency);
   // Making a payment intent or a shipment moves no money, though it has an amount.
-  const lines = summary.filter((line) => !(line.is_harmless && line.effect === 'stands' && line.action === 'create'));
-  const isWhole = family.filter(({ saga_id }) => summarized.includes(saga_id)).reduce((sum, { children }) => sum + children, 1) === summarized.length;
+  const lines = withCapturesTakenBack(summary).filter((line) => !(line.is_harmless && line.effect === 'stands' && line.action === 'create'));
+  const isWhole = family.filter(({ saga_id }) => summarized.includes(saga_id)).reduce((sum, { children }) => sum + children, 1 + returns.length)
+    === summarized.length;
   const isErased = me.may_see_data && !input;
 
+  const unlinked = has_unlinked_returns && saga.status === 'COMPLETED' && ` A return without the label order=${saga.saga_id} is not counted.`;
+  // A child's payment may go on in its parent.
+  const paid = isWhole && !saga.parent_id ? paymentsIn(lines).map((payment) => paidGroup(payment, unlinked)) : [];
   const groups = GROUPS.map(({ title, tone, effects }) => {
-    const members = lines.filter(({ effect }) => effects.includes(effect));
+    const members = lines.filter((line) => effects.includes(groupedAs(line)));
     return members.length > 0 && h(`div.group.${tone}`, h('h3', title), h('ul', members.map((line) => lineItem(line, saga, currencyOf(line.saga_id)))));
   }).filter(Boolean);
   const remarks = [
@@ -138,11 +148,11 @@ export function summaryCard({ saga, input, summary, family, summarized }) {
     lines.filter(({ payload }) => payload?.amount).length > 1 && 'Steps can be about the same money, so do not add their amounts.',
     isErased && 'Its customer data was erased, so the amounts of its steps, the errors and the notes are gone.',
     !me.may_see_data && 'Your role does not see the amounts of steps, errors or notes.',
-    saga.status === 'COMPLETED' && amount && 'A return is a saga of its own, so its refund is not shown here.',
+    !paid.length && amount && unlinked,
     saga.parent_id && 'This is a part of an order, whose payment may be in its parent.',
     !isWhole && 'This family is too large to sum up whole. Open the other children for theirs.',
   ].filter(Boolean);
 
   return card('Summary', amount && h('span', muted('Amount '), h('b', { id: 'amount' }, amount)),
-    h('div.summary', groups, remarks.length > 0 && h('p.hint', remarks.join(' '))));
+    h('div.summary', paid, groups, remarks.length > 0 && h('p.hint', remarks.join(' '))));
 }

@@ -1,10 +1,17 @@
 -- The saga $1 with its ancestors, and up to 300 sagas below it and below its root. Those that need a person come first.
+-- Its returns, which name it in the label "order", count as below it.
 , above AS (
     SELECT saga_id, parent_id FROM saga_instances WHERE saga_id = $1
     UNION ALL
     SELECT i.* FROM above a, LATERAL (SELECT saga_id, parent_id FROM saga_instances WHERE saga_id = a.parent_id OFFSET 0) i
+), labelled AS MATERIALIZED (
+    SELECT saga_id, parent_id, started_at FROM saga_instances WHERE labels @> jsonb_build_object('order', $1::text)
+), returned AS (
+    SELECT saga_id FROM labelled WHERE parent_id IS NULL AND saga_id NOT IN (SELECT saga_id FROM above) ORDER BY started_at LIMIT 300
 ), below (saga_id, top) AS NOT MATERIALIZED (
     SELECT saga_id, saga_id FROM above WHERE saga_id = $1 OR parent_id IS NULL
+    UNION ALL
+    SELECT saga_id, $1 FROM returned
     UNION ALL
     SELECT child.saga_id, b.top
     FROM below b,

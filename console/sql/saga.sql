@@ -7,6 +7,9 @@ SELECT json_build_object(
                       FROM saga_definitions WHERE name = (SELECT definition FROM family WHERE saga_id = $1)
                       ORDER BY version DESC LIMIT 200),
     'family', ARRAY(SELECT f FROM family f),
+    'returns', ARRAY(TABLE returned),
+    'has_unlinked_returns', EXISTS (SELECT FROM saga_definitions
+                                    WHERE definition @? '$.steps.**.action ? (@ == "refund_part")' AND NOT definition @? '$.labels.order'),
     'summarized', ARRAY(TABLE own),
     'summary', ARRAY(SELECT s FROM summary s ORDER BY saga_id, number),
     'choices', ARRAY(SELECT c FROM saga_choices($1) c),

@@ -5,7 +5,8 @@
          jsonb_array_elements(coalesce(stage -> 'parallel', jsonb_build_array(stage))) spec
     WHERE (d.name, d.version) IN (SELECT definition, definition_version FROM family)
 ), summary AS (
-    SELECT f.saga_id, s.step, s.effect, s.number, t.succeeded, t.kind, spec ->> 'action' AS action, spec ->> 'undo' AS undo,
+    SELECT f.saga_id, s.step, s.effect, s.number, t.succeeded, t.kind, coalesce(spec ->> 'action', s.step) AS action,
+           spec ->> 'undo' AS undo,
            coalesce(spec -> 'undo' = 'null', false) AND NOT t.pivot AS is_harmless,
            (SELECT parts FROM quoted WHERE spec ? 'args'
               AND (saga_id, version, kind, command) = (f.saga_id, s.payload_version, 'payload', s.step) LIMIT 1) AS payload,

@@ -4,7 +4,7 @@ WITH RECURSIVE quoted AS NOT MATERIALIZED (
            CASE WHEN jsonb_typeof(data) = 'object'
                 THEN (SELECT coalesce(jsonb_object_agg(key, left(data ->> key, 300)), '{}')
                       FROM unnest('{amount, currency, balance, id, status, error, message, reason, code, decline_code,
-                                    failure_reason}'::text[]) key
+                                    failure_reason, payment_intent, payment_key}'::text[]) key
                       WHERE data ->> key IS NOT NULL)
                 ELSE jsonb_build_object('message', left(data #>> '{}', 1000)) END AS parts
     FROM saga_data

@@ -76,7 +76,7 @@ BEGIN
         RAISE 'cart % had only % of %', cart, line.quantity, item;
     END IF;
     RETURN saga_start('return', 'return-' || return_id, jsonb_build_object(
-        'payment_intent', intent, 'amount', units * line.unit_price, 'sku', item, 'quantity', units));
+        'order', 'cart-' || cart, 'payment_intent', intent, 'amount', units * line.unit_price, 'sku', item, 'quantity', units));
 END $$;
 
 -- Function steps. Each commits together with the saga's record of it, so it runs once.

@@ -52,7 +52,7 @@ SELECT saga_define('cart', '{
 
 -- Once the item is back the buyer is owed the money, so a refund that fails opens a case.
 SELECT saga_define('return', '{
-  "deadline": "31 days", "amount": "$.input.amount", "currency": "USD",
+  "deadline": "31 days", "amount": "$.input.amount", "currency": "USD", "labels": {"order": "$.input.order"},
   "steps": [
     {"name": "received", "wait": "30 days", "pivot": true, "state": "RECEIVED"},
 

@@ -11,19 +11,13 @@ use JSON::PP;
 use PostgreSQL::Test::Utils qw(append_to_file);
 use Saga::Test              qw(start_node start_program);
 
-our @EXPORT_OK = qw(start_shop);
+our @EXPORT_OK = qw(start_shop admit_staff);
 
-# The roles mina (operator), ana (reader) and guest (nothing) have the password ROLE-secret.  The server
-# lets in the role trusted without one.  stuck(ID) leaves a saga with a refund that has failed.
+# stuck(ID) leaves a saga with a refund that has failed.
 sub start_shop {
     my ($name, %options) = @_;
-    my $node = start_node($name, conf => "listen_addresses = '127.0.0.1'\nmax_connections = 30", %options);
+    my $node = start_node($name, conf => 'max_connections = 30', %options);
     $node->safe_psql('postgres', <<'SQL');
-        CREATE ROLE mina LOGIN PASSWORD 'mina-secret';
-        CREATE ROLE ana LOGIN PASSWORD 'ana-secret';
-        CREATE ROLE guest LOGIN PASSWORD 'guest-secret';
-        CREATE ROLE trusted LOGIN PASSWORD 'trusted-secret';
-        SELECT saga_grant('mina', 'operator'), saga_grant('ana', 'reader'), saga_grant('trusted', 'operator');
         SELECT saga_define('order', '{"steps": [
             {"name": "payment", "queue": "payments", "undo": "refund", "state": "PAID"},
             {"name": "shipping", "queue": "shipping", "pivot": true},
@@ -43,6 +37,21 @@ sub start_shop {
             SELECT report(id, 'payments', 'payment.undo', 'rejected');
         $$;
 SQL
+    return admit_staff($node);
+}
+
+# The roles mina (operator), ana (reader) and guest (nothing) have the password ROLE-secret.  The server
+# lets in the role trusted without one.
+sub admit_staff {
+    my ($node) = @_;
+    $node->safe_psql('postgres', <<'SQL');
+        CREATE ROLE mina LOGIN PASSWORD 'mina-secret';
+        CREATE ROLE ana LOGIN PASSWORD 'ana-secret';
+        CREATE ROLE guest LOGIN PASSWORD 'guest-secret';
+        CREATE ROLE trusted LOGIN PASSWORD 'trusted-secret';
+        SELECT saga_grant('mina', 'operator'), saga_grant('ana', 'reader'), saga_grant('trusted', 'operator');
+SQL
+    $node->append_conf('postgresql.conf', "listen_addresses = '127.0.0.1'");
     my $rules = $node->data_dir . '/pg_hba.conf';
     unlink $rules;
     append_to_file($rules, <<'RULES');
