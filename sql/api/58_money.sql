@@ -16,8 +16,38 @@ WHERE p.queue <> ALL (paying.queues)
   AND NOT EXISTS (SELECT FROM saga.step other
                   WHERE other.definition_id = d.definition_id AND other.queue = p.queue AND other.undo IS NOT NULL);
 
+-- The sum of a step's children, as its result had it until it was erased: those that completed, less the items that
+-- failed below them.
+CREATE FUNCTION saga.children_amount(parent text, step int) RETURNS numeric
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH RECURSIVE below (saga_id, is_completed, sign) AS (
+        SELECT c.saga_id, true, 1
+        FROM saga.child c JOIN saga.saga s USING (saga_id)
+        WHERE c.parent_id = parent AND c.step_number = step AND s.status = 'COMPLETED'
+        UNION ALL
+        SELECT item.*
+        FROM below b
+        CROSS JOIN LATERAL (
+            SELECT DISTINCT ON (c.step_number, c.item) c.saga_id, s.status = 'COMPLETED',
+                   CASE WHEN s.status <> 'COMPLETED' AND jsonb_path_exists(
+                            d.definition, '$.steps.** ? (@.name == $name && exists (@.each))', jsonb_build_object('name', p.name))
+                        THEN -1 ELSE 0 END
+            FROM saga.saga above
+            JOIN saga.definition d USING (definition_id)
+            JOIN saga.step p USING (definition_id)
+            JOIN saga.child c ON c.parent_id = b.saga_id AND c.step_number = p.step_number
+            JOIN saga.saga s ON s.saga_id = c.saga_id
+            WHERE above.saga_id = b.saga_id
+            ORDER BY c.step_number, c.item, s.status <> 'COMPLETED', c.number DESC
+        ) item
+        WHERE b.is_completed
+    )
+    SELECT sum(sign * (SELECT f.amount::numeric FROM saga.fact f WHERE f.saga_id = below.saga_id)) FROM below;
+END;
+
 -- What a parent goes on with past its pivot, if it reads the sum of its children, as a cart that captures only what
--- has shipped. Otherwise NULL. Erasing takes a step's result, and leaves the children's amounts.
+-- has shipped. Otherwise NULL.
 CREATE FUNCTION saga.delivered_amount(parent text) RETURNS bigint
 LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -27,10 +57,7 @@ BEGIN ATOMIC
     JOIN saga.step p USING (definition_id)
     LEFT JOIN LATERAL (
         SELECT coalesce(jsonb_path_query_first(h.data, 'strict $.amount ? (@.type() == "number")', silent => true)::numeric,
-                        (SELECT sum(f.amount)
-                         FROM saga.child c JOIN saga.saga child USING (saga_id) JOIN saga.fact f USING (saga_id)
-                         WHERE h.data IS NULL AND c.parent_id = s.saga_id AND c.step_number = p.step_number
-                           AND child.status = 'COMPLETED'))
+                        CASE WHEN h.data IS NULL THEN saga.children_amount(s.saga_id, p.step_number) END)
         FROM saga.history h
         WHERE h.ordinal = s.ordinal AND h.saga_id = s.saga_id AND h.command = p.name
           AND h.event IN ('succeeded', 'resolved_succeeded') AND h.disposition IS NULL
@@ -50,12 +77,17 @@ BEGIN ATOMIC
     WITH trouble (saga_id, has_case, since) AS (
         SELECT saga_id, true, opened_at FROM saga.review_case WHERE closed_at IS NULL
         UNION ALL
+        -- A doubt with no entry of its own, as after a restore, dates from what followed the issue or the last "pending".
         SELECT s.saga_id, false,
-               coalesce((SELECT min(h.occurred_at)
-                         FROM saga.history h JOIN saga.step p ON h.command IN (p.name, p.name || '.undo')
-                         WHERE h.ordinal = s.ordinal AND h.saga_id = s.saga_id AND h.version >= doubt.issued_version
-                           AND p.definition_id = s.definition_id AND p.step_number = doubt.step_number
-                           AND h.event IN ('unknown', 'lease_expired')), s.updated_at)
+               (SELECT coalesce(min(occurred_at) FILTER (WHERE is_own AND event IN ('unknown', 'lease_expired')),
+                                min(occurred_at) FILTER (WHERE version > greatest(doubt.issued_version, last_pending)),
+                                max(occurred_at), s.updated_at)
+                FROM (SELECT h.version, h.occurred_at, h.event, h.command IN (p.name, p.name || '.undo') AS is_own,
+                             max(h.version) FILTER (WHERE h.command = p.name AND h.event = 'pending') OVER () AS last_pending
+                      FROM saga.history h, saga.step p
+                      WHERE h.ordinal = s.ordinal AND h.saga_id = s.saga_id AND h.version >= doubt.issued_version
+                        AND p.definition_id = s.definition_id AND p.step_number = doubt.step_number
+                        AND h.event NOT IN ('noted', 'assigned')) entry)
         FROM saga.saga s CROSS JOIN saga.doubts(s.steps) doubt
         WHERE s.wake_at IS NOT NULL AND (s.definition_id, doubt.step_number) NOT IN (TABLE saga.moneyless_step)
     ), placed AS (

@@ -75,6 +75,20 @@ SELECT hours_are('second_card', '3 2 2 1 1');
 SELECT shows($$SELECT started, reached, passed FROM saga_funnel WHERE definition = 'second_card'$$, '{1 1 1}',
              'a second card is one order in the funnel');
 
+SELECT FROM saga_define('exchanged', '{"deadline": "30 days", "steps": [
+    {"name": "first", "queue": "chained", "undo": null, "timeout": "10 hours", "review_after": "10 days"},
+    {"name": "second", "queue": "chained", "undo": null, "timeout": "10 hours", "review_after": "10 days"}]}');
+SELECT FROM saga_start('exchanged', 'exchanged');
+CALL shop.pass('3 hours');
+SELECT FROM saga_exchange('{chained}', '{1}');
+CALL shop.pass('1 hour');
+SELECT FROM saga_exchange('{chained}', '{1}', 'w', '{exchanged}', '{first}', '{succeeded}', attempts => '{1}');
+CALL shop.pass('2 hours');
+SELECT FROM saga_exchange('{chained}', '{1}', 'w', '{exchanged}', '{second}', '{succeeded}', attempts => '{1}');
+SELECT shows($$SELECT step, executions, round(avg_queue_seconds / 3600) AS queue, round(avg_provider_seconds / 3600) AS provider
+               FROM saga_effects WHERE definition = 'exchanged' ORDER BY step$$,
+             '{first 1 3 1, second 1 0 2}', 'a command that is leased as it is issued has not waited in the queue');
+
 SELECT is_empty($$SELECT FROM saga_effects WHERE step = 'inventory' AND num_nonnulls(avg_queue_seconds, avg_provider_seconds) > 0$$,
                 'a hold has no queue and no provider');
 

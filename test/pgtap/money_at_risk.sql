@@ -89,6 +89,19 @@ CALL tell('g', 'payment succeeded', '~>parcels.0~>label buy rejected', '~>parcel
           '~>parcels.2~>label buy rejected', 'payment.undo rejected');
 SELECT at_risk('g', '{g in_review 9000 USD}', 'a cart that turns back owes all');
 
+SELECT FROM saga_define('seller', '{"amount": "$.input.amount", "steps": [
+    {"name": "boxes", "saga": "parcel", "each": "$.input.boxes", "require": "any", "pivot": true}]}');
+SELECT FROM saga_define('market', jsonb_set((SELECT definition FROM saga_definitions WHERE name = 'cart'), '{steps,1,saga}', '"seller"'));
+SELECT FROM saga_start('market', 'm', '{"total": 9000, "parcels": [
+    {"amount": 9000, "boxes": [{"amount": 7000, "seller": "x"}, {"amount": 2000, "seller": "x"}]}]}');
+CALL tell('m', 'payment succeeded', '~>parcels.0~>boxes.0~>label buy succeeded', '~>parcels.0~>boxes.1~>label buy rejected',
+          'capture succeeded', 'capture reversed');
+SELECT at_risk('m', '{m in_review 7000 USD}', 'an item that failed two levels down is not captured');
+SELECT FROM saga_resolve('m', 'capture', 'succeeded', 'goodwill');
+SELECT ok(saga_erase('m'), 'such a cart is erased');
+SELECT FROM saga_advance('m', 'capture', 'reversed', event_id => 'again');
+SELECT at_risk('m', '{m in_review 7000 USD}', 'and is worth the same');
+
 SELECT FROM unnest('{card,wallet}'::text[]) name,
             saga_define(name, '{"amount": 400, "currency": "GBP", "steps": [{"name": "pay", "queue": "blind", "undo": "refund"}]}');
 SELECT FROM saga_define('either', '{"steps": [{"name": "payment", "saga": ["card", "wallet"]}]}');
@@ -96,6 +109,16 @@ SELECT FROM saga_start('either', 'h');
 CALL tell('h', '~>payment pay rejected', '~>payment-2 pay unknown', '~>payment pay succeeded');
 SELECT shows($$SELECT situation, amount FROM saga_money_at_risk WHERE root_id = 'h' ORDER BY saga_id$$,
              '{in_review 400, in_doubt 400}', 'alternatives can each have taken the money');
+
+-- SagaMoneyInDoubt waits for this time to grow.
+SELECT FROM saga_define('slow', '{"deadline": "1 day", "steps": [{"name": "pay", "queue": "slow", "undo": "refund", "pending_for": "1 day"}]}');
+SELECT FROM saga_start('slow', 'slow');
+SELECT FROM saga_claim('{slow}') c, saga_advance(c.saga_id, c.command, 'absent', attempt => c.attempt);
+CALL shop.pass('20 minutes');
+SELECT FROM saga_claim('{slow}') c, saga_advance(c.saga_id, c.command, 'retry', attempt => c.attempt);
+SELECT FROM saga_note('slow', 'the buyer has phoned');
+SELECT is(extract(minute FROM updated_at - since)::int, 20, 'a doubt that began with no "unknown" is not made young by a retry or a note')
+FROM saga_money_at_risk JOIN saga_instances USING (saga_id) WHERE saga_id = 'slow';
 
 -- Cost
 
