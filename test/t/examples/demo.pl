@@ -40,7 +40,8 @@ chmod 0700, $rogue_worker;
 
 my $whole      = start_demo([]);
 my $overcharge = start_demo([ temp_file($few_orders) ], SAGA_WORKER => $rogue_worker);
-my $as_saved   = ("\xEF\xBB\xBF$few_orders,,,,,,,,,,,,\n\n" =~ s/\n/\r/gr) =~ s/,(KRW|USD|sku),/, $1 ,/gr;
+my $last_order = join q{}, grep {/^1200,/} @rows;    # so that the staged orders have the ids, and the faults, of the whole demo
+my $as_saved   = ("\xEF\xBB\xBF$few_orders$last_order,,,,,,,,,,,,\n\n" =~ s/\n/\r/gr) =~ s/,(KRW|USD|sku),/, $1 ,/gr;
 my $kept       = start_demo([ '--keep', temp_file($as_saved) ]);
 
 is($whole->finish, 0, 'the demo succeeds') or diag $whole->output;
