@@ -33,7 +33,7 @@ function outsideRefunds(reports, charged, hasReturns) {
   if (reports.length >= MOST_REVERSALS) return null;
   if (reports.every(isStripeRefund)) return [...new Map(reports.map((said) => [said.id, moneyIn(said)])).values()];
   if (hasReturns || !reports.every(({ status, balance }) => /CANCELED$/.test(status) && /^\d+$/.test(balance))) return null;
-  const left = reports.map((said) => moneyIn(said, charged.currency, 'balance').units).reduce((a, b) => (a < b ? a : b));
+  const left = reports.map(({ balance }) => moneyIn({ amount: balance }, charged.currency).units).reduce((a, b) => (a < b ? a : b));
   return [{ ...charged, units: charged.units - left }];
 }
 
@@ -74,7 +74,8 @@ export function balanceInWords(payment) {
   if (unknown) return { net: 'Not known', how: unknown };
   const money = (units) => inWords({ units, currency });
   const isByHand = payment.lines.some(({ entries }) => entries.some(({ event }) => event === 'resolved_succeeded'));
-  let how = 'Nothing was charged.';
+  const undos = payment.lines.map((line) => latest(line, true, 'succeeded', 'resolved_succeeded')).filter(Boolean);
+  let how = undos.every(({ said }) => said?.status === 'canceled') ? 'Nothing was charged.' : 'Whatever was charged has been refunded.';
   if (charged) how = `${money(charged)} was charged, and ${refunded ? money(refunded) : 'nothing'} was refunded.`;
   if (reserved) how = `${money(reserved)} is authorized, which only reserves it. The saga has not captured or released it.`;
   return { net: money(charged - refunded), how: isByHand ? `${how} This rests on an operator's decision.` : how };

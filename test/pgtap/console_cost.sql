@@ -2,7 +2,7 @@
 \ir include/shop.sql
 \ir include/finished_sagas.sql
 \ir include/console_queries.sql
-SELECT plan(7);
+SELECT plan(8);
 
 CALL add_labelled(30000);
 VACUUM ANALYZE;

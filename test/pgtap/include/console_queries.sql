@@ -2,6 +2,7 @@
 \set find `cat console/sql/find.sql`
 \set by_age `cd console/sql && cat matching.sql by_age.sql page.sql`
 \set by_id `cd console/sql && cat matching.sql by_id.sql page.sql`
+\set page `cd console/sql && cat with_data.sql family.sql summary.sql saga.sql`
 SET jit = off;
 
 -- Puts values in the places of $1, $2 and so on. Those that the object lacks are NULL.
@@ -25,7 +26,8 @@ INSERT INTO search (what, query) VALUES
     ('nothing', bound(:'find', '{"1": "no such thing"}')),
     ('the beginning of an id', bound(:'by_id', '{"13": "{o-1001, return/1001}"}')),
     ('a rare label', bound(:'by_age', label('customer', 'c-1001'))),
-    ('a label that none has', bound(:'by_age', label('customer', 'nobody')));
+    ('a label that none has', bound(:'by_age', label('customer', 'nobody'))),
+    ('an order and its returns', bound(:'page', '{"1": "o-done"}'));
 
 -- Finished sagas with labels: eight in ten are o-N, one is return/N, and one has a random id.
 CREATE PROCEDURE add_labelled(copies int) LANGUAGE sql AS $$

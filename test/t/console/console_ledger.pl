@@ -22,7 +22,7 @@ $shop->define('order',       'stripe',          %options, keys => { capture => {
 $shop->define('less',        'stripe',          %options, %less);
 $shop->define('packed',      'stripe',          %options, %less, pack => 1);
 $shop->define('shipped',     'stripe_easypost', %options);
-$shop->define('toss',        'toss',            %options);
+$shop->define('toss',        'toss',            %options, keys => { payment => { lookup => undef } });
 $shop->define("$_-return",   "${_}_return",     %options, keys => { refund => { lookup => undef } }) for qw(stripe toss);
 
 sub order {
@@ -50,7 +50,7 @@ sub paid_is {
     my ($id, $words) = @_;
     local $Test::Builder::Level = $Test::Builder::Level + 1;
     like(page_of($id), $words, "$id: the page");
-    my $payment = $shop->data($id, 'intent', 'id') || $shop->data($id, 'payment', 'id');
+    my $payment = $shop->data($id, 'intent', 'id') || $shop->data($id, 'payment', 'payment_key', 'payload');
     my %sign    = (capture => 1, refund => -1, $shop->data($id, 'intent', 'id') ? () : (confirm => 1, cancel => -1));
     my @rows    = grep { $_->{object_id} eq $payment } @{ $sandbox->control(GET => '/ledger') };
     return is(0 + $page->words('.paid .amount') =~ s/\D//gr, sum0(map { ($sign{ $_->{action} } // 0) * $_->{amount} } @rows), "$id: the ledger");
@@ -74,6 +74,12 @@ for my $id (qw(toss-refunded toss-returned)) {
     $shop->toss_order('toss', $id);
     $shop->await_event($id, 'payment succeeded');
 }
+$sandbox->fault(saga_id => 'toss-unanswered', action => 'confirm', fault => 'drop_reply', times => 0);
+$shop->toss_order('toss', 'toss-unanswered');
+$shop->await_event('toss-unanswered', 'payment unknown');
+$shop->sql(q{SELECT saga_cancel('toss-unanswered')});
+$shop->await_event('toss-unanswered', 'payment.undo succeeded');
+
 send_back('stripe', "return/$_", 'returned') for 1, 2;
 send_back('toss',   'return/3',  'toss-returned');
 $sandbox->fault(saga_id => 'unanswered-return', action => 'refund', fault => 'drop_reply', times => 0);
@@ -93,6 +99,7 @@ paid_is('cancelled',     qr/\A0.00 USD. 14.00 USD was charged, and 14.00 USD was
 like($page->words('.summary'), qr/payment 65.00 USD. This was only authorized/, 'an authorization is not called a refund of its whole amount');
 paid_is('toss-refunded', qr/\A40,000 KRW. 45,000 KRW was charged, and 5,000 KRW was refunded/);
 paid_is('toss-returned', qr/\A44,500 KRW/);
+paid_is('toss-unanswered', qr/\A0 KRW. Whatever was charged has been refunded/);
 paid_is('stuck',         qr/\A0.00 USD. 65.00 USD is authorized, which only reserves it/);
 like($page->words('.group.bad'), qr/The refund failed.*only reserved the money/, 'a failed release is no debt');
 paid_is('in-part',       qr/\A7.00 USD. 14.00 USD was charged, and 7.00 USD was refunded/);
