@@ -12,12 +12,22 @@
 #define LEAST_REST (INT64CONST(20) * 1000)
 #define MOST_REST (3 * USECS_PER_SEC)
 
+/* All of them together take a tenth of a session's time, but none stands for over a twentieth of a call's. */
+#define TIME_SHARE_OF_VERDICTS 10
+#define STALE_SHARE 20
+
 typedef struct Verdict {
     char queue[MAX_ID_BYTES + 1];
     Admission admission;
     TimestampTz reachedAt;
     TimestampTz standsUntil;
+    bool isCostly; /* later queues were asked */
 } Verdict;
+
+typedef struct CostlyVerdicts {
+    int32 key; /* 0 */
+    int count;
+} CostlyVerdicts;
 
 static Verdict *VerdictOn(const char *queue)
 {
@@ -30,6 +40,7 @@ static Verdict *VerdictOn(const char *queue)
         verdict = CacheAdd(&cache, queue);
         verdict->admission = (Admission){.laterQueues = laterQueues};
         verdict->reachedAt = verdict->standsUntil = 0;
+        verdict->isCostly = false;
     }
     return verdict;
 }
@@ -68,20 +79,46 @@ static void AskLaterQueues(Admission *admission, const char *queue, const Offer 
     }
 }
 
+/* Returns how many of this session's verdicts are costly now. A cache, so that it is emptied with them. */
+static int NoteCost(Verdict *verdict, bool isCostly)
+{
+    static Cache cache = {.entrySize = sizeof(CostlyVerdicts), .isById = true};
+    CostlyVerdicts *costly = CacheFind(&cache, &(int32){0});
+
+    if (costly == NULL) {
+        costly = CacheAdd(&cache, &(int32){0});
+        costly->count = 0;
+    }
+    costly->count += isCostly - verdict->isCostly;
+    verdict->isCostly = isCostly;
+    return costly->count;
+}
+
+/* With hundreds of busy queues, each verdict would otherwise lapse before the claim had reached the last. */
+static int64 RestAmong(int verdicts, TimestampTz began, const Offer *oldest)
+{
+    return Min((GetCurrentTimestamp() - began) * verdicts * TIME_SHARE_OF_VERDICTS,
+               TimeOf(oldest) / STALE_SHARE);
+}
+
 static void Reconsider(Verdict *verdict, TimestampTz now)
 {
     TimestampTz began = GetCurrentTimestamp();
     Admission admission = {.room = MAX_BATCH, .laterQueues = verdict->admission.laterQueues};
     Offer oldest;
     bool isWaiting = FindWaiting((QueuePart){verdict->queue, true}, false, now, &oldest);
+    bool isCostly = isWaiting && admission.laterQueues != NIL;
+    int costlyCount = isCostly || verdict->isCostly ? NoteCost(verdict, isCostly) : 0;
 
     verdict->reachedAt = verdict->standsUntil = now;
     admission.isCrowded = isWaiting && now - oldest.dueAt > TimeOf(&oldest) / CROWDED_SHARE;
-    if (isWaiting && admission.laterQueues != NIL)
+    if (isCostly)
         AskLaterQueues(&admission, verdict->queue, &oldest, now);
     verdict->admission = admission;
     if (isWaiting)
-        verdict->standsUntil += RestAfter(began, LEAST_REST, Min(MOST_REST, BehindAfter(TimeOf(&oldest))));
+        verdict->standsUntil +=
+            Max(RestAfter(began, LEAST_REST, Min(MOST_REST, BehindAfter(TimeOf(&oldest)))),
+                costlyCount > 1 ? RestAmong(costlyCount, began, &oldest) : 0);
     else if (admission.laterQueues == NIL)
         verdict->standsUntil += RestAfter(began, LEAST_REST, USECS_PER_SEC);
 }

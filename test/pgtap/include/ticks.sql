@@ -31,20 +31,38 @@ CREATE FUNCTION pass_reviews(charged int) RETURNS bigint LANGUAGE sql
 RETURN (SELECT count(saga_advance(saga_id, 'review', 'succeeded'))
         FROM (SELECT saga_id FROM ledger GROUP BY saga_id HAVING min(tick) = charged) due);
 
+-- One call reports all that were in flight, and claims.
+CREATE PROCEDURE exchange(calls jsonb, tick int) LANGUAGE sql AS $$
+    WITH ended AS (DELETE FROM in_flight RETURNING (sent).*),
+         entered AS (INSERT INTO ledger SELECT saga_id, action, tick FROM ended)
+    INSERT INTO in_flight
+    SELECT jsonb_populate_record(NULL::saga_command, to_jsonb(e))
+    FROM (SELECT array_agg(key) queues, array_agg(value::int) counts FROM jsonb_each_text(calls)) room,
+         (SELECT array_agg(saga_id) ids, array_agg(command) commands, array_agg('succeeded'::text) outcomes,
+                 array_agg(attempt) attempts FROM ended) reports,
+         saga_exchange(queues, counts, 'w', ids, commands, outcomes, NULL, attempts) e
+    WHERE report IS NULL
+$$;
+
 -- Orders come for so many ticks, saved up for "clump" ticks at a time, and workers go on for 60 more.
 -- Each queue takes so many calls a tick. A step "review" is answered so many ticks after the first charge.
 CREATE PROCEDURE run_ticks(definition text, orders int, calls jsonb, clump int DEFAULT 1, review int DEFAULT NULL,
-                           ticks int DEFAULT 100, tick_length interval DEFAULT '4 seconds') LANGUAGE plpgsql AS $$
+                           ticks int DEFAULT 100, tick_length interval DEFAULT '4 seconds',
+                           exchanges boolean DEFAULT false) LANGUAGE plpgsql AS $$
 BEGIN
     TRUNCATE ledger, seen;
     FOR tick IN 1..ticks + 60 LOOP
-        WITH ended AS (DELETE FROM in_flight RETURNING (sent).*)
+        WITH ended AS (DELETE FROM in_flight WHERE NOT exchanges RETURNING (sent).*)
         INSERT INTO ledger SELECT e.saga_id, e.action, tick
         FROM ended e, saga_advance(e.saga_id, e.command, 'succeeded', attempt => e.attempt) r;
         PERFORM pass_reviews(tick - review) WHERE review IS NOT NULL;
         PERFORM place(definition, orders * clump) WHERE tick <= ticks AND (tick - 1) % clump = 0;
         PERFORM saga_sweep(1000);
-        INSERT INTO in_flight SELECT c FROM jsonb_each_text(calls), saga_claim(ARRAY[key], value::int) c;
+        IF exchanges THEN
+            CALL exchange(calls, tick);
+        ELSE
+            INSERT INTO in_flight SELECT c FROM jsonb_each_text(calls), saga_claim(ARRAY[key], value::int) c;
+        END IF;
         IF tick = ticks THEN
             INSERT INTO seen SELECT detail FROM saga_health WHERE check_name = 'overload' AND NOT ok;
         END IF;
