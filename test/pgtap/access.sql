@@ -156,6 +156,13 @@ DO $$ BEGIN PERFORM saga_grant('analyst', 'operator'), saga_revoke('analyst', 'o
 SELECT is(attempt('analyst', 'TABLE saga_instances') || ' ' || attempt('analyst', 'TABLE saga_data'), 'allowed denied',
           'a renamed role keeps its kind');
 
+CREATE ROLE shopkeeper;
+DO $$ BEGIN PERFORM saga_grant('shopkeeper', 'admin'); END $$;
+SET ROLE shopkeeper;
+SELECT throws_ok('SET saga.clock_stopped = on', '42501', NULL, 'not even an admin can stop the clock');
+SELECT throws_ok($$SET saga.time_shift = '1 hour'$$, '42501', NULL, 'or move it');
+RESET ROLE;
+
 SELECT throws_ok($$SELECT saga_grant('public', 'reader')$$, '22023', 'access to sagas cannot be given to PUBLIC');
 SELECT throws_ok($$SELECT saga_grant('nobody', 'root')$$, '22023', 'invalid access "root"');
 SELECT throws_ok($$SELECT saga_grant('current_user', 'reader')$$, '42704');
