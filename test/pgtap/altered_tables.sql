@@ -41,12 +41,19 @@ VACUUM FULL saga.saga;
 SELECT is(run('rebuilt'), 'COMPLETED', 'after indexes and tables were rebuilt');
 
 -- A rebuilt primary key comes after the other indexes.
+SELECT EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i') AS has_icu \gset
+\if :has_icu
 CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 CREATE INDEX by_any_case ON saga.saga (saga_id COLLATE any_case);
+\endif
 CREATE INDEX by_padded ON saga.saga (saga_id bpchar_ops);
 SELECT run('padded ') \gset
 REINDEX INDEX CONCURRENTLY saga.saga_pkey;
+\if :has_icu
 SELECT throws_ok($$SELECT saga_cancel('FIRST')$$, 'SG001', NULL, 'an index that ignores case finds no saga by another id');
+\else
+SELECT skip('this PostgreSQL has no ICU');
+\endif
 SELECT throws_ok($$SELECT saga_cancel('padded')$$, 'SG001', NULL, 'nor does one that ignores spaces');
 
 ALTER TABLE saga.history ADD CONSTRAINT short CHECK (length(saga_id) < 9), ADD noted_by text NOT NULL DEFAULT 'audit',
