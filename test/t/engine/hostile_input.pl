@@ -32,7 +32,9 @@ $node->safe_psql('postgres', <<~'SQL');
         (NULL, 'text', $$'x'$$), (NULL, 'name', $$'id'$$), (NULL, 'jsonb', $$'[]'$$), (NULL, 'int', '1'), (NULL, 'bigint', '1'),
         (NULL, 'boolean', 'true'), (NULL, 'interval', $$'1 ms'$$), (NULL, 'regclass', $$'orders'$$),
         ('patch', 'jsonb', $$'{"note": 1}'$$), (NULL, 'timestamptz', 'now()'),
-        (NULL, 'text[]', $$'{payments}'$$), (NULL, 'bigint[]', $$'{1}'$$);
+        (NULL, 'text[]', $$'{payments}'$$), (NULL, 'bigint[]', $$'{1}'$$), (NULL, 'int[]', $$'{1}'$$),
+        (NULL, 'jsonb[]', $$ARRAY[basket('A')]$$), ('saga_ids', 'text[]', $$'{o1}'$$), ('commands', 'text[]', $$'{payment}'$$),
+        ('outcomes', 'text[]', $$'{pending}'$$), ('idempotency_keys', 'text[]', 'NULL'), ('retry_afters', 'text[]', $$'{1 s}'$$);
 
     -- What must have happened for a function to get to its work.
     CREATE TABLE preparation (proname, first) AS VALUES
@@ -68,6 +70,7 @@ $node->safe_psql('postgres', <<~'SQL');
         ('text[]', ARRAY[$$'{}'$$, $$'{NULL}'$$, $$'{""}'$$, $$'{{a,b},{c,d}}'$$, $$'[-5:-4]={a,payments}'$$,
                          $$array_fill('payments'::text, '{200000}')$$, 'ARRAY[(SELECT external FROM stored)]']),
         ('bigint[]', ARRAY[$$'{}'$$, $$'{NULL}'$$, $$'{{1},{-9223372036854775808}}'$$, $$array_fill(1, '{200000}')$$]),
+        ('int[]', ARRAY[$$'{}'$$, $$'{NULL}'$$, $$'{{1},{1}}'$$, $$'{2147483647}'$$, $$'{-2147483648}'$$, $$array_fill(1, '{200000}')$$]),
         ('jsonb', ARRAY[$$'null'$$, $$'1e131071'$$, $$'"$"'$$, $$'{}'$$, $$'[]'$$, $$'[null, [], {}, ""]'$$, $$'{"": null}'$$,
                         '(SELECT json FROM stored)', $$to_jsonb(repeat('x', 5000000))$$, $$to_jsonb(array_fill(0, '{200000}'))$$,
                         $$repeat('[', 5000) || repeat(']', 5000)$$,
@@ -75,6 +78,8 @@ $node->safe_psql('postgres', <<~'SQL');
                         $$'{"steps": [{"name": "a", "sleep": "1 s", "when": "$' || repeat('.a', 100000) || '"}]}'$$,
                         $$'[{"sku": "A", "quantity": 9223372036854775807}, {"sku": "A", "quantity": 9223372036854775807}]'$$])
     ) lists (type, list);
+    INSERT INTO bad SELECT format('%s[]', type)::regtype, format('ARRAY[(%s)::%s]', value, type) FROM bad
+    WHERE type = ANY ('{text,jsonb,bigint}'::regtype[]);
 
     CREATE VIEW argument AS
     SELECT p.oid, p.proname, p.prokind, a.position, a.type::regtype,
