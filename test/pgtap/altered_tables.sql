@@ -41,7 +41,7 @@ VACUUM FULL saga.saga;
 SELECT is(run('rebuilt'), 'COMPLETED', 'after indexes and tables were rebuilt');
 
 -- A rebuilt primary key comes after the other indexes.
-SELECT EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i') AS has_icu \gset
+SELECT EXISTS (SELECT FROM pg_collation WHERE collname = 'und-x-icu') AS has_icu \gset
 \if :has_icu
 CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 CREATE INDEX by_any_case ON saga.saga (saga_id COLLATE any_case);
