@@ -51,7 +51,7 @@ CREATE TABLE saga.saga (
     reason        text,
     owner         text,
     steps         bytea NOT NULL -- the machine's state; saga.step_states() reads it
-) WITH (fillfactor = 30, toast_tuple_target = 8160);
+) WITH (toast_tuple_target = 8160, fillfactor = 30);
 CREATE INDEX saga_unfinished ON saga.saga (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX saga_finished ON saga.saga (finished_at) WHERE finished_at IS NOT NULL;
 CREATE INDEX saga_reference ON saga.saga (reference);
