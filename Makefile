@@ -35,6 +35,8 @@ Install them (postgresql-server-dev-NN on Debian) or set PG_CONFIG)
 endif
 
 ifeq ($(PORTNAME),linux)
+# A call runs with cold caches, so each stub that it need not pass through counts.
+override CFLAGS += -fno-plt -fno-semantic-interposition
 override LDFLAGS_SL += -Wl,--version-script=src/exports.map
 $(shlib): src/exports.map
 endif

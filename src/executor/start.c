@@ -40,14 +40,18 @@ static void AddIfGood(Batch *batch, Request *request)
         AddSaga(batch, request, definition);
 }
 
-static void DrawTokens(const Batch *batch)
+/* A draw costs about the same for one as for many. */
+static int64 DrawToken(void)
 {
-    int64 *tokens = palloc(sizeof(int64) * batch->count);
+    static int64 tokens[64];
+    static int left;
 
-    if (!pg_strong_random(tokens, sizeof(int64) * batch->count))
-        ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not generate random values"));
-    for (int i = 0; i < batch->count; i++)
-        batch->sagas[i].row.token = tokens[i];
+    if (left == 0) {
+        if (!pg_strong_random(tokens, sizeof(tokens)))
+            ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not generate random values"));
+        left = lengthof(tokens);
+    }
+    return tokens[--left];
 }
 
 /* Nothing that has an effect runs until the insert has shown that the id is new. */
@@ -134,10 +138,10 @@ void StartSagas(Request *requests, int count, CallOptions options)
             AnswerRepeat(sorted[i]);
     }
 
-    if (batch.count > 0) {
-        DrawTokens(&batch);
+    for (int i = 0; i < batch.count; i++)
+        batch.sagas[i].row.token = DrawToken();
+    if (batch.count > 0)
         StartBatch(&batch);
-    }
     for (int i = 0; i < count; i++) {
         if (sorted[i]->problem == NULL && sorted[i]->version == 0)
             AnswerRepeat(sorted[i]);

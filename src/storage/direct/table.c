@@ -80,10 +80,10 @@ void TableClose(Table *table)
     }
     list_free(table->cursors);
     for (OpenIndex *index = table->indexes; index < table->indexes + table->layout->indexCount; index++) {
-        if (index->info != NULL) {
+        if (index->relation != NULL && index->info != NULL)
             IndexEndInserts(index->relation, index->info);
+        if (index->info != NULL)
             pfree(index->info);
-        }
         if (index->relation != NULL)
             index_close(index->relation, NoLock);
     }

@@ -78,7 +78,6 @@ static IndexInfo *InfoOf(Table *table, int number)
     OpenIndex *index = &table->indexes[number];
 
     if (index->info == NULL) {
-        IndexOf(table, number);
         index->info = CopyOf(table->layout->indexes[number].info, sizeof(IndexInfo));
         index->info->ii_Context = CurrentMemoryContext;
     }
@@ -129,8 +128,8 @@ static bool IndexRow(Table *table, TupleTableSlot *row, Indexing indexing)
             continue;
         FormIndexDatum(info, row, table->executor, values, nulls);
 
-        bool isUnique = index_insert(table->indexes[number].relation, values, nulls, &row->tts_tid,
-                                     table->relation, check, isUnchanged, info);
+        bool isUnique = index_insert(IndexOf(table, number), values, nulls, &row->tts_tid, table->relation,
+                                     check, isUnchanged, info);
 
         isAlone &= isUnique || check != UNIQUE_CHECK_PARTIAL;
     }
