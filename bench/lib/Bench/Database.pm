@@ -165,6 +165,7 @@ sub sizes {
 }
 
 # Levelling off means that the last three tenths of the run add less than a tenth to the size.
+# The ids of purged sagas are kept for good, so they are counted apart.
 sub purging {
     my (undef, $seconds) = @_;
     my $tenth    = 6 * $seconds;
@@ -179,7 +180,7 @@ sub purging {
     for (1 .. 10) {
         sleep $tenth;
         push @megabytes, sql($database, q{SELECT sum(pg_total_relation_size(oid)) / 1e6 FROM pg_class
-            WHERE relnamespace = 'saga'::regnamespace AND relkind = 'r'});
+            WHERE relnamespace = 'saga'::regnamespace AND relkind = 'r' AND relname <> 'purged_id'});
     }
     for my $pid (@loads) {
         waitpid $pid, 0;
@@ -187,9 +188,10 @@ sub purging {
     }
     stop('INT', $sweep);
     my ($passes) = slurp($report) =~ /actually processed: (\d+)/;
+    my $id_bytes = sql($database, q{SELECT pg_total_relation_size('saga.purged_id') / count(*) FROM saga.purged_id});
     my $growth = max(@megabytes[ 7 .. 9 ]) / max(@megabytes[ 0 .. 6 ]) - 1;
     return [ sprintf('%d s at %.0f sagas/s with purging', $length, 100 * $passes / $length),
-        'MB at each tenth: ' . join(', ', map { sprintf '%.0f', $_ } @megabytes),
+        'MB at each tenth: ' . join(', ', map { sprintf '%.0f', $_ } @megabytes) . "; and $id_bytes bytes a purged id",
         sprintf('%+.0f%% in the last three', 100 * $growth), 'levels off', $growth < 0.1 ];
 }
 
