@@ -9,6 +9,7 @@ CREATE TABLE saga.definition (
     children      int[],         -- the versions that its saga steps run, in order
     UNIQUE (name, version)
 );
+CREATE INDEX definition_of_parent ON saga.definition (definition_id) WHERE children IS NOT NULL;
 
 -- A definition's steps as rows, for the views. A parallel step comes just before its branches.
 CREATE TABLE saga.step (
@@ -26,6 +27,7 @@ CREATE TABLE saga.step (
     stale_after   interval,
     PRIMARY KEY (definition_id, step_number)
 );
+CREATE INDEX step_of_queue ON saga.step (queue) WHERE queue IS NOT NULL;
 
 -- Narrow, so that most changes are heap-only updates. A batch rewrites all of a page's rows at once, and
 -- may do so again before the earlier versions can be pruned, so a page has room for three.

@@ -2,6 +2,7 @@
 
 #include "machine/plan.h"
 #include "storage/history.h"
+#include "storage/on_the_way.h"
 
 #define STEPS_AND_LATER_STEPS                                                                                \
     "saga.step this JOIN saga.step later USING (definition_id) "                                             \
@@ -98,21 +99,33 @@ List *FindWaitingRoots(const char *queue, TimestampTz now)
                                                        "o.step_number") " THEN $10::float8 ELSE 1 END"
 #define ITS_DEFINITION "(SELECT definition_id FROM saga.saga WHERE saga_id = o.saga_id)"
 
+/* With $11, only the sagas of those ordinals are looked at, and not all that are leased or resting. */
+#define EARLIER_LANES                                                                                        \
+    "ARRAY(SELECT e.queue FROM saga.step s, LATERAL (SELECT queue FROM saga.step WHERE definition_id = "     \
+    "s.definition_id AND step_number < s.step_number OFFSET 0) e WHERE s.queue = $1 AND e.queue <> $1) "     \
+    "|| $9::text[] || CASE WHEN $11 IS NULL THEN ''::text END"
+#define LISTED_OUTBOX "(SELECT * FROM saga.outbox WHERE ordinal = ANY ($11) OFFSET 0) listed"
+#define LISTED_RESTS "(SELECT * FROM saga.between_calls WHERE ordinal = ANY ($11) OFFSET 0) listed"
+#define SET_OUT_IN_TIME "set_out_at BETWEEN $3 AND $2 - $6"
+#define CALLS                                                                                                \
+    "(SELECT * FROM saga.outbox WHERE lane = ANY (" EARLIER_LANES                                            \
+    ") AND NOT is_first_call AND due_at >= $3 "                                                              \
+    "UNION ALL SELECT * FROM " LISTED_OUTBOX " WHERE lane = '' AND due_at >= $3)"
+#define RESTS                                                                                                \
+    "(SELECT * FROM saga.between_calls WHERE $11 IS NULL AND " SET_OUT_IN_TIME                               \
+    " UNION ALL SELECT * FROM " LISTED_RESTS " WHERE " SET_OUT_IN_TIME ")"
+
 #define IN_EARLIER_CALLS                                                                                     \
     "SELECT " SAGAS(ITS_DEFINITION) ", lane <> '' AND due_at < $4, $2 - coalesce(" SET_OUT_AT                \
-                                    ", claimed_at, due_at) FROM saga.outbox o "                              \
-                                    "WHERE lane = ANY (ARRAY(SELECT e.queue FROM saga.step e JOIN "          \
-                                    "saga.step s USING (definition_id) "                                     \
-                                    "WHERE s.queue = $1 AND e.queue <> $1 AND e.step_number < "              \
-                                    "s.step_number) || $9::text[] || ''::text) "                             \
-                                    "AND NOT is_first_call AND due_at >= $3 AND NOT undo AND " NEEDS_QUEUE(  \
-                                        ITS_DEFINITION, ANCESTOR_NEEDS_QUEUE("o.saga_id"))
+                                    ", claimed_at, due_at) FROM " CALLS                                      \
+                                    " o WHERE NOT undo AND " NEEDS_QUEUE(ITS_DEFINITION,                     \
+                                                                         ANCESTOR_NEEDS_QUEUE("o.saga_id"))
 #define ON_THE_WAY                                                                                           \
     "SELECT sagas, CASE WHEN NOT is_held_up THEN lead END FROM calling WHERE greatest(lead, '0') >= $6"
 #define BETWEEN_CALLS                                                                                        \
     "SELECT " SAGAS(                                                                                         \
-        "o.definition_id") ", $2 - set_out_at FROM saga.between_calls o "                                    \
-                           "WHERE set_out_at BETWEEN $3 AND $2 - $6 AND " NEEDS_QUEUE(                       \
+        "o.definition_id") ", $2 - set_out_at FROM " RESTS " o "                                             \
+                           "WHERE " NEEDS_QUEUE(                                                             \
                                "o.definition_id",                                                            \
                                ANCESTOR_NEEDS_QUEUE("(SELECT saga_id FROM saga.history WHERE ordinal = "     \
                                                     "o.ordinal AND " IS_START " AND token = o.token)"))
@@ -140,7 +153,8 @@ double CountAhead(const LaterQueue *queue, Prospect prospect)
         TimeValue(prospect.now - prospect.heldUpAfter),
         DatumValue(FLOAT8OID, Float8GetDatum(prospect.sagasAMicro * USECS_PER_SEC)),
         IntervalValue(prospect.ago), IntListValue(queue->ways.parentIds), IntListValue(queue->ways.lastSteps),
-        TextListValue(queue->ways.earlierQueues), DatumValue(FLOAT8OID, Float8GetDatum(queue->width)));
+        TextListValue(queue->ways.earlierQueues), DatumValue(FLOAT8OID, Float8GetDatum(queue->width)),
+        queue->ways.parentIds == NIL ? OrdinalsOnTheWay(queue->name) : NullValue(INT8ARRAYOID));
 
     return DatumGetFloat8(ResultDatum(found, 0, 0));
 }

@@ -4,6 +4,7 @@
 #include "storage/backlog.h"
 #include "storage/history.h"
 #include "storage/hot_tables.h"
+#include "storage/on_the_way.h"
 
 /* While any first calls are held, only the newest thousand are searched for one that is not. */
 #define SEARCHED_FROM                                                                                        \
@@ -41,6 +42,7 @@ void LeaseRow(Claim *claim, const Value *row, Value *changes)
                            .offer = offer,
                            .expiresAt = MachineLeaseEnd(&offer, claim->now),
                            .result = NullValue(JSONBOID)};
+    NoteLease(delivery->ordinal);
     changes[OUTBOX_ATTEMPT] = IntValue(delivery->attempt);
     changes[OUTBOX_DUE_AT] = TimeValue(delivery->expiresAt);
     changes[OUTBOX_LANE] = TextValue(ALL_LEASES.queue);

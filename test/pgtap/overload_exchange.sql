@@ -20,7 +20,7 @@ SELECT check_throughput('a slow carrier', 4);
 CALL run_ticks('waiting', 4, '{"bank": 8, "ship": 99}', review => 10, exchanges => true);
 SELECT check_throughput('a long wait between calls to one provider', 2);
 
--- Many busy queues. To judge one is to count the sagas that are ahead, those between two calls too.
+-- Many busy queues. To judge one is to read its later queue's latest claims, once.
 SELECT count(saga_define('tenant' || n, jsonb_build_object('deadline', '1 day', 'steps', jsonb_build_array(
            jsonb_build_object('name', 'a', 'queue', 'pay' || n, 'undo', 'refund'),
            jsonb_build_object('name', 'b', 'queue', 'ship' || n, 'undo', 'recall'))))),
@@ -29,10 +29,10 @@ FROM generate_series(1, 300) n \gset
 SELECT sum(place('tenant' || n, 3)) FROM generate_series(1, 300) n \gset
 CREATE FUNCTION verdicts_of_claim(queues text[]) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
-    before bigint := pg_stat_get_xact_numscans('saga.between_calls_latest'::regclass);
+    before bigint := pg_stat_get_xact_numscans('saga.queue_load_latest'::regclass);
 BEGIN
     PERFORM saga_claim(queues, 1);
-    RETURN pg_stat_get_xact_numscans('saga.between_calls_latest'::regclass) - before;
+    RETURN pg_stat_get_xact_numscans('saga.queue_load_latest'::regclass) - before;
 END $$;
 SELECT is(verdicts_of_claim(:'queues'), 300::bigint, 'a first claim judges each of 300 queues');
 CALL elapse('100 ms');

@@ -1,6 +1,7 @@
 ALTER TABLE saga.outbox ADD is_first_call boolean NOT NULL DEFAULT false;
 DROP INDEX saga.outbox_due;
 CREATE INDEX outbox_due ON saga.outbox (lane, is_first_call, due_at);
+CREATE INDEX step_of_queue ON saga.step (queue) WHERE queue IS NOT NULL;
 
 -- The last minutes of the queues: their claims for sagas that have begun, and the commands that ran out of time.
 CREATE TABLE saga.queue_load (

@@ -6,6 +6,7 @@ ALTER TABLE saga.payload ADD key_number int NOT NULL DEFAULT 0, DROP CONSTRAINT 
                          ADD PRIMARY KEY (saga_id, step_number, key_number, version);
 
 ALTER TABLE saga.definition ADD children int[];
+CREATE INDEX definition_of_parent ON saga.definition (definition_id) WHERE children IS NOT NULL;
 
 -- A report's answer, or else a saga_command.
 CREATE TYPE saga_exchange_row AS (
