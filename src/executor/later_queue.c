@@ -149,15 +149,26 @@ static double CallsAMicro(Pace pace)
     return (double)pace.claimed / (double)pace.micros;
 }
 
-/* A pace still counts when the queue has caught up, or all that were held back would come at once. */
-static Pace MeasuredPace(const char *queue, TimestampTz busySince, int64 life, TimestampTz now)
+/*
+ * A pace still counts when the queue has caught up, or all that were held back would come at once.
+ * One that has cost refunds counts for much longer, but is put to the test whenever it holds orders back.
+ */
+static Pace MeasuredPace(LaterQueue *queue, TimestampTz busySince, int64 life, TimestampTz now)
 {
     int64 enough = Max(Min(BehindAfter(life), USECS_PER_SEC), 1);
-    Pace pace = PaceSince(queue, busySince, life);
+    Pace pace = PaceSince(queue->name, busySince, life);
 
-    if (pace.micros < enough)
-        pace = PaceSince(queue, now - PACE_LIVES * life, BehindAfter(life));
-    return pace.micros < enough ? (Pace){0} : pace;
+    queue->isRemembered = queue->needsTrial = false;
+    if (pace.micros >= enough)
+        return pace;
+
+    PastPace past = PastPaceOf(queue->name, now - PACE_LIVES * life, BehindAfter(life));
+
+    if (past.recent.micros >= enough)
+        return past.recent;
+    queue->isRemembered = past.remembered.claimed > 0;
+    queue->needsTrial = queue->isRemembered && !past.isOnTrial;
+    return past.remembered;
 }
 
 int RoomIn(LaterQueue *queue, Allowance allowed, const Offer *newest, TimestampTz now)
@@ -165,7 +176,7 @@ int RoomIn(LaterQueue *queue, Allowance allowed, const Offer *newest, TimestampT
     Offer oldest;
     bool isBusy = FindWaiting((QueuePart){queue->name, false}, false, now, &oldest);
     bool isBehind = isBusy && IsBehind(&oldest, now);
-    Pace pace = MeasuredPace(queue->name, isBusy ? oldest.dueAt : now, allowed.life, now);
+    Pace pace = MeasuredPace(queue, isBusy ? oldest.dueAt : now, allowed.life, now);
     Pace taken = ClaimsSince(queue->name, now - allowed.wait, now);
 
     queue->isMeasured = pace.claimed > 0;
@@ -197,6 +208,8 @@ int RoomIn(LaterQueue *queue, Allowance allowed, const Offer *newest, TimestampT
         CountAhead(queue, prospect) < most / 2)
         return MAX_BATCH;
 
+    /* A queue that has been sent little proves nothing by keeping up. */
+    queue->needsTrial &= room < most / 2;
     if (room < 1)
         queue->heldBefore = DT_NOEND;
     else if (queue->isMeasured && room < MAX_BATCH * queue->width)

@@ -3,16 +3,12 @@
 
 #include "storage/backlog.h"
 #include "storage/claims.h"
+#include "storage/queues.h"
 
 /* From being due until it can no longer be claimed. */
 static inline int64 TimeOf(const Offer *offer)
 {
     return MachineClaimLimit(offer) - offer->dueAt;
-}
-
-static inline int64 BehindAfter(int64 time)
-{
-    return Min(time / 20, 5 * USECS_PER_SEC);
 }
 
 /* Whether a command has waited so long that its queue's pace is worth measuring. */

@@ -4,6 +4,7 @@
 #include "executor/later_queue.h"
 #include "pg/catalog.h"
 #include "pg/problem.h"
+#include "storage/slow_queues.h"
 #include "storage/waiting.h"
 
 #define CROWDED_SHARE 5 /* after a fifth of their time, first calls go newest first */
@@ -45,6 +46,20 @@ static Verdict *VerdictOn(const char *queue)
     return verdict;
 }
 
+/*
+ * Whether a remembered pace limits all the sagas that need the queue. It admits only the newest first calls,
+ * and the slow start of a far queue only the overdue, so the two together would admit none.
+ */
+static bool IsPacedByAnother(const LaterQueue *queue, const List *laterQueues)
+{
+    foreach_ptr (const LaterQueue, other, laterQueues) {
+        if (other->isRemembered && other->heldBefore != DT_NOBEGIN &&
+            list_difference_int(queue->definitionIds, other->definitionIds) == NIL)
+            return true;
+    }
+    return false;
+}
+
 /* A queue without room holds back only the sagas that need it, so it does not limit the claim. */
 static void AskLaterQueues(Admission *admission, const char *queue, const Offer *oldest, TimestampTz now)
 {
@@ -55,10 +70,18 @@ static void AskLaterQueues(Admission *admission, const char *queue, const Offer 
 
     FindWaiting((QueuePart){queue, true}, true, now, &newest);
     MeasureWidths(admission->laterQueues, queue, now);
+    foreach_ptr (LaterQueue, later, admission->laterQueues)
+        later->room = RoomIn(later, AllowanceAt(later, &newest, now), &newest, now);
     foreach_ptr (LaterQueue, later, admission->laterQueues) {
         Allowance allowed = AllowanceAt(later, &newest, now);
-        int room = RoomIn(later, allowed, &newest, now);
+        int room = later->room;
 
+        if (!later->isMeasured && allowed.isFar && IsPacedByAnother(later, admission->laterQueues)) {
+            later->heldBefore = DT_NOBEGIN;
+            continue;
+        }
+        if (later->needsTrial && CountWaiting((QueuePart){queue, true}, now, room + 1) > room)
+            BeginTrial(later->name, now, now + allowed.life);
         if (room > 0)
             admission->room = Min(admission->room, room);
         if (room > 0 && later->isMeasured)

@@ -21,8 +21,11 @@ typedef struct LaterQueue {
     FamilyWays ways;
 
     /* The caller's to set. */
+    int room;               /* for first calls */
     TimestampTz heldBefore; /* their first calls that were due earlier must wait */
     bool isMeasured;        /* if not, those that are overdue need not */
+    bool isRemembered;      /* its measure is a pace that once cost refunds */
+    bool needsTrial;        /* if that holds first calls back */
     double width;           /* how many sagas reach it for one first call: a family's children, or 1 */
 } LaterQueue;
 

@@ -2,8 +2,7 @@
 
 #include "pg/catalog.h"
 #include "pg/problem.h"
-
-#define LOAD_KEPT_FOR (15 * USECS_PER_MINUTE)
+#include "storage/slow_queues.h"
 
 typedef struct Pause {
     char queue[MAX_ID_BYTES + 1];
@@ -36,19 +35,33 @@ bool ResumeQueue(const char *queue)
 {
     static KeptQuery query = {.sql = "DELETE FROM saga.paused_queue WHERE queue = $1"};
 
+    ForgetSlowQueue(queue);
     return RUN(&query, TextValue(queue)).count > 0;
 }
 
 void AddLoad(Rows *loads, const char *queue, TimestampTz now, int claimed, int shed)
 {
-    ADD_ROW(loads, TextValue(queue), TimeValue(now), IntValue(claimed), IntValue(shed));
+    ADD_ROW(loads, TextValue(queue), TimeValue(now), IntValue(claimed), IntValue(shed), BoolValue(false),
+            TimeOrNull(0), TimeOrNull(0));
+}
+
+void AddShed(Rows *loads, const char *queue, TimestampTz now, const Offer *offer, bool wasTried)
+{
+    if (offer->isFirstCall)
+        AddLoad(loads, queue, now, 0, 1);
+    else
+        ADD_ROW(loads, TextValue(queue), TimeValue(now), IntValue(0), IntValue(1), BoolValue(wasTried),
+                TimeValue(offer->dueAt), TimeValue(MachineClaimLimit(offer)));
 }
 
 void WriteLoads(const Rows *loads)
 {
-    static KeptQuery query = {.sql = "INSERT INTO saga.queue_load (queue, noted_at, claimed, shed, kept_up) "
-                                     "SELECT queue, at, sum(claimed), "
-                                     "sum(shed), 0 FROM %s AS r (queue, at, claimed, shed) GROUP BY 1, 2"};
+    static KeptQuery query = {
+        .sql = "INSERT INTO saga.queue_load (queue, noted_at, claimed, shed, kept_up, lapsed, failed, "
+               "lapsed_due_at, lapsed_at, is_unread) SELECT queue, at, sum(claimed), sum(shed), 0, "
+               "count(lapsed_at), "
+               "sum(was_tried::int), min(due_at), min(lapsed_at), count(lapsed_at) > 0 "
+               "FROM %s AS r (queue, at, claimed, shed, was_tried, due_at, lapsed_at) GROUP BY 1, 2"};
 
     QueryRunRows(&query, loads);
 }
@@ -70,17 +83,36 @@ Pace ClaimsSince(const char *queue, TimestampTz time, TimestampTz now)
     return (Pace){ResultBigint(found, 0, 0), Max(now - ResultBigint(found, 0, 1), 1)};
 }
 
+#define PACE_OF(which)                                                                                       \
+    "SELECT sum(claimed), sum(gap)::bigint FROM (SELECT claimed, 1e6 * extract(epoch FROM "                  \
+    "noted_at - lead(noted_at) OVER (ORDER BY noted_at DESC)) AS gap FROM saga.queue_load "                  \
+    "WHERE queue = $1 AND noted_at >= $2 AND claimed > 0 " which ") claims WHERE gap <= $3"
+#define LATEST_PACE PACE_OF("ORDER BY noted_at DESC LIMIT 1000")
+
+static Pace PaceIn(QueryResult found)
+{
+    return (Pace){ResultBigint(found, 0, 0), ResultBigint(found, 0, 1)};
+}
+
 Pace PaceSince(const char *queue, TimestampTz time, int64 longestGap)
 {
-    static KeptQuery query = {
-        .sql =
-            "SELECT sum(claimed), sum(gap)::bigint FROM (SELECT claimed, 1e6 * extract(epoch FROM "
-            "noted_at - lead(noted_at) OVER (ORDER BY noted_at DESC)) AS gap FROM saga.queue_load "
-            "WHERE queue = $1 AND noted_at >= $2 AND claimed > 0 ORDER BY noted_at DESC LIMIT 1000) claims "
-            "WHERE gap <= $3"};
-    QueryResult found = RUN(&query, TextValue(queue), TimeValue(time), BigintValue(longestGap));
+    return PaceIn(RUN_SQL(LATEST_PACE, TextValue(queue), TimeValue(time), BigintValue(longestGap)));
+}
 
-    return (Pace){ResultBigint(found, 0, 0), ResultBigint(found, 0, 1)};
+Pace PaceBetween(const char *queue, TimestampTz from, TimestampTz until, int64 longestGap)
+{
+    return PaceIn(RUN_SQL(PACE_OF("AND noted_at <= $4"), TextValue(queue), TimeValue(from),
+                          BigintValue(longestGap), TimeValue(until)));
+}
+
+PastPace PastPaceOf(const char *queue, TimestampTz time, int64 longestGap)
+{
+    QueryResult found =
+        RUN_SQL("SELECT recent.*, ceil(pace * 86400)::bigint, trial_began IS NOT NULL FROM (" LATEST_PACE
+                ") recent LEFT JOIN saga.slow_queue ON queue = $1",
+                TextValue(queue), TimeValue(time), BigintValue(longestGap));
+
+    return (PastPace){PaceIn(found), {ResultBigint(found, 0, 2), USECS_PER_DAY}, ResultBool(found, 0, 3)};
 }
 
 void NoteSweep(TimestampTz now)
@@ -96,6 +128,8 @@ void NoteSweep(TimestampTz now)
             "AND pg_try_advisory_xact_lock(hashtext('saga.last_sweep')) ON CONFLICT DO NOTHING) TABLE noted"};
     static KeptQuery forget = {.sql = "DELETE FROM saga.queue_load WHERE noted_at NOT BETWEEN $1 AND $2"};
 
-    if (RUN(&note, TimeValue(now)).count > 0)
-        RUN(&forget, TimeValue(now - LOAD_KEPT_FOR), TimeValue(now + USECS_PER_MINUTE));
+    if (RUN(&note, TimeValue(now)).count == 0)
+        return;
+    ReviewSlowQueues(now);
+    RUN(&forget, TimeValue(now - LOAD_KEPT_FOR), TimeValue(now + USECS_PER_MINUTE));
 }

@@ -9,11 +9,27 @@ CREATE TABLE saga.queue_load (
     noted_at timestamptz NOT NULL,
     claimed  int NOT NULL, -- while it was behind
     shed     int NOT NULL,
-    kept_up  int NOT NULL  -- claimed while it was not
+    kept_up  int NOT NULL, -- claimed while it was not
+    lapsed   int NOT NULL DEFAULT 0, -- of the shed, those of sagas that had begun
+    failed   int NOT NULL DEFAULT 0, -- of those, the ones that had been tried
+    lapsed_due_at timestamptz, -- when the first of those began to wait
+    lapsed_at     timestamptz, -- and when it ran out of time
+    is_unread     boolean NOT NULL DEFAULT false -- the sweep has yet to learn from them
 );
 ALTER TABLE saga.queue_load REPLICA IDENTITY FULL;
 CREATE INDEX queue_load_latest ON saga.queue_load (queue, noted_at);
 CREATE INDEX queue_load_behind ON saga.queue_load (queue, noted_at) WHERE claimed > 0;
+
+-- The queues that were so slow that commands of begun sagas ran out of time in them.
+CREATE TABLE saga.slow_queue (
+    queue         text COLLATE "C" PRIMARY KEY,
+    pace          float8 NOT NULL, -- commands a second
+    enough        float8 NOT NULL, -- the pace at which it is forgotten
+    commands_time interval NOT NULL, -- how long those could wait
+    seen_at       timestamptz NOT NULL,
+    trial_began   timestamptz, -- first calls were held back on its account
+    trial_ends    timestamptz -- by then it has been sent those that were not
+);
 
 -- The sagas in a wait or a sleep between two calls. They are on their way to a queue, but not in the outbox.
 CREATE TABLE saga.between_calls (

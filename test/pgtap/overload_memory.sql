@@ -1,0 +1,123 @@
+-- A pace that has cost refunds is remembered until the queue shows that it has become faster.
+SET client_min_messages = warning;
+SELECT * FROM no_plan();
+
+\ir include/ticks.sql
+
+-- A hold of 60 seconds, and a review between the charge and the later queue.
+CREATE FUNCTION shop(name text, timeout text DEFAULT '39 seconds') RETURNS int LANGUAGE sql
+RETURN saga_define(name, jsonb_insert(
+    jsonb_set(purchase(ARRAY[name || '_pay', name], '5 seconds'), '{steps,0,ttl}', '"60 seconds"'),
+    '{steps,2}', jsonb_build_object('name', 'review', 'wait', timeout)));
+
+-- 240 orders at once, of which a queue that takes 2 a second can serve 56. An hour passes afterwards.
+CREATE PROCEDURE sale(name text, later_calls int) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL run_ticks(name, 24, jsonb_build_object(name || '_pay', 999, name, later_calls, 'ship', 999),
+                   clump => 10, review => 30, ticks => 10, tick_length => '1 second');
+END $$;
+
+CREATE VIEW outcome AS
+SELECT count(*) FILTER (WHERE shipped) AS shipped, count(*) FILTER (WHERE charged AND NOT shipped) AS refunded
+FROM (SELECT bool_or(action = 'ship') AS shipped, bool_or(action = 'charge') AS charged FROM ledger GROUP BY saga_id) o;
+
+SELECT shop('daily');
+CALL sale('daily', 2);
+SELECT cmp_ok(refunded, '>', 150::bigint, 'most of a first burst is refunded') FROM outcome;
+CALL sale('daily', 2);
+SELECT ok(refunded = 0 AND shipped >= 20, 'none of the next, an hour later: ' || outcome::text) FROM outcome;
+CALL elapse('30 days');
+CALL sale('daily', 2);
+SELECT is(refunded, 0::bigint, 'nor a month later') FROM outcome;
+CALL elapse('30 days');
+CALL sale('daily', 2);
+SELECT is(refunded, 0::bigint, 'nor a month after that, since each burst confirms the pace') FROM outcome;
+
+CALL sale('daily', 4);
+SELECT shipped AS before FROM outcome \gset
+CALL sale('daily', 4);
+SELECT ok(refunded = 0 AND shipped >= 1.8 * :before, 'a queue that is twice as fast, but still too slow, is sent twice as many: '
+                                                     || outcome::text) FROM outcome;
+CALL sale('daily', 10);
+SELECT is(refunded, 0::bigint, 'one that has become fast enough loses orders only before their charge') FROM outcome;
+CALL sale('daily', 10);
+SELECT is(shipped, 240::bigint, 'and only from one burst') FROM outcome;
+
+CALL sale('daily', 2);
+CALL sale('daily', 0);
+CALL sale('daily', 2);
+SELECT is(refunded, 0::bigint, 'an outage does not erase the lesson') FROM outcome;
+CALL sale('daily', 999);
+SELECT ok(refunded = 0 AND shipped < 240, 'a queue that never falls behind is at first sent few') FROM outcome;
+CALL sale('daily', 999);
+SELECT is(shipped, 240::bigint, 'and then all') FROM outcome;
+
+CALL sale('daily', 2);
+SELECT is(count(*), 1::bigint, 'the lesson is one row') FROM saga.slow_queue;
+SELECT is(saga_resume('daily'), false, 'saga_resume finds no pause');
+CALL sale('daily', 10);
+SELECT is(shipped, 240::bigint, 'but says that capacity was added, so no order is lost') FROM outcome;
+
+CALL sale('daily', 2);
+CALL elapse('36 days');
+SELECT saga_sweep();
+SELECT is_empty('TABLE saga.slow_queue', 'a pace that nothing confirms is forgotten after five weeks');
+
+-- A shop that takes 10 a second has trouble from the 33rd second on, with 240 orders charged.
+CREATE PROCEDURE troubled_sale(name text, trouble text, until int) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM shop(name);
+    PERFORM place(name, 240);
+    PERFORM saga_advance(saga_id, 'call1', 'succeeded') FROM saga_instances WHERE definition = name;
+    CALL elapse('30 seconds');
+    PERFORM saga_advance(saga_id, 'review', 'succeeded') FROM saga_instances WHERE definition = name;
+    FOR second IN 30..70 LOOP
+        PERFORM saga_pause(name) WHERE trouble = 'pause' AND second = 33;
+        PERFORM saga_resume(name) WHERE trouble = 'pause' AND second = until;
+        IF trouble = 'pause' OR second NOT BETWEEN 33 AND until THEN
+            PERFORM saga_advance(saga_id, command, 'succeeded', attempt => attempt) FROM saga_claim(ARRAY[name], 10);
+        ELSIF trouble = 'errors' THEN
+            PERFORM saga_advance(saga_id, command, 'retry', attempt => attempt) FROM saga_claim(ARRAY[name], 2);
+        ELSIF trouble = 'silence' THEN
+            PERFORM saga_claim(ARRAY[name], 2);
+        END IF;
+        PERFORM saga_advance(saga_id, command, 'succeeded', attempt => attempt) FROM saga_claim(ARRAY[name || '_pay', 'ship'], 999);
+        PERFORM saga_sweep(1000);
+        CALL elapse('1 second');
+        COMMIT;
+    END LOOP;
+    INSERT INTO troubles SELECT name, sum(lapsed) FROM saga.queue_load WHERE queue = name;
+    CALL elapse('1 hour');
+    CALL sale(name, 10);
+    UPDATE troubles t SET shipped_next = (SELECT shipped FROM outcome) WHERE t.shop = name;
+END $$;
+CREATE TABLE troubles (shop text, lost bigint, shipped_next bigint);
+CALL troubled_sale('paused', 'pause', 55);
+CALL troubled_sale('unworked', 'no workers', 55);
+CALL troubled_sale('refusing', 'errors', 60);
+CALL troubled_sale('silent', 'silence', 60);
+SELECT ok(lost > 100 AND shipped_next = 240, 'an outage costs refunds, but no order of the next burst: ' || t::text) FROM troubles t;
+
+-- Steady orders at twice the pace, with a review of two thirds of the hold
+SELECT shop('steady', '48 seconds');
+CALL run_ticks('steady', 8, '{"steady_pay": 999, "steady": 4, "ship": 999}', review => 40, tick_length => '1 second');
+SELECT cmp_ok(refunded, '>', 50::bigint, 'a cold start has refunds') FROM outcome;
+CALL run_ticks('steady', 8, '{"steady_pay": 999, "steady": 4, "ship": 999}', review => 40, tick_length => '1 second');
+SELECT check_throughput('the second time', 4);
+CALL run_ticks('steady', 8, '{"steady_pay": 999, "steady": 99, "ship": 999}', review => 40, tick_length => '1 second');
+SELECT is(count(*), 8::bigint * 40, 'with capacity added, steady orders are all served after one hold''s time')
+FROM ledger WHERE action = 'ship' AND split_part(saga_id, '/', 2)::int > currval('order_number') - 8 * 40;
+
+-- With reviews of 10 to 37 seconds, the few that are admitted arrive so thinly that the queue is hardly ever behind.
+CREATE OR REPLACE FUNCTION pass_reviews(charged int) RETURNS bigint LANGUAGE sql
+RETURN (SELECT count(saga_advance(saga_id, 'review', 'succeeded'))
+        FROM (SELECT saga_id FROM ledger GROUP BY saga_id
+              HAVING min(tick) = charged + 20 - split_part(saga_id, '/', 2)::int % 28) due);
+SELECT shop('varied'), setval('order_number', 28000);
+CALL sale('varied', 2);
+CALL sale('varied', 2);
+CALL sale('varied', 2);
+CALL sale('varied', 2);
+SELECT is(refunded, 0::bigint, 'a brief backlog at the remembered pace keeps the lesson') FROM outcome;
+
+SELECT * FROM finish();
