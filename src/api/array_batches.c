@@ -111,11 +111,9 @@ static Exchange ReadQueues(FunctionCallInfo fcinfo)
     CheckNameCount("queues", names.count);
     for (int i = 0; i < names.count; i++) {
         char *name = TextAt(&names, i);
+        int limit = IsGiven(&counts, i) ? DatumGetInt32(counts.values[i]) : 0;
 
         CheckQueue(&exchange, name, IsGiven(&counts, i));
-
-        int limit = DatumGetInt32(counts.values[i]);
-
         RaiseIfProblem(CheckCount("an element of max_counts", limit));
         exchange.queues[exchange.count++] =
             (ExchangeQueue){.name = name, .claim = {.limit = limit, .worker = worker}};

@@ -9,7 +9,6 @@
 #include "pg/engine.h"
 #include "pg/result.h"
 #include "storage/activation.h"
-#include "storage/inspection.h"
 
 /* Takes no lock. False if there is no such saga, or if its state is unreadable. */
 static bool Inspect(const char *id, LockedSaga *read)
@@ -17,16 +16,8 @@ static bool Inspect(const char *id, LockedSaga *read)
     *read = (LockedSaga){.row = ReadSaga(id)};
     if (read->row.definitionId == 0 || !UnpackSaga(read))
         return false;
-
-    foreach_ptr (const OutboxRow, lease, FindLeases(&read->row)) {
-        CheckStepExists(read->definition, id, lease->step);
-
-        const Command *command = CommandOf(&read->saga, lease->step, lease->undo);
-
-        if (command->phase == PHASE_OPEN && lease->attempt > command->attempt)
-            MachineNoteClaim(&read->definition->plan, &read->saga, lease->step, lease->undo, lease->claimedAt,
-                             lease->dueAt);
-    }
+    PeekOutboxRows(&read->row);
+    NoteClaims(read);
     return true;
 }
 

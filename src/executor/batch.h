@@ -35,7 +35,8 @@ extern LockedSaga *FindInBatch(const Batch *batch, const char *id); /* or NULL *
 /* load.c: drops the sagas that are missing or busy, and gives their requests the reason. */
 extern void LoadSagas(Batch *batch);
 extern bool UnpackSaga(LockedSaga *locked); /* from its row; false if that is unreadable */
-extern void LockBatch(const Batch *batch);  /* only the first half of that */
+extern void NoteClaims(LockedSaga *locked); /* tells the machine of the leases in its outbox rows */
+extern void LockBatch(const Batch *batch);  /* only the first half of LoadSagas */
 extern void LockBusinessRows(const Batch *batch, bool skipsLocked);
 
 /* A sweep's may leave out the last sagas, for lack of memory. */

@@ -128,7 +128,7 @@ static void Unpack(LockedSaga *locked)
         locked->stepStatuses[step] = (uint8)MachineStepStatus(&locked->saga.steps[step]);
 }
 
-static void NoteClaims(LockedSaga *locked)
+void NoteClaims(LockedSaga *locked)
 {
     foreach_ptr (OutboxRow, row, locked->row.outbox) {
         CheckStepExists(locked->definition, locked->row.id, row->step);

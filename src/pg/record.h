@@ -1,8 +1,4 @@
-/*
- * Reads a table's row that a query selected whole, as in "SELECT s FROM saga.saga s".
- * PostgreSQL sets each selected column up anew in each node of the plan at each
- * execution, which for one row costs more than finding it.
- */
+/* Reads columns by name from a table's row, whether a query selected it whole or a trigger was given it. */
 #pragma once
 
 #include "pg/query.h"

@@ -110,6 +110,16 @@ Jsonb *ReadPayload(const SagaRow *saga, int step, int32 key)
     return payload;
 }
 
+int64 FindPayloadVersion(const SagaRow *saga, int step, int32 key)
+{
+    Table *table = TableOpen(&PayloadTable, TO_READ);
+    Cursor *cursor = CursorOn(table);
+    int64 version = SeekPayload(cursor, saga->id, step, key) ? CursorBigint(cursor, PAYLOAD_VERSION) : 0;
+
+    TableClose(table);
+    return version;
+}
+
 void KeepInputAsPayload(const SagaRow *saga, int step)
 {
     RUN_SQL(

@@ -51,6 +51,7 @@ extern Jsonb *ReadResult(const SagaRow *saga, int64 version); /* at START_VERSIO
 
 /* NULL if there is none, and empty if it was erased. */
 extern Jsonb *ReadPayload(const SagaRow *saga, int step, int32 key);
+extern int64 FindPayloadVersion(const SagaRow *saga, int step, int32 key); /* that made it, or 0 */
 
 /* For a step that took the first input as its payload, and now gains "args". */
 extern void KeepInputAsPayload(const SagaRow *saga, int step);

@@ -69,6 +69,14 @@ void ReadOutboxRows(SagaRow **sagas, int count)
     TableClose(table);
 }
 
+void PeekOutboxRows(SagaRow *saga)
+{
+    Table *table = TableOpen(&OutboxTable, TO_READ);
+
+    saga->outbox = RowsOf(CursorOn(table), saga, false);
+    TableClose(table);
+}
+
 static void AddUpdate(OutboxChanges *changes, OutboxRow *row, const Value values[OUTBOX_COLUMNS])
 {
     changes->updatedRows = lappend(changes->updatedRows, row);

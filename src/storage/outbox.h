@@ -48,6 +48,7 @@ typedef struct OpenCommand {
 
 /* Gives locked sagas their rows, which no claim can change from then on. */
 extern void ReadOutboxRows(SagaRow **sagas, int count);
+extern void PeekOutboxRows(SagaRow *saga); /* without any lock */
 
 /* In place of the old row, unless that is NULL. With a claim, it is leased to that from the start. */
 extern void PutOutboxEntry(OutboxChanges *changes, const SagaRow *saga, int step, bool undo,

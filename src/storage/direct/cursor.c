@@ -35,7 +35,7 @@ static void BeginScan(Cursor *cursor, const Condition *conditions, int count)
 {
     Table *table = cursor->table;
     const IndexLayout *indexes = table->layout->indexes;
-    int places[MAX_CONDITIONS];
+    int places[MAX_CONDITIONS] = {0};
     int number = 0;
 
     if (count > MAX_CONDITIONS)

@@ -98,8 +98,8 @@ extern bool CursorTextIs(const Cursor *cursor, int column, const char *string);
 extern void InsertRows(TableSpec *spec, const Rows *rows);
 
 /* As ON CONFLICT DO NOTHING, where that column is the primary key. The tid is invalid if the key is taken. */
-extern ItemPointerData InsertIfNew(Table *table, const Value *row, int keyColumn);
+extern ItemPointerData InsertIfNew(Table *table, const Value *values, int keyColumn);
 
 /* The cursor's row must be locked, by this transaction or through its saga. */
-extern void CursorUpdate(Cursor *cursor, const Value *row);
+extern void CursorUpdate(Cursor *cursor, const Value *values);
 extern void CursorDelete(Cursor *cursor);
