@@ -264,6 +264,8 @@ static void on_reply(void *arg, const struct pg_reply *reply)
     struct source *source = connection->source;
     enum statement_state state = statement_state(reply);
 
+    /* First, so that the next statement leaves before this one's calls are started. */
+    schedule_sending(NULL);
     if (timer_running(&connection->slow_timer))
         claims_release(connection->asked);
     timer_stop(&connection->slow_timer);
@@ -287,7 +289,6 @@ static void on_reply(void *arg, const struct pg_reply *reply)
     source->busy = false;
     connection->source = NULL;
     connection->awaited = false;
-    schedule_sending(NULL);
 }
 
 static struct source *add_source(struct sender *sender, const void *origin, size_t most)
