@@ -139,7 +139,7 @@ CREATE TABLE saga.queue_load (
     shed     int NOT NULL,
     kept_up  int NOT NULL, -- claimed while it was not
     lapsed   int NOT NULL DEFAULT 0, -- of the shed, those of sagas that had begun
-    failed   int NOT NULL DEFAULT 0, -- of those, the ones that had been tried
+    failed   int NOT NULL DEFAULT 0, -- the claims that had been spent on those
     lapsed_due_at timestamptz, -- when the first of those began to wait
     lapsed_at     timestamptz, -- and when it ran out of time
     is_unread     boolean NOT NULL DEFAULT false -- the sweep has yet to learn from them

@@ -71,7 +71,7 @@ static void CollectChanges(const Batch *batch, OutboxChanges *changes, Rows *loa
         spare = lappend(spare, row);
         if (row->entry.queue != NULL && locked->saga.turnedBack &&
             !MachineMayClaim(&row->entry.offer, batch->now))
-            AddShed(loads, row->entry.queue, batch->now, &row->entry.offer, row->attempt > 0);
+            AddShed(loads, row->entry.queue, batch->now, &row->entry.offer, row->attempt);
     }
     for (int index = 0; index < 2 * locked->definition->plan.stepCount; index++) {
         int step = index / 2;

@@ -41,16 +41,16 @@ bool ResumeQueue(const char *queue)
 
 void AddLoad(Rows *loads, const char *queue, TimestampTz now, int claimed, int shed)
 {
-    ADD_ROW(loads, TextValue(queue), TimeValue(now), IntValue(claimed), IntValue(shed), BoolValue(false),
+    ADD_ROW(loads, TextValue(queue), TimeValue(now), IntValue(claimed), IntValue(shed), IntValue(0),
             TimeOrNull(0), TimeOrNull(0));
 }
 
-void AddShed(Rows *loads, const char *queue, TimestampTz now, const Offer *offer, bool wasTried)
+void AddShed(Rows *loads, const char *queue, TimestampTz now, const Offer *offer, int attempts)
 {
     if (offer->isFirstCall)
         AddLoad(loads, queue, now, 0, 1);
     else
-        ADD_ROW(loads, TextValue(queue), TimeValue(now), IntValue(0), IntValue(1), BoolValue(wasTried),
+        ADD_ROW(loads, TextValue(queue), TimeValue(now), IntValue(0), IntValue(1), IntValue(attempts),
                 TimeValue(offer->dueAt), TimeValue(MachineClaimLimit(offer)));
 }
 
@@ -60,8 +60,8 @@ void WriteLoads(const Rows *loads)
         .sql = "INSERT INTO saga.queue_load (queue, noted_at, claimed, shed, kept_up, lapsed, failed, "
                "lapsed_due_at, lapsed_at, is_unread) SELECT queue, at, sum(claimed), sum(shed), 0, "
                "count(lapsed_at), "
-               "sum(was_tried::int), min(due_at), min(lapsed_at), count(lapsed_at) > 0 "
-               "FROM %s AS r (queue, at, claimed, shed, was_tried, due_at, lapsed_at) GROUP BY 1, 2"};
+               "sum(attempts), min(due_at), min(lapsed_at), count(lapsed_at) > 0 "
+               "FROM %s AS r (queue, at, claimed, shed, attempts, due_at, lapsed_at) GROUP BY 1, 2"};
 
     QueryRunRows(&query, loads);
 }

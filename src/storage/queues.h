@@ -21,7 +21,7 @@ extern bool ResumeQueue(const char *queue);
 
 /* How many commands were claimed while the queue was behind, and how many ran out of time. */
 extern void AddLoad(Rows *loads, const char *queue, TimestampTz now, int claimed, int shed);
-extern void AddShed(Rows *loads, const char *queue, TimestampTz now, const Offer *offer, bool wasTried);
+extern void AddShed(Rows *loads, const char *queue, TimestampTz now, const Offer *offer, int attempts);
 extern void WriteLoads(const Rows *loads);
 extern void WriteKeptUp(const char *queue, TimestampTz now, int claimed); /* while it was not behind */
 

@@ -72,26 +72,37 @@ static void LearnFromLapses(TimestampTz now)
 {
     static KeptQuery query = {
         .sql = "WITH unread AS (UPDATE saga.queue_load SET is_unread = false WHERE is_unread RETURNING *) "
-               "SELECT queue, min(lapsed_due_at), min(lapsed_at) FROM unread GROUP BY queue"};
+               "SELECT queue, min(lapsed_due_at), min(lapsed_at), bool_or(failed < lapsed) FROM unread GROUP "
+               "BY queue"};
     QueryResult found = QueryRun(&query, NULL, 0);
 
     for (uint64 row = 0; row < found.count; row++) {
         const char *queue = ResultText(found, row, 0);
         TimestampTz until = ResultBigint(found, row, 2);
 
-        EndTrial(queue);
+        if (ResultBool(found, row, 3)) /* some were never claimed */
+            EndTrial(queue);
         Learn(queue, Max(ResultBigint(found, row, 1), until - LOAD_KEPT_FOR * 2 / 3), until, now);
     }
 }
 
-/* Whether it has taken commands since then, and left none to run out of time. */
+/*
+ * Whether it has taken commands since then, and left none to run out of time unclaimed.
+ * A few calls fail in any shop, but if most did, that was an outage.
+ */
 static bool HasKeptUp(const char *queue, TimestampTz since, TimestampTz now)
 {
-    return (since < now - LOAD_KEPT_FOR || ClaimsSince(queue, since, now).claimed > 0) &&
-           RUN_SQL("SELECT FROM saga.outbox WHERE lane = $1 AND NOT is_first_call "
-                   "AND NOT saga.may_claim(deadline, hold_expires_at, $2) LIMIT 1",
-                   TextValue(queue), TimeValue(now))
-                   .count == 0;
+    QueryResult found = RUN_SQL(
+        "SELECT sum(claimed), sum(failed), bool_or(is_unclaimed) FROM ("
+        "SELECT claimed + kept_up, failed, false FROM saga.queue_load WHERE queue = $1 AND noted_at >= $2 "
+        "UNION ALL SELECT 0, attempt::int, attempt = 0 FROM saga.outbox WHERE lane = $1 AND NOT "
+        "is_first_call "
+        "AND NOT saga.may_claim(deadline, hold_expires_at, $3)) l (claimed, failed, is_unclaimed)",
+        TextValue(queue), TimeValue(since), TimeValue(now));
+    int64 claimed = ResultBigint(found, 0, 0);
+
+    return (claimed > 0 || since < now - LOAD_KEPT_FOR) && ResultBigint(found, 0, 1) <= claimed / 2 &&
+           !ResultBool(found, 0, 2);
 }
 
 /* A brief backlog says little, unless it was worked off at just the remembered pace. */

@@ -98,6 +98,30 @@ CALL troubled_sale('refusing', 'errors', 60);
 CALL troubled_sale('silent', 'silence', 60);
 SELECT ok(lost > 100 AND shipped_next = 240, 'an outage costs refunds, but no order of the next burst: ' || t::text) FROM troubles t;
 
+-- The later queue answers "retry" to so many orders, until they run out of time.
+CREATE TABLE refused (saga_id text PRIMARY KEY);
+CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO refused SELECT (NEW.sent).saga_id WHERE (SELECT count(*) FROM refused) < TG_ARGV[0]::int
+    ON CONFLICT DO NOTHING;
+    PERFORM saga_advance(saga_id, (NEW.sent).command, 'retry', attempt => (NEW.sent).attempt)
+    FROM refused WHERE saga_id = (NEW.sent).saga_id;
+    RETURN CASE WHEN NOT FOUND THEN NEW END;
+END $$;
+SELECT shop('flaky');
+CALL sale('flaky', 2);
+CREATE TRIGGER refuse BEFORE INSERT ON in_flight FOR EACH ROW
+WHEN ((NEW.sent).queue = 'flaky' AND (NEW.sent).action = 'charge') EXECUTE FUNCTION refuse(999);
+CALL sale('flaky', 999);
+SELECT isnt_empty($$SELECT FROM saga.slow_queue WHERE queue = 'flaky'$$, 'a queue that fails every call at once has not kept up');
+TRUNCATE refused;
+CREATE OR REPLACE TRIGGER refuse BEFORE INSERT ON in_flight FOR EACH ROW
+WHEN ((NEW.sent).queue = 'flaky' AND (NEW.sent).action = 'charge') EXECUTE FUNCTION refuse(1);
+CALL sale('flaky', 999);
+CALL sale('flaky', 999);
+SELECT is(shipped, 240::bigint, 'one that fails a single order has') FROM outcome;
+DROP TRIGGER refuse ON in_flight;
+
 -- Steady orders at twice the pace, with a review of two thirds of the hold
 SELECT shop('steady', '48 seconds');
 CALL run_ticks('steady', 8, '{"steady_pay": 999, "steady": 4, "ship": 999}', review => 40, tick_length => '1 second');
