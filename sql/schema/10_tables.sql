@@ -156,7 +156,8 @@ CREATE TABLE saga.slow_queue (
     commands_time interval NOT NULL, -- how long those could wait
     seen_at       timestamptz NOT NULL,
     trial_began   timestamptz, -- first calls were held back on its account
-    trial_ends    timestamptz -- by then it has been sent those that were not
+    trial_ends    timestamptz, -- by then it has been sent those that were not
+    may_be_skipped boolean NOT NULL DEFAULT false -- unless none of them needed it
 );
 
 -- The sagas in a wait or a sleep between two calls. They are on their way to a queue, but not in the outbox.

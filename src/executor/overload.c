@@ -81,7 +81,7 @@ static void AskLaterQueues(Admission *admission, const char *queue, const Offer 
             continue;
         }
         if (later->needsTrial && CountWaiting((QueuePart){queue, true}, now, room + 1) > room)
-            BeginTrial(later->name, now, now + allowed.life);
+            BeginTrial(later->name, now, now + allowed.life, later->mayBeSkipped);
         if (room > 0)
             admission->room = Min(admission->room, room);
         if (room > 0 && later->isMeasured)

@@ -15,12 +15,14 @@ typedef struct SlowQueue {
     TimestampTz trialBegan; /* 0 if there is none */
     TimestampTz trialEnds;
     TimestampTz seenAt;
+    bool mayBeSkipped;
 } SlowQueue;
 
-void BeginTrial(const char *queue, TimestampTz now, TimestampTz end)
+void BeginTrial(const char *queue, TimestampTz now, TimestampTz end, bool mayBeSkipped)
 {
-    RUN_SQL("UPDATE saga.slow_queue SET trial_began = $2, trial_ends = $3 WHERE " UNLESS_LOCKED,
-            TextValue(queue), TimeValue(now), TimeValue(end));
+    RUN_SQL("UPDATE saga.slow_queue SET trial_began = $2, trial_ends = $3, may_be_skipped = $4 "
+            "WHERE " UNLESS_LOCKED,
+            TextValue(queue), TimeValue(now), TimeValue(end), BoolValue(mayBeSkipped));
 }
 
 void ForgetSlowQueue(const char *queue)
@@ -87,10 +89,10 @@ static void LearnFromLapses(TimestampTz now)
 }
 
 /*
- * Whether it has taken commands since then, and left none to run out of time unclaimed.
+ * Whether it has taken the trial's commands, if any had to come, and left none to run out of time unclaimed.
  * A few calls fail in any shop, but if most did, that was an outage.
  */
-static bool HasKeptUp(const char *queue, TimestampTz since, TimestampTz now)
+static bool HasKeptUp(const SlowQueue *slow, TimestampTz now)
 {
     QueryResult found = RUN_SQL(
         "SELECT sum(claimed), sum(failed), bool_or(is_unclaimed) FROM ("
@@ -98,11 +100,11 @@ static bool HasKeptUp(const char *queue, TimestampTz since, TimestampTz now)
         "UNION ALL SELECT 0, attempt::int, attempt = 0 FROM saga.outbox WHERE lane = $1 AND NOT "
         "is_first_call "
         "AND NOT saga.may_claim(deadline, hold_expires_at, $3)) l (claimed, failed, is_unclaimed)",
-        TextValue(queue), TimeValue(since), TimeValue(now));
+        TextValue(slow->name), TimeValue(slow->trialBegan), TimeValue(now));
     int64 claimed = ResultBigint(found, 0, 0);
 
-    return (claimed > 0 || since < now - LOAD_KEPT_FOR) && ResultBigint(found, 0, 1) <= claimed / 2 &&
-           !ResultBool(found, 0, 2);
+    return (claimed > 0 || slow->mayBeSkipped || slow->trialBegan < now - LOAD_KEPT_FOR) &&
+           ResultBigint(found, 0, 1) <= claimed / 2 && !ResultBool(found, 0, 2);
 }
 
 /* A brief backlog says little, unless it was worked off at just the remembered pace. */
@@ -126,7 +128,7 @@ static void Reconsider(const SlowQueue *slow, TimestampTz now)
     bool isTrialOver = isOnTrial && (isMeasured || now >= slow->trialEnds || now < slow->trialBegan);
 
     if (seen >= slow->enough || now - slow->seenAt > REMEMBERED_FOR ||
-        (isTrialOver && !isMeasured && HasKeptUp(slow->name, slow->trialBegan, now))) {
+        (isTrialOver && !isMeasured && HasKeptUp(slow, now))) {
         RUN_SQL("DELETE FROM saga.slow_queue WHERE " UNLESS_LOCKED, TextValue(slow->name));
         return;
     }
@@ -142,7 +144,7 @@ void ReviewSlowQueues(TimestampTz now)
 {
     static KeptQuery query = {
         .sql = "SELECT queue, pace, enough, (1e6 * extract(epoch FROM commands_time))::bigint, "
-               "trial_began, trial_ends, seen_at FROM saga.slow_queue"};
+               "trial_began, trial_ends, seen_at, may_be_skipped FROM saga.slow_queue"};
 
     LearnFromLapses(now);
 
@@ -152,6 +154,6 @@ void ReviewSlowQueues(TimestampTz now)
         Reconsider(&(SlowQueue){ResultText(found, row, 0), DatumGetFloat8(ResultDatum(found, row, 1)),
                                 DatumGetFloat8(ResultDatum(found, row, 2)), ResultBigint(found, row, 3),
                                 ResultBigint(found, row, 4), ResultBigint(found, row, 5),
-                                ResultBigint(found, row, 6)},
+                                ResultBigint(found, row, 6), ResultBool(found, row, 7)},
                    now);
 }

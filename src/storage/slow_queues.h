@@ -7,7 +7,7 @@
  * The queue has been sent all that its remembered pace allows, and first calls are held back.
  * If it has not fallen behind by the end, it is no longer that slow.
  */
-extern void BeginTrial(const char *queue, TimestampTz now, TimestampTz end);
+extern void BeginTrial(const char *queue, TimestampTz now, TimestampTz end, bool mayBeSkipped);
 
 /* Learns from the commands that ran out of time, and unlearns. For one session at a time. */
 extern void ReviewSlowQueues(TimestampTz now);

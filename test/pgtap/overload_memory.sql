@@ -122,6 +122,24 @@ CALL sale('flaky', 999);
 SELECT is(shipped, 240::bigint, 'one that fails a single order has') FROM outcome;
 DROP TRIGGER refuse ON in_flight;
 
+-- The slow queue is called only under a condition, which then stops being true.
+CREATE TABLE promotion AS SELECT true AS is_on;
+CREATE OR REPLACE FUNCTION place(definition text, count int) RETURNS bigint LANGUAGE sql
+RETURN (SELECT count(saga_start(definition, definition || '/' || nextval('order_number'),
+                                jsonb_build_object('items', '[{"sku": "SKU-A", "quantity": 1}]'::jsonb, 'gift', is_on)))
+        FROM generate_series(1, count), promotion);
+SELECT saga_define('gifts', jsonb_insert(
+    jsonb_set(jsonb_set(purchase('{gifts_pay, gifts}', '5 seconds'), '{steps,0,ttl}', '"60 seconds"'),
+              '{steps,2,when}', '"$.input.gift == true"'),
+    '{steps,2}', '{"name": "review", "wait": "39 seconds"}'));
+CALL sale('gifts', 2);
+CALL sale('gifts', 2);
+SELECT is(refunded, 0::bigint, 'the pace of a conditional queue is remembered') FROM outcome;
+UPDATE promotion SET is_on = false;
+CALL sale('gifts', 2);
+CALL sale('gifts', 2);
+SELECT is(shipped, 240::bigint, 'until a burst does not need it') FROM outcome;
+
 -- Steady orders at twice the pace, with a review of two thirds of the hold
 SELECT shop('steady', '48 seconds');
 CALL run_ticks('steady', 8, '{"steady_pay": 999, "steady": 4, "ship": 999}', review => 40, tick_length => '1 second');
