@@ -73,6 +73,16 @@ FROM (SELECT queue, sum(shed) AS shed, sum(sum(shed)) OVER () AS all_shed
       GROUP BY queue) queues
 WHERE all_shed > 0;
 
+-- It is the first calls' queue that sheds or waits then, and more workers there would not help.
+CREATE VIEW saga.pace_problem (problem) AS
+SELECT string_agg(format('Orders that need "%s" are held to that queue''s remembered pace, %s calls a second. '
+                         'If it has become faster, call saga_resume(%L).', queue, round(pace::numeric, 2), queue),
+                  ' ' ORDER BY queue)
+FROM saga.slow_queue
+WHERE (SELECT problem FROM saga.overload_problem) IS NOT NULL
+   OR trial_began IS NOT NULL
+      AND EXISTS (SELECT FROM saga.outbox WHERE is_first_call AND due_at < saga.now() - interval '1 minute');
+
 CREATE VIEW saga.clock_problem (problem) AS
 SELECT format('Sagas dated in the future: %s, the furthest by %s. The first is "%s".',
               count(DISTINCT saga_id), -saga.time_since(max(dated_at)), min(saga_id))
@@ -210,8 +220,8 @@ FROM (VALUES
     ('queues', (SELECT problem FROM saga.queue_problem),
      'Start a worker for the queue, or raise its concurrency and rate.',
      'No command has waited over a minute for a worker.'),
-    ('overload', (SELECT problem FROM saga.overload_problem),
-     'Those orders are cancelled. Add workers, raise their concurrency and rate, or take fewer orders.',
+    ('overload', nullif(concat_ws(' ', (TABLE saga.overload_problem), (TABLE saga.pace_problem)), ''),
+     'Orders that run out of time are cancelled. Add workers, raise their concurrency and rate, or take fewer orders.',
      'No order has run out of time while it waited for a worker.'),
     ('events', (SELECT problem FROM saga.event_problem),
      'Run a relay for the topic, and check that it can reach its broker.',

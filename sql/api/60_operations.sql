@@ -4,7 +4,7 @@ COMMENT ON FUNCTION saga_pause IS 'Stops claims from a queue. False if it was al
 
 CREATE FUNCTION saga_resume(queue text) RETURNS boolean
 AS 'MODULE_PATHNAME' LANGUAGE c;
-COMMENT ON FUNCTION saga_resume IS 'Lets workers claim from a queue again. False if it was not paused.';
+COMMENT ON FUNCTION saga_resume IS 'Lets workers claim from a queue again, and forgets its remembered pace. False if it was not paused.';
 
 CREATE FUNCTION saga_erase(saga_id text) RETURNS boolean
 AS 'MODULE_PATHNAME' LANGUAGE c;

@@ -140,6 +140,23 @@ CALL sale('gifts', 2);
 CALL sale('gifts', 2);
 SELECT is(shipped, 240::bigint, 'until a burst does not need it') FROM outcome;
 
+-- With a hold of ten minutes, orders wait long before the first is shed.
+SELECT saga_define('patient', jsonb_set(jsonb_set(purchase('{patient_pay, patient}', '5 seconds'),
+                                                  '{steps,0,ttl}', '"10 minutes"'), '{deadline}', '"1 hour"'));
+INSERT INTO saga.slow_queue VALUES ('patient', 0.1, 10, '5 minutes', saga.now());
+CREATE VIEW overload AS SELECT ok, detail FROM saga_health WHERE check_name = 'overload';
+SELECT ok(ok, 'a remembered pace alone is no problem') FROM overload;
+SELECT place('patient', 100);
+SELECT count(saga_advance(saga_id, command, 'succeeded', attempt => attempt)) FROM saga_claim('{patient_pay}', 999);
+CALL elapse('61 seconds');
+SELECT count(*) FROM saga_claim('{patient_pay}', 999);
+SELECT matches(detail, $$"patient" are held to that queue's remembered pace, 0.10 calls a second.*saga_resume\('patient'\)$$,
+               'saga_health names one that delays orders, and the cure') FROM overload;
+CALL elapse('9 minutes');
+SELECT matches(detail, $$"patient_pay" sheds orders.*saga_resume\('patient'\)$$, 'and one that sheds them') FROM overload;
+SELECT count(saga_cancel(saga_id)) FROM saga_instances WHERE definition = 'patient';
+CALL run_ticks('patient', 0, '{"patient_pay": 999}', ticks => 0);
+
 -- Steady orders at twice the pace, with a review of two thirds of the hold
 SELECT shop('steady', '48 seconds');
 CALL run_ticks('steady', 8, '{"steady_pay": 999, "steady": 4, "ship": 999}', review => 40, tick_length => '1 second');
