@@ -35,6 +35,8 @@ bool ResumeQueue(const char *queue)
 {
     static KeptQuery query = {.sql = "DELETE FROM saga.paused_queue WHERE queue = $1"};
 
+    /* Or the old pace would be measured, and learned again, from these. */
+    RUN_SQL("DELETE FROM saga.queue_load WHERE queue = $1 AND claimed > 0", TextValue(queue));
     ForgetSlowQueue(queue);
     return RUN(&query, TextValue(queue)).count > 0;
 }
@@ -126,7 +128,9 @@ void NoteSweep(TimestampTz now)
             "first AS (INSERT INTO saga.last_sweep SELECT true, $1 WHERE NOT EXISTS (SELECT FROM "
             "saga.last_sweep) "
             "AND pg_try_advisory_xact_lock(hashtext('saga.last_sweep')) ON CONFLICT DO NOTHING) TABLE noted"};
-    static KeptQuery forget = {.sql = "DELETE FROM saga.queue_load WHERE noted_at NOT BETWEEN $1 AND $2"};
+    static KeptQuery forget = {
+        .sql = "DELETE FROM saga.queue_load WHERE ctid = ANY (ARRAY(SELECT ctid FROM saga.queue_load "
+               "WHERE noted_at NOT BETWEEN $1 AND $2 FOR UPDATE SKIP LOCKED))"};
 
     if (RUN(&note, TimeValue(now)).count == 0)
         return;

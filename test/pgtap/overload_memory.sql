@@ -157,6 +157,23 @@ SELECT matches(detail, $$"patient_pay" sheds orders.*saga_resume\('patient'\)$$,
 SELECT count(saga_cancel(saga_id)) FROM saga_instances WHERE definition = 'patient';
 CALL run_ticks('patient', 0, '{"patient_pay": 999}', ticks => 0);
 
+-- Capacity is added just after the loss, before the sweep has learned from it.
+SELECT shop('prompt'), place('prompt', 240);
+SELECT count(saga_advance(saga_id, 'call1', 'succeeded')) FROM saga_instances WHERE definition = 'prompt';
+CALL elapse('30 seconds');
+SELECT count(saga_advance(saga_id, 'review', 'succeeded')) FROM saga_instances WHERE definition = 'prompt';
+DO $$
+BEGIN
+    FOR second IN 30..60 LOOP
+        PERFORM saga_advance(saga_id, command, 'succeeded', attempt => attempt) FROM saga_claim('{prompt}', 2);
+        CALL elapse('1 second');
+    END LOOP;
+END $$;
+SELECT saga_resume('prompt');
+CALL run_ticks('prompt', 0, '{"prompt_pay": 999, "ship": 999}', ticks => 0);
+CALL sale('prompt', 10);
+SELECT is(shipped, 240::bigint, 'what came before saga_resume is not learned after it') FROM outcome;
+
 -- Steady orders at twice the pace, with a review of two thirds of the hold
 SELECT shop('steady', '48 seconds');
 CALL run_ticks('steady', 8, '{"steady_pay": 999, "steady": 4, "ship": 999}', review => 40, tick_length => '1 second');
