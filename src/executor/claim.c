@@ -32,7 +32,9 @@ static void NotePace(const Claim *claim, char *const *queues, int queueCount)
         }
         if (firstCalls > 0)
             NoteAdmitted(queues[queue], firstCalls);
-        if (isBehind)
+
+        /* A claim with room to spare shows how fast commands came, not how fast they can be taken. */
+        if (isBehind && claim->count == claim->limit)
             AddLoad(&loads, queues[queue], claim->now, count + firstCalls, 0);
         else if (count > 0)
             NoteKeptUp(queues[queue], count, claim->now);

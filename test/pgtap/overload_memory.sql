@@ -196,4 +196,23 @@ CALL sale('varied', 2);
 CALL sale('varied', 2);
 SELECT is(refunded, 0::bigint, 'a brief backlog at the remembered pace keeps the lesson') FROM outcome;
 
+-- The slow workers give way to one that comes every 4 seconds and takes all that there is.
+SELECT saga_resume('varied');
+CALL sale('varied', 2);
+CREATE OR REPLACE PROCEDURE exchange(calls jsonb, tick int) LANGUAGE sql AS $$
+    WITH ended AS (DELETE FROM in_flight RETURNING (sent).*)
+    INSERT INTO ledger SELECT e.saga_id, e.action, tick
+    FROM ended e, saga_advance(e.saga_id, e.command, 'succeeded', attempt => e.attempt);
+    INSERT INTO in_flight SELECT c FROM (SELECT * FROM jsonb_each_text(calls) WHERE key <> 'varied' OR tick % 4 = 0 OFFSET 0) q,
+                                        saga_claim(ARRAY[key], value::int) c
+$$;
+CREATE PROCEDURE polled_sale() LANGUAGE plpgsql AS $$
+BEGIN
+    CALL run_ticks('varied', 24, '{"varied_pay": 999, "varied": 999, "ship": 999}',
+                   clump => 10, review => 30, ticks => 10, tick_length => '1 second', exchanges => true);
+END $$;
+CALL polled_sale();
+CALL polled_sale();
+SELECT is(shipped, 240::bigint, 'a worker that polls with room to spare does not confirm the pace') FROM outcome;
+
 SELECT * FROM finish();
