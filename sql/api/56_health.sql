@@ -79,9 +79,10 @@ SELECT string_agg(format('Orders that need "%s" are held to that queue''s rememb
                          'If it has become faster, call saga_resume(%L).', queue, round(pace::numeric, 2), queue),
                   ' ' ORDER BY queue)
 FROM saga.slow_queue
-WHERE (SELECT problem FROM saga.overload_problem) IS NOT NULL
-   OR trial_began IS NOT NULL
-      AND EXISTS (SELECT FROM saga.outbox WHERE is_first_call AND due_at < saga.now() - interval '1 minute');
+WHERE pace IS NOT NULL
+  AND ((SELECT problem FROM saga.overload_problem) IS NOT NULL
+       OR trial_began IS NOT NULL
+          AND EXISTS (SELECT FROM saga.outbox WHERE is_first_call AND due_at < saga.now() - interval '1 minute'));
 
 CREATE VIEW saga.clock_problem (problem) AS
 SELECT format('Sagas dated in the future: %s, the furthest by %s. The first is "%s".',

@@ -2,6 +2,7 @@
 
 #define REMEMBERED_FOR (35 * USECS_PER_DAY) /* from one monthly sale to the next */
 #define FASTER 1.1                          /* a smaller gain is noise */
+#define STEP_UP 1.5                         /* doubling could go from no backlog straight to refunds */
 #define GAP_SHARE 5                         /* a gap of over a fifth of a command's time is an outage */
 
 /* The sweep waits for no claim and no operator. */
@@ -14,8 +15,8 @@ typedef struct SlowQueue {
     int64 commandsTime;
     TimestampTz trialBegan; /* 0 if there is none */
     TimestampTz trialEnds;
-    TimestampTz seenAt;
     bool mayBeSkipped;
+    bool hasRelapsed;
 } SlowQueue;
 
 void BeginTrial(const char *queue, TimestampTz now, TimestampTz end, bool mayBeSkipped)
@@ -63,7 +64,8 @@ static void Learn(const char *queue, TimestampTz from, TimestampTz until, Timest
         return;
     RUN_SQL(
         "WITH known AS (UPDATE saga.slow_queue SET pace = $2, enough = greatest(enough, $3), "
-        "commands_time = $4, seen_at = $5 WHERE " UNLESS_LOCKED ") "
+        "commands_time = $4, seen_at = $5, has_relapsed = has_relapsed OR pace IS NULL WHERE " UNLESS_LOCKED
+        ") "
         "INSERT INTO saga.slow_queue (queue, pace, enough, commands_time, seen_at) SELECT $1, $2, $3, $4, $5 "
         "WHERE NOT EXISTS (SELECT FROM saga.slow_queue WHERE queue = $1) ON CONFLICT DO NOTHING",
         TextValue(queue), DatumValue(FLOAT8OID, Float8GetDatum(CallsASecond(pace))),
@@ -115,6 +117,18 @@ static bool ShowsPace(Pace behind, const SlowQueue *slow)
             (CallsASecond(behind) <= slow->pace * FASTER && CallsASecond(behind) * FASTER >= slow->pace));
 }
 
+/*
+ * A trial sends few orders, and if they arrive thinly even a slow queue keeps up.
+ * So a queue that has misled us once is afterwards sent more only step by step.
+ */
+static void PassTrial(const SlowQueue *slow, bool wasEverBehind)
+{
+    double pace = wasEverBehind ? slow->pace : slow->pace * STEP_UP;
+
+    RUN_SQL("UPDATE saga.slow_queue SET pace = $2 WHERE " UNLESS_LOCKED, TextValue(slow->name),
+            NullIf(!slow->hasRelapsed, DatumValue(FLOAT8OID, Float8GetDatum(pace))));
+}
+
 static void Reconsider(const SlowQueue *slow, TimestampTz now)
 {
     TimestampTz lately = now - Min(slow->commandsTime, LOAD_KEPT_FOR);
@@ -127,12 +141,13 @@ static void Reconsider(const SlowQueue *slow, TimestampTz now)
     bool isFaster = seen > slow->pace * FASTER;
     bool isTrialOver = isOnTrial && (isMeasured || now >= slow->trialEnds || now < slow->trialBegan);
 
-    if (seen >= slow->enough || now - slow->seenAt > REMEMBERED_FOR ||
-        (isTrialOver && !isMeasured && HasKeptUp(slow, now))) {
+    if (seen >= slow->enough) {
         RUN_SQL("DELETE FROM saga.slow_queue WHERE " UNLESS_LOCKED, TextValue(slow->name));
         return;
     }
-    if (isFaster || (isTrialOver && isMeasured))
+    if (isTrialOver && !isMeasured && HasKeptUp(slow, now))
+        PassTrial(slow, behind.claimed > 0);
+    else if (isFaster || (isTrialOver && isMeasured))
         RUN_SQL("UPDATE saga.slow_queue SET pace = $2, seen_at = $3 WHERE " UNLESS_LOCKED,
                 TextValue(slow->name), DatumValue(FLOAT8OID, Float8GetDatum(isFaster ? seen : slow->pace)),
                 TimeValue(now));
@@ -144,8 +159,12 @@ void ReviewSlowQueues(TimestampTz now)
 {
     static KeptQuery query = {
         .sql = "SELECT queue, pace, enough, (1e6 * extract(epoch FROM commands_time))::bigint, "
-               "trial_began, trial_ends, seen_at, may_be_skipped FROM saga.slow_queue"};
+               "trial_began, trial_ends, may_be_skipped, has_relapsed FROM saga.slow_queue WHERE pace IS NOT "
+               "NULL"};
 
+    RUN_SQL("DELETE FROM saga.slow_queue WHERE queue = ANY (ARRAY(SELECT queue FROM saga.slow_queue WHERE "
+            "seen_at < $1 FOR UPDATE SKIP LOCKED))",
+            TimeValue(now - REMEMBERED_FOR));
     LearnFromLapses(now);
 
     QueryResult found = QueryRun(&query, NULL, 0);
@@ -154,6 +173,6 @@ void ReviewSlowQueues(TimestampTz now)
         Reconsider(&(SlowQueue){ResultText(found, row, 0), DatumGetFloat8(ResultDatum(found, row, 1)),
                                 DatumGetFloat8(ResultDatum(found, row, 2)), ResultBigint(found, row, 3),
                                 ResultBigint(found, row, 4), ResultBigint(found, row, 5),
-                                ResultBigint(found, row, 6), ResultBool(found, row, 7)},
+                                ResultBool(found, row, 6), ResultBool(found, row, 7)},
                    now);
 }

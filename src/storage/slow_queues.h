@@ -5,7 +5,7 @@
 
 /*
  * The queue has been sent all that its remembered pace allows, and first calls are held back.
- * If it has not fallen behind by the end, it is no longer that slow.
+ * If it has not fallen behind by the end, it is taken to be no longer that slow.
  */
 extern void BeginTrial(const char *queue, TimestampTz now, TimestampTz end, bool mayBeSkipped);
 

@@ -190,11 +190,20 @@ RETURN (SELECT count(saga_advance(saga_id, 'review', 'succeeded'))
         FROM (SELECT saga_id FROM ledger GROUP BY saga_id
               HAVING min(tick) = charged + 20 - split_part(saga_id, '/', 2)::int % 28) due);
 SELECT shop('varied'), setval('order_number', 28000);
-CALL sale('varied', 2);
-CALL sale('varied', 2);
-CALL sale('varied', 2);
-CALL sale('varied', 2);
-SELECT is(refunded, 0::bigint, 'a brief backlog at the remembered pace keeps the lesson') FROM outcome;
+CREATE TABLE sales (number int, shipped bigint, refunded bigint);
+CREATE PROCEDURE sell(times int, later_calls int) LANGUAGE plpgsql AS $$
+BEGIN
+    TRUNCATE sales;
+    FOR number IN 1..times LOOP
+        CALL sale('varied', later_calls);
+        INSERT INTO sales SELECT number, * FROM outcome;
+    END LOOP;
+END $$;
+CALL sell(12, 2);
+SELECT is(sum(refunded), 0::numeric, 'a queue that cost refunds again after keeping up costs no more') FROM sales WHERE number > 3;
+SELECT cmp_ok(min(shipped), '>', 60::bigint, 'and is sent most of the 95 that it can serve') FROM sales WHERE number > 8;
+CALL sell(5, 999);
+SELECT is(shipped, 240::bigint, 'once it is fast, it is sent all within five bursts') FROM outcome;
 
 -- The slow workers give way to one that comes every 4 seconds and takes all that there is.
 SELECT saga_resume('varied');

@@ -23,13 +23,14 @@ CREATE INDEX queue_load_behind ON saga.queue_load (queue, noted_at) WHERE claime
 -- The queues that were so slow that commands of begun sagas ran out of time in them.
 CREATE TABLE saga.slow_queue (
     queue         text COLLATE "C" PRIMARY KEY,
-    pace          float8 NOT NULL, -- commands a second
+    pace          float8, -- commands a second; NULL once the queue has kept up in a trial
     enough        float8 NOT NULL, -- the pace at which it is forgotten
     commands_time interval NOT NULL, -- how long those could wait
     seen_at       timestamptz NOT NULL,
     trial_began   timestamptz, -- first calls were held back on its account
     trial_ends    timestamptz, -- by then it has been sent those that were not
-    may_be_skipped boolean NOT NULL DEFAULT false -- unless none of them needed it
+    may_be_skipped boolean NOT NULL DEFAULT false, -- unless none of them needed it
+    has_relapsed  boolean NOT NULL DEFAULT false -- it cost refunds again after keeping up
 );
 
 -- The sagas in a wait or a sleep between two calls. They are on their way to a queue, but not in the outbox.
