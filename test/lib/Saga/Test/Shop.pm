@@ -32,6 +32,11 @@ sub start_with {
     $node->safe_psql('postgres', q{SELECT saga_restock('SKU-A', 1000)});
     $self->{worker}  = $self->run_worker(%options, before => "[worker]\nwebhook_listen = $self->{address}\n");
     $self->{sweeper} = start_program([ 'psql', '-Xc', q{CALL saga_sweep_loop('10 minutes')} ], node_env($node));
+
+    # The first reconciliation would race with the webhooks of whatever a test does at the provider.
+    if (($options{settings} // q{}) !~ /reconcile_every/) {
+        $self->{worker}->wait_for_output(qr/"reconciled","queue":"$_"/) for qw(stripe toss);
+    }
     return $self;
 }
 
