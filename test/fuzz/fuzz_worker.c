@@ -25,14 +25,10 @@ static void require_storable(const json_t *value)
     free(text);
 }
 
-static void require_plain_headers(json_t *headers)
+static void require_plain_headers(const GString *headers)
 {
-    const char *name;
-    json_t *value;
-
-    json_object_foreach (headers, name, value)
-        if (strpbrk(json_string_value(value), "\r\n"))
-            abort();
+    if (headers && (memchr(headers->str, '\r', headers->len) || memchr(headers->str, '\n', headers->len)))
+        abort();
 }
 
 static void read_kafka_reply(const char *format, const char *header, const char *value, size_t size)
