@@ -19,7 +19,7 @@ CREATE VIEW saga.started_by_day AS
 SELECT d.day, s.saga_id, s.ordinal, s.definition_id, s.status, s.deadline, s.wake_at, s.steps
 FROM saga.days() d
 CROSS JOIN LATERAL (SELECT saga_id FROM saga.history
-                    WHERE ordinal BETWEEN d.first_ordinal AND d.last_ordinal AND version = 1 OFFSET 0) h
+                    WHERE version = 1 AND ordinal BETWEEN d.first_ordinal AND d.last_ordinal OFFSET 0) h
 CROSS JOIN LATERAL (SELECT saga_id, ordinal, definition_id, status, deadline, wake_at, steps FROM saga.saga
                     WHERE saga_id = h.saga_id AND started_at::date = d.day OFFSET 0) s;
 
