@@ -4,23 +4,27 @@
 #include "storage/history.h"
 #include "storage/on_the_way.h"
 
-#define STEPS_AND_LATER_STEPS                                                                                \
-    "saga.step this JOIN saga.step later USING (definition_id) "                                             \
-    "WHERE later.step_number > coalesce(this.branch_of, this.step_number) "                                  \
-    "AND (later.queue <> this.queue OR later.queue = this.queue AND EXISTS (SELECT FROM saga.step rest "     \
-    "WHERE rest.definition_id = later.definition_id AND rest.kind IN ('wait', 'sleep') "                     \
-    "AND rest.step_number BETWEEN this.step_number AND later.step_number)) "                                 \
-    "AND NOT EXISTS (SELECT FROM saga.step pivot WHERE pivot.definition_id = later.definition_id "           \
-    "AND pivot.is_pivot AND pivot.step_number < later.step_number)"
+/* In the definitions that call queue $1. What is later than any call to a queue is later than its first. */
+#define FIRST_CALLS_AND_LATER_STEPS                                                                          \
+    "(SELECT DISTINCT definition_id FROM saga.step WHERE queue = $1) d, "                                    \
+    "LATERAL (SELECT queue, min(step_number) AS step_number, "                                               \
+    "min(coalesce(branch_of, step_number)) AS stage_end FROM saga.step "                                     \
+    "WHERE definition_id = d.definition_id GROUP BY queue) this, "                                           \
+    "LATERAL (SELECT queue, step_number, branch_of, "                                                        \
+    "bool_or(kind IN ('wait', 'sleep') AND step_number >= this.step_number) OVER so_far AS has_rested, "     \
+    "min(step_number) FILTER (WHERE is_pivot) OVER so_far AS pivot FROM saga.step "                          \
+    "WHERE definition_id = d.definition_id WINDOW so_far AS (ORDER BY step_number)) later "                  \
+    "WHERE later.step_number > this.stage_end AND (later.pivot < later.step_number) IS NOT TRUE "            \
+    "AND (later.queue <> this.queue OR later.queue = this.queue AND later.has_rested)"
 
 List *FindLaterQueues(const char *queue, MemoryContext context)
 {
     QueryResult found =
         READ_LATEST("SELECT later.queue, definition_id, count(DISTINCT later.step_number)::int + "
                     "(later.queue = $1)::int, "
-                    "bool_and(EXISTS (SELECT FROM saga.step s WHERE s.definition_id = later.definition_id "
+                    "bool_and(EXISTS (SELECT FROM saga.step s WHERE s.definition_id = d.definition_id "
                     "AND s.step_number IN (later.step_number, later.branch_of) AND s.is_conditional)) "
-                    "FROM " STEPS_AND_LATER_STEPS " AND this.queue = $1 GROUP BY 1, 2 ORDER BY 1",
+                    "FROM " FIRST_CALLS_AND_LATER_STEPS " AND this.queue = $1 GROUP BY 1, 2 ORDER BY 1",
                     TextValue(queue));
     MemoryContext previous = MemoryContextSwitchTo(context);
     List *queues = NIL;
@@ -45,7 +49,8 @@ List *FindLaterQueues(const char *queue, MemoryContext context)
 
 bool IsLaterQueue(const char *queue)
 {
-    return READ_LATEST("SELECT FROM " STEPS_AND_LATER_STEPS " AND later.queue = $1 LIMIT 1", TextValue(queue))
+    return READ_LATEST("SELECT FROM " FIRST_CALLS_AND_LATER_STEPS " AND later.queue = $1 LIMIT 1",
+                       TextValue(queue))
                .count > 0;
 }
 

@@ -56,4 +56,19 @@ FROM exchanged(named('own', 20), 99) n;
 SELECT ok(n BETWEEN 32 AND 33, 'and so are those that the same exchange has just leased: ' || n)
 FROM exchanged(named('sharing', 40), 1) n;
 
+-- A session learns the later queues at its first claim.
+CREATE FUNCTION reads_a_step(name text, count int) RETURNS numeric LANGUAGE plpgsql AS $$
+DECLARE
+    before numeric;
+BEGIN
+    PERFORM saga_define(name, jsonb_build_object('steps', (
+        SELECT jsonb_agg(jsonb_build_object('name', step, 'queue', name, 'undo', 'undo')) FROM unnest(named('step', count)) step)));
+    PERFORM place(name, 1);
+    before := (TABLE reads);
+    PERFORM saga_advance(saga_id, command, 'succeeded', attempt => attempt) FROM saga_claim(ARRAY[name]);
+    PERFORM saga_claim(ARRAY[name]);
+    RETURN ((TABLE reads) - before) / count;
+END $$;
+SELECT cmp_ok(n, '<', 30.0, 'of 200 steps, none costs a read for each of the others: ' || round(n)) FROM reads_a_step('long', 200) n;
+
 SELECT * FROM finish();
