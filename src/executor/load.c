@@ -93,7 +93,12 @@ static List *OpenQueueCommands(const LockedSaga *locked)
     return commands;
 }
 
-bool UnpackSaga(LockedSaga *locked)
+static int StepCountOf(const SagaRow *row)
+{
+    return row->definitionId == 0 ? 0 : DefinitionById(row->definitionId)->plan.stepCount;
+}
+
+static bool UnpackInto(LockedSaga *locked, Step *room)
 {
     const SagaRow *row = &locked->row;
 
@@ -101,7 +106,7 @@ bool UnpackSaga(LockedSaga *locked)
 
     int stepCount = locked->definition->plan.stepCount;
 
-    locked->saga = (Saga){.steps = palloc0(sizeof(Step) * stepCount),
+    locked->saga = (Saga){.steps = memset(room, 0, sizeof(Step) * stepCount),
                           .version = row->version,
                           .deadline = row->deadline,
                           .status = (uint8)row->status,
@@ -110,11 +115,26 @@ bool UnpackSaga(LockedSaga *locked)
                          VARSIZE_ANY_EXHDR(row->steps));
 }
 
-static void Unpack(LockedSaga *locked)
+bool UnpackSaga(LockedSaga *locked)
+{
+    return UnpackInto(locked, palloc(sizeof(Step) * StepCountOf(&locked->row)));
+}
+
+/* malloc keeps one large block for the next call. Many smaller ones it returns, to be paged in again. */
+static Step *RoomForSteps(const Batch *batch)
+{
+    Size count = 0;
+
+    for (int i = 0; i < batch->count; i++)
+        count += StepCountOf(&batch->sagas[i].row);
+    return palloc_extended(sizeof(Step) * count, MCXT_ALLOC_HUGE);
+}
+
+static void Unpack(LockedSaga *locked, Step *room)
 {
     const SagaRow *row = &locked->row;
 
-    if (!UnpackSaga(locked))
+    if (!UnpackInto(locked, room))
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
                 errmsg("the stored state of saga \"%s\" is unreadable", row->id));
 
@@ -169,12 +189,16 @@ void LoadSagas(Batch *batch)
 
     LockRoots(batch);
     LockBatch(batch);
+
+    Step *room = RoomForSteps(batch);
+
     for (int i = 0; i < batch->count; i++) {
         if (batch->sagas[i].row.definitionId == 0) {
             RefuseRequests(&batch->sagas[i], batch->sagas[i].isBusy);
             continue;
         }
-        Unpack(&batch->sagas[i]);
+        Unpack(&batch->sagas[i], room);
+        room += batch->sagas[i].definition->plan.stepCount;
         batch->sagas[kept] = batch->sagas[i];
         rows[kept] = &batch->sagas[kept].row;
         kept++;
