@@ -38,6 +38,7 @@ extern bool UnpackSaga(LockedSaga *locked); /* from its row; false if that is un
 extern void NoteClaims(LockedSaga *locked); /* tells the machine of the leases in its outbox rows */
 extern void LockBatch(const Batch *batch);  /* only the first half of LoadSagas */
 extern void LockBusinessRows(const Batch *batch, bool skipsLocked);
+extern List *OpenQueueCommands(const LockedSaga *locked); /* of OpenCommand */
 
 /* A sweep's may leave out the last sagas, for lack of memory. */
 extern void RunBatch(Batch *batch);
@@ -97,4 +98,4 @@ extern void RefuseInsideStepFunction(const char *function);
 
 /* offers.c: keeps the outbox equal to what the machine offers. The entry's queue is NULL if none is. */
 extern OutboxEntry OutboxEntryOf(const LockedSaga *locked, int step, bool undo);
-extern void StoreOffers(const Batch *batch);
+extern void StoreOffers(const Batch *batch); /* of the rows' openCommands */

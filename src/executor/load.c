@@ -75,7 +75,7 @@ static void RefuseRequests(const LockedSaga *locked, bool isBusy)
     }
 }
 
-static List *OpenQueueCommands(const LockedSaga *locked)
+List *OpenQueueCommands(const LockedSaga *locked)
 {
     List *commands = NIL;
 

@@ -73,19 +73,16 @@ static void CollectChanges(const Batch *batch, OutboxChanges *changes, Rows *loa
             !MachineMayClaim(&row->entry.offer, batch->now))
             AddShed(loads, row->entry.queue, batch->now, &row->entry.offer, row->attempt);
     }
-    for (int index = 0; index < 2 * locked->definition->plan.stepCount; index++) {
-        int step = index / 2;
-        bool undo = index % 2;
-
-        if (hasRow[step][undo] || CommandOf(&locked->saga, step, undo)->phase != PHASE_OPEN)
+    foreach_ptr (const OpenCommand, open, locked->row.openCommands) {
+        if (hasRow[open->step][open->undo])
             continue;
 
-        OutboxEntry entry = OutboxEntryOf(locked, step, undo);
+        OutboxEntry entry = OutboxEntryOf(locked, open->step, open->undo);
 
         if (entry.queue == NULL)
             continue;
         /* A finished command's row becomes the next one's: one write instead of two. */
-        Put(batch, changes, locked, step, undo, &entry, spare == NIL ? NULL : llast(spare));
+        Put(batch, changes, locked, open->step, open->undo, &entry, spare == NIL ? NULL : llast(spare));
         spare = list_delete_last(spare);
     }
     foreach_ptr (OutboxRow, row, spare)

@@ -72,6 +72,8 @@ static void UpdateChangedSagas(const Batch *batch)
             rows[count++] = FinishRow(batch, &batch->sagas[i]);
         if (batch->sagas[i].needsWrite)
             WakeWatchers(&batch->sagas[i]);
+        /* For StoreOffers, while a long saga's steps are still in the processor's cache. */
+        batch->sagas[i].row.openCommands = OpenQueueCommands(&batch->sagas[i]);
     }
     UpdateSagas(rows, count);
 }
