@@ -105,11 +105,12 @@ sub flash_sale {
         sprintf('%.0f%%', 100 * $m{share}), 'at least 50%', $m{share} >= 0.5 ];
 }
 
+# The first vacuum lets the waiting sagas fill the gap on each page of copies, as autovacuum would while a table grows.
 sub fill_large_database {
     my $database = fresh_database('saga_ext', 'large');
     define($database, 'deposit', { deadline => '30 days', steps => [ { name => 'deposit', wait => '7 days' } ] });
     sql($database, q{CALL time_sagas_ms('bench', 1, order_input(), NULL)},
-        'SELECT clone_saga(saga_id, 1999999) FROM saga_instances',
+        'SELECT clone_saga(saga_id, 1999999) FROM saga_instances', 'VACUUM saga.saga',
         q{SELECT count(*) FROM generate_series(1, 20) i, start_sagas('deposit', 10000 + 0 * i)},
         'VACUUM ANALYZE', 'CHECKPOINT');
     return $database;
