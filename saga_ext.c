@@ -9,7 +9,7 @@ PG_MODULE_MAGIC;
 PGDLLEXPORT void _PG_init(void); // NOLINT(bugprone-reserved-identifier): PostgreSQL's name
 
 /*
- * glibc gives free memory back to the system, but for twice the largest block that was ever freed.
+ * glibc keeps only twice as much free memory as the largest block that was ever freed.
  * Without this one, every batch of a hundred would page its memory in anew.
  */
 static void KeepMemoryBetweenCalls(void)
