@@ -89,9 +89,13 @@ static IndexLayout LayoutOfIndex(const TableSpec *spec, const Layout *layout, Tu
                 errdetail("Exclusion constraints and deferrable unique constraints are not supported."),
                 errhint("Drop the constraint."));
     for (int i = 0; i < found.info->ii_NumIndexKeyAttrs; i++) {
-        int column = OurColumn(layout, found.info->ii_IndexAttrNumbers[i]);
+        AttrNumber position = found.info->ii_IndexAttrNumbers[i];
+        int column = OurColumn(layout, position);
 
         found.keyColumns |= column < 0 ? PG_UINT32_MAX : 1U << column;
+        if (column >= 0 && index->rd_rel->relam == BTREE_AM_OID &&
+            ComparesAsColumn(index, i, TupleDescAttr(columns, position - 1)))
+            found.plainColumns |= 1U << column;
     }
     FindSoughtColumns(layout, columns, index, &found);
     index_close(index, NoLock);

@@ -16,7 +16,8 @@
 typedef struct IndexLayout {
     Oid oid;
     IndexInfo *info;
-    uint32 keyColumns; /* a bit for each of ours that it depends on */
+    uint32 keyColumns;   /* a bit for each of ours that it depends on */
+    uint32 plainColumns; /* those that it compares as the table does */
     bool isPrimary;
 
     /* The first columns, by our numbers, as far as a seek can use them. */

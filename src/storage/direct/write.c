@@ -13,7 +13,7 @@
 #define ROWS_AT_ONCE 50
 
 typedef struct Indexing {
-    bool isSpeculative;
+    uint32 speculativeKey; /* the bit of a column whose value may turn out to be taken */
     bool onlySummarizing;
     uint32 unchangedColumns;
 } Indexing;
@@ -101,12 +101,13 @@ static bool MeetsPredicate(Table *table, IndexInfo *info, TupleTableSlot *row)
     return ExecQual(info->ii_PredicateState, context);
 }
 
-/* An update that leaves the primary key alone cannot break it, and the check would visit each old version. */
-static IndexUniqueCheck CheckFor(const IndexLayout *index, bool isSpeculative, bool isUnchanged)
+static IndexUniqueCheck CheckFor(const IndexLayout *index, uint32 speculativeKey, bool isUnchanged)
 {
+    /* An update that leaves the primary key alone cannot break it, and the check visits each old version. */
     if (!index->info->ii_Unique || (index->isPrimary && isUnchanged))
         return UNIQUE_CHECK_NO;
-    return index->isPrimary && isSpeculative ? UNIQUE_CHECK_PARTIAL : UNIQUE_CHECK_YES;
+    /* Not only the primary key: REINDEX CONCURRENTLY keeps a copy of it, which a repeat violates too. */
+    return (index->plainColumns & speculativeKey) != 0 ? UNIQUE_CHECK_PARTIAL : UNIQUE_CHECK_YES;
 }
 
 /* Returns false if a speculative row may have another's primary key. */
@@ -118,7 +119,7 @@ static bool IndexRow(Table *table, TupleTableSlot *row, Indexing indexing)
         const IndexLayout *index = &table->layout->indexes[number];
         IndexInfo *info = InfoOf(table, number);
         bool isUnchanged = (index->keyColumns & ~indexing.unchangedColumns) == 0;
-        IndexUniqueCheck check = CheckFor(index, indexing.isSpeculative, isUnchanged);
+        IndexUniqueCheck check = CheckFor(index, indexing.speculativeKey, isUnchanged);
         Datum values[INDEX_MAX_KEYS];
         bool nulls[INDEX_MAX_KEYS];
 
@@ -208,7 +209,7 @@ ItemPointerData InsertIfNew(Table *table, const Value *values, int keyColumn)
 
         table_tuple_insert_speculative(table->relation, row, table->command, 0, NULL, token);
 
-        bool isAlone = IndexRow(table, row, (Indexing){.isSpeculative = true});
+        bool isAlone = IndexRow(table, row, (Indexing){.speculativeKey = 1U << keyColumn});
 
         table_tuple_complete_speculative(table->relation, row, token, isAlone);
         SpeculativeInsertionLockRelease(transaction);

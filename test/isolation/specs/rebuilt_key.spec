@@ -1,0 +1,54 @@
+# While a primary key is rebuilt, its copy is unique too. A repeat that meets its twin in both is still a repeat.
+# An index on paused() stops the slow session after it has looked for the key, and before it writes it.
+
+setup
+{
+  SELECT FROM saga_define('order', jsonb_build_object('steps', jsonb_build_array(
+    json_object(ARRAY['name', 'pay', 'queue', 'q', 'undo', 'refund']))));
+  CREATE FUNCTION paused(id text) RETURNS text IMMUTABLE LANGUAGE plpgsql AS $$
+  BEGIN
+    PERFORM pg_advisory_xact_lock(1) WHERE current_setting('test.is_slow', true) = 'on';
+    RETURN id;
+  END $$;
+  CREATE INDEX ON saga.saga (paused(saga_id));
+  CREATE INDEX ON saga.effect (paused(effect_id));
+  CREATE FUNCTION deliver() RETURNS text LANGUAGE plpgsql AS $$
+  DECLARE
+    command jsonb := jsonb_build_object('effect_id', 'e', 'idempotency_key', 'k', 'mode', 'execute', 'undo', false, 'attempt', 1);
+  BEGIN
+    IF NOT (saga_effect_begin(command)).run THEN
+      RETURN 'answered';
+    END IF;
+    PERFORM saga_effect_end(command, 'succeeded');
+    RETURN 'ran';
+  END $$;
+}
+# Indexes are written oldest first, so the keys must be the newer.
+setup { REINDEX INDEX CONCURRENTLY saga.saga_pkey; }
+setup { REINDEX INDEX CONCURRENTLY saga.effect_pkey; }
+teardown { DROP EXTENSION saga_ext; DROP FUNCTION paused, deliver; CREATE EXTENSION saga_ext; }
+
+session slow
+setup { SET test.is_slow = on; }
+step slow_start { SELECT disposition FROM saga_start('order', 'o1'); }
+step slow_deliver { SELECT deliver(); }
+step slow_done {}
+
+session fast
+step pause { SELECT FROM pg_advisory_lock(1); }
+step start { SELECT disposition FROM saga_start('order', 'o1'); }
+step deliver { SELECT deliver(); }
+step resume { SELECT FROM pg_advisory_unlock(1); }
+
+session admin
+step reindex_sagas { REINDEX INDEX CONCURRENTLY saga.saga_pkey; }
+step reindex_effects { REINDEX INDEX CONCURRENTLY saga.effect_pkey; }
+step done {}
+
+# Its snapshot stops the rebuild while both indexes take entries.
+session reader
+step take_snapshot { BEGIN ISOLATION LEVEL REPEATABLE READ; DO 'BEGIN END'; }
+step drop_snapshot { COMMIT; }
+
+permutation take_snapshot reindex_sagas pause slow_start start resume slow_done drop_snapshot done
+permutation take_snapshot reindex_effects pause slow_deliver deliver resume slow_done drop_snapshot done
