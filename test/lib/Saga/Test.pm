@@ -13,13 +13,16 @@ use Saga::Test::Process;
 use Test::More;
 use Time::HiRes qw(sleep time);
 
-our @EXPORT_OK = qw(
-    start_node node_env crash_node query_json literal
-    start_program start_worker free_port temp_file poll eventually_is
+our %EXPORT_TAGS = (
+    all => [
+        qw(start_node node_env crash_node query_json literal
+            start_program start_worker free_port temp_file poll eventually_is)
+    ]
 );
-our %EXPORT_TAGS = (all => \@EXPORT_OK);
+our @EXPORT_OK = (@{ $EXPORT_TAGS{all} }, 'sql');
 
 my $patience_seconds = $ENV{PG_TEST_TIMEOUT_DEFAULT} // 90;
+my $first_node;
 
 # Starts a server with saga_ext created in the database postgres.  Options:
 #   cron => 1       preloads pg_cron and creates it there too
@@ -39,12 +42,19 @@ sub start_node {
     }
     $node->append_conf('postgresql.conf', $conf) if $conf;
     $node->start;
+    $first_node //= $node;
 
     if ($extension // 1) {
         $node->safe_psql('postgres', 'CREATE EXTENSION pg_cron') if $cron;
         $node->safe_psql('postgres', 'CREATE EXTENSION saga_ext');
     }
     return $node;
+}
+
+# What psql -At prints on the test's first server.  Tests that need another kind have their own, so :all lacks it.
+sub sql {
+    my ($statements, $database) = @_;
+    return $first_node->safe_psql($database // 'postgres', $statements);
 }
 
 # The PG* variables that lead a program to a node, as a list of pairs.

@@ -2,7 +2,7 @@
 use strict;
 use warnings;
 
-use Saga::Test qw(:all);
+use Saga::Test qw(:all sql);
 use Saga::Test::Console qw(start_shop);
 use Saga::Test::ConsolePage;
 use Test::More;
@@ -11,11 +11,6 @@ my $node    = start_shop('main');
 my $console = Saga::Test::Console->start($node);
 my $browser = Saga::Test::ConsolePage->open_console($console);
 my $markup  = q{<img src=x onerror="document.title=1"> &amp; #/?id=1 주문};
-
-sub sql {
-    my ($sql) = @_;
-    return $node->safe_psql('postgres', $sql);
-}
 
 sub last_decision {
     my ($id) = @_;

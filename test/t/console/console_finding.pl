@@ -2,7 +2,7 @@
 use strict;
 use warnings;
 
-use Saga::Test          qw(:all);
+use Saga::Test          qw(:all sql);
 use Saga::Test::Console qw(start_shop);
 use Saga::Test::ConsolePage;
 use Test::More;
@@ -10,11 +10,6 @@ use Test::More;
 my $node    = start_shop('main');
 my $console = Saga::Test::Console->start($node);
 my $page    = Saga::Test::ConsolePage->open_console($console);
-
-sub sql {
-    my ($sql) = @_;
-    return $node->safe_psql('postgres', $sql);
-}
 
 sub found {
     my ($text) = @_;

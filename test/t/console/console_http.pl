@@ -6,7 +6,7 @@ use IO::Select;
 use IO::Socket::INET;
 use JSON::PP;
 use PostgreSQL::Test::Utils qw(slurp_file);
-use Saga::Test              qw(:all);
+use Saga::Test              qw(:all sql);
 use Saga::Test::Console     qw(start_shop);
 use Test::More;
 
@@ -14,11 +14,6 @@ my $node    = start_shop('main', allows_streaming => 1);
 my $console = Saga::Test::Console->start($node, '--allow-host=Sagas.Example');
 my ($port)  = $console->origin =~ /(\d+)$/;
 my ($mina, $ana, $guest) = map { $console->sign_in($_) } qw(mina ana guest);
-
-sub sql {
-    my ($sql) = @_;
-    return $node->safe_psql('postgres', $sql);
-}
 
 sub version_of {
     my ($id) = @_;

@@ -3,14 +3,13 @@ use strict;
 use warnings;
 
 use List::Util          qw(sum);
-use Saga::Test          qw(:all);
+use Saga::Test          qw(:all sql);
 use Saga::Test::Hazards qw(run_script);
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(time);
 
 my $node = start_node('main', allows_streaming => 1, conf => "max_connections = 520\nmax_prepared_transactions = 1");
-sub sql { my ($query) = @_; return $node->safe_psql('postgres', $query) }
 
 sql(<<~'SQL');
     SELECT saga_define('order', '{"steps": [

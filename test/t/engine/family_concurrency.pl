@@ -3,17 +3,12 @@ use strict;
 use warnings;
 
 use PostgreSQL::Test::Utils qw(slurp_file);
-use Saga::Test              qw(:all);
+use Saga::Test              qw(:all sql);
 use Saga::Test::Hazards     qw(:all);
 use Test::More;
 
 my $node    = start_shop(conf => "max_connections = 30\ndeadlock_timeout = 200ms");
 my $stocked = 150;
-
-sub sql {
-    my ($query) = @_;
-    return $node->safe_psql('postgres', $query);
-}
 
 # Stock is taken by the parent, by children that stand by, and by the children of its pivot.
 sql("SELECT saga_restock('S' || n, $stocked) FROM generate_series(0, 4) n;" . <<'SQL');

@@ -2,16 +2,11 @@
 use strict;
 use warnings;
 
-use Saga::Test          qw(:all);
+use Saga::Test          qw(:all sql);
 use Saga::Test::Hazards qw(:all);
 use Test::More;
 
 my $node = start_shop(conf => "max_prepared_transactions = 2\nwal_writer_delay = 10s");
-
-sub sql {
-    my ($statement) = @_;
-    return $node->safe_psql('postgres', $statement);
-}
 
 sub definition_with {
     my ($step) = @_;

@@ -3,18 +3,13 @@ use strict;
 use warnings;
 
 use PostgreSQL::Test::Utils qw(run_command);
-use Saga::Test              qw(:all);
+use Saga::Test              qw(:all sql);
 use Test::More;
 
 my $node = start_node('main', allows_streaming => 'logical', conf => 'client_min_messages = warning');
 my $flow = q{'{"steps": [{"name": "points", "function": "public.act", "undo": "public.act"},
                          {"name": "ship", "queue": "q", "pivot": true}]}'};
 my $act = 'CREATE FUNCTION act(command jsonb) RETURNS jsonb LANGUAGE sql RETURN to_jsonb(current_user)';
-
-sub sql {
-    my ($statements, $database) = @_;
-    return $node->safe_psql($database // 'postgres', $statements);
-}
 
 # Cancels the saga, and says who ran its undo.
 sub undone_as {

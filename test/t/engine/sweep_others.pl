@@ -3,16 +3,11 @@ use strict;
 use warnings;
 
 use PostgreSQL::Test::Utils;
-use Saga::Test qw(:all);
+use Saga::Test qw(:all sql);
 use Test::More;
 
 # Autovacuum would add to the WAL that is counted here.
 my $node = start_node('main', conf => 'autovacuum = off');
-
-sub sql {
-    my ($sql) = @_;
-    return $node->safe_psql('postgres', $sql);
-}
 
 sub states {
     my ($prefix) = @_;

@@ -3,15 +3,10 @@ use strict;
 use warnings;
 
 use PostgreSQL::Test::Utils qw(slurp_file);
-use Saga::Test              qw(:all);
+use Saga::Test              qw(:all sql);
 use Test::More;
 
 my $node = start_node('main');
-
-sub sql {
-    my ($sql) = @_;
-    return $node->safe_psql('postgres', $sql);
-}
 
 sub place {
     my ($id, $coupon, $sku) = @_;

@@ -3,16 +3,11 @@ use strict;
 use warnings;
 
 use PostgreSQL::Test::Utils qw(slurp_file);
-use Saga::Test              qw(:all);
+use Saga::Test              qw(:all sql);
 use Saga::Test::Sandbox;
 use Test::More;
 
 my $node = start_node('main');
-
-sub sql {
-    my ($query, $database) = @_;
-    return $node->safe_psql($database // 'postgres', $query);
-}
 
 sub create_service {
     my ($database, $recipe) = @_;

@@ -3,7 +3,7 @@
 use strict;
 use warnings;
 
-use Saga::Test qw(:all);
+use Saga::Test qw(:all sql);
 use Saga::Test::Sandbox;
 use Test::More;
 
@@ -12,11 +12,6 @@ my $node    = start_node('main');
 
 my %service_of    = (payments => 'payment', shipping => 'shipping', mail => 'mail');
 my $configuration = join q{}, map {"[queue $_]\nurl = ${\ $sandbox->url}/$service_of{$_}\n"} keys %service_of;
-
-sub sql {
-    my ($sql) = @_;
-    return $node->safe_psql('postgres', $sql);
-}
 
 sql(q{
     SELECT saga_restock('SKU-A', 1000);

@@ -2,7 +2,7 @@
 use strict;
 use warnings;
 
-use Saga::Test qw(:all);
+use Saga::Test qw(:all sql);
 use Test::More;
 
 my $node = start_node('main', conf => "synchronous_commit = off\nwal_writer_delay = 10s\nautovacuum = off\nrestart_after_crash = on");
@@ -11,11 +11,6 @@ my %reports = (
     batch    => q{saga_advance_many('[{"saga_id": "batch", "command": "deposit", "outcome": "succeeded", "event_id": "e1"}]')},
     exchange => q{saga_exchange(NULL, NULL, NULL, '{exchange}', '{deposit}', '{succeeded}', event_ids => '{e1}')},
 );
-
-sub sql {
-    my ($query) = @_;
-    return $node->safe_psql('postgres', $query);
-}
 
 sub crash_after {
     my ($call) = @_;

@@ -2,15 +2,10 @@
 use strict;
 use warnings;
 
-use Saga::Test qw(:all);
+use Saga::Test qw(:all sql);
 use Test::More;
 
 my $node = start_node('main', conf => "synchronous_commit = off\nwal_writer_delay = 10s\nautovacuum = off\nrestart_after_crash = on");
-
-sub sql {
-    my ($statements) = @_;
-    return $node->safe_psql('postgres', $statements);
-}
 
 # With the WAL writer stopped, only a commit that flushes itself reaches the disk.
 sub crash_after {

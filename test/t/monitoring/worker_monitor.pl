@@ -3,14 +3,13 @@ use strict;
 use warnings;
 
 use IPC::Run           qw(run);
-use Saga::Test         qw(:all);
+use Saga::Test         qw(:all sql);
 use Saga::Test::Sandbox;
 use Saga::Test::Worker qw(:all);
 use Test::More;
 
 my $node    = start_node('main');
 my $sandbox = Saga::Test::Sandbox->start;
-sub sql { my ($query) = @_; return $node->safe_psql('postgres', $query) }
 
 sub scrape {
     my ($worker) = @_;

@@ -3,15 +3,10 @@ use strict;
 use warnings;
 
 use PostgreSQL::Test::Utils;
-use Saga::Test qw(:all);
+use Saga::Test qw(:all sql);
 use Test::More;
 
 my $node = start_node('main');
-
-sub sql {
-    my ($sql, $database) = @_;
-    return $node->safe_psql($database // 'postgres', $sql);
-}
 
 sub messages_of {
     my ($sql) = @_;

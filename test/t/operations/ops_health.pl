@@ -3,16 +3,11 @@ use strict;
 use warnings;
 
 use PostgreSQL::Test::Utils;
-use Saga::Test qw(:all);
+use Saga::Test qw(:all sql);
 use Test::More;
 
 # With no room for its launcher, pg_cron is down.
 my $node = start_node('main', cron => 1, conf => "max_worker_processes = 0\nmax_prepared_transactions = 1");
-
-sub sql {
-    my ($sql) = @_;
-    return $node->safe_psql('postgres', $sql);
-}
 
 sub shift_time {
     my ($shift) = @_;

@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use Digest::SHA qw(sha256);
-use Saga::Test  qw(:all);
+use Saga::Test  qw(:all sql);
 use Saga::Test::Sandbox;
 use Test::More;
 
@@ -14,11 +14,6 @@ for my $shard (@shards) {
     $node->safe_psql($shard,     'CREATE EXTENSION saga_ext');
 }
 my $partitions = join ', ', map { "p$_ " . literal($node->connstr($shards[$_])) } 0 .. $#shards;
-
-sub sql {
-    my ($query) = @_;
-    return $node->safe_psql('postgres', $query);
-}
 
 sub on_shards {
     my ($query) = @_;

@@ -2,7 +2,7 @@
 use strict;
 use warnings;
 
-use Saga::Test qw(:all);
+use Saga::Test qw(:all sql);
 use Test::More;
 
 my $node   = start_node('main', extension => 0);
@@ -12,11 +12,6 @@ for my $shard (@shards) {
     $node->safe_psql($shard,     'CREATE EXTENSION saga_ext');
 }
 my $partitions = join ', ', map { "p$_ " . literal($node->connstr($shards[$_])) } 0 .. $#shards;
-
-sub sql {
-    my ($query) = @_;
-    return $node->safe_psql('postgres', $query);
-}
 
 sql(<<"SQL");
     CREATE EXTENSION saga_proxy CASCADE;

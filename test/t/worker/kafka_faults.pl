@@ -5,7 +5,7 @@ use warnings;
 use HTTP::Tiny;
 use JSON::PP;
 use PostgreSQL::Test::Utils;
-use Saga::Test qw(:all);
+use Saga::Test qw(:all sql);
 use Saga::Test::Kafka;
 use Test::More;
 
@@ -22,8 +22,6 @@ my %code        = (
 my $kafka = Saga::Test::Kafka->start(qw(jobs replies dead events missing));
 $kafka->order('topic_error', 'missing', $code{unknown_topic});
 my $node  = start_node('main');
-
-sub sql { my ($query) = @_; return $node->safe_psql('postgres', $query) }
 
 sub define {
     my ($name, %step) = @_;

@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use JSON::PP;
-use Saga::Test qw(:all);
+use Saga::Test qw(:all sql);
 use Saga::Test::Service;
 use Saga::Test::Worker qw(:all);
 use Test::More;
@@ -12,8 +12,6 @@ my $node    = start_node('main');
 my $service = Saga::Test::Service->start;
 my $holder  = Saga::Test::Service->start;
 my @wide    = map { "wide$_" } 1 .. 12;
-
-sub sql { my ($query) = @_; return $node->safe_psql('postgres', $query) }
 
 define_step($node, $_) for qw(plain bare), @wide;
 my $worker = start_ready_worker($node, <<"INI");

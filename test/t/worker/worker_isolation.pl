@@ -3,7 +3,7 @@
 use strict;
 use warnings;
 
-use Saga::Test qw(:all);
+use Saga::Test qw(:all sql);
 use Saga::Test::Service;
 use Saga::Test::Worker qw(:all);
 use Test::More;
@@ -11,8 +11,6 @@ use Test::More;
 my $node    = start_node('main', allows_streaming => 1);
 my $service = Saga::Test::Service->start;
 my $url     = $service->url;
-
-sub sql { my ($query) = @_; return $node->safe_psql('postgres', $query) }
 
 # Runs the statement in a transaction that stays open until the returned function is called.
 sub keep_open {

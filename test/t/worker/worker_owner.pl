@@ -3,14 +3,12 @@ use strict;
 use warnings;
 
 use PostgreSQL::Test::Utils;
-use Saga::Test qw(:all);
+use Saga::Test qw(:all sql);
 use Saga::Test::Sandbox;
 use Saga::Test::Worker qw(:all);
 use Test::More;
 
 my $node = start_node('main', conf => "synchronous_commit = off\nwal_writer_delay = 10s");
-
-sub sql { my ($query) = @_; return $node->safe_psql('postgres', $query) }
 
 my %effect_id;
 

@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use JSON::PP;
-use Saga::Test qw(:all);
+use Saga::Test qw(:all sql);
 use Saga::Test::Service;
 use Saga::Test::Worker qw(:all);
 use Test::More;
@@ -28,8 +28,6 @@ body = payload
 url = $rest_url/charges
 success = status
 INI
-
-sub sql { my ($query) = @_; return $node->safe_psql('postgres', $query) }
 
 sub define_order {
     my ($name, %payment) = @_;

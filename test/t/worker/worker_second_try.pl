@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use JSON::PP;
-use Saga::Test qw(:all);
+use Saga::Test qw(:all sql);
 use Saga::Test::Service;
 use Saga::Test::Worker qw(:all);
 use Test::More;
@@ -11,8 +11,6 @@ use Test::More;
 my $node    = start_node('main');
 my $service = Saga::Test::Service->start;
 my $no      = { body => { outcome => 'rejected' } };
-
-sub sql { my ($query) = @_; return $node->safe_psql('postgres', $query) }
 
 sub await_rejection {
     my ($id) = @_;
