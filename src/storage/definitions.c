@@ -116,11 +116,10 @@ List *FindVersionsLike(const char *name, Jsonb *json)
 
 bool InsertDefinition(const DefinitionRow *row, const SagaPlan *plan, const StepRow *steps, TimestampTz now)
 {
-    static KeptQuery insert = {.sql =
-                                   "INSERT INTO saga.definition (name, version, definition, defined_at, "
-                                   "defined_by, search_path, role_marker, children) "
-                                   "VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (name, version) DO "
-                                   "NOTHING RETURNING definition_id"};
+    static KeptQuery insert = {.sql = "INSERT INTO saga.definition (name, version, definition, defined_at, "
+                                      "defined_by, search_path, role_marker, children) "
+                                      "VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING "
+                                      "RETURNING definition_id"};
     static KeptQuery insertSteps = {.sql = "INSERT INTO saga.step (definition_id, step_number, name, kind, "
                                            "branch_of, queue, action, undo, state, "
                                            "is_pivot, is_conditional, stale_after) SELECT * FROM %s AS r"};

@@ -12,6 +12,9 @@ setup
   END $$;
   CREATE INDEX ON saga.saga (paused(saga_id));
   CREATE INDEX ON saga.effect (paused(effect_id));
+  CREATE INDEX ON saga.stock (paused(sku));
+  CREATE INDEX ON saga.stock_count (paused(sku));
+  CREATE INDEX ON saga.definition (paused(name));
   CREATE FUNCTION deliver() RETURNS text LANGUAGE plpgsql AS $$
   DECLARE
     command jsonb := jsonb_build_object('effect_id', 'e', 'idempotency_key', 'k', 'mode', 'execute', 'undo', false, 'attempt', 1);
@@ -26,23 +29,35 @@ setup
 # Indexes are written oldest first, so the keys must be the newer.
 setup { REINDEX INDEX CONCURRENTLY saga.saga_pkey; }
 setup { REINDEX INDEX CONCURRENTLY saga.effect_pkey; }
+setup { REINDEX INDEX CONCURRENTLY saga.stock_pkey; }
+setup { REINDEX INDEX CONCURRENTLY saga.stock_count_pkey; }
+setup { REINDEX INDEX CONCURRENTLY saga.definition_name_version_key; }
 teardown { DROP EXTENSION saga_ext; DROP FUNCTION paused, deliver; CREATE EXTENSION saga_ext; }
 
 session slow
 setup { SET test.is_slow = on; }
 step slow_start { SELECT disposition FROM saga_start('order', 'o1'); }
 step slow_deliver { SELECT deliver(); }
+step slow_restock { SELECT saga_restock('A', 1); }
+step slow_count { SELECT saga_set_stock('A', 5); }
+step slow_define { SELECT saga_define('nap', jsonb_build_object('steps', jsonb_build_array(json_object(ARRAY['name', 'nap', 'sleep', '1 hour'])))); }
 step slow_done {}
 
 session fast
 step pause { SELECT FROM pg_advisory_lock(1); }
 step start { SELECT disposition FROM saga_start('order', 'o1'); }
 step deliver { SELECT deliver(); }
+step restock { SELECT saga_restock('A', 1); }
+step count { SELECT saga_set_stock('A', 5); }
+step define { SELECT saga_define('nap', jsonb_build_object('steps', jsonb_build_array(json_object(ARRAY['name', 'nap', 'sleep', '1 hour'])))); }
 step resume { SELECT FROM pg_advisory_unlock(1); }
 
 session admin
 step reindex_sagas { REINDEX INDEX CONCURRENTLY saga.saga_pkey; }
 step reindex_effects { REINDEX INDEX CONCURRENTLY saga.effect_pkey; }
+step reindex_stock { REINDEX INDEX CONCURRENTLY saga.stock_pkey; }
+step reindex_counts { REINDEX INDEX CONCURRENTLY saga.stock_count_pkey; }
+step reindex_definitions { REINDEX INDEX CONCURRENTLY saga.definition_name_version_key; }
 step done {}
 
 # Its snapshot stops the rebuild while both indexes take entries.
@@ -52,3 +67,6 @@ step drop_snapshot { COMMIT; }
 
 permutation take_snapshot reindex_sagas pause slow_start start resume slow_done drop_snapshot done
 permutation take_snapshot reindex_effects pause slow_deliver deliver resume slow_done drop_snapshot done
+permutation take_snapshot reindex_stock pause slow_restock restock resume slow_done drop_snapshot done
+permutation take_snapshot reindex_counts pause slow_count count resume slow_done drop_snapshot done
+permutation take_snapshot reindex_definitions pause slow_define define resume slow_done drop_snapshot done
