@@ -1,6 +1,6 @@
 -- What an administrator adds to our tables holds for the engine's writes, though those use no statement.
 SET client_min_messages = warning;
-SELECT plan(33);
+SELECT plan(34);
 
 SELECT saga_define('flow', '{"steps": [{"name": "a", "queue": "q", "undo": "u", "args": {"n": 1}},
                                        {"name": "b", "queue": "q", "undo": "u"}]}') \gset
@@ -55,6 +55,14 @@ SELECT throws_ok($$SELECT saga_cancel('FIRST')$$, 'SG001', NULL, 'an index that 
 SELECT skip('this PostgreSQL has no ICU');
 \endif
 SELECT throws_ok($$SELECT saga_cancel('padded')$$, 'SG001', NULL, 'nor does one that ignores spaces');
+
+CREATE INDEX newest_first ON saga.payload (saga_id, step_number, key_number, version DESC);
+REINDEX INDEX CONCURRENTLY saga.payload_pkey;
+SELECT saga_define('parcel', '{"steps": [{"name": "ship", "queue": "post", "undo": "recall", "args": "$.input"}]}') \gset
+SELECT saga_start('parcel', 'moved', '{"to": "Seoul"}') \gset
+SELECT saga_amend('moved', '{"to": "Busan"}') \gset
+SELECT is(payload ->> 'to', 'Busan', 'an index in another order hides no amendment') FROM saga_claim('{post}');
+SELECT saga_advance('moved', 'ship', 'succeeded', attempt => 1) \gset
 
 ALTER TABLE saga.history ADD CONSTRAINT short CHECK (length(saga_id) < 9), ADD noted_by text NOT NULL DEFAULT 'audit',
                          ADD twice bigint GENERATED ALWAYS AS (version * 2) STORED;

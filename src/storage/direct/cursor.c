@@ -31,19 +31,32 @@ static bool PlaceConditions(const IndexLayout *index, const Condition *condition
     return true;
 }
 
+/* Returns -1 if none serves. Callers rely on the primary key's order, which an added index may not have. */
+static int ChooseIndex(const Layout *layout, const Condition *conditions, int count, int *places)
+{
+    int chosen = -1;
+
+    for (int number = 0; number < layout->indexCount; number++) {
+        const IndexLayout *index = &layout->indexes[number];
+
+        if ((chosen < 0 || index->isPrimary) && PlaceConditions(index, conditions, count, places))
+            chosen = number;
+    }
+    return chosen;
+}
+
 static void BeginScan(Cursor *cursor, const Condition *conditions, int count)
 {
     Table *table = cursor->table;
     const IndexLayout *indexes = table->layout->indexes;
     int places[MAX_CONDITIONS] = {0};
-    int number = 0;
 
     if (count > MAX_CONDITIONS)
         elog(ERROR, "too many conditions on table saga.%s", table->spec->name);
-    while (number < table->layout->indexCount &&
-           !PlaceConditions(&indexes[number], conditions, count, places))
-        number++;
-    if (number == table->layout->indexCount)
+
+    int number = ChooseIndex(table->layout, conditions, count, places);
+
+    if (number < 0)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("table saga.%s lacks its index on \"%s\"", table->spec->name,
                        table->spec->columns[conditions[0].column].name),
