@@ -7,6 +7,7 @@
 #include "pg/errors.h"
 
 #define MAX_TRIES 20
+#define LOCKING_TRIES 4    /* the last ones; each may learn the SKUs of one more generation */
 #define PAUSE_MICROS 5000L /* times the number of tries, so about a second in all */
 
 typedef struct ChangedHold {
@@ -297,6 +298,7 @@ void PrepareAmendments(Batch *batch)
                 orders = lappend(orders, &changed->hold.items);
         }
     }
+    LockAmendedStock(batch);
     if (orders == NIL)
         return;
     GiveWayIfStockIsBusy(batch, orders);
@@ -382,12 +384,15 @@ static bool TryToAmend(void *argument)
 void AmendSaga(Request *request, int count, CallOptions options)
 {
     const Request given = *request;
+    List *skus = NIL;
     ErrorData *error;
 
+    options.amendedSkus = &skus;
     /* The last try waits like any other statement, so that a deadlock with the caller's own locks is found.
      */
     for (int try = 1;; try++) {
         options.givesWay = try < MAX_TRIES;
+        options.locksStockFirst = try > MAX_TRIES - LOCKING_TRIES;
         error = TryEverything(TryToAmend, &(Attempt){request, count, options});
         if (error == NULL || error->sqlerrcode != ERRCODE_OBJECT_IN_USE || !options.givesWay)
             break;

@@ -1,13 +1,15 @@
 /*
  * A batch takes its SKUs in order, but a family or a sweep runs several batches in one transaction. Once that
  * has locked any stock, its later batches wait for no more. A hold whose SKU is busy is left to the next
- * sweep, and an amendment begins again.
+ * sweep, and an amendment begins again. If that does not help, it locks all its SKUs in its first batch.
  */
 #include "executor/batch.h"
 
 #include "access/xact.h"
 
+#include "pg/catalog.h"
 #include "storage/free_stock.h"
+#include "storage/stock.h"
 
 static FullTransactionId lockedStockIn;
 
@@ -38,8 +40,29 @@ static bool MayWaitForStock(const Batch *batch)
            !FullTransactionIdEquals(lockedStockIn, GetTopFullTransactionId());
 }
 
+void LockAmendedStock(const Batch *batch)
+{
+    const char *last = NULL;
+
+    if (!batch->options.locksStockFirst)
+        return;
+    list_sort(*batch->options.amendedSkus, CompareStrings);
+    foreach_ptr (const char, sku, *batch->options.amendedSkus) {
+        if (last == NULL || strcmp(sku, last) != 0)
+            BucketsLock(sku);
+        last = sku;
+        lockedStockIn = GetTopFullTransactionId();
+    }
+}
+
 void GiveWayIfStockIsBusy(const Batch *batch, const List *orders)
 {
+    List **skus = batch->options.amendedSkus;
+
+    foreach_ptr (const Items, items, orders) {
+        for (int i = 0; i < items->count; i++)
+            *skus = lappend(*skus, pstrdup(items->lines[i].sku));
+    }
     if (batch->options.givesWay && !MayWaitForStock(batch) && LockFreeStock(orders) != NIL)
         ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE), errmsg("another transaction has locked the stock"));
 }

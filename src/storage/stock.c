@@ -156,6 +156,12 @@ int64 BucketsTake(const char *sku, int64 wanted)
     return TakeFromAll(sku, wanted, total);
 }
 
+void BucketsLock(const char *sku)
+{
+    ResultFree(RUN(&LockFirst, TextValue(sku)));
+    ResultFree(RUN(&LockOthers, TextValue(sku)));
+}
+
 static void AddBucket(const char *sku, StockChange change)
 {
     RUN_SQL(

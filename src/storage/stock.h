@@ -33,6 +33,7 @@ typedef struct Balance {
 /* Moves up to that much from available to reserved, and returns how much. Take SKUs in order. */
 extern int64 BucketsTake(const char *sku, int64 wanted);
 
+extern void BucketsLock(const char *sku); /* all of them, and likewise in order */
 extern void BucketsChange(const char *sku, StockChange change);
 extern void BucketsRestock(const char *sku, int64 quantity);
 extern int64 BucketsAvailable(const char *sku);

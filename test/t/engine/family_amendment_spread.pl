@@ -1,0 +1,62 @@
+# A child's SKU is spread over buckets, and stays busy until the amendment is tired of giving way.
+# It must not then wait with the parent's stock in hand: another buyer can get past it, by a free bucket.
+use strict;
+use warnings;
+
+use Saga::Test          qw(:all);
+use Saga::Test::Hazards qw(:all);
+use Test::More;
+
+my $node = start_shop(conf => 'deadlock_timeout = 100ms');
+my $sql  = sub { $node->safe_psql('postgres', shift) };
+$sql->(<<~'SQL');
+    SELECT saga_restock(sku, 1000) FROM unnest('{A, B}'::text[]) sku;
+    SELECT saga_define('wrap', '{"steps": [{"name": "paper", "hold": "$.input.items", "ttl": "1 hour"},
+        {"name": "fold", "queue": "shipping", "undo": "unfold", "args": {}}, {"name": "used", "confirm": "paper"}]}');
+    SELECT saga_define('gift', '{"steps": [{"name": "goods", "hold": "$.input.items", "ttl": "1 hour"},
+        {"name": "wrap", "saga": "wrap", "args": "$.input.wrap"}, {"name": "sold", "confirm": "goods"}]}');
+    SELECT saga_start('gift', 'g1', basket('B') || jsonb_build_object('wrap', basket('A')));
+    CREATE TABLE go (name text);
+    CREATE PROCEDURE await_go(me text) LANGUAGE plpgsql AS $$ BEGIN
+        WHILE NOT EXISTS (SELECT FROM go WHERE name = me) LOOP PERFORM pg_sleep(0.01); END LOOP;
+    END $$;
+    SQL
+
+sub await {
+    my ($name, $condition) = @_;
+    return poll("$name: $condition",
+        sub { $sql->("SELECT count(*) FROM pg_stat_activity WHERE application_name = '$name' AND ($condition)") });
+}
+
+sub run_as {
+    my ($name, $script) = @_;
+    return start_program([ qw(psql -XAtq -v ON_ERROR_STOP=1 --file), temp_file("SET application_name = '$name'; $script") ], node_env($node));
+}
+
+sub buy_slowly {
+    my ($name, $items) = @_;
+    my $buyer = run_as($name, "BEGIN; SELECT outcome FROM saga_hold('$name', $items -> 'items'); CALL await_go('$name'); COMMIT;");
+    await($name, q{wait_event = 'PgSleep' OR wait_event_type = 'Lock'});
+    return $buyer;
+}
+
+# Two buyers who meet on A spread it.
+my @early = map { buy_slowly($_, q{basket('A')}) } qw(one two);
+$sql->(q{INSERT INTO go VALUES ('one'), ('two')});
+$_->finish for @early;
+cmp_ok($sql->(q{SELECT count(*) FROM saga.stock WHERE sku = 'A'}), '>', 8, 'A is spread');
+
+my $slow = buy_slowly('slow', q{basket('A')});
+my $shop = run_as('shop', <<~'SQL');
+    SELECT disposition FROM saga_amend('g1', '{"items": [{"sku": "B", "quantity": 2}], "wrap": {"items": [{"sku": "A", "quantity": 100}]}}')
+    SQL
+await('shop', q{wait_event_type = 'Lock'});
+my $buyer = buy_slowly('both', q{basket('A', 'B')});
+$sql->(q{INSERT INTO go VALUES ('slow'), ('both')});
+$_->finish for $slow, $shop, $buyer;
+
+is($shop->output,  "applied\n", 'the amendment goes through');
+is($buyer->output, "held\n",    'and so does the buyer');
+is($sql->(q{SELECT string_agg(sku || reserved, ' ' ORDER BY sku) FROM saga_stock}), 'A104 B3', 'each has its stock once');
+
+done_testing();
