@@ -133,7 +133,7 @@ void StockFetch(PendingStock *stock)
         FindOwed(entry);
 
         int64 missing = entry->wanted - (entry->change.available - entry->owed);
-        int64 taken = missing > 0 ? BucketsTake(entry->sku, missing) : 0;
+        int64 taken = missing > 0 ? BucketsTake(entry->sku, missing, stock->givesWay) : 0;
 
         entry->wanted = 0;
         entry->change.available += taken;

@@ -12,6 +12,7 @@
 typedef struct PendingStock {
     HTAB *changes; /* by SKU */
     HTAB *settled; /* locked holds whose status has changed */
+    bool givesWay; /* the caller catches OBJECT_IN_USE, and begins again */
 } PendingStock;
 
 /* To reserve: say what every buyer wants, fetch once, which locks SKUs in order, then serve each. */

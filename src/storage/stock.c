@@ -26,6 +26,7 @@ typedef struct Take {
     KeptQuery *query;
     const char *sku;
     int64 wanted;
+    bool isTrial;
     bool isDone;
 } Take;
 
@@ -34,21 +35,29 @@ static bool RunTake(void *argument)
     Take *take = argument;
 
     take->isDone = RUN(take->query, TextValue(take->sku), BigintValue(take->wanted)).count == 1;
-    return take->isDone;
+    return take->isDone && !take->isTrial;
 }
 
 /*
  * A bucket that ran low just as we locked it stays locked, and waiting for
  * bucket 0 with it could deadlock. Rolling back a subtransaction lets it go.
+ *
+ * But whoever waits for a committed subtransaction waits for the whole transaction, even after
+ * a rollback further up. So a caller who may give way only tries there, and then takes it itself.
  */
-static bool TakeOrLetGo(KeptQuery *query, const char *sku, int64 wanted)
+static bool TakeOrLetGo(KeptQuery *query, const char *sku, int64 wanted, bool givesWay)
 {
-    Take take = {.query = query, .sku = sku, .wanted = wanted};
+    Take take = {.query = query, .sku = sku, .wanted = wanted, .isTrial = givesWay};
     ErrorData *error = TryInSubtransaction(RunTake, &take);
 
     if (error != NULL)
         ReThrowError(error);
-    return take.isDone;
+    if (!take.isTrial || !take.isDone)
+        return take.isDone;
+    take.isTrial = false;
+    if (!RunTake(&take))
+        ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE), errmsg("another transaction has locked the stock"));
+    return true;
 }
 
 static void AddRow(StockChange *sum, QueryResult result, uint64 row)
@@ -128,14 +137,14 @@ static bool TakeFromFirst(const char *sku, int64 wanted)
     return touched == 1;
 }
 
-int64 BucketsTake(const char *sku, int64 wanted)
+int64 BucketsTake(const char *sku, int64 wanted, bool givesWay)
 {
     static KeptQuery freeBucket = {.sql = TAKE_FROM("bucket > 0 LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED")};
     /* With only a few buckets, it is better to lock bucket 0 and make more. */
     static KeptQuery busyBucket = {.sql = TAKE_FROM("bucket > 0 ORDER BY random() OFFSET 7 LIMIT 1")};
 
-    if (TakeFromFirst(sku, wanted) || TakeOrLetGo(&freeBucket, sku, wanted) ||
-        TakeOrLetGo(&busyBucket, sku, wanted))
+    if (TakeFromFirst(sku, wanted) || TakeOrLetGo(&freeBucket, sku, wanted, givesWay) ||
+        TakeOrLetGo(&busyBucket, sku, wanted, givesWay))
         return wanted;
 
     QueryResult first = RUN(&LockFirst, TextValue(sku));

@@ -31,7 +31,7 @@ typedef struct Balance {
 } Balance;
 
 /* Moves up to that much from available to reserved, and returns how much. Take SKUs in order. */
-extern int64 BucketsTake(const char *sku, int64 wanted);
+extern int64 BucketsTake(const char *sku, int64 wanted, bool givesWay); /* by OBJECT_IN_USE */
 
 extern void BucketsLock(const char *sku); /* all of them, and likewise in order */
 extern void BucketsChange(const char *sku, StockChange change);

@@ -59,4 +59,29 @@ is($shop->output,  "applied\n", 'the amendment goes through');
 is($buyer->output, "held\n",    'and so does the buyer');
 is($sql->(q{SELECT string_agg(sku || reserved, ' ' ORDER BY sku) FROM saga_stock}), 'A104 B3', 'each has its stock once');
 
+# Whoever waits for a lock of a committed subtransaction waits for the whole transaction. So a bucket
+# that was taken in one is not given up by giving way. A locked business row stops the amendment with it in hand.
+$sql->(<<~'SQL');
+    SELECT saga_restock(sku, 1000) FROM unnest('{C, D}'::text[]) sku;
+    SELECT saga_start('gift', 'g2', basket('D') || jsonb_build_object('wrap', basket('C')));
+    CREATE TABLE wraps (id text PRIMARY KEY);
+    INSERT INTO wraps VALUES ('g1~>wrap'), ('g2~>wrap');
+    SELECT saga_attach('wraps', 'wrap', 'id');
+    SQL
+@early = map { buy_slowly($_, q{basket('D')}) } qw(three four);
+$sql->(q{INSERT INTO go VALUES ('three'), ('four')});
+$_->finish for @early;
+
+my $gate = run_as('gate', q{BEGIN; SELECT FROM wraps FOR UPDATE; SELECT saga_hold('gate', basket('D') -> 'items'); CALL await_go('gate'); COMMIT;});
+await('gate', q{wait_event = 'PgSleep'});
+$shop = run_as('shop', <<~'SQL');
+    SELECT disposition FROM saga_amend('g2', '{"items": [{"sku": "D", "quantity": 2}], "wrap": {"items": [{"sku": "C", "quantity": 2}]}}')
+    SQL
+await('shop', q{wait_event_type = 'Lock'});
+$buyer = buy_slowly('bulk', q{'{"items": [{"sku": "C", "quantity": 1}, {"sku": "D", "quantity": 100}]}'::jsonb});
+$sql->(q{INSERT INTO go VALUES ('gate'), ('bulk')});
+$_->finish for $gate, $shop, $buyer;
+
+is($shop->output . $buyer->output, "applied\nheld\n", 'giving way wakes a buyer who waits for a bucket');
+
 done_testing();
