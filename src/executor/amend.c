@@ -3,6 +3,7 @@
 
 #include "executor/family.h"
 #include "executor/journal.h"
+#include "pg/catalog.h"
 #include "pg/engine.h"
 #include "pg/errors.h"
 
@@ -392,7 +393,10 @@ void AmendSaga(Request *request, int count, CallOptions options)
      */
     for (int try = 1;; try++) {
         options.givesWay = try < MAX_TRIES;
-        options.locksStockFirst = try > MAX_TRIES - LOCKING_TRIES;
+        if (try > MAX_TRIES - LOCKING_TRIES) {
+            list_sort(skus, CompareStrings);
+            options.lockedSkus = list_copy(skus);
+        }
         error = TryEverything(TryToAmend, &(Attempt){request, count, options});
         if (error == NULL || error->sqlerrcode != ERRCODE_OBJECT_IN_USE || !options.givesWay)
             break;

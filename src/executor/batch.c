@@ -10,6 +10,7 @@ void BatchBegin(Batch *batch, int capacity, CallOptions options)
 {
     *batch = (Batch){.sagas = palloc0(sizeof(LockedSaga) * capacity),
                      .options = options,
+                     .stock.lockedSkus = options.lockedSkus,
                      .stock.givesWay = options.givesWay,
                      .actor = GetUserNameFromId(GetUserId(), false)};
 }

@@ -138,6 +138,7 @@ static void RunRound(const Batch *first, const List *list, void (*run)(Batch *, 
     BatchBegin(&batch, count,
                (CallOptions){.skipsLocked = first->options.skipsLocked,
                              .givesWay = first->options.givesWay,
+                             .lockedSkus = first->options.lockedSkus,
                              .amendedSkus = first->options.amendedSkus,
                              .endsTransaction = first->options.endsTransaction,
                              .refusals = first->options.refusals != NULL ? &refusals : NULL});

@@ -7,7 +7,6 @@
 
 #include "access/xact.h"
 
-#include "pg/catalog.h"
 #include "storage/free_stock.h"
 #include "storage/stock.h"
 
@@ -44,10 +43,9 @@ void LockAmendedStock(const Batch *batch)
 {
     const char *last = NULL;
 
-    if (!batch->options.locksStockFirst)
+    if (batch->isFollowUp)
         return;
-    list_sort(*batch->options.amendedSkus, CompareStrings);
-    foreach_ptr (const char, sku, *batch->options.amendedSkus) {
+    foreach_ptr (const char, sku, batch->options.lockedSkus) {
         if (last == NULL || strcmp(sku, last) != 0)
             BucketsLock(sku);
         last = sku;
@@ -63,8 +61,13 @@ void GiveWayIfStockIsBusy(const Batch *batch, const List *orders)
         for (int i = 0; i < items->count; i++)
             *skus = lappend(*skus, pstrdup(items->lines[i].sku));
     }
-    if (batch->options.givesWay && !MayWaitForStock(batch) && LockFreeStock(orders) != NIL)
-        ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE), errmsg("another transaction has locked the stock"));
+    if (batch->options.givesWay && !MayWaitForStock(batch)) {
+        foreach_ptr (const char, sku, LockFreeStock(orders)) {
+            if (!StockIsLocked(&batch->stock, sku))
+                ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+                        errmsg("another transaction has locked the stock"));
+        }
+    }
 }
 
 List *SagasToServe(const Batch *batch, List *waiting)

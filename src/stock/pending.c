@@ -121,6 +121,26 @@ static void FindOwed(SkuChange *entry)
     entry->owed = Max(0, Min(givenBack, shortfall));
 }
 
+static int CompareCells(const void *left, const void *right)
+{
+    return CompareStrings(left, right);
+}
+
+bool StockIsLocked(const PendingStock *stock, const char *sku)
+{
+    ListCell key = {.ptr_value = unconstify(char *, sku)};
+
+    return stock->lockedSkus != NIL &&
+           bsearch(&key, stock->lockedSkus->elements, list_length(stock->lockedSkus), sizeof(ListCell),
+                   CompareCells) != NULL;
+}
+
+static int64 Take(const PendingStock *stock, const char *sku, int64 wanted)
+{
+    return StockIsLocked(stock, sku) ? BucketsTakeLocked(sku, wanted)
+                                     : BucketsTake(sku, wanted, stock->givesWay);
+}
+
 void StockFetch(PendingStock *stock)
 {
     List *shortSkus = NIL;
@@ -133,7 +153,7 @@ void StockFetch(PendingStock *stock)
         FindOwed(entry);
 
         int64 missing = entry->wanted - (entry->change.available - entry->owed);
-        int64 taken = missing > 0 ? BucketsTake(entry->sku, missing, stock->givesWay) : 0;
+        int64 taken = missing > 0 ? Take(stock, entry->sku, missing) : 0;
 
         entry->wanted = 0;
         entry->change.available += taken;

@@ -10,10 +10,13 @@
 
 /* Starts out zeroed. */
 typedef struct PendingStock {
-    HTAB *changes; /* by SKU */
-    HTAB *settled; /* locked holds whose status has changed */
-    bool givesWay; /* the caller catches OBJECT_IN_USE, and begins again */
+    HTAB *changes;          /* by SKU */
+    HTAB *settled;          /* locked holds whose status has changed */
+    bool givesWay;          /* the caller catches OBJECT_IN_USE, and begins again */
+    const List *lockedSkus; /* by BucketsLock, in order */
 } PendingStock;
+
+extern bool StockIsLocked(const PendingStock *stock, const char *sku);
 
 /* To reserve: say what every buyer wants, fetch once, which locks SKUs in order, then serve each. */
 extern void StockWant(PendingStock *stock, Items items);

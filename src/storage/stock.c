@@ -21,6 +21,7 @@
 
 static KeptQuery LockFirst = {.sql = FIRST_BUCKET};
 static KeptQuery LockOthers = {.sql = OTHER_BUCKETS};
+static KeptQuery FreeOthers = {.sql = OTHER_BUCKETS " SKIP LOCKED"};
 
 typedef struct Take {
     KeptQuery *query;
@@ -99,9 +100,9 @@ static void Rewrite(const char *sku, QueryResult others, StockChange total, int6
 }
 
 /* With bucket 0 locked, nobody else moves stock between buckets. */
-static int64 TakeFromAll(const char *sku, int64 wanted, StockChange total)
+static int64 TakeFromAll(const char *sku, int64 wanted, StockChange total, KeptQuery *lockOthers)
 {
-    QueryResult others = RUN(&LockOthers, TextValue(sku));
+    QueryResult others = RUN(lockOthers, TextValue(sku));
     /* If bucket 0 had enough, we came here only because another buyer had it locked. */
     bool isHot = total.available >= wanted || others.count >= LEAST_SHARE;
 
@@ -162,13 +163,26 @@ int64 BucketsTake(const char *sku, int64 wanted, bool givesWay)
                      0, 0) > LEAST_SHARE &&
         TakeFromFirst(sku, wanted))
         return wanted;
-    return TakeFromAll(sku, wanted, total);
+    return TakeFromAll(sku, wanted, total, &LockOthers);
 }
 
 void BucketsLock(const char *sku)
 {
     ResultFree(RUN(&LockFirst, TextValue(sku)));
     ResultFree(RUN(&LockOthers, TextValue(sku)));
+}
+
+/* A bucket that has been added since may be a buyer's, who waits for another of the caller's SKUs. */
+int64 BucketsTakeLocked(const char *sku, int64 wanted)
+{
+    QueryResult first = RUN(&LockFirst, TextValue(sku));
+    StockChange total = {0};
+
+    if (first.count == 0)
+        return 0;
+    AddRow(&total, first, 0);
+    ResultFree(first);
+    return TakeFromAll(sku, wanted, total, &FreeOthers);
 }
 
 static void AddBucket(const char *sku, StockChange change)
@@ -258,7 +272,6 @@ static bool MayWaitFor(const char *sku)
 int64 BucketsSetStocked(const char *sku, int64 stocked, TimestampTz asOf)
 {
     static KeptQuery firstIfFree = {.sql = FIRST_BUCKET " SKIP LOCKED"};
-    static KeptQuery freeOthers = {.sql = OTHER_BUCKETS " SKIP LOCKED"};
     Balance balance = BucketsBalance(sku, asOf);
 
     /* Most counts change nothing, and those stay out of the buyers' way. */
@@ -272,7 +285,7 @@ int64 BucketsSetStocked(const char *sku, int64 stocked, TimestampTz asOf)
     QueryResult others = {0};
 
     if (first.count > 0)
-        others = RUN(mayWait ? &LockOthers : &freeOthers, TextValue(sku));
+        others = RUN(mayWait ? &LockOthers : &FreeOthers, TextValue(sku));
     balance = BucketsBalance(sku, asOf);
 
     int64 added = stocked - balance.stocked;

@@ -33,7 +33,8 @@ typedef struct Balance {
 /* Moves up to that much from available to reserved, and returns how much. Take SKUs in order. */
 extern int64 BucketsTake(const char *sku, int64 wanted, bool givesWay); /* by OBJECT_IN_USE */
 
-extern void BucketsLock(const char *sku); /* all of them, and likewise in order */
+extern void BucketsLock(const char *sku);                      /* all of them, and likewise in order */
+extern int64 BucketsTakeLocked(const char *sku, int64 wanted); /* after that, with no wait */
 extern void BucketsChange(const char *sku, StockChange change);
 extern void BucketsRestock(const char *sku, int64 quantity);
 extern int64 BucketsAvailable(const char *sku);
