@@ -82,7 +82,7 @@ extern void LockHold(Batch *batch, const LockedSaga *locked, int step, Hold *hol
  */
 extern List *SagasToServe(const Batch *batch, List *waiting);
 extern void GiveWayIfStockIsBusy(const Batch *batch, const List *orders); /* of Items; by an error */
-extern void LockAmendedStock(const Batch *batch);
+extern void LockAmendedStock(const Batch *batch);                         /* the lockedSkus of its options */
 extern void NoteStockLocks(const Batch *batch); /* after a fetch, and before a write */
 
 /* amend.c: works out the batch's amendments, at most one for a saga, and takes the stock that they need. */

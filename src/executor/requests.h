@@ -54,8 +54,8 @@ typedef struct CallOptions {
     bool skipsLocked;
     bool givesWay;        /* an amendment fails with OBJECT_IN_USE rather than wait for stock out of order */
     bool endsTransaction; /* nothing runs after the call that could satisfy a deferred constraint */
-    List *lockedSkus;     /* those that it locks first, in order */
-    List **amendedSkus;   /* an amendment's, over all its tries; or NULL */
+    List **amendedSkus;   /* an amendment collects its SKUs here, over all its tries */
+    List *lockedSkus;     /* and its last tries begin by locking them, in this order */
     struct Exchange *exchange; /* or NULL */
     List **refusals; /* if given, it gets them in id order, in place of an error; then roll the call back */
 } CallOptions;

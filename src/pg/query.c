@@ -127,6 +127,16 @@ QueryResult QueryRun(KeptQuery *query, const Value *values, int count)
     return Run(query, &query->plan, query->sql, values, count, NULL);
 }
 
+QueryResult QueryUpsert(KeptQuery *add, KeptQuery *upsert, const Value *values, int count)
+{
+    QueryResult added = QueryRun(add, values, count);
+
+    if (added.count > 0)
+        return added;
+    ResultFree(added);
+    return QueryRun(upsert, values, count);
+}
+
 void SplitValues(const Value *values, int count, Datum *datums, bool *nulls)
 {
     for (int i = 0; i < count; i++) {

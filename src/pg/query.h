@@ -60,10 +60,19 @@ typedef struct Rows {
 #define RUN_SQL(text, ...) RUN(KEPT(.sql = (text)), __VA_ARGS__)
 #define READ_LATEST(text, ...) RUN(KEPT(.sql = (text), .readsLatest = true), __VA_ARGS__)
 
+/*
+ * INSERT ... ON CONFLICT, for a key that two transactions may add at once. One of them would fail while
+ * REINDEX CONCURRENTLY keeps a copy of the key, unless the clause names no key. So that form goes first.
+ */
+#define UPSERT(insert, onConflict, returning, ...)                                                           \
+    QueryUpsert(KEPT(.sql = insert " ON CONFLICT DO NOTHING " returning),                                    \
+                KEPT(.sql = insert " ON CONFLICT " onConflict " " returning), VALUE_LIST(__VA_ARGS__))
+
 /* SPI_connect, for EngineEnter. */
 extern void QueryConnect(void);
 
 extern QueryResult QueryRun(KeptQuery *query, const Value *values, int count);
+extern QueryResult QueryUpsert(KeptQuery *add, KeptQuery *upsert, const Value *values, int count);
 
 /* The query names the rows as "%s AS r (a, b)". With no rows it is not run. */
 extern QueryResult QueryRunRows(KeptQuery *query, const Rows *rows);

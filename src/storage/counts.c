@@ -24,21 +24,13 @@
     "SELECT l.sku COLLATE \"C\", sum(l.quantity)::bigint, h.left_at FROM (" holds " OFFSET 0) h, "           \
     "unnest(h.skus, h.quantities) l (sku, quantity) GROUP BY 1, 3"
 
-#define INSERT_COUNT                                                                                         \
-    "INSERT INTO saga.stock_count AS c (sku, on_hand, as_of) VALUES ($1, $2, $3) ON CONFLICT "
-
 bool RecordCount(Count count, TimestampTz horizon)
 {
-    /* DO UPDATE alone fails two that insert at once while REINDEX CONCURRENTLY keeps a copy of the key. */
-    static KeptQuery add = {.sql = INSERT_COUNT "DO NOTHING"};
-    static KeptQuery query = {.sql = INSERT_COUNT
-                              "(sku) DO UPDATE SET on_hand = $2, as_of = $3 "
-                              "WHERE c.as_of < $3 OR (c.as_of = $3 AND c.on_hand <> $2) OR c.as_of > $4"};
-
-    if (RUN(&add, TextValue(count.sku), BigintValue(count.onHand), TimeValue(count.asOf)).count == 1)
-        return true;
-    return RUN(&query, TextValue(count.sku), BigintValue(count.onHand), TimeValue(count.asOf),
-               TimeValue(horizon))
+    return UPSERT("INSERT INTO saga.stock_count AS c (sku, on_hand, as_of) VALUES ($1, $2, $3)",
+                  "(sku) DO UPDATE SET on_hand = $2, as_of = $3 "
+                  "WHERE c.as_of < $3 OR (c.as_of = $3 AND c.on_hand <> $2) OR c.as_of > $4",
+                  "", TextValue(count.sku), BigintValue(count.onHand), TimeValue(count.asOf),
+                  TimeValue(horizon))
                .count == 1;
 }
 

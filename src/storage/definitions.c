@@ -116,17 +116,15 @@ List *FindVersionsLike(const char *name, Jsonb *json)
 
 bool InsertDefinition(const DefinitionRow *row, const SagaPlan *plan, const StepRow *steps, TimestampTz now)
 {
-    static KeptQuery insert = {.sql = "INSERT INTO saga.definition (name, version, definition, defined_at, "
-                                      "defined_by, search_path, role_marker, children) "
-                                      "VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING "
-                                      "RETURNING definition_id"};
     static KeptQuery insertSteps = {.sql = "INSERT INTO saga.step (definition_id, step_number, name, kind, "
                                            "branch_of, queue, action, undo, state, "
                                            "is_pivot, is_conditional, stale_after) SELECT * FROM %s AS r"};
     QueryResult stored =
-        RUN(&insert, TextValue(row->name), IntValue(row->version), JsonbDatumValue(row->json), TimeValue(now),
-            TextValue(row->definedBy), TextValue(row->searchPath), TextValue(row->roleMarker),
-            IntListValue(row->childIds));
+        UPSERT("INSERT INTO saga.definition (name, version, definition, defined_at, defined_by, search_path, "
+               "role_marker, children) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+               "(name, version) DO NOTHING", "RETURNING definition_id", TextValue(row->name),
+               IntValue(row->version), JsonbDatumValue(row->json), TimeValue(now), TextValue(row->definedBy),
+               TextValue(row->searchPath), TextValue(row->roleMarker), IntListValue(row->childIds));
     Rows rows = {0};
 
     for (int index = 0; stored.count > 0 && index < plan->stepCount; index++) {

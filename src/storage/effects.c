@@ -17,20 +17,14 @@ static EffectRecord ReadEffectRecord(QueryResult row, int column)
                           .result = ResultJsonb(row, 0, column + 4)};
 }
 
-#define INSERT_EFFECT(conflict)                                                                              \
-    "INSERT INTO saga.effect (effect_id, saga_id, updated_at) VALUES ($1, $2, $3) ON CONFLICT " conflict     \
-    " RETURNING idempotency_key, attempt, is_running, outcome, result,"                                      \
-    " undo_key, undo_attempt, undo_is_running, undo_outcome, undo_result"
-
 Effect LockEffect(const char *effectId, const char *sagaId)
 {
-    /* DO UPDATE alone fails two that insert at once while REINDEX CONCURRENTLY keeps a copy of the key. */
-    static KeptQuery add = {.sql = INSERT_EFFECT("DO NOTHING")};
-    static KeptQuery lock = {.sql = INSERT_EFFECT("(effect_id) DO UPDATE SET updated_at = $3")};
-    QueryResult row = RUN(&add, TextValue(effectId), TextValue(sagaId), TimeValue(EngineNow()));
+    QueryResult row = UPSERT("INSERT INTO saga.effect (effect_id, saga_id, updated_at) VALUES ($1, $2, $3)",
+                             "(effect_id) DO UPDATE SET updated_at = $3",
+                             "RETURNING idempotency_key, attempt, is_running, outcome, result, "
+                             "undo_key, undo_attempt, undo_is_running, undo_outcome, undo_result",
+                             TextValue(effectId), TextValue(sagaId), TimeValue(EngineNow()));
 
-    if (row.count == 0)
-        row = RUN(&lock, TextValue(effectId), TextValue(sagaId), TimeValue(EngineNow()));
     return (Effect){.forward = ReadEffectRecord(row, 0), .undo = ReadEffectRecord(row, 5)};
 }
 

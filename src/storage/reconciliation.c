@@ -3,14 +3,10 @@
 void BeginPage(const char *queue, TimestampTz asOf, bool counts, TimestampTz now)
 {
     /* It locks the row even when it changes nothing. */
-    static KeptQuery query = {
-        .sql =
-            "INSERT INTO saga.reconciliation AS q (queue, watched_since, reconciled_at) VALUES ($1, $2, $3) "
-            "ON CONFLICT (queue) DO UPDATE SET watched_since = coalesce(q.watched_since, $2), "
-            "reconciled_at = $3 WHERE NOT q.has_runs AND $3 > coalesce(q.reconciled_at, '-infinity')"};
-
-    RUN(&query, TextValue(queue), NullIf(!counts, TimeValue(now)),
-        NullIf(!counts, TimeValue(Min(asOf, now))));
+    UPSERT("INSERT INTO saga.reconciliation AS q (queue, watched_since, reconciled_at) VALUES ($1, $2, $3)",
+           "(queue) DO UPDATE SET watched_since = coalesce(q.watched_since, $2), "
+           "reconciled_at = $3 WHERE NOT q.has_runs AND $3 > coalesce(q.reconciled_at, '-infinity')",
+           "", TextValue(queue), NullIf(!counts, TimeValue(now)), NullIf(!counts, TimeValue(Min(asOf, now))));
 }
 
 #define RUN_ON_STEP(query, of, value)                                                                        \
@@ -76,29 +72,25 @@ void WriteSightings(const Rows *sightings)
 
 void ExpectReconciliation(const char *queue, int64 every, TimestampTz now)
 {
-    static KeptQuery query = {
-        .sql = "INSERT INTO saga.reconciliation AS q (queue, every, watched_since) VALUES ($1, $2, $3) "
-               "ON CONFLICT (queue) DO UPDATE SET every = $2, has_runs = false, "
-               "watched_since = coalesce(q.watched_since, $3)"};
-
-    RUN(&query, TextValue(queue), NullIf(every == 0, IntervalValue(every)), TimeValue(now));
+    UPSERT(
+        "INSERT INTO saga.reconciliation AS q (queue, every, watched_since) VALUES ($1, $2, $3)",
+        "(queue) DO UPDATE SET every = $2, has_runs = false, watched_since = coalesce(q.watched_since, $3)",
+        "", TextValue(queue), NullIf(every == 0, IntervalValue(every)), TimeValue(now));
 }
 
 bool ClaimRun(Run *run, int64 every, TimestampTz now)
 {
-    static KeptQuery expect = {
-        .sql = "INSERT INTO saga.reconciliation AS q (queue, every, watched_since, has_runs) "
-               "VALUES ($1, $2, $3, true) ON CONFLICT (queue) DO UPDATE SET every = $2, has_runs = true, "
-               "watched_since = coalesce(q.watched_since, $3) WHERE q.every IS DISTINCT FROM $2 OR NOT "
-               "q.has_runs"};
-
     /* The number comes from the clock, so that a restored database does not give one out again. */
     static KeptQuery claim = {
         .sql =
             "UPDATE saga.reconciliation SET run = greatest($3, run + 1), leased_until = $4 WHERE queue = $1 "
             "AND coalesce(leased_until, reconciled_at + every, '-infinity') <= $2 RETURNING run, progress"};
 
-    RUN(&expect, TextValue(run->queue), IntervalValue(every), TimeValue(now));
+    UPSERT("INSERT INTO saga.reconciliation AS q (queue, every, watched_since, has_runs) "
+           "VALUES ($1, $2, $3, true)",
+           "(queue) DO UPDATE SET every = $2, has_runs = true, watched_since = coalesce(q.watched_since, $3) "
+           "WHERE q.every IS DISTINCT FROM $2 OR NOT q.has_runs",
+           "", TextValue(run->queue), IntervalValue(every), TimeValue(now));
 
     QueryResult claimed =
         RUN(&claim, TextValue(run->queue), TimeValue(now), BigintValue(now), TimeValue(now + run->lease));

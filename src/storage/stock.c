@@ -215,20 +215,12 @@ void BucketsChange(const char *sku, StockChange change)
         AddBucket(sku, change);
 }
 
-#define INSERT_FIRST_BUCKET                                                                                  \
-    "INSERT INTO saga.stock AS s (sku, bucket, available, reserved, confirmed, stocked) "                    \
-    "VALUES ($1, 0, $2, 0, 0, $2) ON CONFLICT "
-
 void BucketsRestock(const char *sku, int64 quantity)
 {
-    /* DO UPDATE alone fails two that insert at once while REINDEX CONCURRENTLY keeps a copy of the key. */
-    static KeptQuery add = {.sql = INSERT_FIRST_BUCKET "DO NOTHING"};
-    static KeptQuery upsert = {
-        .sql = INSERT_FIRST_BUCKET
-        "(sku, bucket) DO UPDATE SET available = s.available + $2, stocked = s.stocked + $2"};
-
-    if (RUN(&add, TextValue(sku), BigintValue(quantity)).count == 0)
-        RUN(&upsert, TextValue(sku), BigintValue(quantity));
+    UPSERT("INSERT INTO saga.stock AS s (sku, bucket, available, reserved, confirmed, stocked) "
+           "VALUES ($1, 0, $2, 0, 0, $2)",
+           "(sku, bucket) DO UPDATE SET available = s.available + $2, stocked = s.stocked + $2", "",
+           TextValue(sku), BigintValue(quantity));
     if (ResultBigint(RUN_SQL("SELECT sum(stocked)::bigint FROM saga.stock WHERE sku = $1", TextValue(sku)), 0,
                      0) > MAX_STOCKED)
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),

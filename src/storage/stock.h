@@ -30,8 +30,11 @@ typedef struct Balance {
     int64 stocked; /* with what was written off since the time given */
 } Balance;
 
-/* Moves up to that much from available to reserved, and returns how much. Take SKUs in order. */
-extern int64 BucketsTake(const char *sku, int64 wanted, bool givesWay); /* by OBJECT_IN_USE */
+/*
+ * Moves up to that much from available to reserved, and returns how much. Take SKUs in order.
+ * A caller that gives way must catch OBJECT_IN_USE, and begin again.
+ */
+extern int64 BucketsTake(const char *sku, int64 wanted, bool givesWay);
 
 extern void BucketsLock(const char *sku);                      /* all of them, and likewise in order */
 extern int64 BucketsTakeLocked(const char *sku, int64 wanted); /* after that, with no wait */

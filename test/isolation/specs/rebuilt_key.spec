@@ -15,6 +15,7 @@ setup
   CREATE INDEX ON saga.stock (paused(sku));
   CREATE INDEX ON saga.stock_count (paused(sku));
   CREATE INDEX ON saga.definition (paused(name));
+  CREATE INDEX ON saga.reconciliation (paused(queue));
   CREATE FUNCTION deliver() RETURNS text LANGUAGE plpgsql AS $$
   DECLARE
     command jsonb := jsonb_build_object('effect_id', 'e', 'idempotency_key', 'k', 'mode', 'execute', 'undo', false, 'attempt', 1);
@@ -32,6 +33,7 @@ setup { REINDEX INDEX CONCURRENTLY saga.effect_pkey; }
 setup { REINDEX INDEX CONCURRENTLY saga.stock_pkey; }
 setup { REINDEX INDEX CONCURRENTLY saga.stock_count_pkey; }
 setup { REINDEX INDEX CONCURRENTLY saga.definition_name_version_key; }
+setup { REINDEX INDEX CONCURRENTLY saga.reconciliation_pkey; }
 teardown { DROP EXTENSION saga_ext; DROP FUNCTION paused, deliver; CREATE EXTENSION saga_ext; }
 
 session slow
@@ -41,6 +43,7 @@ step slow_deliver { SELECT deliver(); }
 step slow_restock { SELECT saga_restock('A', 1); }
 step slow_count { SELECT saga_set_stock('A', 5); }
 step slow_define { SELECT saga_define('nap', jsonb_build_object('steps', jsonb_build_array(json_object(ARRAY['name', 'nap', 'sleep', '1 hour'])))); }
+step slow_reconcile { SELECT FROM saga_reconcile('q', jsonb_build_array(), now()); }
 step slow_done {}
 
 session fast
@@ -50,6 +53,7 @@ step deliver { SELECT deliver(); }
 step restock { SELECT saga_restock('A', 1); }
 step count { SELECT saga_set_stock('A', 5); }
 step define { SELECT saga_define('nap', jsonb_build_object('steps', jsonb_build_array(json_object(ARRAY['name', 'nap', 'sleep', '1 hour'])))); }
+step reconcile { SELECT FROM saga_reconcile('q', jsonb_build_array(), now()); }
 step resume { SELECT FROM pg_advisory_unlock(1); }
 
 session admin
@@ -58,6 +62,7 @@ step reindex_effects { REINDEX INDEX CONCURRENTLY saga.effect_pkey; }
 step reindex_stock { REINDEX INDEX CONCURRENTLY saga.stock_pkey; }
 step reindex_counts { REINDEX INDEX CONCURRENTLY saga.stock_count_pkey; }
 step reindex_definitions { REINDEX INDEX CONCURRENTLY saga.definition_name_version_key; }
+step reindex_queues { REINDEX INDEX CONCURRENTLY saga.reconciliation_pkey; }
 step done {}
 
 # Its snapshot stops the rebuild while both indexes take entries.
@@ -70,3 +75,4 @@ permutation take_snapshot reindex_effects pause slow_deliver deliver resume slow
 permutation take_snapshot reindex_stock pause slow_restock restock resume slow_done drop_snapshot done
 permutation take_snapshot reindex_counts pause slow_count count resume slow_done drop_snapshot done
 permutation take_snapshot reindex_definitions pause slow_define define resume slow_done drop_snapshot done
+permutation take_snapshot reindex_queues pause slow_reconcile reconcile resume slow_done drop_snapshot done

@@ -1,15 +1,14 @@
-# A child's SKU is spread over buckets, and stays busy until the amendment is tired of giving way.
+# A child's SKU is spread over buckets, and stays busy until the amendment's last try.
 # It must not then wait with the parent's stock in hand: another buyer can get past it, by a free bucket.
 use strict;
 use warnings;
 
-use Saga::Test          qw(:all);
+use Saga::Test          qw(:all sql);
 use Saga::Test::Hazards qw(:all);
 use Test::More;
 
 my $node = start_shop(conf => 'deadlock_timeout = 100ms');
-my $sql  = sub { $node->safe_psql('postgres', shift) };
-$sql->(<<~'SQL');
+sql(<<~'SQL');
     SELECT saga_restock(sku, 1000) FROM unnest('{A, B}'::text[]) sku;
     SELECT saga_define('wrap', '{"steps": [{"name": "paper", "hold": "$.input.items", "ttl": "1 hour"},
         {"name": "fold", "queue": "shipping", "undo": "unfold", "args": {}}, {"name": "used", "confirm": "paper"}]}');
@@ -25,7 +24,7 @@ $sql->(<<~'SQL');
 sub await {
     my ($name, $condition) = @_;
     return poll("$name: $condition",
-        sub { $sql->("SELECT count(*) FROM pg_stat_activity WHERE application_name = '$name' AND ($condition)") });
+        sub { sql("SELECT count(*) FROM pg_stat_activity WHERE application_name = '$name' AND ($condition)") });
 }
 
 sub run_as {
@@ -42,9 +41,9 @@ sub buy_slowly {
 
 # Two buyers who meet on A spread it.
 my @early = map { buy_slowly($_, q{basket('A')}) } qw(one two);
-$sql->(q{INSERT INTO go VALUES ('one'), ('two')});
+sql(q{INSERT INTO go VALUES ('one'), ('two')});
 $_->finish for @early;
-cmp_ok($sql->(q{SELECT count(*) FROM saga.stock WHERE sku = 'A'}), '>', 8, 'A is spread');
+cmp_ok(sql(q{SELECT count(*) FROM saga.stock WHERE sku = 'A'}), '>', 8, 'A is spread');
 
 my $slow = buy_slowly('slow', q{basket('A')});
 my $shop = run_as('shop', <<~'SQL');
@@ -52,16 +51,16 @@ my $shop = run_as('shop', <<~'SQL');
     SQL
 await('shop', q{wait_event_type = 'Lock'});
 my $buyer = buy_slowly('both', q{basket('A', 'B')});
-$sql->(q{INSERT INTO go VALUES ('slow'), ('both')});
+sql(q{INSERT INTO go VALUES ('slow'), ('both')});
 $_->finish for $slow, $shop, $buyer;
 
 is($shop->output,  "applied\n", 'the amendment goes through');
 is($buyer->output, "held\n",    'and so does the buyer');
-is($sql->(q{SELECT string_agg(sku || reserved, ' ' ORDER BY sku) FROM saga_stock}), 'A104 B3', 'each has its stock once');
+is(sql(q{SELECT string_agg(sku || reserved, ' ' ORDER BY sku) FROM saga_stock}), 'A104 B3', 'each has its stock once');
 
 # Whoever waits for a lock of a committed subtransaction waits for the whole transaction. So a bucket
 # that was taken in one is not given up by giving way. A locked business row stops the amendment with it in hand.
-$sql->(<<~'SQL');
+sql(<<~'SQL');
     SELECT saga_restock(sku, 1000) FROM unnest('{C, D}'::text[]) sku;
     SELECT saga_start('gift', 'g2', basket('D') || jsonb_build_object('wrap', basket('C')));
     CREATE TABLE wraps (id text PRIMARY KEY);
@@ -69,7 +68,7 @@ $sql->(<<~'SQL');
     SELECT saga_attach('wraps', 'wrap', 'id');
     SQL
 @early = map { buy_slowly($_, q{basket('D')}) } qw(three four);
-$sql->(q{INSERT INTO go VALUES ('three'), ('four')});
+sql(q{INSERT INTO go VALUES ('three'), ('four')});
 $_->finish for @early;
 
 my $gate = run_as('gate', q{BEGIN; SELECT FROM wraps FOR UPDATE; SELECT saga_hold('gate', basket('D') -> 'items'); CALL await_go('gate'); COMMIT;});
@@ -79,7 +78,7 @@ $shop = run_as('shop', <<~'SQL');
     SQL
 await('shop', q{wait_event_type = 'Lock'});
 $buyer = buy_slowly('bulk', q{'{"items": [{"sku": "C", "quantity": 1}, {"sku": "D", "quantity": 100}]}'::jsonb});
-$sql->(q{INSERT INTO go VALUES ('gate'), ('bulk')});
+sql(q{INSERT INTO go VALUES ('gate'), ('bulk')});
 $_->finish for $gate, $shop, $buyer;
 
 is($shop->output . $buyer->output, "applied\nheld\n", 'giving way wakes a buyer who waits for a bucket');
