@@ -14,11 +14,13 @@ FROM ((SELECT saga_id, token, ordinal, definition_id FROM saga.saga
 JOIN saga.step t ON t.definition_id = s.definition_id AND t.queue IS NOT NULL
                 AND t.action IN ('authorize', 'capture', 'confirm', 'buy')
 JOIN saga.history h ON (h.ordinal, h.saga_id, h.command) = (s.ordinal, s.saga_id, t.name)
--- A step in doubt has no result, but its payload names the object.
+-- A step in doubt has no result, but the payload that it had then names the object.
 CROSS JOIN coalesce(CASE WHEN h.event <> 'unknown' THEN h.data ->> 'id' END,
                     (SELECT coalesce(payload ->> 'payment_intent', payload ->> 'payment_key', payload ->> 'shipment')
                      FROM coalesce((SELECT p.payload FROM saga.payload p
-                                    WHERE (p.saga_id, p.step_number) = (s.saga_id, t.step_number)),
+                                    WHERE (p.saga_id, p.step_number) = (s.saga_id, t.step_number)
+                                      AND p.version < h.version
+                                    ORDER BY p.key_number DESC, p.version DESC LIMIT 1),
                                    (SELECT i.data FROM saga.history i
                                     WHERE (i.ordinal, i.version, i.saga_id) = (s.ordinal, 1, s.saga_id))) payload)) object
 WHERE h.event IN ('succeeded', 'pending', 'unknown') AND object IS NOT NULL

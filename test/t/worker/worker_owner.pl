@@ -30,17 +30,26 @@ CREATE ROLE courier; CREATE ROLE shop;
 SELECT saga_grant('courier', 'worker'), saga_grant('shop', 'app');
 SELECT saga_define('two', '{"steps": [{"name": "pay", "queue": "first", "action": "authorize", "undo": "refund"},
                                       {"name": "take", "queue": "second", "action": "capture", "pivot": true}]}');
+SELECT saga_define('tries', '{"steps": [{"name": "pay", "queue": "tries", "action": "authorize", "undo": "refund",
+                                         "args": "$.input", "on_reject": {"wait": "1 hour", "times": 2}}]}');
 SQL
 
 subtest 'sagas that paid before any owner was recorded' => sub {
     begin_saga($_) for qw(refused earlier newcomer);
     sql(q{SELECT saga_advance('refused', 'pay', 'rejected', '{"id": "pi_old"}'), saga_advance('earlier', 'pay', 'succeeded', '{"id": "pi_old"}')});
     sql(q{SELECT saga_start('two', 'doubtful', '{"payment_intent": "pi_doubt"}'), saga_advance('doubtful', 'pay', 'unknown')});
+    sql(<<~'SQL');
+        SELECT saga_start('tries', 'amended', '{"payment_intent": "pi_unsent"}'), saga_amend('amended', '{"payment_intent": "pi_first"}');
+        SELECT saga_advance(saga_id, command, 'unknown', attempt => attempt) FROM saga_claim('{tries}');
+        SELECT saga_advance('amended', 'pay', 'rejected'), saga_amend('amended', '{"payment_intent": "pi_second"}');
+        SELECT saga_advance(saga_id, command, 'unknown', attempt => attempt) FROM saga_claim('{tries}');
+        SQL
     is(owner('pi_old'),           'earlier', 'are found');
     is(own('pi_old', 'newcomer'), 'f',       'keep their payment, though another asks first');
     is(own('pi_old', 'earlier'),  't',       'and may use it');
     is(owner('pi_doubt'),         'doubtful', 'so does one in doubt');
-    sql(q{SELECT saga_advance('doubtful', 'pay', 'rejected')});
+    is(join(q{|}, map { owner("pi_$_") } qw(unsent first second)), '|amended|amended', 'an amended one has those that it sent');
+    sql(q{SELECT saga_advance(id, 'pay', 'rejected') FROM unnest('{doubtful, amended}'::text[]) id});
 };
 
 subtest 'one database' => sub {
