@@ -23,8 +23,9 @@ CROSS JOIN coalesce(CASE WHEN h.event <> 'unknown' THEN h.data ->> 'id' END,
                                     ORDER BY p.key_number DESC, p.version DESC LIMIT 1),
                                    (SELECT i.data FROM saga.history i
                                     WHERE (i.ordinal, i.version, i.saga_id) = (s.ordinal, 1, s.saga_id))) payload)) object
-WHERE h.event IN ('succeeded', 'pending', 'unknown') AND object IS NOT NULL
-ORDER BY digest, h.event = 'succeeded' DESC, h.event = 'pending' DESC, s.ordinal, t.step_number;
+WHERE h.event IN ('succeeded', 'resolved_succeeded', 'pending', 'unknown', 'lease_expired') AND object IS NOT NULL
+ORDER BY digest, h.event = 'succeeded' DESC, h.event = 'resolved_succeeded' DESC, h.event = 'pending' DESC,
+         s.ordinal, t.step_number;
 
 CREATE FUNCTION saga_owner(object text, presumed_saga text DEFAULT NULL, presumed_step text DEFAULT NULL) RETURNS jsonb
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

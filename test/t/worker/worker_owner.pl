@@ -52,6 +52,21 @@ subtest 'sagas that paid before any owner was recorded' => sub {
     sql(q{SELECT saga_advance(id, 'pay', 'rejected') FROM unnest('{doubtful, amended}'::text[]) id});
 };
 
+subtest 'earlier payments that no worker reported' => sub {
+    my $silent = start_node('silent');
+    my $owners = $silent->safe_psql('postgres', <<~'SQL');
+        SELECT FROM saga_define('one', '{"steps": [{"name": "pay", "queue": "q", "action": "authorize", "undo": "refund"}]}');
+        SELECT FROM unnest('{expired, resolved}'::text[]) id, saga_start('one', id, jsonb_build_object('payment_intent', 'pi_' || id));
+        SELECT FROM saga_claim('{q}', 2);
+        SELECT FROM saga_resolve('resolved', 'pay', 'succeeded', 'it is in the dashboard');
+        SET saga.time_shift = '10 minutes';
+        SELECT FROM saga_sweep();
+        SELECT concat(saga_owner('pi_expired') ->> 'saga_id', '|', saga_owner('pi_resolved') ->> 'saga_id');
+        SQL
+    like($owners, qr/^expired\|resolved$/m, 'have owners too');
+    $silent->stop;
+};
+
 subtest 'one database' => sub {
     is(own('pi_1', 'earlier'), 't', 'the first to ask is the owner');
     crash_node($node);
