@@ -27,6 +27,29 @@ WHERE h.event IN ('succeeded', 'resolved_succeeded', 'pending', 'unknown', 'leas
 ORDER BY digest, h.event = 'succeeded' DESC, h.event = 'resolved_succeeded' DESC, h.event = 'pending' DESC,
          s.ordinal, t.step_number;
 
+-- The last key under which a step had an object that an amendment has replaced, or else NULL. Once the payloads are
+-- erased, it is the one that was kept. Payloads count keys from 0, and keys count from 1.
+CREATE FUNCTION saga.last_key_with(object text, of_saga text, of_step int, kept int) RETURNS SETOF int
+LANGUAGE sql STABLE ROWS 1
+BEGIN ATOMIC
+    SELECT (WITH sent AS (
+                SELECT DISTINCT ON (key_number) key_number,
+                       jsonb_path_exists(payload, 'lax $.* ? (@ == $id)', jsonb_build_object('id', object)) AS names_it
+                FROM (SELECT p.key_number, p.version, p.payload FROM saga.payload p
+                      WHERE (p.saga_id, p.step_number) = (s.saga_id, t.step_number)
+                      UNION ALL SELECT 0, 0, h.data) payloads
+                ORDER BY key_number, version DESC)
+            SELECT coalesce(min(key_number), kept) FROM sent
+            WHERE key_number > (SELECT max(key_number) FROM sent WHERE names_it))
+    FROM saga.saga s
+    JOIN saga.history h ON (h.ordinal, h.version, h.saga_id) = (s.ordinal, 1, s.saga_id)
+    JOIN saga.step t ON (t.definition_id, t.step_number) = (s.definition_id, of_step)
+    WHERE s.saga_id = of_saga
+      AND NOT EXISTS (SELECT FROM saga.history paid
+                      WHERE (paid.ordinal, paid.saga_id, paid.command) = (s.ordinal, s.saga_id, t.name)
+                        AND paid.event = 'succeeded' AND paid.data ->> 'id' = object);
+END;
+
 CREATE FUNCTION saga_owner(object text, presumed_saga text DEFAULT NULL, presumed_step text DEFAULT NULL) RETURNS jsonb
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT jsonb_build_object(
@@ -41,13 +64,13 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
                           WHERE (c.ordinal, c.step_number, c.undo, c.saga_id) = (s.ordinal, t.step_number, false, s.saga_id)
                             AND c.claimed_at IS NOT NULL),
         'undoing', EXISTS (SELECT FROM saga.step_states(s.steps) WHERE undo_issued_version IS NOT NULL))
-    FROM (SELECT token, ordinal, step_number FROM saga.owner
+    FROM (SELECT token, ordinal, step_number, last_key FROM saga.owner
           WHERE digest = sha256(convert_to(object, 'UTF8')) AND is_final
           UNION ALL
-          SELECT token, ordinal, step_number FROM saga.unrecorded_owner
+          SELECT token, ordinal, step_number, NULL FROM saga.unrecorded_owner
           WHERE digest = sha256(convert_to(object, 'UTF8')) AND NOT EXISTS (SELECT FROM saga.owner)
           UNION ALL
-          SELECT token, ordinal, step_number FROM saga.saga JOIN saga.step USING (definition_id)
+          SELECT token, ordinal, step_number, NULL FROM saga.saga JOIN saga.step USING (definition_id)
           WHERE saga_id = presumed_saga AND name = presumed_step
           LIMIT 1) o
     JOIN saga.history h ON (h.ordinal, h.version, h.token) = (o.ordinal, 1, o.token)
@@ -56,19 +79,6 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     CROSS JOIN saga.effect_id(s.saga_id, s.token, t.step_number, t.name) effect_id
     LEFT JOIN saga.step_states(s.steps) state ON state.step_number = t.step_number
     LEFT JOIN saga.step_keys(s.steps) keys ON keys.step_number = t.step_number
-    -- An amendment may have given the step another object. Payloads count keys from 0, and keys count from 1.
-    LEFT JOIN LATERAL (
-        WITH sent AS (
-            SELECT DISTINCT ON (key_number) key_number,
-                   jsonb_path_exists(payload, 'lax $.* ? (@ == $id)', jsonb_build_object('id', object)) AS names_it
-            FROM (SELECT p.key_number, p.version, p.payload FROM saga.payload p
-                  WHERE (p.saga_id, p.step_number) = (s.saga_id, t.step_number)
-                  UNION ALL SELECT 0, 0, h.data) payloads
-            ORDER BY key_number, version DESC)
-        SELECT min(key_number) AS last_key FROM sent
-        WHERE keys.key_number > 1 AND key_number > (SELECT max(key_number) FROM sent WHERE names_it)
-          AND NOT EXISTS (SELECT FROM saga.history paid
-                          WHERE (paid.ordinal, paid.saga_id, paid.command) = (s.ordinal, s.saga_id, t.name)
-                            AND paid.event = 'succeeded' AND paid.data ->> 'id' = object)) replaced ON true
+    LEFT JOIN saga.last_key_with(object, s.saga_id, t.step_number, o.last_key) replaced (last_key) ON keys.key_number > 1
 $$;
 COMMENT ON FUNCTION saga_owner IS 'The saga of this database that owns a provider''s object, or NULL.';

@@ -164,10 +164,25 @@ static KeptQuery erasures[] = {
     {.sql = "DELETE FROM saga.reopened WHERE saga_id = $1"},
 };
 
+/* Only the payloads tell a replaced payment from the one that paid, and its webhooks may yet come. */
+static void KeepReplacedKeys(const SagaRow *saga)
+{
+    RUN_SQL("UPDATE saga.owner o "
+            "SET last_key = (SELECT * FROM saga.last_key_with(object, $1, o.step_number, o.last_key)) "
+            "FROM (SELECT DISTINCT value #>> '{}' "
+            "      FROM (SELECT payload FROM saga.payload WHERE saga_id = $1 "
+            "            UNION ALL SELECT data FROM saga.history WHERE ordinal = $2 AND saga_id = $1) d, "
+            "           jsonb_path_query(payload, 'lax $.* ? (@.type() == \"string\")') value "
+            "      WHERE EXISTS (SELECT FROM saga.payload WHERE saga_id = $1 AND key_number > 0)) n (object) "
+            "WHERE digest = sha256(convert_to(object, 'UTF8')) AND token = $3",
+            TextValue(saga->id), BigintValue(saga->ordinal), BigintValue(saga->token));
+}
+
 bool EraseSaga(const SagaRow *saga)
 {
     uint64 blanked = 0;
 
+    KeepReplacedKeys(saga);
     RUN_SQL("INSERT INTO saga.erased_input SELECT saga_id, saga.input_digest(token, data) "
             "FROM saga.history WHERE ordinal = $2 AND saga_id = $1 AND " IS_START " AND data IS NOT NULL",
             TextValue(saga->id), BigintValue(saga->ordinal));

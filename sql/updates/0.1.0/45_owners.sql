@@ -5,7 +5,8 @@ CREATE TABLE saga.owner (
     ordinal     bigint, -- NULL unless the saga is in this database
     step_number int NOT NULL, -- of the step that asked first
     is_final    boolean NOT NULL,
-    digest      bytea PRIMARY KEY
+    digest      bytea PRIMARY KEY,
+    last_key    int -- saga.last_key_with(), kept when the saga's payloads are erased
 );
 
 CREATE TRIGGER guard_write BEFORE UPDATE OR DELETE OR TRUNCATE ON saga.owner

@@ -78,6 +78,21 @@ subtest 'one database' => sub {
     unlike(sql('SELECT o::text, encode(digest, $$escape$$) FROM saga.owner o'), qr/pi_|earlier/, 'no id is stored');
 };
 
+subtest 'a saga that is erased' => sub {
+    my $try = q{SELECT saga_advance(saga_id, command, '%s', jsonb_build_object('id', payload -> 'payment_intent'), attempt)
+                FROM saga_claim('{tries}', 10)
+                WHERE CASE WHEN saga_id = 'erased' THEN saga_own(payload ->> 'payment_intent', saga_id, effect_id) END};
+    my $both = q{SELECT string_agg(concat_ws(' ', o ->> 'replaced', o ->> 'status', right(o ->> 'idempotency_key', 2)), ', ')
+                 FROM unnest('{pi_declined, pi_paid}'::text[]) object, saga_owner(object) o};
+    sql(q{SELECT saga_start('tries', 'erased', '{"payment_intent": "pi_declined"}')});
+    sql(sprintf $try, 'rejected');
+    sql(q{SELECT saga_amend('erased', '{"payment_intent": "pi_paid"}')});
+    sql(sprintf $try, 'succeeded');
+    is(sql($both), 'true rejected d1, false succeeded d2', 'had a payment that was replaced');
+    sql(q{SELECT saga_erase('erased')}) for 1 .. 2;
+    is(sql($both), 'true rejected d1, false succeeded d2', 'and still tells it from the one that paid');
+};
+
 subtest 'a saga that is purged' => sub {
     sql(q{SELECT saga_advance('earlier', 'take', 'succeeded')});
     sql(q{SET saga.time_shift = '400 days'; SELECT saga_purge('1 day')});
