@@ -47,10 +47,18 @@ SQL_FUNCTION(saga_summary)
 
         if (effect == NULL)
             continue;
+
+        const Command *forward = &read.saga.steps[step].forward;
+        bool wasReached =
+            forward->attempt > 0 || (forward->phase != PHASE_NONE && forward->phase != PHASE_SKIPPED);
+        /* An earlier version may have had a step with a payload in this place. */
+        int64 payloadVersion =
+            wasReached && MachineStoresPayload(plan, &read.saga, step)
+                ? FindPayloadVersion(&read.row, step, MachinePayloadKey(&read.saga, step, standsOnEarlierKey))
+                : 0;
+
         RETURN_NEXT(fcinfo, TextValue(plan->steps[step].name), TextValue(effect),
-                    VersionOrNull(FindPayloadVersion(
-                        &read.row, step, MachinePayloadKey(&read.saga, step, standsOnEarlierKey))),
-                    VersionOrNull(read.saga.steps[step].resultVersion));
+                    VersionOrNull(payloadVersion), VersionOrNull(read.saga.steps[step].resultVersion));
     }
     EngineLeave(&engine);
     return (Datum)0;

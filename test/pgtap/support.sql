@@ -116,6 +116,22 @@ SELECT is((effect, data)::text, ('disputed', '{"amount": 100}')::text, 'the firs
 FROM saga_summary('declined') s JOIN saga_data d ON (d.saga_id, d.version, d.kind) = ('declined', s.payload_version, 'payload')
 WHERE step = 'payment';
 
+SELECT FROM saga_define('moved', '{"steps": [{"name": "mail", "queue": "mail", "pivot": true, "args": {"to": "kim"}}]}');
+SELECT FROM saga_start('moved', 'moved', '{"items": [{"sku": "TEA", "quantity": 1}]}');
+SELECT FROM saga_migrate('moved', saga_define('moved', '{"steps": [
+    {"name": "stock", "hold": "$.input.items", "ttl": "10 hours"}, {"name": "sold", "confirm": "stock"}]}'), 'stock first');
+SELECT is((step, payload_version)::text, '(stock,)', 'a hold has no payload, though an earlier step in its place had')
+FROM saga_summary('moved');
+
+SELECT FROM saga_define('split', '{"steps": [{"name": "both", "parallel": [
+    {"name": "a", "queue": "mail", "undo": "recall", "args": {}}, {"name": "b", "queue": "mail", "undo": "recall", "args": {}}]}]}');
+SELECT FROM saga_start('split', 'split');
+SELECT FROM saga_migrate('split', saga_define('split', '{"steps": [
+    {"name": "c", "queue": "mail", "undo": "recall"}, {"name": "d", "queue": "mail", "undo": "recall"}]}'), 'one by one');
+SELECT FROM saga_advance('split', 'd', 'succeeded');
+SELECT is((effect, payload_version)::text, '(disputed,)', 'nor has a step that was never reached')
+FROM saga_summary('split') WHERE step = 'd';
+
 CREATE TABLE earlier AS SELECT * FROM saga_instances WHERE saga_id = 'refunded';
 SELECT is(saga_note('refunded', 'the buyer has the money'), version + 1, 'a note is a version') FROM earlier;
 SELECT results_eq($$SELECT event, state, data #>> '{}' FROM saga_history JOIN saga_data USING (saga_id, version)
