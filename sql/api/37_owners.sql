@@ -18,8 +18,7 @@ JOIN saga.history h ON (h.ordinal, h.saga_id, h.command) = (s.ordinal, s.saga_id
 CROSS JOIN coalesce(CASE WHEN h.event <> 'unknown' THEN h.data ->> 'id' END,
                     (SELECT coalesce(payload ->> 'payment_intent', payload ->> 'payment_key', payload ->> 'shipment')
                      FROM coalesce((SELECT p.payload FROM saga.payload p
-                                    WHERE (p.saga_id, p.step_number) = (s.saga_id, t.step_number)
-                                      AND p.version < h.version
+                                    WHERE p.saga_id = s.saga_id AND p.step_number = t.step_number AND p.version < h.version
                                     ORDER BY p.key_number DESC, p.version DESC LIMIT 1),
                                    (SELECT i.data FROM saga.history i
                                     WHERE (i.ordinal, i.version, i.saga_id) = (s.ordinal, 1, s.saga_id))) payload)) object
@@ -46,7 +45,7 @@ BEGIN ATOMIC
     JOIN saga.step t ON (t.definition_id, t.step_number) = (s.definition_id, of_step)
     WHERE s.saga_id = of_saga
       AND NOT EXISTS (SELECT FROM saga.history paid
-                      WHERE (paid.ordinal, paid.saga_id, paid.command) = (s.ordinal, s.saga_id, t.name)
+                      WHERE paid.ordinal = s.ordinal AND paid.saga_id = s.saga_id AND paid.command = t.name
                         AND paid.event = 'succeeded' AND paid.data ->> 'id' = object);
 END;
 
