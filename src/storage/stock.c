@@ -70,6 +70,17 @@ static void AddRow(StockChange *sum, QueryResult result, uint64 row)
     sum->shortfall += ResultBigint(result, row, 4);
 }
 
+/* Adds it to the total. False if the SKU is unknown. */
+static bool LockFirstBucket(const char *sku, StockChange *total)
+{
+    QueryResult first = RUN(&LockFirst, TextValue(sku));
+
+    if (first.count > 0)
+        AddRow(total, first, 0);
+    ResultFree(first);
+    return first.count > 0;
+}
+
 static void PayOff(StockChange *total)
 {
     int64 paid = Min(total->available, total->shortfall);
@@ -148,13 +159,10 @@ int64 BucketsTake(const char *sku, int64 wanted, bool givesWay)
         TakeOrLetGo(&busyBucket, sku, wanted, givesWay))
         return wanted;
 
-    QueryResult first = RUN(&LockFirst, TextValue(sku));
     StockChange total = {0};
 
-    if (first.count == 0)
+    if (!LockFirstBucket(sku, &total))
         return 0;
-    AddRow(&total, first, 0);
-    ResultFree(first);
 
     /* Whoever we waited for may have spread it already. */
     if (total.available >= wanted &&
@@ -175,14 +183,9 @@ void BucketsLock(const char *sku)
 /* A bucket that has been added since may be a buyer's, who waits for another of the caller's SKUs. */
 int64 BucketsTakeLocked(const char *sku, int64 wanted)
 {
-    QueryResult first = RUN(&LockFirst, TextValue(sku));
     StockChange total = {0};
 
-    if (first.count == 0)
-        return 0;
-    AddRow(&total, first, 0);
-    ResultFree(first);
-    return TakeFromAll(sku, wanted, total, &FreeOthers);
+    return LockFirstBucket(sku, &total) ? TakeFromAll(sku, wanted, total, &FreeOthers) : 0;
 }
 
 static void AddBucket(const char *sku, StockChange change)
