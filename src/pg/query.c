@@ -225,6 +225,15 @@ QueryResult QueryRunRows(KeptQuery *query, const Rows *rows)
     return result;
 }
 
+QueryResult QueryUpsertRows(KeptQuery *add, KeptQuery *upsert, const Rows *rows)
+{
+    QueryResult added = QueryRunRows(add, rows);
+
+    if (added.count < (uint64)rows->count)
+        QueryRunRows(upsert, rows);
+    return added;
+}
+
 void ChangeLockedRows(KeptQuery *query, const Rows *rows)
 {
     if (QueryRunRows(query, rows).count != (uint64)rows->count)

@@ -68,6 +68,11 @@ typedef struct Rows {
     QueryUpsert(KEPT(.sql = insert " ON CONFLICT DO NOTHING " returning),                                    \
                 KEPT(.sql = insert " ON CONFLICT " onConflict " " returning), VALUE_LIST(__VA_ARGS__))
 
+/* Likewise for rows, and it returns the new ones. Unless all are new, the clause then meets those too. */
+#define UPSERT_ROWS(insert, onConflict, returning, rows)                                                     \
+    QueryUpsertRows(KEPT(.sql = insert " ON CONFLICT DO NOTHING " returning),                                \
+                    KEPT(.sql = insert " ON CONFLICT " onConflict), rows)
+
 /* SPI_connect, for EngineEnter. */
 extern void QueryConnect(void);
 
@@ -76,6 +81,7 @@ extern QueryResult QueryUpsert(KeptQuery *add, KeptQuery *upsert, const Value *v
 
 /* The query names the rows as "%s AS r (a, b)". With no rows it is not run. */
 extern QueryResult QueryRunRows(KeptQuery *query, const Rows *rows);
+extern QueryResult QueryUpsertRows(KeptQuery *add, KeptQuery *upsert, const Rows *rows);
 extern void ChangeLockedRows(KeptQuery *query, const Rows *rows); /* an error unless it changes each */
 extern void RowsAdd(Rows *rows, const Value *values, int width);
 

@@ -46,20 +46,17 @@ List *WriteOrphans(const PendingOrphans *pending)
     static KeptQuery unlistPayments = {
         .sql = FALL "FROM %s AS r (reference, queue, as_of) "
                     "WHERE t.reference = r.reference AND t.queue = r.queue AND " IS_NOT_OLDER};
-    static KeptQuery list = {
-        .sql =
-            "INSERT INTO saga.orphan AS t (effect_id, reference, queue, as_of, saga_id, is_listed, found_at, "
-            "stands) SELECT r.*, saga.now(), true FROM %s AS r ON CONFLICT (effect_id, reference) "
-            "DO UPDATE SET as_of = excluded.as_of, stands = true, is_listed = t.is_listed OR "
-            "excluded.is_listed, "
-            "saga_id = coalesce(excluded.saga_id, t.saga_id) "
-            "WHERE excluded.as_of > t.as_of OR excluded.as_of = t.as_of AND NOT t.stands "
-            "RETURNING CASE WHEN xmax = 0 THEN saga_id END"};
 
     QueryRunRows(&forget, &pending->forgotten);
     QueryRunRows(&unlist, &pending->fallen);
     QueryRunRows(&unlistPayments, &pending->fallenPayments);
-    return IdsIn(QueryRunRows(&list, &pending->standing));
+    return IdsIn(UPSERT_ROWS(
+        "INSERT INTO saga.orphan AS t (effect_id, reference, queue, as_of, saga_id, is_listed, found_at, "
+        "stands) SELECT r.*, saga.now(), true FROM %s AS r",
+        "(effect_id, reference) DO UPDATE SET as_of = excluded.as_of, stands = true, "
+        "is_listed = t.is_listed OR excluded.is_listed, saga_id = coalesce(excluded.saga_id, t.saga_id) "
+        "WHERE excluded.as_of > t.as_of OR excluded.as_of = t.as_of AND NOT t.stands",
+        "RETURNING saga_id", &pending->standing));
 }
 
 bool DismissOrphan(const char *effectId, const char *actor, const char *note, TimestampTz now)

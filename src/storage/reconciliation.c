@@ -61,13 +61,11 @@ void AddSighting(Rows *sightings, const SagaStep *step, const Sighting *sighting
 /* A later listing replaces an earlier one, and so does a correction of the same listing. */
 void WriteSightings(const Rows *sightings)
 {
-    static KeptQuery query = {
-        .sql = "INSERT INTO saga.sighting AS t (token, reference, as_of, step_number, stands) "
-               "SELECT * FROM %s AS r ON CONFLICT (token, step_number, reference) "
-               "DO UPDATE SET as_of = excluded.as_of, stands = excluded.stands "
-               "WHERE excluded.as_of > t.as_of OR excluded.as_of = t.as_of AND excluded.stands <> t.stands"};
-
-    QueryRunRows(&query, sightings);
+    UPSERT_ROWS(
+        "INSERT INTO saga.sighting AS t (token, reference, as_of, step_number, stands) SELECT * FROM %s AS r",
+        "(token, step_number, reference) DO UPDATE SET as_of = excluded.as_of, stands = excluded.stands "
+        "WHERE excluded.as_of > t.as_of OR excluded.as_of = t.as_of AND excluded.stands <> t.stands",
+        "", sightings);
 }
 
 void ExpectReconciliation(const char *queue, int64 every, TimestampTz now)

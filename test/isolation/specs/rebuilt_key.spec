@@ -5,6 +5,8 @@ setup
 {
   SELECT FROM saga_define('order', jsonb_build_object('steps', jsonb_build_array(
     json_object(ARRAY['name', 'pay', 'queue', 'q', 'undo', 'refund']))));
+  SELECT FROM saga_define('other', jsonb_build_object('steps', jsonb_build_array(
+    json_object(ARRAY['name', 'pay', 'queue', 'other', 'undo', 'refund']))));
   CREATE FUNCTION paused(id text) RETURNS text IMMUTABLE LANGUAGE plpgsql AS $$
   BEGIN
     PERFORM pg_advisory_xact_lock(1) WHERE current_setting('test.is_slow', true) = 'on';
@@ -16,6 +18,12 @@ setup
   CREATE INDEX ON saga.stock_count (paused(sku));
   CREATE INDEX ON saga.definition (paused(name));
   CREATE INDEX ON saga.reconciliation (paused(queue));
+  CREATE INDEX ON saga.sighting (paused(token::text));
+  CREATE INDEX ON saga.orphan (paused(effect_id));
+  CREATE FUNCTION list(queue text, effect_id text) RETURNS text LANGUAGE sql AS $$
+    SELECT finding FROM saga_reconcile(queue, jsonb_build_array(
+      jsonb_build_object('effect_id', effect_id, 'reference', 'pi_1', 'stands', true)), now())
+  $$;
   CREATE FUNCTION deliver() RETURNS text LANGUAGE plpgsql AS $$
   DECLARE
     command jsonb := jsonb_build_object('effect_id', 'e', 'idempotency_key', 'k', 'mode', 'execute', 'undo', false, 'attempt', 1);
@@ -34,7 +42,9 @@ setup { REINDEX INDEX CONCURRENTLY saga.stock_pkey; }
 setup { REINDEX INDEX CONCURRENTLY saga.stock_count_pkey; }
 setup { REINDEX INDEX CONCURRENTLY saga.definition_name_version_key; }
 setup { REINDEX INDEX CONCURRENTLY saga.reconciliation_pkey; }
-teardown { DROP EXTENSION saga_ext; DROP FUNCTION paused, deliver; CREATE EXTENSION saga_ext; }
+setup { REINDEX INDEX CONCURRENTLY saga.sighting_pkey; }
+setup { REINDEX INDEX CONCURRENTLY saga.orphan_pkey; }
+teardown { DROP EXTENSION saga_ext; DROP FUNCTION paused, deliver, list; CREATE EXTENSION saga_ext; }
 
 session slow
 setup { SET test.is_slow = on; }
@@ -44,6 +54,8 @@ step slow_restock { SELECT saga_restock('A', 1); }
 step slow_count { SELECT saga_set_stock('A', 5); }
 step slow_define { SELECT saga_define('nap', jsonb_build_object('steps', jsonb_build_array(json_object(ARRAY['name', 'nap', 'sleep', '1 hour'])))); }
 step slow_reconcile { SELECT FROM saga_reconcile('q', jsonb_build_array(), now()); }
+step slow_sight { SELECT list('q', effect_id) FROM saga_steps; }
+step slow_orphan { SELECT list('q', 'lost'); }
 step slow_done {}
 
 session fast
@@ -54,6 +66,9 @@ step restock { SELECT saga_restock('A', 1); }
 step count { SELECT saga_set_stock('A', 5); }
 step define { SELECT saga_define('nap', jsonb_build_object('steps', jsonb_build_array(json_object(ARRAY['name', 'nap', 'sleep', '1 hour'])))); }
 step reconcile { SELECT FROM saga_reconcile('q', jsonb_build_array(), now()); }
+step pay { SELECT state FROM saga_advance('o1', 'pay', 'succeeded'); }
+step sight { SELECT list('other', effect_id) FROM saga_steps; }
+step orphan { SELECT list('other', 'lost'); }
 step resume { SELECT FROM pg_advisory_unlock(1); }
 
 session admin
@@ -63,6 +78,8 @@ step reindex_stock { REINDEX INDEX CONCURRENTLY saga.stock_pkey; }
 step reindex_counts { REINDEX INDEX CONCURRENTLY saga.stock_count_pkey; }
 step reindex_definitions { REINDEX INDEX CONCURRENTLY saga.definition_name_version_key; }
 step reindex_queues { REINDEX INDEX CONCURRENTLY saga.reconciliation_pkey; }
+step reindex_sightings { REINDEX INDEX CONCURRENTLY saga.sighting_pkey; }
+step reindex_orphans { REINDEX INDEX CONCURRENTLY saga.orphan_pkey; }
 step done {}
 
 # Its snapshot stops the rebuild while both indexes take entries.
@@ -76,3 +93,8 @@ permutation take_snapshot reindex_stock pause slow_restock restock resume slow_d
 permutation take_snapshot reindex_counts pause slow_count count resume slow_done drop_snapshot done
 permutation take_snapshot reindex_definitions pause slow_define define resume slow_done drop_snapshot done
 permutation take_snapshot reindex_queues pause slow_reconcile reconcile resume slow_done drop_snapshot done
+
+# Pages of two queues do not take turns, and may list one provider's account.
+# An earlier page adds the queue, or the slow session would stop at that row.
+permutation start pay reconcile take_snapshot reindex_sightings pause slow_sight sight resume slow_done drop_snapshot done
+permutation reconcile take_snapshot reindex_orphans pause slow_orphan orphan resume slow_done drop_snapshot done
