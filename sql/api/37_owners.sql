@@ -23,7 +23,20 @@ CROSS JOIN coalesce(CASE WHEN h.event <> 'unknown' THEN h.data ->> 'id' END,
                                    (SELECT i.data FROM saga.history i
                                     WHERE (i.ordinal, i.version, i.saga_id) = (s.ordinal, 1, s.saga_id))) payload)) object
 WHERE h.event IN ('succeeded', 'resolved_succeeded', 'pending', 'unknown', 'lease_expired') AND object IS NOT NULL
-ORDER BY digest, h.event = 'succeeded' DESC, h.event = 'resolved_succeeded' DESC, h.event = 'pending' DESC,
+-- Whoever does not own a payment can neither look it up nor refund it. So the likeliest to have made it goes first.
+ORDER BY digest,
+         CASE WHEN h.event = 'succeeded' THEN 1
+              WHEN EXISTS (SELECT FROM saga.history e
+                           WHERE e.ordinal = s.ordinal AND e.saga_id = s.saga_id AND e.command = t.name
+                             AND e.version > h.version AND e.event IN ('rejected', 'resolved_rejected')
+                             AND e.disposition IS NULL) THEN 6
+              WHEN h.event = 'pending' THEN 3
+              WHEN h.event <> 'resolved_succeeded' THEN 4
+              WHEN h.claimed_at IS NOT NULL
+                OR EXISTS (SELECT FROM saga.history e
+                           WHERE e.ordinal = s.ordinal AND e.saga_id = s.saga_id AND e.command = t.name
+                             AND e.event IN ('pending', 'unknown', 'lease_expired')) THEN 2
+              ELSE 5 END, -- resolved, but never sent
          s.ordinal, t.step_number;
 
 -- The last key under which a step had an object that an amendment has replaced, or else NULL. Once the payloads are

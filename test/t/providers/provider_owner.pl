@@ -16,11 +16,12 @@ $shop->define('toss', 'toss', pack => 1, args => { payment => { order_id => '$.i
 $shop->define('label', 'easypost', without => 'shipment', args => { label => { map { $_ => "\$.input.$_" } qw(shipment rate amount currency) } });
 
 sub new_intent {
+    my (%options) = @_;
     my $id = $sandbox->stripe(
         POST           => 'payment_intents',
         amount         => 45_000,
         currency       => 'krw',
-        capture_method => 'manual',
+        capture_method => $options{capture_method} // 'manual',
         payment_method => 'pm_card_visa'
     )->{id};
     return ($id, payment_intent => $id);
@@ -57,15 +58,25 @@ sub pay_as_first_release {
     return $object;
 }
 
+sub mark_and_confirm {
+    my ($saga_id, $id, $effect_id) = @_;
+    my %marks = (id => $saga_id, command => 'payment', effect_id => $effect_id, key => "$effect_id-d1", amount => 45_000, currency => 'KRW');
+    $sandbox->stripe(POST => "payment_intents/$id", map { ("metadata[saga_$_]" => $marks{$_}) } keys %marks);
+    return $sandbox->stripe(POST => "payment_intents/$id/confirm");
+}
+
+# A double click. One saga's charge lost its reply, and an operator who saw the money settled the other saga.
+sub settle_the_wrong_twin {
+    my ($id, @input) = new_intent(capture_method => 'automatic');
+    $shop->order('stripe', $_, @input) for qw(unsent sent);
+    mark_and_confirm('sent', $id, $shop->sql(q{SELECT effect_id FROM saga_steps WHERE saga_id = 'sent' AND step = 'payment'}));
+    $shop->sql(q{SELECT saga_advance('sent', 'payment', 'unknown'), saga_resolve('unsent', 'payment', 'succeeded', 'it is in the dashboard')});
+    return $id;
+}
+
 subtest 'sagas that release 0.1.0 left in flight' => sub {
-    my $intent = pay_as_first_release(
-        stripe => sub {
-            my ($id, $effect_id) = @_;
-            my %marks = (id => 'old-stripe', command => 'payment', effect_id => $effect_id, key => "$effect_id-d1", amount => 45_000, currency => 'KRW');
-            $sandbox->stripe(POST => "payment_intents/$id", map { ("metadata[saga_$_]" => $marks{$_}) } keys %marks);
-            $sandbox->stripe(POST => "payment_intents/$id/confirm");
-        }
-    );
+    my $intent = pay_as_first_release(stripe => sub { mark_and_confirm('old-stripe', @_) });
+    my $shared = settle_the_wrong_twin();
     my $key = pay_as_first_release(
         toss => sub { $sandbox->toss(POST => 'payments/confirm', { paymentKey => $_[0], orderId => 'old-toss', amount => 45_000 }) });
     $shop->sql("SELECT saga_resume(queue => '$_')") for qw(stripe toss);
@@ -75,6 +86,9 @@ subtest 'sagas that release 0.1.0 left in flight' => sub {
     $shop->comes_to("old-$_", 'CANCELLED cancelled', "$_: its saga can still undo it") for qw(stripe toss);
     is($sandbox->ledger_of($intent), "authorize $won, capture $won, refund $won", 'Stripe\'s ledger');
     is($sandbox->ledger_of($key),    "confirm $won, cancel $won",                 'Toss\'s ledger');
+    $shop->comes_to('unsent', 'NEEDS_REVIEW capture_rejected', 'a step that was settled, but never sent, gives way');
+    $shop->comes_to('sent',   'PAYMENT_CAPTURED',              'to the one that charged');
+    is($sandbox->ledger_of($shared), "authorize $won", 'which keeps the money');
 };
 
 my %races = (
@@ -104,7 +118,7 @@ for my $name (sort keys %races) {
 }
 is($shop->sql(q{SELECT count(*) FROM saga_history WHERE saga_id LIKE 'stripe-%' AND command = 'payment.undo' AND event = 'absent'}),
     $pairs, 'each Stripe loser\'s undo was sent, and found nothing of its own');
-is($shop->sql('SELECT * FROM saga_cases'), q{}, 'no race opens a case');
+is($shop->sql(q{SELECT * FROM saga_cases WHERE saga_id <> 'unsent'}), q{}, 'no race opens a case');
 
 subtest 'a second checkout for a Toss order whose first was declined' => sub {
     $sandbox->fault(saga_id => 'second-try', action => 'confirm', fault => 'decline');

@@ -64,6 +64,22 @@ subtest 'earlier payments that no worker reported' => sub {
         SELECT concat(saga_owner('pi_expired') ->> 'saga_id', '|', saga_owner('pi_resolved') ->> 'saga_id');
         SQL
     like($owners, qr/^expired\|resolved$/m, 'have owners too');
+
+    # Two sagas name one payment, and a tie would go to the first.
+    my $twins = sub {
+        my ($name, @events) = @_;
+        my $script = "SELECT FROM unnest('{$name-0, $name-1}'::text[]) id, saga_start('one', id, '{\"payment_intent\": \"$name\"}');";
+        for my $twin (0, 1) {
+            $script .= /^resolved_(.*)/ ? "SELECT FROM saga_resolve('$name-$twin', 'pay', '$1', 'seen');" : "SELECT FROM saga_advance('$name-$twin', 'pay', '$_');"
+                for split q{ }, $events[$twin];
+        }
+        $silent->safe_psql('postgres', $script);
+        return $silent->safe_psql('postgres', "SELECT saga_owner('$name') ->> 'saga_id'");
+    };
+    is($twins->('a', 'resolved_succeeded', 'unknown'),                    'a-1', 'a step in doubt goes before one that was never sent');
+    is($twins->('b', 'pending',            'unknown resolved_succeeded'), 'b-1', 'but not before one that was sent and settled');
+    is($twins->('c', 'unknown rejected',   'resolved_succeeded'),         'c-1', 'nor once it has been rejected');
+    is($twins->('d', 'unknown rejected',   'unknown'),                    'd-1', 'when it also gives way to one that is still in doubt');
     $silent->stop;
 };
 
