@@ -6,14 +6,21 @@ COMMENT ON FUNCTION saga_own IS 'Whether this saga owns a provider''s object. Th
 CREATE VIEW saga.unrecorded_owner AS
 SELECT DISTINCT ON (digest) s.token, s.ordinal, t.step_number,
        sha256(convert_to(object, 'UTF8')) AS digest
-FROM ((SELECT saga_id, token, ordinal, definition_id FROM saga.saga
+FROM ((SELECT saga_id, token, ordinal, definition_id, version FROM saga.saga
        WHERE wake_at IS NOT NULL ORDER BY wake_at LIMIT 100000)
       UNION ALL
-      (SELECT saga_id, token, ordinal, definition_id FROM saga.saga
+      (SELECT saga_id, token, ordinal, definition_id, version FROM saga.saga
        WHERE finished_at IS NOT NULL ORDER BY finished_at DESC LIMIT 100000)) s
 JOIN saga.step t ON t.definition_id = s.definition_id AND t.queue IS NOT NULL
                 AND t.action IN ('authorize', 'capture', 'confirm', 'buy')
-JOIN saga.history h ON (h.ordinal, h.saga_id, h.command) = (s.ordinal, s.saga_id, t.name)
+CROSS JOIN LATERAL (
+    SELECT h.version, h.event, h.data, h.claimed_at FROM saga.history h
+    WHERE h.ordinal = s.ordinal AND h.saga_id = s.saga_id AND h.command = t.name
+    UNION ALL
+    -- A call that release 0.1.0 began is in doubt before any entry says so.
+    SELECT s.version + 1, 'unknown', NULL, c.claimed_at FROM saga.outbox c
+    WHERE c.ordinal = s.ordinal AND c.step_number = t.step_number AND NOT c.undo AND c.saga_id = s.saga_id
+      AND c.was_due_at IS NOT NULL) h
 -- A step in doubt has no result, but the payload that it had then names the object.
 CROSS JOIN coalesce(CASE WHEN h.event <> 'unknown' THEN h.data ->> 'id' END,
                     (SELECT coalesce(payload ->> 'payment_intent', payload ->> 'payment_key', payload ->> 'shipment')

@@ -120,7 +120,7 @@ CREATE TABLE saga.outbox (
     lane            text COLLATE "C",
     worker          text, -- while leased, like claimed_at
     claimed_at      timestamptz,
-    was_due_at      timestamptz, -- unused, but a dump of 0.1.0 has it
+    was_due_at      timestamptz, -- only if release 0.1.0 leased this command
     -- Its saga has not called out yet, so it waits for those that have. False while leased.
     is_first_call   boolean NOT NULL DEFAULT false,
     may_retry       boolean NOT NULL DEFAULT false,

@@ -120,6 +120,8 @@ void PutOutboxEntry(OutboxChanges *changes, const SagaRow *saga, int step, bool 
         [OUTBOX_DEFINITION_ID] = NullIf(entry->definitionId == 0, IntValue(entry->definitionId)),
         [OUTBOX_PAYLOAD_KEY] = NullIf(entry->definitionId == 0, IntValue(entry->payloadKey))};
 
+    if (old != NULL && (old->step != step || old->undo != undo))
+        values[OUTBOX_WAS_DUE_AT] = TimeOrNull(0);
     if (claim != NULL)
         LeaseRow(claim, values, values);
     if (old == NULL)

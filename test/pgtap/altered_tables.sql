@@ -152,8 +152,8 @@ SELECT refused($$CREATE TABLE pg_catalog.pg_dist_partition AS SELECT 'saga.outbo
                'saga_ext cannot run while table saga.outbox is distributed');
 SELECT refused('ALTER TABLE saga.saga ADD CONSTRAINT later UNIQUE (token) DEFERRABLE',
                'saga_ext cannot enforce constraint "later" on table saga.saga');
-SELECT refused('ALTER TABLE saga.outbox ALTER was_due_at TYPE date',
-               'table saga.outbox has no column "was_due_at" of type timestamp with time zone');
+SELECT refused('ALTER TABLE saga.outbox ALTER payload_key TYPE bigint',
+               'table saga.outbox has no column "payload_key" of type integer');
 SELECT refused('DROP INDEX saga.outbox_due', 'table saga.outbox lacks its index on "lane"');
 SELECT is(run('last'), 'COMPLETED', 'and it runs again when each is undone');
 

@@ -35,3 +35,19 @@ DO $$ BEGIN ASSERT (SELECT runs_as FROM saga_definitions WHERE name = 'gift') = 
 \endif
 SELECT state FROM saga_start('gift', 'after-rename');
 ROLLBACK;
+
+-- A call that 0.1.0 had begun may have charged, so its payment is no other saga's to take.
+\if :is_later
+BEGIN;
+SELECT FROM saga_activate('a restored database hands nothing out');
+SAVEPOINT unowned;
+DO $$ BEGIN
+    ASSERT (SELECT array_agg(saga_id) FROM (SELECT * FROM saga_steps WHERE saga_id ^@ 'twin-' AND step = 'payment'
+                                            ORDER BY saga_id DESC) twins
+            WHERE saga_own('pi_twins', saga_id, effect_id)) = '{twin-sent}', 'the twin that was not sent took the payment';
+END $$;
+ROLLBACK TO unowned;
+SELECT FROM saga_advance('twin-sent', 'payment', 'succeeded', '{"id": "pi_other"}');
+DO $$ BEGIN ASSERT saga_owner('pi_twins') IS NULL, 'the next step passed for a call that 0.1.0 had begun'; END $$;
+ROLLBACK;
+\endif
