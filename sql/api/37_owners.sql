@@ -18,7 +18,7 @@ CROSS JOIN LATERAL (
     WHERE h.ordinal = s.ordinal AND h.saga_id = s.saga_id AND h.command = t.name
     UNION ALL
     -- A call that release 0.1.0 began is in doubt before any entry says so.
-    SELECT s.version + 1, 'unknown', NULL, c.claimed_at FROM saga.outbox c
+    SELECT s.version + 1 AS version, 'unknown' AS event, NULL AS data, c.claimed_at FROM saga.outbox c
     WHERE c.ordinal = s.ordinal AND c.step_number = t.step_number AND NOT c.undo AND c.saga_id = s.saga_id
       AND c.was_due_at IS NOT NULL) h
 -- A step in doubt has no result, but the payload that it had then names the object.
