@@ -58,6 +58,9 @@ sub meddle_with {
     }
     return 0 if $status eq 'COMPENSATING' || $status eq 'RUNNING' && $payment ne 'succeeded';
 
+    # Only a confirmation that was sent can arrive late. A claim may end before its worker sends any.
+    return 1 if $what eq 'late charge' && !$self->{sandbox}->requests($saga_id, action => 'confirm', mode => 'execute');
+
     # The sandbox refuses if there is nothing to act on: the card was declined, or is not captured yet.
     my %plant = (provider => $provider, saga_id => $saga_id, $what eq 'partial refund' ? (amount => 1000) : ());
     my $done  = $self->{sandbox}->request(POST => $what eq 'late charge' ? '/plant/charge' : '/plant/refund', \%plant)->{success};
